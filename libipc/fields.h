@@ -1,0 +1,80 @@
+/* JSON as Bulkhead reads and writes it: parsed strictly, and taken apart by a table of fields. */
+#pragma once
+
+#include <json-c/json.h>
+
+#include "libipc/text.h"
+
+static inline void json_putp(json_object **object) {
+    json_object_put(*object);
+}
+#define AUTO_JSON CLEANUP(json_putp)
+
+/* Accepts exactly one object. Refuses what json-c would silently alter: repeated keys and NUL. */
+int json_parse_object(const char *text, size_t size, json_object **ret, Error *error);
+
+/* The compact text of a value, owned by that value. */
+const char *json_text(json_object *value);
+
+/* A member of a trusted or already validated object. Missing ones read as NULL, "" and 0. */
+json_object *json_member(json_object *object, const char *name);
+const char *json_string(json_object *object, const char *name);
+int64_t json_integer(json_object *object, const char *name);
+
+typedef struct JsonField {
+    const char *name;
+    json_type type;
+    bool required;
+    int64_t min, max; /* of an integer's value, or of the length of anything else */
+    void *out;        /* left alone if the member is absent or null */
+} JsonField;
+
+#define REQUIRED true
+#define OPTIONAL false
+#define FIELD_OF(ctype, type, name, out, required, min, max)                                       \
+    {                                                                                              \
+        name, type, required, min, max, (ctype *) {                                                \
+            out                                                                                    \
+        }                                                                                          \
+    }
+#define FIELD_STRING(...) FIELD_OF(const char *, json_type_string, __VA_ARGS__)
+#define FIELD_INTEGER(...) FIELD_OF(int64_t, json_type_int, __VA_ARGS__)
+#define FIELD_ARRAY(...) FIELD_OF(json_object *, json_type_array, __VA_ARGS__)
+#define FIELD_OBJECT(...) FIELD_OF(json_object *, json_type_object, __VA_ARGS__)
+
+/* Checks an object against the fields, refusing any other member. Outputs are borrowed from it. */
+int json_unpack(json_object *object, const JsonField *fields, Error *error);
+#define JSON_UNPACK(object, error, ...)                                                            \
+    json_unpack(object, (const JsonField[]){__VA_ARGS__, {0}}, error)
+
+typedef struct JsonPair {
+    const char *name;
+    json_object *value;
+} JsonPair;
+
+/* Builds an object that owns the values. Pairs whose value is NULL are left out. */
+json_object *json_pack(const JsonPair *pairs);
+#define JSON_PACK(...) json_pack((const JsonPair[]){__VA_ARGS__, {0}})
+
+static inline json_object *json_str(const char *text) {
+    return text ? must(json_object_new_string(text)) : NULL;
+}
+
+static inline json_object *json_int(int64_t value) {
+    return must(json_object_new_int64(value));
+}
+
+static inline json_object *json_boolean(bool value) {
+    return must(json_object_new_boolean(value));
+}
+
+static inline json_object *json_array(void) {
+    return must(json_object_new_array());
+}
+
+static inline json_object *json_empty(void) {
+    return must(json_object_new_object());
+}
+
+/* {"code": ..., "message": ...} */
+json_object *json_from_error(const Error *error);

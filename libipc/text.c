@@ -1,0 +1,98 @@
+/* Strings that may come from anyone, and errors that carry them. */
+#include "libipc/text.h"
+
+#include <stdarg.h>
+
+char *text_format(const char *format, ...) {
+    char *text = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return must(length < 0 ? NULL : text);
+}
+
+void text_copy(char *to, size_t size, const char *from) {
+    size_t length = strnlen(from, size - 1);
+
+    memmove(to, from, length);
+    to[length] = '\0';
+}
+
+/* Returns the length of the character that starts the data, or 0 if it is malformed. */
+static size_t decode(const uint8_t *data, size_t size, uint32_t *ret) {
+    static const uint32_t shortest[] = {0, 0, 0x80, 0x800, 0x10000};
+
+    if (data[0] < 0x80) {
+        *ret = data[0];
+        return 1;
+    }
+    if (data[0] < 0xc0 || data[0] >= 0xf8)
+        return 0;
+
+    size_t length = data[0] < 0xe0 ? 2 : data[0] < 0xf0 ? 3 : 4;
+    if (length > size)
+        return 0;
+
+    uint32_t value = data[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((data[i] & 0xc0) != 0x80)
+            return 0;
+        value = value << 6 | (data[i] & 0x3fU);
+    }
+    if (value < shortest[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+        return 0;
+    *ret = value;
+    return length;
+}
+
+bool text_is_utf8(const char *data, size_t size) {
+    for (size_t at = 0; at < size;) {
+        uint32_t value = 0;
+        size_t length = decode((const uint8_t *)data + at, size - at, &value);
+        if (length == 0 || value == 0)
+            return false;
+        at += length;
+    }
+    return true;
+}
+
+void text_sanitize(char *text) {
+    size_t size = strlen(text);
+
+    for (size_t at = 0; at < size;) {
+        uint32_t value = 0;
+        size_t length = decode((const uint8_t *)text + at, size - at, &value);
+        if (length == 0 || value < 0x20 || (value >= 0x7f && value < 0xa0))
+            text[at++] = '?';
+        else
+            at += length;
+    }
+}
+
+void error_format(Error *error, const char *code, const char *format, ...) {
+    /* The arguments may point into the error itself. */
+    char message[sizeof(error->message)];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+
+    text_sanitize(message);
+    TEXT_COPY(error->code, code);
+    TEXT_COPY(error->message, message);
+}
+
+void error_format_errno(Error *error, int code, const char *format, ...) {
+    char action[sizeof(error->message)];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(action, sizeof(action), format, arguments);
+    va_end(arguments);
+
+    bool exhausted = code == -ENOSPC || code == -EDQUOT || code == -ENOMEM || code == -EMFILE;
+    error_format(error, exhausted ? "no_capacity" : "internal", "%s: %s", action, strerror(-code));
+}

@@ -1,0 +1,53 @@
+project('bulkhead', 'c', version: '0.1.0', license: 'Apache-2.0', meson_version: '>=1.0',
+        default_options: ['c_std=c17', 'warning_level=2', 'werror=true', 'b_pie=true',
+                          'buildtype=debugoptimized'])
+
+cc = meson.get_compiler('c')
+root = include_directories('.')
+libexec = get_option('libexecdir') / 'bulkhead'
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DBULKHEAD_VERSION="@0@"'.format(meson.project_version()),
+  '-Wconversion', '-Wformat=2', '-Wimplicit-fallthrough', '-Wmissing-prototypes', '-Wshadow',
+  '-Wstrict-prototypes', '-Wvla',
+  # Callbacks have fixed signatures, and tables leave out what is zero.
+  '-Wno-unused-parameter', '-Wno-missing-field-initializers',
+  '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection=full',
+  '-fno-delete-null-pointer-checks', '-fno-strict-aliasing', '-fno-strict-overflow',
+  '-ftrivial-auto-var-init=zero',
+  language: 'c',
+)
+if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
+
+gnutls = dependency('gnutls')
+jsonc = dependency('json-c', include_type: 'system')
+libbtrfsutil = cc.find_library('btrfsutil')
+libcap = dependency('libcap')
+libcurl = dependency('libcurl', include_type: 'system')
+libmnl = dependency('libmnl')
+libnftnl = dependency('libnftnl')
+libpq = dependency('libpq', include_type: 'system')
+libseccomp = dependency('libseccomp')
+libsystemd = dependency('libsystemd')
+threads = dependency('threads')
+
+llhttp = dependency('libllhttp', required: false)
+if not llhttp.found()
+  # Debian 12 has llhttp only as sources, in the package node-llhttp.
+  llhttp_arguments = ['-isystem/usr/share/include/llhttp', '-DLLHTTP_STRICT_MODE=1']
+  llhttp = declare_dependency(
+    compile_args: llhttp_arguments,
+    link_with: static_library(
+      'llhttp', '/usr/share/llhttp/api.c', '/usr/share/llhttp/http.c', '/usr/share/llhttp/llhttp.c',
+      c_args: [llhttp_arguments, '-w']),
+  )
+endif
+
+subdir('libipc')
+subdir('policy')
+subdir('services')
+subdir('guest-image')
