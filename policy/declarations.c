@@ -1,0 +1,231 @@
+/* What each kind of process may do. Whatever is not listed here is refused. */
+#include "policy/policy.h"
+
+#include <linux/btrfs.h>
+#include <linux/capability.h>
+#include <linux/fs.h>
+#include <linux/if_tun.h>
+#include <linux/kvm.h>
+#include <linux/netlink.h>
+#include <linux/nsfs.h>
+#include <linux/sockios.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#define CAPABILITY(name) (UINT64_C(1) << CAP_##name)
+
+#define ALLOW(list)                                                                                \
+    { .names = (list) }
+#define ALLOW_IF(list, index, constant)                                                            \
+    { list, #constant, index, UINT32_MAX, constant }
+#define ALLOW_MASKED(list, text, index, mask, value)                                               \
+    { list, text, index, mask, value }
+
+#define NAMESPACES                                                                                 \
+    (CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWUSER |  \
+     CLONE_NEWUTS)
+
+/* Groups of system calls */
+
+static const PolicyCalls basic[] = {
+    ALLOW("brk munmap mremap madvise futex sched_yield getrandom exit exit_group restart_syscall"),
+    ALLOW("rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack"),
+    ALLOW("getpid gettid getuid geteuid getgid getegid"),
+    ALLOW("clock_gettime clock_nanosleep gettimeofday time"),
+    ALLOW("read readv pread64 write writev lseek close fcntl openat fstat newfstatat statx"),
+    ALLOW("poll ppoll epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2"),
+    ALLOW("eventfd2 signalfd4 timerfd_create timerfd_settime"),
+    ALLOW("accept4 recvfrom recvmsg sendto sendmsg shutdown getsockname getsockopt setsockopt"),
+    ALLOW_IF("socket", 0, AF_UNIX),
+    {0},
+};
+
+static const PolicyCalls data_memory[] = {
+    ALLOW_MASKED("mmap mprotect", "not executable", 2, PROT_EXEC, 0),
+    {0},
+};
+
+static const PolicyCalls threads[] = {
+    ALLOW_MASKED("clone", "threads only", 0, CLONE_THREAD | NAMESPACES, CLONE_THREAD),
+    ALLOW("rseq set_robust_list sched_getaffinity"),
+    {0},
+};
+
+static const PolicyCalls api_calls[] = {
+    /* An external database takes a resolver, which loads modules, and TCP. */
+    ALLOW_MASKED("mmap", "not writable", 2, PROT_WRITE, 0),
+    ALLOW_IF("socket", 0, AF_INET),
+    ALLOW_IF("socket", 0, AF_INET6),
+    ALLOW_IF("ioctl", 1, FIONREAD),
+    ALLOW("connect getpeername sendmmsg uname access getdents64 sysinfo"),
+    {0},
+};
+
+static const PolicyCalls netd_calls[] = {
+    ALLOW_IF("unshare", 0, CLONE_NEWNET),
+    ALLOW_IF("setns", 1, CLONE_NEWNET),
+    ALLOW_IF("socket", 0, AF_INET),
+    ALLOW_IF("socket", 0, AF_NETLINK),
+    ALLOW_IF("ioctl", 1, TUNSETIFF),
+    ALLOW_IF("ioctl", 1, TUNSETPERSIST),
+    ALLOW_IF("ioctl", 1, SIOCGIFINDEX),
+    ALLOW_IF("ioctl", 1, SIOCGSKNS),
+    ALLOW("bind connect"),
+    {0},
+};
+
+static const PolicyCalls volumed_calls[] = {
+    ALLOW_IF("ioctl", 1, BTRFS_IOC_SUBVOL_CREATE_V2),
+    ALLOW_IF("ioctl", 1, BTRFS_IOC_SNAP_CREATE_V2),
+    ALLOW_IF("ioctl", 1, BTRFS_IOC_SNAP_DESTROY),
+    ALLOW_IF("ioctl", 1, BTRFS_IOC_SUBVOL_GETFLAGS),
+    ALLOW_IF("ioctl", 1, BTRFS_IOC_SUBVOL_SETFLAGS),
+    ALLOW("pwrite64 ftruncate fchmod fsync fstatfs getdents64 mkdirat unlinkat renameat"),
+    {0},
+};
+
+static const PolicyCalls vmd_calls[] = {
+    ALLOW("connect"),
+    {0},
+};
+
+static const PolicyCalls launcher_calls[] = {
+    ALLOW_MASKED("clone", "no user namespace", 0, CLONE_NEWUSER, 0),
+    ALLOW("unshare setns sethostname setsid pidfd_open pidfd_send_signal"),
+    ALLOW("fsopen fsconfig fsmount open_tree move_mount mount_setattr mount umount2 pivot_root"),
+    ALLOW("mkdirat mknodat symlinkat unlinkat renameat fchmod openat2 fchdir chdir"),
+    ALLOW("setfsuid setfsgid setgroups getgroups setresuid setresgid capget capset prctl"),
+    ALLOW("prlimit64 umask pipe2 dup2 close_range"),
+    ALLOW("landlock_create_ruleset landlock_add_rule landlock_restrict_self"),
+    {0},
+};
+
+/* What both VMMs need, beginning with their dynamic loader. */
+static const PolicyCalls vmm_calls[] = {
+    ALLOW("execve arch_prctl set_tid_address access readlink open stat uname sysinfo getcwd"),
+    ALLOW("mmap mprotect mincore msync memfd_create bind listen dup tkill tgkill seccomp"),
+    ALLOW("pwrite64 preadv pwritev fsync fdatasync ftruncate"),
+    ALLOW_IF("prlimit64", 2, 0),
+    ALLOW_IF("prctl", 0, PR_SET_NAME),
+    ALLOW_IF("prctl", 0, PR_SET_NO_NEW_PRIVS),
+    ALLOW_IF("prctl", 0, PR_SET_SECCOMP),
+    ALLOW_MASKED("ioctl", "KVM_*", 1, _IOC_TYPEMASK << _IOC_TYPESHIFT, KVMIO << _IOC_TYPESHIFT),
+    ALLOW_IF("ioctl", 1, TUNSETIFF),
+    ALLOW_IF("ioctl", 1, TUNSETOFFLOAD),
+    ALLOW_IF("ioctl", 1, TUNSETVNETHDRSZ),
+    ALLOW_IF("ioctl", 1, FIONBIO),
+    {0},
+};
+
+static const PolicyCalls qemu_calls[] = {
+    ALLOW("fallocate statfs fstatfs getdents64 getpeername pipe2 rt_sigtimedwait rt_sigpending"),
+    ALLOW("membarrier unlink"),
+    ALLOW_IF("prctl", 0, PR_SET_TIMERSLACK),
+    ALLOW_IF("ioctl", 1, TUNGETFEATURES),
+    ALLOW_IF("ioctl", 1, TUNGETIFF),
+    ALLOW_IF("ioctl", 1, TUNGETVNETHDRSZ),
+    ALLOW_IF("ioctl", 1, TUNSETSNDBUF),
+    ALLOW_IF("ioctl", 1, TUNSETVNETLE),
+    {0},
+};
+
+#define CALLS(...) ((const PolicyCalls *const[]){__VA_ARGS__, NULL})
+#define PATHS(...) ((const PolicyPath[]){__VA_ARGS__, {0}})
+#define PEERS(...) ((const PolicyPeer[]){__VA_ARGS__, {0}})
+
+#define NEEDS(name, rights)                                                                        \
+    { name, rights, false }
+#define USES(name, rights)                                                                         \
+    { name, rights, true }
+
+/* Processes */
+
+const Policy policy_api = {
+    .name = "api",
+    .user = "bulkhead-api",
+    .calls = CALLS(basic, data_memory, threads, api_calls),
+    .paths = PATHS(USES("$config", ACCESS_READ),
+                   /* To find an external database and verify its certificate. */
+                   USES("/etc/hosts", ACCESS_READ), USES("/etc/resolv.conf", ACCESS_READ),
+                   USES("/etc/nsswitch.conf", ACCESS_READ), USES("/etc/passwd", ACCESS_READ),
+                   USES("/etc/ssl/certs", ACCESS_READ), USES("/etc/ssl/openssl.cnf", ACCESS_READ),
+                   USES("/usr/lib/x86_64-linux-gnu", ACCESS_READ)),
+    .peers = PEERS({"root", "status key.create key.list key.revoke template.import"}),
+};
+
+const Policy policy_netd = {
+    .name = "netd",
+    .user = "bulkhead-netd",
+    /* Making and entering a network namespace takes CAP_SYS_ADMIN. The filter leaves it no other
+       use. */
+    .capabilities = CAPABILITY(NET_ADMIN) | CAPABILITY(SYS_ADMIN),
+    .calls = CALLS(basic, data_memory, netd_calls),
+    .paths = PATHS(USES("$config", ACCESS_READ), NEEDS("$devices/tun", ACCESS_READ | ACCESS_WRITE)),
+    .peers = PEERS({"root", "status"}, {"bulkhead-api", "network.create network.connect"}),
+};
+
+const Policy policy_volumed = {
+    .name = "volumed",
+    .user = "bulkhead-volumed",
+    .calls = CALLS(basic, data_memory, threads, volumed_calls),
+    .paths = PATHS(USES("$config", ACCESS_READ),
+                   NEEDS("$state/storage", ACCESS_READ | ACCESS_WRITE | ACCESS_MANAGE)),
+    .peers = PEERS(
+        {"root", "status"},
+        {"bulkhead-api",
+         "template.create template.delete base.create base.delete sandbox.create sandbox.delete"}),
+};
+
+const Policy policy_vmd = {
+    .name = "vmd",
+    .user = "bulkhead-vmd",
+    .calls = CALLS(basic, data_memory, vmd_calls),
+    .paths = PATHS(USES("$config", ACCESS_READ)),
+    .peers = PEERS(
+        {"root", "status"},
+        {"bulkhead-api", "status vm.boot vm.restore vm.pause vm.resume vm.save vm.attach vm.stop"}),
+};
+
+/* Children inherit a filter, so the launcher's covers the VMMs' calls. Landlock forbids mounting,
+ * so the launcher has none. Its one peer is vmd, over a socket pair. */
+const Policy policy_launcher = {
+    .name = "launcher",
+    .user = "bulkhead-vmd",
+    .capabilities = CAPABILITY(DAC_OVERRIDE) | CAPABILITY(KILL) | CAPABILITY(SETGID) |
+                    CAPABILITY(SETUID) | CAPABILITY(SETPCAP) | CAPABILITY(SYS_ADMIN) |
+                    CAPABILITY(MKNOD),
+    .calls = CALLS(basic, threads, launcher_calls, vmm_calls, qemu_calls),
+};
+
+/* These are paths in the jail, where only the sandbox's own files are mounted writable. */
+#define JAIL_PATHS                                                                                 \
+    NEEDS("/vmm", ACCESS_READ | ACCESS_EXECUTE), USES("/usr", ACCESS_READ | ACCESS_EXECUTE),       \
+        NEEDS("/vm", ACCESS_READ | ACCESS_WRITE), NEEDS("/dev", ACCESS_READ | ACCESS_WRITE),       \
+        NEEDS("/run", ACCESS_LISTEN)
+
+const Policy policy_qemu = {
+    .name = "qemu",
+    .calls = CALLS(basic, threads, vmm_calls, qemu_calls),
+    .paths = PATHS(JAIL_PATHS),
+};
+
+const Policy policy_firecracker = {
+    .name = "firecracker",
+    .calls = CALLS(basic, threads, vmm_calls),
+    .paths = PATHS(JAIL_PATHS),
+};
+
+const Policy *const policies[] = {
+    &policy_api,      &policy_netd, &policy_volumed,     &policy_vmd,
+    &policy_launcher, &policy_qemu, &policy_firecracker, NULL,
+};
+
+const Policy *policy_find(const char *name) {
+    for (const Policy *const *policy = policies; *policy; policy++)
+        if (streq((*policy)->name, name))
+            return *policy;
+    return NULL;
+}

@@ -1,0 +1,15 @@
+/* What every guest looks like from outside. All guests share these values, because each has a
+ * network namespace to itself, and snapshots hold them, so they never change. */
+#pragma once
+
+#define CONTROL_TAP "control"
+#define CONTROL_HOST_ADDRESS "192.0.2.5"
+#define CONTROL_GUEST_ADDRESS "192.0.2.6"
+#define CONTROL_PREFIX_LENGTH 30
+#define CONTROL_HOST_MAC "02:42:48:00:01:01"
+#define CONTROL_GUEST_MAC "02:42:48:00:01:02"
+#define CONTROL_PORT 700
+
+#define EGRESS_TAP "egress"
+#define EGRESS_HOST_MAC "02:42:48:00:00:01"
+#define EGRESS_GUEST_MAC "02:42:48:00:00:02"

@@ -1,0 +1,223 @@
+/* bulkhead.conf(5). */
+#include "services/common/settings.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stddef.h>
+
+#include "services/common/files.h"
+#include "services/common/quantity.h"
+
+typedef enum Kind {
+    TEXT,
+    CHOICE,
+    CHOICES,
+    NUMBER,
+    SIZE,
+} Kind;
+
+typedef struct Setting {
+    const char *name;
+    size_t offset;
+    const char *fallback;
+    const char *choices;
+    uint64_t min, max;
+    Kind kind;
+    bool live; /* a reload applies it */
+} Setting;
+
+#define SETTING(group, key, type, value)                                                           \
+    .name = #group "." #key, .offset = offsetof(Settings, group##_##key), .kind = (type),          \
+    .fallback = (value)
+
+static const Setting table[] = {
+    {SETTING(api, listen, TEXT, "")},
+    {SETTING(confinement, waive, CHOICES, ""), .choices = "cgroups, landlock"},
+    {SETTING(database, url, TEXT, "")},
+    {SETTING(limits, memory, SIZE, "0"), .live = true},
+    {SETTING(limits, sandboxes, NUMBER, "1000"), .max = 100000, .live = true},
+    {SETTING(log, level, CHOICE, "info"), .choices = "error, warning, info, debug", .live = true},
+    {SETTING(sandbox, cpus, NUMBER, "1"), .min = 1, .max = CPUS_MAX, .live = true},
+    {SETTING(sandbox, memory, SIZE, "512M"), .min = MEMORY_MIB_MIN * MIB,
+     .max = MEMORY_MIB_MAX * MIB, .live = true},
+    {SETTING(storage, reserve, SIZE, "1G"), .live = true},
+    {SETTING(storage, size, SIZE, "0")},
+    {SETTING(vm, cgroup, TEXT, "")},
+    {SETTING(vm, disk_iops, NUMBER, "20000"), .max = 100000000},
+    {SETTING(vm, disk_rate, SIZE, "500M"), .max = 1024 * GIB},
+    {SETTING(vm, engine, CHOICE, "auto"), .choices = "auto, firecracker, qemu, qemu-kvm, qemu-tcg"},
+    {SETTING(vm, firecracker, TEXT, "firecracker")},
+    {SETTING(vm, network_rate, SIZE, "1G"), .max = 4 * GIB - 1},
+    {SETTING(vm, qemu, TEXT, "qemu-system-x86_64")},
+    {SETTING(vm, uid_base, NUMBER, "1879048192"), .min = 65536, .max = INT32_MAX - (1 << 22)},
+};
+
+#define SEPARATORS ", \t"
+
+static bool list_has(const char *list, const char *word, size_t length) {
+    while (*(list += strspn(list, SEPARATORS))) {
+        size_t span = strcspn(list, SEPARATORS);
+        if (span == length && strncmp(list, word, length) == 0)
+            return true;
+        list += span;
+    }
+    return false;
+}
+
+static bool is_choice(const Setting *setting, const char *value) {
+    if (setting->kind == CHOICE)
+        return list_has(setting->choices, value, strlen(value));
+    while (*(value += strspn(value, SEPARATORS))) {
+        size_t span = strcspn(value, SEPARATORS);
+        if (!list_has(setting->choices, value, span))
+            return false;
+        value += span;
+    }
+    return true;
+}
+
+static bool is_numeric(const Setting *setting) {
+    return setting->kind == NUMBER || setting->kind == SIZE;
+}
+
+static int store(Settings *settings, const Setting *setting, const char *value, Error *error) {
+    char *field = (char *)settings + setting->offset;
+    uint64_t number = 0;
+
+    if (!is_numeric(setting)) {
+        if (strlen(value) >= SETTING_TEXT_MAX || strpbrk(value, "\r\n"))
+            return ERROR_SET(error, "invalid_argument",
+                             "the value must be one line of under %d bytes", SETTING_TEXT_MAX);
+        if (setting->choices && !is_choice(setting, value))
+            return ERROR_SET(error, "invalid_argument", "\"%s\" is not one of %s", value,
+                             setting->choices);
+        text_copy(field, SETTING_TEXT_MAX, value);
+        return 0;
+    }
+
+    int r = (setting->kind == SIZE ? parse_size : parse_count)(value, &number, error);
+    if (r < 0)
+        return r;
+    if (number < setting->min || (setting->max && number > setting->max))
+        return ERROR_SET(error, "invalid_argument", "%s is not from %" PRIu64 " to %" PRIu64 "%s",
+                         value, setting->min, setting->max, setting->kind == SIZE ? " bytes" : "");
+    memcpy(field, &number, sizeof(number));
+    return 0;
+}
+
+void settings_init(Settings *settings) {
+    Error ignored;
+
+    *settings = (Settings){0};
+    for (size_t i = 0; i < COUNT(table); i++)
+        store(settings, &table[i], table[i].fallback, &ignored);
+}
+
+static char *trim(char *text) {
+    while (isspace((unsigned char)*text))
+        text++;
+    for (size_t size = strlen(text); size > 0 && isspace((unsigned char)text[size - 1]);)
+        text[--size] = '\0';
+    return text;
+}
+
+/* Removes quotes and a trailing comment. NULL if a quote is left open. */
+static char *unwrap(char *value) {
+    if (*value != '"' && *value != '\'') {
+        for (char *at = value; *at; at++)
+            if (*at == '#' && (at == value || isspace((unsigned char)at[-1]))) {
+                *at = '\0';
+                break;
+            }
+        return trim(value);
+    }
+    for (char *end = value; (end = strchr(end + 1, *value));) {
+        const char *rest = end + 1 + strspn(end + 1, " \t");
+        if (*rest == '\0' || (*rest == '#' && rest > end + 1)) {
+            *end = '\0';
+            return value + 1;
+        }
+    }
+    return NULL;
+}
+
+int settings_assign(Settings *settings, const char *assignment, Error *error) {
+    AUTO_FREE char *copy = must(strdup(assignment));
+
+    char *equals = strchr(copy, '=');
+    if (!equals)
+        return ERROR_SET(error, "invalid_argument", "expected KEY = VALUE, not \"%.80s\"",
+                         trim(copy));
+    *equals = '\0';
+
+    const char *name = trim(copy);
+    const char *value = unwrap(trim(equals + 1));
+    if (!value)
+        return ERROR_SET(error, "invalid_argument", "%.80s: the closing quote is missing", name);
+    for (size_t i = 0; i < COUNT(table); i++)
+        if (strcasecmp(table[i].name, name) == 0)
+            return store(settings, &table[i], value, error) < 0
+                       ? ERROR_SET(error, "invalid_argument", "%s: %s", name, error->message)
+                       : 0;
+    return ERROR_SET(error, "invalid_argument", "unknown setting \"%.80s\"; see bulkhead.conf(5)",
+                     name);
+}
+
+int settings_parse(Settings *settings, const char *file, const char *text, size_t size,
+                   Error *error) {
+    if (memchr(text, '\0', size))
+        return ERROR_SET(error, "invalid_argument",
+                         "%s contains NUL bytes; if it is UTF-16, save it as UTF-8", file);
+
+    AUTO_FREE char *copy = must(strndup(text, size));
+    char *next = copy + (after_prefix(copy, "\xef\xbb\xbf") ? 3 : 0);
+    for (unsigned number = 1; *next; number++) {
+        char *line = next;
+        char *end = line + strcspn(line, "\r\n");
+        next = end + (after_prefix(end, "\r\n") ? 2 : *end != '\0');
+        *end = '\0';
+
+        line = trim(line);
+        if (*line && !strchr("#;", *line) && settings_assign(settings, line, error) < 0)
+            return ERROR_SET(error, "invalid_argument", "%s:%u: %s", file, number, error->message);
+    }
+    return 0;
+}
+
+int settings_load(Settings *settings, const char *file, Error *error) {
+    AUTO_FREE char *text = NULL;
+    size_t size = 0;
+
+    settings_init(settings);
+    int r = file_read(AT_FDCWD, file, &text, &size);
+    if (r == -ENOENT)
+        return 0;
+    if (r < 0)
+        return ERROR_ERRNO(error, r, "cannot read %s", file);
+    return settings_parse(settings, file, text, size, error);
+}
+
+void settings_reload(Settings *settings, const Settings *fresh) {
+    for (size_t i = 0; i < COUNT(table); i++)
+        if (table[i].live)
+            memcpy((char *)settings + table[i].offset, (const char *)fresh + table[i].offset,
+                   is_numeric(&table[i]) ? sizeof(uint64_t) : SETTING_TEXT_MAX);
+}
+
+void settings_format(const Settings *settings, Buffer *out) {
+    for (size_t i = 0; i < COUNT(table); i++) {
+        const char *field = (const char *)settings + table[i].offset;
+        uint64_t number;
+
+        memcpy(&number, field, sizeof(number));
+        if (is_numeric(&table[i]))
+            buffer_printf(out, "%s = %" PRIu64 "%s\n", table[i].name, number,
+                          table[i].kind == SIZE ? "B" : "");
+        else
+            buffer_printf(out, "%s = \"%s\"\n", table[i].name, field);
+    }
+}
+
+bool settings_waives(const Settings *settings, const char *part) {
+    return list_has(settings->confinement_waive, part, strlen(part));
+}

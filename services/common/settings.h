@@ -1,0 +1,53 @@
+/* bulkhead.conf(5). */
+#pragma once
+
+#include "services/common/buffer.h"
+
+#define DEFAULT_CONFIG "/etc/bulkhead/bulkhead.conf"
+#define DEFAULT_STATE_DIR "/var/lib/bulkhead"
+#define DEFAULT_RUNTIME_DIR "/run/bulkhead"
+
+#define SETTING_TEXT_MAX 512
+
+/* What a sandbox may ask for. */
+#define CPUS_MAX 32
+#define MEMORY_MIB_MIN 128
+#define MEMORY_MIB_MAX 262144
+
+typedef struct Settings {
+    char api_listen[SETTING_TEXT_MAX];
+    char confinement_waive[SETTING_TEXT_MAX];
+    char database_url[SETTING_TEXT_MAX];
+    uint64_t limits_memory;
+    uint64_t limits_sandboxes;
+    char log_level[SETTING_TEXT_MAX];
+    uint64_t sandbox_cpus;
+    uint64_t sandbox_memory;
+    uint64_t storage_reserve;
+    uint64_t storage_size;
+    char vm_cgroup[SETTING_TEXT_MAX];
+    uint64_t vm_disk_iops;
+    uint64_t vm_disk_rate;
+    char vm_engine[SETTING_TEXT_MAX];
+    char vm_firecracker[SETTING_TEXT_MAX];
+    uint64_t vm_network_rate;
+    char vm_qemu[SETTING_TEXT_MAX];
+    uint64_t vm_uid_base;
+} Settings;
+
+void settings_init(Settings *settings);
+
+/* Applies one "KEY=VALUE". */
+int settings_assign(Settings *settings, const char *assignment, Error *error);
+/* Applies a file's text. Errors name the file and the line. */
+int settings_parse(Settings *settings, const char *file, const char *text, size_t size,
+                   Error *error);
+/* The defaults and then the file, which may be absent. */
+int settings_load(Settings *settings, const char *file, Error *error);
+
+/* Copies the settings that a running daemon can change. */
+void settings_reload(Settings *settings, const Settings *fresh);
+/* Writes all the settings as a file that parses back to the same. */
+void settings_format(const Settings *settings, Buffer *out);
+
+bool settings_waives(const Settings *settings, const char *part);

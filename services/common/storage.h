@@ -1,0 +1,19 @@
+/* The layout of the btrfs tree that volumed writes and vmd's launcher mounts from.
+ *
+ * Each KIND/ID is a subvolume with the same five files. Sandboxes are writable. Templates and bases
+ * are read-only, and a base is a snapshot of a sandbox, so no VMM has ever had its files open for
+ * writing. */
+#pragma once
+
+#define STORAGE_DIRECTORY "storage"
+#define STORAGE_FORMAT "1"
+
+#define STORAGE_TEMPLATES "templates"
+#define STORAGE_BASES "bases"
+#define STORAGE_SANDBOXES "sandboxes"
+
+#define FILE_KERNEL "kernel"
+#define FILE_INITRD "initrd"
+#define FILE_DISK "disk"
+#define FILE_MEMORY "memory"
+#define FILE_STATE "state"
