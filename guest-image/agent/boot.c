@@ -1,0 +1,95 @@
+/* From the initramfs to the sandbox's own root file system. */
+#include "guest-image/agent/agent.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/mount.h>
+#include <sys/reboot.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <termios.h>
+
+void die(const char *action) {
+    fprintf(stderr, "agent: cannot %s: %s\n", action, strerror(errno));
+    tcdrain(STDERR_FILENO);
+    reboot(RB_AUTOBOOT); /* ends the VMM, which is how the host finds out */
+    _exit(EXIT_FAILURE);
+}
+
+int put_file(const char *path, const char *text) {
+    size_t size = strlen(text);
+
+    /* Truncating first would make ext4 flush the file when it is closed. */
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0644);
+    if (fd < 0 || write(fd, text, size) < 0 || ftruncate(fd, (off_t)size) < 0)
+        return negative_errno();
+    return 0;
+}
+
+static void load_modules(void) {
+    glob_t modules;
+
+    if (glob("/modules/*.ko", 0, NULL, &modules) != 0)
+        die("find the kernel modules");
+    for (size_t i = 0; i < modules.gl_pathc; i++) {
+        AUTO_CLOSE int fd = open(modules.gl_pathv[i], O_RDONLY | O_CLOEXEC);
+        if (fd < 0 || syscall(SYS_finit_module, fd, "", 0) < 0)
+            die("load a kernel module");
+        unlink(modules.gl_pathv[i]);
+    }
+    globfree(&modules);
+}
+
+static void switch_root(void) {
+    if (mount("devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "mode=0755") < 0)
+        die("mount /dev");
+    if (mount("/dev/vda", "/newroot", "ext4", MS_NOATIME, "noinit_itable") < 0)
+        die("mount the disk");
+    mkdir("/newroot/dev", 0755);
+    if (mount("/dev", "/newroot/dev", NULL, MS_MOVE, NULL) < 0 || chdir("/newroot") < 0 ||
+        mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 || chdir("/") < 0)
+        die("switch to the disk");
+}
+
+static void mount_system(void) {
+    static const struct {
+        const char *type, *path, *options;
+        unsigned long flags;
+    } mounts[] = {
+        {"proc", "/proc", NULL, MS_NOSUID | MS_NODEV | MS_NOEXEC},
+        {"sysfs", "/sys", NULL, MS_NOSUID | MS_NODEV | MS_NOEXEC},
+        {"cgroup2", "/sys/fs/cgroup", NULL, MS_NOSUID | MS_NODEV | MS_NOEXEC},
+        {"devpts", "/dev/pts", "gid=5,mode=0620,ptmxmode=0666", MS_NOSUID | MS_NOEXEC},
+        {"tmpfs", "/dev/shm", "mode=1777", MS_NOSUID | MS_NODEV},
+        {"tmpfs", "/run", "mode=0755", MS_NOSUID | MS_NODEV},
+    };
+    static const char *const links[][2] = {
+        {"/proc/self/fd", "/dev/fd"},
+        {"/proc/self/fd/0", "/dev/stdin"},
+        {"/proc/self/fd/1", "/dev/stdout"},
+        {"/proc/self/fd/2", "/dev/stderr"},
+    };
+
+    for (size_t i = 0; i < COUNT(mounts); i++) {
+        mkdir(mounts[i].path, 0755);
+        if (mount(mounts[i].type, mounts[i].path, mounts[i].type, mounts[i].flags,
+                  mounts[i].options) < 0)
+            die("mount a system directory");
+    }
+    for (size_t i = 0; i < COUNT(links); i++)
+        if (symlink(links[i][0], links[i][1]) < 0)
+            die("link the standard streams");
+    mkdir("/run/lock", 0755);
+    chmod("/run/lock", 01777);
+}
+
+void boot(void) {
+    umask(0022);
+    load_modules();
+    switch_root();
+    mount_system();
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){65536, 1048576});
+    if (identity_prepare() < 0)
+        die("prepare the boot id");
+}

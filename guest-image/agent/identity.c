@@ -1,0 +1,99 @@
+/* What sets one clone of a snapshot apart from the others: randomness, names and the time. */
+#include "guest-image/agent/agent.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/random.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/random.h>
+#include <time.h>
+
+/* The kernel draws its boot id once, so a file of ours is mounted over it. */
+#define BOOT_ID_FILE "/run/.boot_id"
+#define OWN_ADDRESS "127.0.1.1"
+
+static int random_id(const char *pattern, const char *path) {
+    uint8_t digits[40];
+    char text[40];
+
+    if (getrandom(digits, sizeof(digits), GRND_INSECURE) < 0)
+        return negative_errno();
+    TEXT_COPY(text, pattern);
+    for (size_t i = 0; text[i]; i++)
+        if (text[i] == 'x')
+            text[i] = "0123456789abcdef"[digits[i] % 16];
+    return put_file(path, text);
+}
+
+static int draw_boot_id(void) {
+    return random_id("xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx\n", BOOT_ID_FILE);
+}
+
+int identity_prepare(void) {
+    int r = draw_boot_id();
+    return r < 0 ? r
+                 : checked(
+                       mount(BOOT_ID_FILE, "/proc/sys/kernel/random/boot_id", NULL, MS_BIND, NULL));
+}
+
+static int reseed(const char *seed) {
+    struct {
+        int bits, size;
+        char data[FRAME_SEED_SIZE];
+    } entropy = {FRAME_SEED_SIZE * 8, FRAME_SEED_SIZE, {0}};
+
+    memcpy(entropy.data, seed, FRAME_SEED_SIZE);
+    AUTO_CLOSE int fd = open("/dev/urandom", O_RDONLY | O_CLOEXEC);
+    /* Without the second call, the generator would go on from the snapshot's state for a while. */
+    if (fd < 0 || ioctl(fd, RNDADDENTROPY, &entropy) < 0 || ioctl(fd, RNDRESEEDCRNG) < 0)
+        return negative_errno();
+    return 0;
+}
+
+/* Keeps the template's own entries. */
+static void name_in_hosts(const char *name) {
+    AUTO_BUFFER Buffer hosts = {0};
+    AUTO_FCLOSE FILE *file = fopen("/etc/hosts", "re");
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+
+    buffer_printf(&hosts, OWN_ADDRESS "\t%s\n", name);
+    while (file && getline(&line, &capacity, file) > 0)
+        if (!after_prefix(line, OWN_ADDRESS "\t"))
+            buffer_append(&hosts, line, strlen(line));
+    put_file("/etc/hosts", buffer_text(&hosts));
+}
+
+int identity_assume(Frame *frame) {
+    if (frame->size <= FRAME_SEED_SIZE || frame->size > FRAME_SEED_SIZE + HOST_NAME_MAX)
+        return -EINVAL;
+    AUTO_FREE char *name =
+        must(strndup(frame->data + FRAME_SEED_SIZE, frame->size - FRAME_SEED_SIZE));
+    AUTO_FREE char *line = text_format("%s\n", name);
+
+    int r = reseed(frame->data);
+    if (r >= 0)
+        r = checked(sethostname(name, strlen(name)));
+    if (r >= 0)
+        r = draw_boot_id();
+    if (r < 0)
+        return r;
+
+    /* A root file system need not have an /etc. */
+    put_file("/etc/hostname", line);
+    random_id("xxxxxxxxxxxx4xxx8xxxxxxxxxxxxxxx\n", "/etc/machine-id");
+    name_in_hosts(name);
+    return 0;
+}
+
+int identity_set_clock(Frame *frame) {
+    uint64_t nanoseconds = 0;
+
+    int r = frame_take_integer(frame, 8, &nanoseconds);
+    if (r < 0)
+        return r;
+
+    struct timespec now = {(time_t)(nanoseconds / 1000000000), (long)(nanoseconds % 1000000000)};
+    return checked(clock_settime(CLOCK_REALTIME, &now));
+}
