@@ -1,0 +1,5 @@
+subdir('common')
+
+foreach daemon : ['netd', 'vmd', 'volumed']
+  subdir(daemon)
+endforeach

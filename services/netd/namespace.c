@@ -1,0 +1,75 @@
+/* Makes network namespaces, and opens sockets in them. */
+#include <arpa/inet.h>
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+
+#include "services/common/guest.h"
+#include "services/netd/netd.h"
+
+static int home = -EBADF;
+
+static int current_namespace(void) {
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    return fd < 0 ? negative_errno() : checked(ioctl(fd, SIOCGSKNS));
+}
+
+int namespace_leave_host(void) {
+    home = unshare(CLONE_NEWNET) < 0 ? negative_errno() : current_namespace();
+    return home;
+}
+
+/* Staying would keep a sandbox's namespace alive, and mix it up with the next one. */
+static void go_home(void) {
+    if (setns(home, CLONE_NEWNET) < 0)
+        abort();
+}
+
+static int furnish(int devices, uint64_t rate, Error *error) {
+    unsigned control = 0;
+
+    int r = taps_create(devices, &control);
+    if (r < 0)
+        return ERROR_ERRNO(error, r, "cannot create a sandbox's taps");
+    r = rules_install(control, rate);
+    if (r < 0)
+        return ERROR_ERRNO(error, r, "cannot install a sandbox's nftables rules");
+    r = current_namespace();
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot open a network namespace") : r;
+}
+
+int namespace_create(int devices, uint64_t rate, Error *error) {
+    if (unshare(CLONE_NEWNET) < 0)
+        return ERROR_ERRNO(error, negative_errno(), "cannot create a network namespace");
+
+    int fd = furnish(devices, rate, error);
+    go_home();
+    return fd;
+}
+
+/* The socket is bound to the control tap, so it is of no use in any other kind of namespace. */
+static int connect_to_agent(void) {
+    struct sockaddr_in agent = {AF_INET, htons(CONTROL_PORT), {inet_addr(CONTROL_GUEST_ADDRESS)}};
+    /* Closing resets the connection. A lingering one would hold the namespace for a minute. */
+    struct linger reset = {.l_onoff = 1, .l_linger = 0};
+
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, CONTROL_TAP, sizeof(CONTROL_TAP)) < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0 ||
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0)
+        return negative_errno();
+    if (connect(fd, (struct sockaddr *)&agent, sizeof(agent)) < 0 && errno != EINPROGRESS)
+        return negative_errno();
+    return take_fd(&fd);
+}
+
+int namespace_connect(int namespace, Error *error) {
+    if (setns(namespace, CLONE_NEWNET) < 0)
+        return ERROR_SET(error, "invalid_argument", "the descriptor is not a network namespace");
+
+    int fd = connect_to_agent();
+    go_home();
+    return fd < 0 ? ERROR_ERRNO(error, fd, "cannot connect to the guest") : fd;
+}

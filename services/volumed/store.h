@@ -1,0 +1,21 @@
+/* The btrfs tree. These calls block, and any thread may make them. */
+#pragma once
+
+#include "libipc/message.h"
+#include "services/common/id.h"
+
+typedef struct Volume {
+    const char *kind;
+    char id[ID_SIZE];
+} Volume;
+
+/* Makes the layout on first use, and refuses one from a later release. */
+int store_open(const char *path, Error *error);
+int store_space(uint64_t *ret_available, uint64_t *ret_size, Error *error);
+
+/* Copies the files "kernel", "initrd" and "disk" into a new read-only volume, as plain bytes. */
+int store_import(const Volume *volume, const IpcFds *files, Error *error);
+/* The result is durable, and is writable only if it is a sandbox. */
+int store_snapshot(const Volume *volume, const Volume *source, Error *error);
+/* Succeeds if there is no such volume. */
+int store_delete(const Volume *volume, Error *error);
