@@ -6,26 +6,94 @@
 #include <limits.h>
 
 #define DEPTH_MAX 16
+#define DIGITS "0123456789"
 
-/* Finds what even json-c's strict mode lets through, and counts the members as written. */
+typedef struct Scanner {
+    const char *text;
+    size_t size, at;
+} Scanner;
+
+/* Passes up to that many characters of the set, and returns how many there were. */
+static size_t skip(Scanner *scanner, const char *set, size_t most) {
+    size_t count = 0;
+
+    for (; count < most && scanner->at < scanner->size && strchr(set, scanner->text[scanner->at]);
+         count++)
+        scanner->at++;
+    return count;
+}
+
+static bool skip_word(Scanner *scanner, const char *word) {
+    size_t length = strlen(word);
+    bool found = scanner->size - scanner->at >= length &&
+                 memcmp(scanner->text + scanner->at, word, length) == 0;
+
+    scanner->at += found ? length : 0;
+    return found;
+}
+
+static bool skip_scalar(Scanner *scanner) {
+    if (skip_word(scanner, "true") || skip_word(scanner, "false") || skip_word(scanner, "null"))
+        return true;
+    skip(scanner, "-", 1);
+    if (!skip(scanner, "0", 1) && !skip(scanner, DIGITS, SIZE_MAX))
+        return false;
+    if (skip(scanner, ".", 1) && !skip(scanner, DIGITS, SIZE_MAX))
+        return false;
+    if (!skip(scanner, "eE", 1))
+        return !skip(scanner, DIGITS, 1);
+    skip(scanner, "+-", 1);
+    return skip(scanner, DIGITS, SIZE_MAX) > 0;
+}
+
+/* Passes \uDxxx if its second digit is in the set. */
+static bool skip_surrogate(Scanner *scanner, const char *digits) {
+    Scanner ahead = *scanner;
+
+    if (!skip_word(&ahead, "\\u") || !skip(&ahead, "dD", 1) || !skip(&ahead, digits, 1))
+        return false;
+    skip(&ahead, DIGITS "abcdefABCDEF", 2);
+    *scanner = ahead;
+    return true;
+}
+
+static int scan_string(Scanner *scanner, Error *error) {
+    while (scanner->at < scanner->size && !skip(scanner, "\"", 1)) {
+        size_t at = scanner->at;
+        if ((unsigned char)scanner->text[at] < 0x20)
+            return ERROR_SET(error, "invalid_json", "unescaped control character at byte %zu", at);
+        if (scanner->text[at] != '\\') {
+            scanner->at++;
+            continue;
+        }
+        if (skip_word(scanner, "\\u0000"))
+            return ERROR_SET(error, "invalid_json", "a string contains NUL at byte %zu", at);
+
+        bool high = skip_surrogate(scanner, "89abAB");
+        if (high != skip_surrogate(scanner, "cdefCDEF"))
+            return ERROR_SET(error, "invalid_json", "unpaired surrogate at byte %zu", at);
+        scanner->at += high ? 0 : 2;
+    }
+    return 0;
+}
+
+/* Finds what even json-c's strict mode lets through, and counts the members as written. The text
+ * has no NUL. */
 static int scan(const char *text, size_t size, size_t *ret_members, Error *error) {
-    bool in_string = false;
+    Scanner scanner = {text, size, 0};
     size_t members = 0;
 
-    for (size_t at = 0; at < size; at++) {
-        char c = text[at];
-        if (c == '"') {
-            in_string = !in_string;
-        } else if (in_string && c == '\\') {
-            if (size - at >= 6 && memcmp(text + at, "\\u0000", 6) == 0)
-                return ERROR_SET(error, "invalid_json", "a string contains NUL at byte %zu", at);
-            at++;
-        } else if (in_string && (unsigned char)c < 0x20) {
-            return ERROR_SET(error, "invalid_json", "unescaped control character at byte %zu", at);
-        } else if (!in_string && c == '\'') {
-            return ERROR_SET(error, "invalid_json", "single quote at byte %zu; use \"", at);
-        } else if (!in_string && c == ':') {
+    while (scanner.at < size) {
+        size_t at = scanner.at;
+        if (skip(&scanner, ":", 1)) {
             members++;
+        } else if (skip(&scanner, "\"", 1)) {
+            if (scan_string(&scanner, error) < 0)
+                return -EINVAL;
+        } else if (text[at] == '\'') {
+            return ERROR_SET(error, "invalid_json", "single quote at byte %zu; use \"", at);
+        } else if (!skip(&scanner, "{}[], \t\r\n", SIZE_MAX) && !skip_scalar(&scanner)) {
+            return ERROR_SET(error, "invalid_json", "malformed JSON at byte %zu: not a value", at);
         }
     }
     *ret_members = members;

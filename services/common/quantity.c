@@ -22,7 +22,8 @@ static int parse_scaled(const char *text, const Unit *units, uint64_t *ret) {
     for (; units->name; units++) {
         if (strcasecmp(suffix, units->name) != 0)
             continue;
-        double value = strtod(text, NULL) * (double)units->factor;
+        /* The extra precision keeps 4.1 s from being cut to 4.099999. */
+        double value = (double)(strtold(text, NULL) * (long double)units->factor);
         if (value > 0x1p53)
             return -ERANGE;
         *ret = (uint64_t)value;

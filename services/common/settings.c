@@ -204,6 +204,12 @@ void settings_reload(Settings *settings, const Settings *fresh) {
                    is_numeric(&table[i]) ? sizeof(uint64_t) : SETTING_TEXT_MAX);
 }
 
+/* Double quotes, unless the value has one that would read as the end, before a comment. */
+static const char *quote_for(const char *value) {
+    AUTO_FREE char *quoted = text_format("\"%s\"", value);
+    return streq(unwrap(quoted), value) ? "\"" : "'";
+}
+
 void settings_format(const Settings *settings, Buffer *out) {
     for (size_t i = 0; i < COUNT(table); i++) {
         const char *field = (const char *)settings + table[i].offset;
@@ -214,7 +220,8 @@ void settings_format(const Settings *settings, Buffer *out) {
             buffer_printf(out, "%s = %" PRIu64 "%s\n", table[i].name, number,
                           table[i].kind == SIZE ? "B" : "");
         else
-            buffer_printf(out, "%s = \"%s\"\n", table[i].name, field);
+            buffer_printf(out, "%s = %s%s%s\n", table[i].name, quote_for(field), field,
+                          quote_for(field));
     }
 }
 
