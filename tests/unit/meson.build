@@ -1,0 +1,27 @@
+support = declare_dependency(
+  link_with: static_library('support', 'support.c', dependencies: [common, cmocka],
+                            build_by_default: false),
+  dependencies: [common, cmocka],
+)
+
+# Each test_NAME.c, with what it needs beyond libipc, policy and services/common.
+unit_tests = {
+  'buffer': [],
+  'fields': [],
+  'frame': [],
+  'id': [],
+  'ipc': [],
+  'message': [],
+  'policy': [],
+  'quantity': [],
+  'record': [],
+  'settings': [],
+  'text': [],
+}
+
+foreach name, needs : unit_tests
+  test(name,
+       executable('test_' + name, 'test_' + name + '.c', dependencies: [support, needs],
+                  build_by_default: false),
+       env: {'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1'}, timeout: 120)
+endforeach
