@@ -96,7 +96,7 @@ static const PolicyCalls launcher_calls[] = {
     ALLOW_MASKED("clone", "no user namespace", 0, CLONE_NEWUSER, 0),
     ALLOW("unshare setns sethostname setsid pidfd_open pidfd_send_signal"),
     ALLOW("fsopen fsconfig fsmount open_tree move_mount mount_setattr mount umount2 pivot_root"),
-    ALLOW("mkdirat mknodat symlinkat unlinkat renameat fchmod openat2 fchdir chdir"),
+    ALLOW("mkdirat mknodat symlinkat unlinkat renameat fchmod getdents64 fchdir chdir"),
     ALLOW("setfsuid setfsgid setgroups getgroups setresuid setresgid capget capset prctl"),
     ALLOW("prlimit64 umask pipe2 dup2 close_range"),
     ALLOW("landlock_create_ruleset landlock_add_rule landlock_restrict_self"),
@@ -184,9 +184,9 @@ const Policy policy_vmd = {
     .user = "bulkhead-vmd",
     .calls = CALLS(basic, data_memory, vmd_calls),
     .paths = PATHS(USES("$config", ACCESS_READ)),
-    .peers = PEERS(
-        {"root", "status"},
-        {"bulkhead-api", "status vm.boot vm.restore vm.pause vm.resume vm.save vm.attach vm.stop"}),
+    .peers =
+        PEERS({"root", "status"},
+              {"bulkhead-api", "status vm.start vm.pause vm.resume vm.save vm.attach vm.stop"}),
 };
 
 /* Children inherit a filter, so the launcher's covers the VMMs' calls. Landlock forbids mounting,

@@ -1,0 +1,133 @@
+/* Selects the engine that the settings name, and learns what its jail needs. */
+#include "services/vmd/engine.h"
+
+#include <cpuid.h>
+#include <elf.h>
+#include <inttypes.h>
+#include <sys/utsname.h>
+#include <x86intrin.h>
+
+#include "libipc/loop.h"
+#include "services/common/files.h"
+
+Vmm vmm;
+
+int spec_parse(json_object *params, VmSpec *ret, Error *error) {
+    const char *id = "";
+    const char *base = "";
+    VmSpec spec = {0};
+
+    if (JSON_UNPACK(params, error, FIELD_ID("id", &id),
+                    FIELD_STRING("base", &base, OPTIONAL, ID_LENGTH, ID_LENGTH),
+                    FIELD_INTEGER("cpus", &spec.cpus, REQUIRED, 1, CPUS_MAX),
+                    FIELD_INTEGER("memory_mib", &spec.memory_mib, REQUIRED, MEMORY_MIB_MIN,
+                                  MEMORY_MIB_MAX)) < 0 ||
+        id_check(id, error) < 0 || (*base && id_check(base, error) < 0))
+        return -EINVAL;
+    TEXT_COPY(spec.id, id);
+    TEXT_COPY(spec.base, base);
+    *ret = spec;
+    return 0;
+}
+
+json_object *spec_describe(const VmSpec *spec) {
+    return JSON_PACK({"id", json_str(spec->id)},
+                     {"base", json_str(*spec->base ? spec->base : NULL)},
+                     {"cpus", json_int(spec->cpus)}, {"memory_mib", json_int(spec->memory_mib)});
+}
+
+Request *script_add(Script *script, char *text) {
+    if (script->count == COUNT(script->requests))
+        abort();
+    script->requests[script->count] = (Request){.text = text};
+    return &script->requests[script->count++];
+}
+
+static bool is_dynamic(int fd) {
+    Elf64_Ehdr header;
+    Elf64_Phdr segment;
+
+    if (pread(fd, &header, sizeof(header), 0) != sizeof(header))
+        return false;
+    for (size_t i = 0; i < header.e_phnum; i++)
+        if (pread(fd, &segment, sizeof(segment), (off_t)(header.e_phoff + i * sizeof(segment))) ==
+                sizeof(segment) &&
+            segment.p_type == PT_INTERP)
+            return true;
+    return false;
+}
+
+/* An emulated guest's counter runs at the host's rate, which the guest fails to measure. */
+static uint64_t measure_tsc_khz(void) {
+    struct {
+        uint64_t ticks, time, blur;
+    } ends[2] = {{.blur = UINT64_MAX}, {.blur = UINT64_MAX}};
+
+    for (size_t end = 0; end < 2; end++) {
+        usleep(end ? 50000 : 0);
+        /* Of several readings, the quickest was not interrupted. */
+        for (int i = 0; i < 16; i++) {
+            uint64_t before = __rdtsc();
+            uint64_t time = loop_now();
+            uint64_t blur = __rdtsc() - before;
+            if (blur < ends[end].blur)
+                ends[end] = (__typeof__(ends[0])){before, time, blur};
+        }
+    }
+    return (ends[1].ticks - ends[0].ticks) * 1000 / (ends[1].time - ends[0].time);
+}
+
+/* A snapshot holds the VMM's device state, the CPU's features and, with Firecracker, the rate
+ * limits. The hash (FNV-1a) only tells configurations apart; nobody hostile chooses its input. */
+static void take_fingerprint(const Settings *settings, const struct stat *program) {
+    unsigned signature = 0;
+    unsigned features[3] = {0};
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    struct utsname host;
+
+    uname(&host);
+    __get_cpuid(1, &signature, &features[0], &features[1], &features[2]);
+    AUTO_FREE char *facts = text_format(
+        "%s %s %ld %ld %x %x %s %" PRIu64 " %" PRIu64 " %" PRIu64, BULKHEAD_VERSION,
+        vmm.engine->name, program->st_size, program->st_mtime, signature, features[1], host.release,
+        settings->vm_disk_iops, settings->vm_disk_rate, settings->vm_network_rate);
+    for (const char *at = facts; *at; at++)
+        hash = (hash ^ (uint8_t)*at) * UINT64_C(0x100000001b3);
+    hex_encode(&hash, sizeof(hash), vmm.fingerprint);
+}
+
+int vmm_select(const Settings *settings, Error *error) {
+    const char *choice = settings->vm_engine;
+    struct stat status;
+
+    /* Nothing here falls back: choosing an engine by trial is the job of `bulkhead up`. */
+    bool qemu = after_prefix(choice, "qemu");
+    vmm.engine = !qemu                       ? &engine_firecracker
+                 : streq(choice, "qemu-tcg") ? &engine_qemu_tcg
+                                             : &engine_qemu_kvm;
+
+    const char *name = qemu ? settings->vm_qemu : settings->vm_firecracker;
+    vmm.program = program_find(name);
+    if (!vmm.program)
+        return ERROR_SET(error, "internal", "there is no program \"%s\"; %s", name,
+                         qemu ? "install qemu-system-x86, or set vm.qemu"
+                              : "install Firecracker 1.16 or later and set vm.firecracker, or set "
+                                "vm.engine = qemu");
+
+    AUTO_CLOSE int fd = open(vmm.program, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return ERROR_ERRNO(error, negative_errno(), "cannot read %s", vmm.program);
+    if ((status.st_mode & 0007) != 0005)
+        return ERROR_SET(error, "internal",
+                         "each VMM has a uid of its own, so %s must have mode 0755", vmm.program);
+    if (vmm.engine->kvm && access("/dev/kvm", F_OK) < 0)
+        return ERROR_SET(error, "internal",
+                         "there is no /dev/kvm; enable virtualisation in the firmware and load "
+                         "kvm_intel or kvm_amd");
+
+    vmm.dynamic = is_dynamic(fd);
+    vmm.preload = vmm.engine->preload ? program_path(vmm.engine->preload) : NULL;
+    vmm.tsc_khz = vmm.engine->kvm ? 0 : measure_tsc_khz();
+    take_fingerprint(settings, &status);
+    return 0;
+}

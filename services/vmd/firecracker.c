@@ -1,0 +1,135 @@
+/* The driver for Firecracker, whose monitor speaks HTTP. */
+#include <llhttp.h>
+
+#include "services/common/daemon.h"
+#include "services/common/guest.h"
+#include "services/common/storage.h"
+#include "services/vmd/engine.h"
+
+static void arguments_for(const VmSpec *spec, Strings *arguments) {
+    STRINGS_ADD(arguments, "firecracker", "--id", spec->id, "--api-sock", JAIL_MONITOR, "--level",
+                "Error");
+}
+
+/* Takes the body. */
+static void request(Script *script, const char *method_and_path, json_object *body) {
+    const char *text = json_text(body);
+
+    script_add(script, text_format("%s HTTP/1.1\r\nContent-Type: application/json\r\n"
+                                   "Content-Length: %zu\r\n\r\n%s",
+                                   method_and_path, strlen(text), text));
+    json_object_put(body);
+}
+
+static json_object *per_second(uint64_t rate) {
+    return rate ? JSON_PACK({"size", json_int((int64_t)rate)}, {"refill_time", json_int(1000)})
+                : NULL;
+}
+
+static json_object *limiter(uint64_t bytes, uint64_t operations) {
+    return JSON_PACK({"bandwidth", per_second(bytes)}, {"ops", per_second(operations)});
+}
+
+static json_object *interface(const char *tap, const char *mac) {
+    uint64_t rate = this_daemon.settings.vm_network_rate;
+
+    return JSON_PACK({"iface_id", json_str(tap)}, {"host_dev_name", json_str(tap)},
+                     {"guest_mac", json_str(mac)}, {"rx_rate_limiter", limiter(rate, 0)},
+                     {"tx_rate_limiter", limiter(rate, 0)});
+}
+
+static void boot(const VmSpec *spec, Script *script) {
+    const Settings *settings = &this_daemon.settings;
+
+    request(script, "PUT /machine-config",
+            JSON_PACK({"vcpu_count", json_int(spec->cpus)},
+                      {"mem_size_mib", json_int(spec->memory_mib)}));
+    /* Firecracker's default arguments would forbid the virtio modules. */
+    request(script, "PUT /boot-source",
+            JSON_PACK({"kernel_image_path", json_str(JAIL_FILES FILE_KERNEL)},
+                      {"initrd_path", json_str(JAIL_FILES FILE_INITRD)},
+                      {"boot_args", json_str(KERNEL_ARGUMENTS " reboot=k swiotlb=noforce")}));
+    /* Its default cache type would ignore the guest's flushes. */
+    request(script, "PUT /drives/disk",
+            JSON_PACK({"drive_id", json_str("disk")},
+                      {"path_on_host", json_str(JAIL_FILES FILE_DISK)},
+                      {"is_root_device", json_boolean(false)},
+                      {"is_read_only", json_boolean(false)}, {"cache_type", json_str("Writeback")},
+                      {"rate_limiter", limiter(settings->vm_disk_rate, settings->vm_disk_iops)}));
+    request(script, "PUT /network-interfaces/" EGRESS_TAP, interface(EGRESS_TAP, EGRESS_GUEST_MAC));
+    request(script, "PUT /network-interfaces/" CONTROL_TAP,
+            interface(CONTROL_TAP, CONTROL_GUEST_MAC));
+    request(script, "PUT /actions", JSON_PACK({"action_type", json_str("InstanceStart")}));
+}
+
+static void script_for(Operation operation, const VmSpec *spec, Script *script) {
+    switch (operation) {
+    case OPERATION_BOOT:
+        boot(spec, script);
+        break;
+    case OPERATION_RESTORE:
+        request(script, "PUT /snapshot/load",
+                JSON_PACK(
+                    {"snapshot_path", json_str(JAIL_FILES FILE_STATE)},
+                    {"mem_backend", JSON_PACK({"backend_type", json_str("File")},
+                                              {"backend_path", json_str(JAIL_FILES FILE_MEMORY)})},
+                    {"resume_vm", json_boolean(true)}));
+        break;
+    case OPERATION_PAUSE:
+    case OPERATION_RESUME:
+        request(
+            script, "PATCH /vm",
+            JSON_PACK({"state", json_str(operation == OPERATION_PAUSE ? "Paused" : "Resumed")}));
+        break;
+    case OPERATION_SAVE:
+        request(script, "PUT /snapshot/create",
+                JSON_PACK({"snapshot_type", json_str("Full")},
+                          {"snapshot_path", json_str(JAIL_FILES FILE_STATE)},
+                          {"mem_file_path", json_str(JAIL_FILES FILE_MEMORY)}));
+        break;
+    }
+}
+
+static int on_body(llhttp_t *parser, const char *data, size_t size) {
+    buffer_append(parser->data, data, size);
+    return 0;
+}
+
+static int on_complete(llhttp_t *parser) {
+    return HPE_PAUSED;
+}
+
+/* Answers are short, so an incomplete one is simply parsed again when more has come. */
+static int read_answer(Buffer *in, Request *request, Error *error) {
+    const llhttp_settings_t callbacks = {.on_body = on_body, .on_message_complete = on_complete};
+    AUTO_BUFFER Buffer body = {0};
+    AUTO_JSON json_object *fault = NULL;
+    llhttp_t parser;
+
+    llhttp_init(&parser, HTTP_RESPONSE, &callbacks);
+    parser.data = &body;
+    llhttp_errno_t status = llhttp_execute(&parser, in->data, in->size);
+    if (status == HPE_OK)
+        return -EAGAIN;
+    if (status != HPE_PAUSED)
+        return ERROR_SET(error, "internal", "Firecracker's monitor is not speaking HTTP");
+
+    buffer_consume(in, in->size);
+    if (parser.status_code == HTTP_STATUS_NO_CONTENT)
+        return 0;
+    json_parse_object(buffer_text(&body), body.size, &fault, error);
+    return ERROR_SET(error, "internal", "Firecracker refused %.*s: %s",
+                     (int)(strstr(request->text, " HTTP/") - request->text), request->text,
+                     json_string(fault, "fault_message"));
+}
+
+const Engine engine_firecracker = {
+    .name = "firecracker",
+    .policy = &policy_firecracker,
+    .kvm = true,
+    .overhead = 64 * MIB,
+    .directories = (const char *const[]){NULL},
+    .arguments = arguments_for,
+    .script = script_for,
+    .read_answer = read_answer,
+};

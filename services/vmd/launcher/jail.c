@@ -1,0 +1,202 @@
+/* Builds the jail around a new process, and then executes the VMM in it.
+ *
+ *   /vmm             the program, read-only
+ *   /vm/             the five files of the VM; for a restore, only the disk is writable
+ *   /dev/            null, urandom, net/tun and kvm
+ *   /run/monitor     the socket on which vmd reaches the VMM
+ *   /usr/            libraries and firmware, read-only, for a VMM that needs them
+ */
+#include <sched.h>
+#include <signal.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+#include "services/common/daemon.h"
+#include "services/common/files.h"
+#include "services/common/storage.h"
+#include "services/vmd/launcher/launcher.h"
+
+#define LIBRARIES "/usr/lib/x86_64-linux-gnu"
+
+#define MOUNT_CODE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY)
+#define MOUNT_DATA (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
+
+/* The tree is volumed's, which is less trusted than this, so no link in it is followed. */
+int storage_open(const VmSpec *spec, const char *file, int flags) {
+    bool shared = *spec->base && !streq(file, FILE_DISK);
+    const char *steps[] = {STORAGE_DIRECTORY, shared ? STORAGE_BASES : STORAGE_SANDBOXES,
+                           shared ? spec->base : spec->id};
+    struct stat status;
+
+    AUTO_CLOSE int directory = directory_open(AT_FDCWD, this_daemon.state_dir);
+    for (size_t i = 0; directory >= 0 && i < COUNT(steps); i++) {
+        AUTO_CLOSE int above = take_fd(&directory);
+        directory = checked(openat(above, steps[i], O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    }
+    if (directory < 0)
+        return directory;
+
+    AUTO_CLOSE int fd = openat(directory, file, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return negative_errno();
+    return S_ISREG(status.st_mode) ? take_fd(&fd) : -EINVAL;
+}
+
+/* Mounts what the descriptor names at a path in the jail, whose root is the current directory. */
+static int bind_in(int source, const char *path, uint64_t flags) {
+    struct mount_attr attributes = {.attr_set = flags};
+    struct stat status;
+
+    if (fstat(source, &status) < 0 ||
+        (S_ISDIR(status.st_mode) ? mkdirat(AT_FDCWD, path + 1, 0755)
+                                 : mknodat(AT_FDCWD, path + 1, S_IFREG, 0)) < 0)
+        return negative_errno();
+
+    AUTO_CLOSE int tree =
+        open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+    if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof(attributes)) < 0)
+        return negative_errno();
+    return checked(move_mount(tree, "", AT_FDCWD, path + 1, MOVE_MOUNT_F_EMPTY_PATH));
+}
+
+static int bind_code(const char *from, const char *to, Error *error) {
+    AUTO_CLOSE int source = checked(open(from, O_PATH | O_CLOEXEC));
+
+    int r = source < 0 ? source : bind_in(source, to, MOUNT_CODE);
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot mount %s in the jail", from) : 0;
+}
+
+static int make_skeleton(void) {
+    static const char *const directories[] = {"vm",  "dev",     "dev/net",
+                                              "usr", "usr/lib", "usr/share"};
+    const struct {
+        const char *path;
+        dev_t number;
+    } devices[] = {
+        {"dev/null", makedev(1, 3)},
+        {"dev/urandom", makedev(1, 9)},
+        {"dev/net/tun", makedev(10, 200)},
+        {vmm.engine->kvm ? "dev/kvm" : NULL, makedev(10, 232)},
+    };
+
+    for (size_t i = 0; i < COUNT(directories); i++)
+        if (mkdirat(AT_FDCWD, directories[i], 0755) < 0)
+            return negative_errno();
+    for (size_t i = 0; i < COUNT(devices) && devices[i].path; i++)
+        if (mknodat(AT_FDCWD, devices[i].path, S_IFCHR | 0666, devices[i].number) < 0)
+            return negative_errno();
+    if (mkdirat(AT_FDCWD, "run", 0777) < 0 || symlinkat("usr/lib", AT_FDCWD, "lib") < 0 ||
+        symlinkat(LIBRARIES, AT_FDCWD, "lib64") < 0)
+        return negative_errno();
+    return 0;
+}
+
+static int add_program(const VmSpec *spec, Error *error) {
+    int r = bind_code(vmm.program, JAIL_PROGRAM, error);
+
+    if (r >= 0 && vmm.dynamic)
+        r = bind_code(LIBRARIES, LIBRARIES, error);
+    if (r >= 0 && vmm.preload && *spec->base)
+        r = bind_code(vmm.preload, JAIL_PRELOAD, error);
+    for (const char *const *path = vmm.engine->directories; r >= 0 && *path; path++)
+        if (access(*path, F_OK) == 0)
+            r = bind_code(*path, *path, error);
+    return r;
+}
+
+static int add_files(const VmSpec *spec, Error *error) {
+    const struct {
+        const char *name;
+        bool writable;
+    } files[] = {
+        {FILE_KERNEL, false},        {FILE_INITRD, false},       {FILE_DISK, true},
+        {FILE_MEMORY, !*spec->base}, {FILE_STATE, !*spec->base},
+    };
+
+    for (size_t i = 0; i < COUNT(files); i++) {
+        AUTO_FREE char *path = text_format(JAIL_FILES "%s", files[i].name);
+        AUTO_CLOSE int source = storage_open(spec, files[i].name, O_PATH);
+        int r = source < 0 ? source
+                           : bind_in(source, path,
+                                     MOUNT_DATA | (files[i].writable ? 0 : MOUNT_ATTR_RDONLY));
+        if (r < 0)
+            return ERROR_ERRNO(error, r, "cannot mount the VM's %s", files[i].name);
+    }
+    return 0;
+}
+
+static int build_root(const VmSpec *spec, int root, Error *error) {
+    /* Any directory would do as a place to assemble it: nobody else sees these mounts. */
+    AUTO_FREE char *place = text_format("%s/" RECORDS_DIRECTORY, this_daemon.runtime_dir);
+
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        move_mount(root, "", AT_FDCWD, place, MOVE_MOUNT_F_EMPTY_PATH) < 0 || fchdir(root) < 0)
+        return ERROR_ERRNO(error, negative_errno(), "cannot mount the jail's root");
+    int r = make_skeleton();
+    if (r < 0)
+        return ERROR_ERRNO(error, r, "cannot make the jail's directories and devices");
+    if (add_program(spec, error) < 0 || add_files(spec, error) < 0)
+        return -EINVAL;
+
+    /* The old root ends up on top of the new one, from where it is detached. */
+    if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+        return ERROR_ERRNO(error, negative_errno(), "cannot leave the host's root");
+    return 0;
+}
+
+static int limit(__rlimit_resource_t resource, uint64_t value) {
+    return setrlimit(resource, &(struct rlimit){value, value});
+}
+
+static int limit_resources(const VmSpec *spec) {
+    uint64_t memory = (uint64_t)spec->memory_mib * MIB;
+    struct stat disk;
+
+    if (stat(JAIL_FILES FILE_DISK, &disk) < 0)
+        return -1;
+    /* No file may outgrow the largest that the VMM has reason to write. */
+    uint64_t largest = (uint64_t)disk.st_size;
+    if (!*spec->base && memory > largest)
+        largest = memory;
+    return limit(RLIMIT_FSIZE, largest) < 0 || limit(RLIMIT_CORE, 0) < 0 ||
+                   limit(RLIMIT_NOFILE, 512) < 0
+               ? -1
+               : limit(RLIMIT_NPROC, tasks_max(spec));
+}
+
+static int detach_process(const VmSpec *spec) {
+    sigset_t none;
+
+    sigemptyset(&none);
+    signal(SIGCHLD, SIG_DFL);
+    AUTO_CLOSE int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (null < 0 || dup2(null, STDIN_FILENO) < 0 || setsid() < 0 ||
+        sigprocmask(SIG_SETMASK, &none, NULL) < 0 || sethostname(spec->id, ID_LENGTH) < 0 ||
+        close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+        return -1;
+    return 0;
+}
+
+int jail_enter(const VmSpec *spec, int root, int network, uid_t uid, Error *error) {
+    PolicyContext context = {.uid = uid,
+                             .waive_landlock = settings_waives(&this_daemon.settings, "landlock")};
+    char *environment[] = {vmm.preload && *spec->base ? "LD_PRELOAD=" JAIL_PRELOAD : NULL, NULL};
+    AUTO_STRINGS Strings arguments = {0};
+
+    /* The VMM keeps this, so that vmd's uid can connect to its monitor. */
+    umask(0);
+    if (setns(network, CLONE_NEWNET) < 0 || unshare(CLONE_NEWCGROUP) < 0)
+        return ERROR_ERRNO(error, negative_errno(), "cannot enter the sandbox's namespaces");
+    if (build_root(spec, root, error) < 0)
+        return -EINVAL;
+    if (detach_process(spec) < 0 || limit_resources(spec) < 0)
+        return ERROR_ERRNO(error, negative_errno(), "cannot prepare the VMM's process");
+
+    vmm.engine->arguments(spec, &arguments);
+    if (policy_apply(vmm.engine->policy, &context, error) < 0)
+        return -EINVAL;
+    execve(JAIL_PROGRAM, arguments.items, environment);
+    return ERROR_ERRNO(error, negative_errno(), "cannot execute %s", vmm.program);
+}

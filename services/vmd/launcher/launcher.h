@@ -1,0 +1,31 @@
+/* The launcher: vmd's privileged child, which starts and kills VMMs by id. It is trusted like
+ * root, so it takes no path and no argument from vmd, and reads nothing from a VMM or a guest. */
+#pragma once
+
+#include "services/vmd/engine.h"
+
+/* Names a record (services/common/record.h) for each VMM, in the runtime directory. */
+#define RECORDS_DIRECTORY "vms"
+
+/* Returns vmd's end of the channel. The launcher closes the listener, and ends when vmd does. */
+int launcher_fork(int listener, pid_t *ret_pid, Error *error);
+
+/* The threads that a VMM may have. */
+static inline uint64_t tasks_max(const VmSpec *spec) {
+    return (uint64_t)spec->cpus + 128;
+}
+
+/* jail.c */
+
+/* Opens one of the five files of a VM: the base's for a restore, except for the disk. */
+int storage_open(const VmSpec *spec, const char *file, int flags);
+
+/* Turns a new process in new namespaces into the VMM. `root` is an empty tmpfs. Returns only on
+ * failure. */
+int jail_enter(const VmSpec *spec, int root, int network, uid_t uid, Error *error);
+
+/* cgroup.c. All three do nothing if confinement.waive names cgroups. */
+
+int cgroup_prepare(Error *error);
+int cgroup_confine(const VmSpec *spec, pid_t pid, Error *error);
+int cgroup_remove(const char *id);

@@ -1,0 +1,252 @@
+/* bulkhead-vmd(8). */
+#include <poll.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+
+#include "libipc/client.h"
+#include "libipc/loop.h"
+#include "services/common/daemon.h"
+#include "services/common/log.h"
+#include "services/vmd/launcher/launcher.h"
+#include "services/vmd/monitor.h"
+
+#define LAUNCHER_DEADLINE (60 * SEC)
+#define STOP_INTERVAL (5 * MSEC)
+
+static IpcClient *launcher;
+static pid_t launcher_pid;
+
+/* A call in progress. It names its VM by id, since another call may stop that VM meanwhile. */
+typedef struct Work {
+    IpcCall *call;
+    VmSpec spec;
+    uint64_t deadline;
+    sd_event_source *timer;
+} Work;
+
+static Work *work_new(IpcCall *call, const VmSpec *spec) {
+    Work *work = NEW(Work);
+
+    *work = (Work){call, *spec, loop_now() + LAUNCHER_DEADLINE};
+    return work;
+}
+
+static void work_end(Work *work, const Error *error, json_object *result, IpcFds *fds) {
+    if (error)
+        ipc_reply_error(work->call, error);
+    else
+        ipc_reply(work->call, result, fds);
+    loop_cancel(&work->timer);
+    free(work);
+}
+
+static int read_id(IpcCall *call, VmSpec *ret, Error *error) {
+    const char *id = "";
+
+    if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id)) < 0 || id_check(id, error) < 0)
+        return -EINVAL;
+    *ret = (VmSpec){0};
+    TEXT_COPY(ret->id, id);
+    return 0;
+}
+
+static int read_vm(IpcCall *call, Vm **ret, Error *error) {
+    VmSpec spec;
+
+    if (read_id(call, &spec, error) < 0)
+        return -EINVAL;
+    Vm *vm = vm_find(spec.id);
+    if (!vm)
+        return ERROR_SET(error, "not_found", "its VM is not running");
+    *ret = vm;
+    return 0;
+}
+
+static void on_played(const Error *error, void *userdata) {
+    Work *work = userdata;
+    Error explained;
+
+    if (error) {
+        AUTO_FREE char *words = vm_last_words(vm_find(work->spec.id));
+        error_format(&explained, error->code, "%s%s%s", error->message, *words ? ": " : "", words);
+    }
+    work_end(work, error ? &explained : NULL, NULL, NULL);
+}
+
+static void ignore_answer(const Error *error, json_object *result, IpcFds *fds, void *userdata) {
+}
+
+static void on_halt(const char *id) {
+    log_about(LOG_INFO, id, "the guest has halted");
+    ipc_call(launcher, "stop", JSON_PACK({"id", json_str(id)}), NULL, LAUNCHER_DEADLINE,
+             ignore_answer, NULL);
+}
+
+static void on_launched(const Error *error, json_object *result, IpcFds *fds, void *userdata) {
+    Work *work = userdata;
+
+    if (error) {
+        work_end(work, error, NULL, NULL);
+        return;
+    }
+    log_about(LOG_INFO, work->spec.id, "started %s as pid %d", vmm.engine->name,
+              (int)json_integer(result, "pid"));
+    monitor_run(vm_add(&work->spec, fds, on_halt),
+                *work->spec.base ? OPERATION_RESTORE : OPERATION_BOOT, on_played, work);
+}
+
+/* Boots the sandbox's own kernel or, given a base, restores from that. */
+static int vm_start(IpcCall *call, Error *error) {
+    VmSpec spec;
+
+    if (spec_parse(call->params, &spec, error) < 0)
+        return -EINVAL;
+    if (vm_find(spec.id))
+        return ERROR_SET(error, "conflict", "the VM %s exists already", spec.id);
+    ipc_call(launcher, "start", spec_describe(&spec), &call->fds, LAUNCHER_DEADLINE, on_launched,
+             work_new(call, &spec));
+    return 0;
+}
+
+static int operate(IpcCall *call, Operation operation, Error *error) {
+    Vm *vm = NULL;
+
+    if (read_vm(call, &vm, error) < 0)
+        return -EINVAL;
+    if (operation == OPERATION_SAVE && (vm->state < 0 || *vm->spec.base))
+        return ERROR_SET(error, "conflict", "only a VM that this vmd has booted can be saved");
+    monitor_run(vm, operation, on_played, work_new(call, &vm->spec));
+    return 0;
+}
+
+static int vm_pause(IpcCall *call, Error *error) {
+    return operate(call, OPERATION_PAUSE, error);
+}
+
+static int vm_resume(IpcCall *call, Error *error) {
+    return operate(call, OPERATION_RESUME, error);
+}
+
+static int vm_save(IpcCall *call, Error *error) {
+    return operate(call, OPERATION_SAVE, error);
+}
+
+/* Hands out a pidfd to watch the VMM with, and its network namespace. */
+static int vm_attach(IpcCall *call, Error *error) {
+    AUTO_FDS IpcFds fds = {0};
+    Vm *vm = NULL;
+
+    if (read_vm(call, &vm, error) < 0)
+        return -EINVAL;
+    int r = ipc_fds_put_copy(&fds, "process", vm->process);
+    if (r >= 0)
+        r = ipc_fds_put_copy(&fds, "network", vm->network);
+    if (r < 0)
+        return ERROR_ERRNO(error, r, "cannot copy a descriptor");
+    ipc_reply(call, NULL, &fds);
+    return 0;
+}
+
+static int ask_to_stop(sd_event_source *source, uint64_t now, void *userdata);
+
+static void on_stopping(const Error *error, json_object *result, IpcFds *fds, void *userdata) {
+    Work *work = userdata;
+
+    if (error_is(error, "busy") && loop_now() < work->deadline) {
+        loop_timer(&work->timer, STOP_INTERVAL, ask_to_stop, work);
+    } else if (error) {
+        work_end(work, error, NULL, NULL);
+    } else {
+        Vm *vm = vm_find(work->spec.id);
+        AUTO_FREE char *words = vm_last_words(vm);
+        if (vm)
+            log_about(LOG_INFO, work->spec.id, "stopped");
+        vm_remove(vm);
+        work_end(work, NULL, JSON_PACK({"console", json_str(words)}), NULL);
+    }
+}
+
+static int ask_to_stop(sd_event_source *source, uint64_t now, void *userdata) {
+    Work *work = userdata;
+
+    ipc_call(launcher, "stop", JSON_PACK({"id", json_str(work->spec.id)}), NULL, LAUNCHER_DEADLINE,
+             on_stopping, work);
+    return 0;
+}
+
+/* Answers once nothing of the VM is left, whether or not there was anything. */
+static int vm_stop(IpcCall *call, Error *error) {
+    VmSpec spec;
+
+    return read_id(call, &spec, error) < 0 ? -EINVAL : ask_to_stop(NULL, 0, work_new(call, &spec));
+}
+
+static int status(IpcCall *call, Error *error) {
+    json_object *result = daemon_describe();
+
+    json_object_object_add(result, "engine", json_str(vmm.engine->name));
+    json_object_object_add(result, "binary", json_str(vmm.program));
+    json_object_object_add(result, "fingerprint", json_str(vmm.fingerprint));
+    json_object_object_add(result, "launcher", json_int(launcher_pid));
+    json_object_object_add(result, "cgroups",
+                           json_boolean(!settings_waives(&this_daemon.settings, "cgroups")));
+    ipc_reply(call, result, NULL);
+    return 0;
+}
+
+static const IpcMethod methods[] = {
+    {"status", status},     {"vm.start", vm_start},
+    {"vm.pause", vm_pause}, {"vm.resume", vm_resume},
+    {"vm.save", vm_save},   {"vm.attach", vm_attach},
+    {"vm.stop", vm_stop},   {0},
+};
+
+/* The launcher begins by reporting each VMM that outlived the last vmd, and then an empty result.
+ */
+static int adopt_survivors(int channel, Error *error) {
+    for (;;) {
+        AUTO_MESSAGE IpcMessage message = {0};
+        json_object *result = NULL;
+        VmSpec spec = {0};
+
+        poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, LAUNCHER_DEADLINE / MSEC);
+        int r = ipc_receive(channel, &message);
+        if (r < 0)
+            return ERROR_ERRNO(error, r, "the launcher did not start");
+        r = ipc_parse_reply(&message, &result, error);
+        if (r < 0 || !json_member(result, "id"))
+            return r;
+        TEXT_COPY(spec.id, json_string(result, "id"));
+        vm_add(&spec, &message.fds, on_halt);
+    }
+}
+
+static int on_launcher_ended(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+    log_error("the launcher has ended");
+    return sd_event_exit(loop(), EXIT_FAILURE);
+}
+
+int main(int argc, char **argv) {
+    sd_event_source *watch = NULL;
+    Error error;
+
+    daemon_init(&policy_vmd, argc, argv);
+    int listener = daemon_take_socket(SOCK_SEQPACKET);
+    if (vmm_select(&this_daemon.settings, &error) < 0)
+        daemon_fail(&error);
+    if (!vmm.engine->kvm)
+        log_warning("guests are emulated, which is no security boundary");
+
+    int channel = launcher_fork(listener, &launcher_pid, &error);
+    if (channel < 0)
+        daemon_fail(&error);
+    int process = pidfd_open(launcher_pid, 0);
+    daemon_confine(&policy_vmd, NULL);
+
+    if (adopt_survivors(channel, &error) < 0)
+        daemon_fail(&error);
+    launcher = ipc_client_adopt("vmd's launcher", channel);
+    loop_watch(&watch, process, EPOLLIN, on_launcher_ended, NULL);
+    daemon_ready(listener, methods);
+    return daemon_run();
+}

@@ -1,0 +1,104 @@
+/* The VMMs that are running, and the end of what each has printed. */
+#include "services/vmd/vm.h"
+
+#include "libipc/loop.h"
+
+/* A console is read at up to 40 KiB a second, and only its end is kept. The pipe does not block,
+ * so a guest that prints more loses output and harms nobody else. */
+#define CONSOLE_CHUNK (4 * KIB)
+#define CONSOLE_REST (100 * MSEC)
+#define TAIL_SIZE 500
+
+static LIST_HEAD(, Vm) vms;
+
+static int read_console(Vm *vm) {
+    static const char *const farewells[] = {"reboot: Power down", "reboot: System halted",
+                                            "System halted instead"};
+
+    int r = buffer_read(&vm->tail, vm->console, CONSOLE_CHUNK);
+    /* Firecracker keeps running when its guest powers off, and both engines do when it halts. */
+    for (size_t i = 0; r > 0 && vm->on_halt && i < COUNT(farewells); i++)
+        if (memmem(vm->tail.data, vm->tail.size, farewells[i], strlen(farewells[i])))
+            TAKE(vm->on_halt)(vm->spec.id);
+    if (vm->tail.size > TAIL_SIZE)
+        buffer_consume(&vm->tail, vm->tail.size - TAIL_SIZE);
+    return r;
+}
+
+static int on_rested(sd_event_source *source, uint64_t now, void *userdata) {
+    const Vm *vm = userdata;
+
+    loop_want(vm->output, EPOLLIN);
+    return 0;
+}
+
+static int on_output(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+    Vm *vm = userdata;
+
+    loop_want(source, 0);
+    if (read_console(vm) != 0)
+        loop_timer(&vm->rest, CONSOLE_REST, on_rested, vm);
+    return 0;
+}
+
+Vm *vm_add(const VmSpec *spec, IpcFds *fds, void (*on_halt)(const char *id)) {
+    Vm *vm = NEW(Vm);
+
+    *vm = (Vm){
+        .spec = *spec,
+        .process = ipc_fds_take(fds, "process"),
+        .network = ipc_fds_take(fds, "network"),
+        .jail = ipc_fds_take(fds, "jail"),
+        .console = ipc_fds_take(fds, "console"),
+        .state = ipc_fds_take(fds, "state"),
+        .on_halt = on_halt,
+    };
+    loop_watch(&vm->output, vm->console, EPOLLIN, on_output, vm);
+    LIST_INSERT_HEAD(&vms, vm, link);
+    return vm;
+}
+
+Vm *vm_find(const char *id) {
+    Vm *vm;
+
+    LIST_FOREACH (vm, &vms, link)
+        if (streq(vm->spec.id, id))
+            return vm;
+    return NULL;
+}
+
+void vm_remove(Vm *vm) {
+    if (!vm)
+        return;
+    LIST_REMOVE(vm, link);
+    loop_cancel(&vm->output);
+    loop_cancel(&vm->rest);
+    closep(&vm->process);
+    closep(&vm->network);
+    closep(&vm->jail);
+    closep(&vm->console);
+    closep(&vm->state);
+    buffer_done(&vm->tail);
+    free(vm);
+}
+
+char *vm_last_words(Vm *vm) {
+    AUTO_BUFFER Buffer line = {0};
+    bool gap = false;
+
+    for (int i = 0; vm && i < 16 && read_console(vm) > 0; i++)
+        continue; /* a pipe holds 16 chunks */
+    for (size_t i = 0; vm && i < vm->tail.size; i++) {
+        const char *byte = &vm->tail.data[i];
+        if ((unsigned char)*byte <= ' ') {
+            gap = line.size > 0;
+            continue;
+        }
+        buffer_append(&line, " ", gap);
+        buffer_append(&line, byte, 1);
+        gap = false;
+    }
+    char *text = must(strdup(buffer_text(&line)));
+    text_sanitize(text);
+    return text;
+}

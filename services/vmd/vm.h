@@ -1,0 +1,26 @@
+/* The VMMs that are running, and the end of what each has printed. */
+#pragma once
+
+#include <sys/queue.h>
+#include <systemd/sd-event.h>
+
+#include "libipc/message.h"
+#include "services/vmd/engine.h"
+
+typedef struct Vm {
+    LIST_ENTRY(Vm) link;
+    VmSpec spec; /* only the id, for a VM that an earlier vmd started */
+    int process, network, jail, console, state;
+
+    Buffer tail;
+    sd_event_source *output, *rest;
+    void (*on_halt)(const char *id);
+} Vm;
+
+/* Takes the launcher's descriptors. The handler is called if the guest halts or powers off. */
+Vm *vm_add(const VmSpec *spec, IpcFds *fds, void (*on_halt)(const char *id));
+Vm *vm_find(const char *id);
+void vm_remove(Vm *vm);
+
+/* The last output of the VMM and its guest, as one allocated line of harmless text. */
+char *vm_last_words(Vm *vm);
