@@ -1,0 +1,23 @@
+# What the three programs share. Only the client links libcurl.
+host = declare_dependency(
+  link_with: static_library(
+    'host', 'terminal.c', 'host/accounts.c', 'host/address.c', 'host/cgroup.c', 'host/database.c',
+    'host/engine.c', 'host/image.c', 'host/installation.c', 'host/loop_device.c', 'host/plan.c',
+    'host/probe.c', 'host/process.c', 'host/runtime.c', 'host/services.c', 'host/storage.c',
+    'host/tree.c',
+    dependencies: common),
+  dependencies: common,
+)
+
+executable(
+  'bulkhead',
+  'api.c', 'arguments.c', 'endpoint.c', 'events.c', 'execute.c', 'keys.c', 'main.c', 'output.c',
+  'sandboxes.c', 'host/doctor.c', 'host/doctor_isolation.c', 'host/doctor_requirements.c',
+  'host/lifecycle.c', 'host/status.c', 'host/templates.c',
+  dependencies: [host, libcurl], install: true)
+
+executable('bulkhead-setup', 'host/setup_main.c',
+           dependencies: host, install: true, install_dir: libexec)
+
+executable('bulkhead-supervisor', 'host/child.c', 'host/log_file.c', 'host/supervisor_main.c',
+           dependencies: host, install: true, install_dir: libexec)

@@ -1,0 +1,170 @@
+/* One request to the HTTP API. */
+#include "cli/api.h"
+
+#include <arpa/inet.h>
+
+#include "cli/terminal.h"
+#include "libipc/loop.h"
+#include "services/common/buffer.h"
+
+#define RESPONSE_MAX (256 * MIB)
+#define CONNECT_SECONDS 30L
+/* A create may have to boot a base snapshot first. */
+#define RESPONSE_SECONDS 1900L
+
+typedef struct Transfer {
+    CURL *curl;
+    const Request *request;
+    Buffer response;
+    uint64_t interrupted_at;
+    bool failed; /* on our side, as the error says */
+    Error *error;
+} Transfer;
+
+static long status_of(const Transfer *transfer) {
+    long status = 0;
+
+    curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static size_t on_data(char *data, size_t one, size_t size, void *userdata) {
+    Transfer *transfer = userdata;
+    const Request *request = transfer->request;
+    int r = 0;
+
+    if (request->consume && status_of(transfer) == 200)
+        r = request->consume(data, size, request->userdata, transfer->error);
+    else if (transfer->response.size > RESPONSE_MAX)
+        r = ERROR_SET(transfer->error, "internal", "the server's answer is too large");
+    else
+        buffer_append(&transfer->response, data, size);
+    transfer->failed = r < 0;
+    return r < 0 ? 0 : size;
+}
+
+static int on_progress(void *userdata, curl_off_t to_receive, curl_off_t received,
+                       curl_off_t to_send, curl_off_t sent) {
+    Transfer *transfer = userdata;
+
+    if (!interrupted)
+        return 0;
+    if (!transfer->interrupted_at)
+        transfer->interrupted_at = loop_now();
+    return loop_now() - transfer->interrupted_at >= transfer->request->patience;
+}
+
+static bool is_on_this_host(const char *url) {
+    CURLU *parsed = must(curl_url());
+    struct in_addr address;
+    char *host = NULL;
+
+    bool local = curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
+                 curl_url_get(parsed, CURLUPART_HOST, &host, 0) == CURLUE_OK &&
+                 (strcasecmp(host, "localhost") == 0 || streq(host, "[::1]") ||
+                  (inet_pton(AF_INET, host, &address) == 1 &&
+                   ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET));
+    curl_free(host);
+    curl_url_cleanup(parsed);
+    return local;
+}
+
+/* Redirects are not followed, which is libcurl's default: the key goes to one server only. */
+static void configure(const Api *api, Transfer *transfer) {
+    const Request *request = transfer->request;
+    AUTO_FREE char *url = text_format("%s/api/v1%s", api->url, request->path);
+    CURL *curl = transfer->curl;
+
+    curl_easy_reset(curl);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "bulkhead/" BULKHEAD_VERSION);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    /* On a reused connection that breaks, libcurl would send the request a second time. */
+    curl_easy_setopt(curl, CURLOPT_FORBID_REUSE, 1L);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, request->consume ? 0L : RESPONSE_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    if (request->body)
+        curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, json_text(request->body));
+    if (*api->installation.state_dir || is_on_this_host(url))
+        curl_easy_setopt(curl, CURLOPT_PROXY, "");
+}
+
+static int perform(const Api *api, Transfer *transfer, Error *error) {
+    AUTO_FREE char *authorization = text_format("Authorization: Bearer %s", api->key);
+    struct curl_slist *headers = must(curl_slist_append(NULL, authorization));
+
+    if (transfer->request->body) {
+        headers = must(curl_slist_append(headers, "Content-Type: application/json"));
+        headers = must(curl_slist_append(headers, "Expect:"));
+    }
+    configure(api, transfer);
+    curl_easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, headers);
+    CURLcode code = curl_easy_perform(transfer->curl);
+    curl_slist_free_all(headers);
+
+    if (transfer->failed)
+        return -EINVAL;
+    if (code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST)
+        return ERROR_SET(
+            error, "unavailable",
+            "cannot reach %s: %s; check BULKHEAD_URL, and `bulkhead status` on the host", api->url,
+            curl_easy_strerror(code));
+    if (code != CURLE_OK)
+        return ERROR_SET(error, "unavailable", "the request to %s failed: %s", api->url,
+                         curl_easy_strerror(code));
+    return 0;
+}
+
+static int interpret(const Api *api, Transfer *transfer, json_object **ret, Error *error) {
+    AUTO_JSON json_object *body = NULL;
+    long status = status_of(transfer);
+    bool succeeded = status >= 200 && status < 300;
+
+    if (succeeded && !ret)
+        return 0;
+    if (json_parse_object(buffer_text(&transfer->response), transfer->response.size, &body, error) <
+            0 ||
+        (!succeeded && !*json_string(body, "message")))
+        return ERROR_SET(error, "internal",
+                         "%s answered with HTTP status %ld, but not as Bulkhead does; check "
+                         "BULKHEAD_URL",
+                         api->url, status);
+    if (!succeeded)
+        return ERROR_SET(error, json_string(body, "code"), "%s", json_string(body, "message"));
+    *ret = TAKE(body);
+    return 0;
+}
+
+static int attempt(const Api *api, const Request *request, json_object **ret, Error *error) {
+    Transfer transfer = {.curl = api->curl, .request = request, .error = error};
+
+    int r = perform(api, &transfer, error);
+    if (r >= 0)
+        r = interpret(api, &transfer, ret, error);
+    buffer_done(&transfer.response);
+    return r;
+}
+
+int api_request(Api *api, const Request *request, json_object **ret, Error *error) {
+    if (!api->curl)
+        api->curl = must(curl_easy_init());
+
+    int r = attempt(api, request, ret, error);
+    if (r >= 0 || !api->renewable || !error_is(error, "unauthenticated"))
+        return r;
+
+    char *key = NULL;
+    r = installation_key(&api->installation, true, &key, error);
+    if (r < 0)
+        return r;
+    free(api->key);
+    api->key = key;
+    return attempt(api, request, ret, error);
+}

@@ -1,0 +1,145 @@
+/* The command line. */
+#include "cli/arguments.h"
+
+static const struct {
+    const char *name;
+    const char *value; /* NULL for a flag */
+    const char *help;
+} options[OPTION_COUNT] = {
+    [OPTION_TEMPLATE] = {"--template", "NAME", "what the sandbox starts from (default: base)"},
+    [OPTION_CPUS] = {"--cpus", "N", "virtual CPUs (default: the setting sandbox.cpus)"},
+    [OPTION_MEMORY] = {"--memory", "SIZE", "such as 512M or 2G (default: sandbox.memory)"},
+    [OPTION_ENV] = {"--env", "NAME=VALUE", "set an environment variable; may be repeated"},
+    [OPTION_USER] = {"--user", "NAME", "run as this user of the sandbox (default: root)"},
+    [OPTION_CWD] = {"--cwd", "DIR", "run in this directory of the sandbox"},
+    [OPTION_TIMEOUT] = {"--timeout", "TIME", "kill the command after that long, such as 30s or 5m"},
+    [OPTION_PROJECT] = {"--project", "NAME", "made on first use (default: default)"},
+    [OPTION_ORGANISATION] = {"--organisation", "NAME", "made on first use (default: default)"},
+    [OPTION_LISTEN] = {"--listen", "HOST:PORT", "default: 127.0.0.1:8470, or a free port if taken"},
+    [OPTION_CONFIG] = {"--config", "FILE", "read this in place of the usual bulkhead.conf"},
+    [OPTION_SET] = {"--set", "KEY=VALUE", "override a setting until `down`; may be repeated"},
+    [OPTION_JSON] = {"--json", NULL, "print JSON"},
+    [OPTION_STATE_DIR] = {"--state-dir", "DIR",
+                          "default: $BULKHEAD_STATE_DIR, or /var/lib/bulkhead"},
+    [OPTION_HELP] = {"--help", NULL, "print this text"},
+};
+
+static bool takes(const Command *command, Option option) {
+    return option >= OPTION_STATE_DIR || (command->options >> option & 1);
+}
+
+static Option find_option(const char *word, size_t length) {
+    Option option = 0;
+
+    if (streq(word, "-h"))
+        return OPTION_HELP;
+    while (option < OPTION_COUNT &&
+           (strncmp(options[option].name, word, length) != 0 || options[option].name[length]))
+        option++;
+    return option;
+}
+
+/* Returns how many words it used. */
+static int read_option(char *const *words, Arguments *arguments, Error *error) {
+    const char *equals = strchr(words[0], '=');
+    Option option = find_option(words[0], strcspn(words[0], "="));
+
+    if (option == OPTION_COUNT)
+        return ERROR_SET(error, "usage", "unknown option %s", words[0]);
+    if (!options[option].value) {
+        arguments->values[option] = "";
+        return equals ? ERROR_SET(error, "usage", "%s takes no value", options[option].name) : 1;
+    }
+
+    const char *value = equals ? equals + 1 : words[1];
+    if (!value || !*value)
+        return ERROR_SET(error, "usage", "%s needs %s", options[option].name,
+                         options[option].value);
+    arguments->values[option] = value;
+    if (option == OPTION_ENV)
+        STRINGS_ADD(&arguments->environment, value);
+    if (option == OPTION_SET)
+        STRINGS_ADD(&arguments->settings, value);
+    return equals ? 1 : 2;
+}
+
+bool command_is_in_group(const Command *command, const char *group) {
+    const char *rest = after_prefix(command->name, group);
+    return rest && *rest == ' ';
+}
+
+static bool is_named(const Command *command, const Strings *words) {
+    if (words->count == 2)
+        return command_is_in_group(command, words->items[0]) &&
+               streq(command->name + strlen(words->items[0]) + 1, words->items[1]);
+    return words->count == 1 && streq(command->name, words->items[0]);
+}
+
+static void read_operand(const Command *commands, const char *word, Arguments *arguments) {
+    STRINGS_ADD(&arguments->operands, word);
+    for (; !arguments->command && commands->name; commands++)
+        if (is_named(commands, &arguments->operands)) {
+            arguments->command = commands;
+            strings_done(&arguments->operands);
+        }
+}
+
+static int check(const Arguments *arguments, Error *error) {
+    const Command *command = arguments->command;
+
+    for (Option option = 0; option < OPTION_COUNT; option++)
+        if (arguments->values[option] && !takes(command, option))
+            return ERROR_SET(error, "usage", "%s does not take %s", command->name,
+                             options[option].name);
+    if (arguments->operands.count < command->min)
+        return ERROR_SET(error, "usage", "%s needs %s", command->name, command->synopsis);
+    if (arguments->operands.count > command->max)
+        return ERROR_SET(error, "usage", "%s does not take \"%s\"", command->name,
+                         arguments->operands.items[command->max]);
+    return 0;
+}
+
+int arguments_parse(const Command *commands, char *const *words, Arguments *arguments,
+                    Error *error) {
+    bool literal = false;
+
+    while (*words) {
+        int used = 1;
+
+        if (!literal && streq(*words, "--"))
+            literal = true;
+        else if (!literal && (*words)[0] == '-' && (*words)[1])
+            used = read_option(words, arguments, error);
+        else
+            read_operand(commands, *words, arguments);
+        if (used < 0)
+            return used;
+        words += used;
+
+        const Command *command = arguments->command;
+        if (command && command->runs_command && arguments->operands.count >= command->min)
+            literal = true;
+    }
+    return arguments->command && !arguments->values[OPTION_HELP] ? check(arguments, error) : 0;
+}
+
+void arguments_done(Arguments *arguments) {
+    strings_done(&arguments->operands);
+    strings_done(&arguments->environment);
+    strings_done(&arguments->settings);
+}
+
+void command_print_help(const Command *command) {
+    printf("usage: bulkhead %s [OPTION]...%s%s\n\n%s.\n\n", command->name,
+           command->synopsis ? " " : "", command->synopsis ? command->synopsis : "",
+           command->summary);
+    for (Option option = 0; option < OPTION_COUNT; option++) {
+        AUTO_FREE char *form = text_format("%s %s", options[option].name,
+                                           options[option].value ? options[option].value : "");
+        if (takes(command, option))
+            printf("  %-22s%s\n", form, options[option].help);
+    }
+    if (command->runs_command)
+        puts("\nThe exit status is the command's, or 124 for a timeout, 125 for a failure of\n"
+             "Bulkhead, 126 if the command cannot be executed and 127 if it is not found.");
+}

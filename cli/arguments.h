@@ -1,0 +1,61 @@
+/* The command line: every option, and what a command declares about itself. */
+#pragma once
+
+#include "services/common/string_list.h"
+
+typedef enum Option {
+    OPTION_TEMPLATE,
+    OPTION_CPUS,
+    OPTION_MEMORY,
+    OPTION_ENV,
+    OPTION_USER,
+    OPTION_CWD,
+    OPTION_TIMEOUT,
+    OPTION_PROJECT,
+    OPTION_ORGANISATION,
+    OPTION_LISTEN,
+    OPTION_CONFIG,
+    OPTION_SET,
+    OPTION_JSON,
+    /* Every command takes the rest. */
+    OPTION_STATE_DIR,
+    OPTION_HELP,
+    OPTION_COUNT,
+} Option;
+
+#define WITH(option) (1U << OPTION_##option)
+#define MANY SIZE_MAX
+
+typedef struct Arguments Arguments;
+
+typedef struct Command {
+    const char *name; /* one word, or a group and a word */
+    /* Returns the exit status, or fails. */
+    int (*run)(const Arguments *arguments, Error *error);
+    const char *summary;
+    const char *synopsis; /* of the operands */
+    size_t min, max;      /* their number */
+    unsigned options;
+    /* The last operands are a command for a sandbox. Its first word ends the options, and its exit
+     * status becomes ours. */
+    bool runs_command;
+} Command;
+
+struct Arguments {
+    const Command *command; /* NULL if the words name none */
+    Strings operands;       /* without a command, those words */
+    /* NULL if absent, "" for a flag, and the last of an option that was repeated. */
+    const char *values[OPTION_COUNT];
+    Strings environment; /* each --env */
+    Strings settings;    /* each --set */
+};
+
+/* The table ends with an empty entry. Even after a failure, the command is set if it is known. */
+int arguments_parse(const Command *commands, char *const *words, Arguments *arguments,
+                    Error *error);
+void arguments_done(Arguments *arguments);
+#define AUTO_ARGUMENTS CLEANUP(arguments_done)
+
+/* Whether the command's name is that word and one more. */
+bool command_is_in_group(const Command *command, const char *group);
+void command_print_help(const Command *command);

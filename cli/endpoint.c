@@ -1,0 +1,70 @@
+/* Which API the CLI talks to, and with which key. */
+#include "cli/api.h"
+#include "cli/host/address.h"
+
+#define ENV_HINT "`eval \"$(sudo bulkhead env)\"`"
+
+static const char *variable(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static int find_local(Api *api, const char *state_dir, Error *error) {
+    AUTO_JSON json_object *status = NULL;
+
+    if (geteuid() != 0)
+        return ERROR_SET(error, "unauthenticated",
+                         "only root can use the local installation directly; run " ENV_HINT
+                         " first, or set BULKHEAD_URL and BULKHEAD_API_KEY");
+    if (installation_find(state_dir, &api->installation, error) < 0 ||
+        installation_call(&api->installation, "api", "status", NULL, NULL, 60 * SEC, &status,
+                          error) < 0)
+        return -EINVAL;
+    api->url = address_url(json_string(status, "listen"));
+    return 0;
+}
+
+int api_open_local(Api *api, const char *state_dir, Error *error) {
+    int r = find_local(api, state_dir, error);
+
+    api->renewable = true;
+    return r < 0 ? r : installation_key(&api->installation, false, &api->key, error);
+}
+
+static int use_url(Api *api, const char *url, Error *error) {
+    size_t length = strlen(url);
+
+    if (!after_prefix(url, "http://") && !after_prefix(url, "https://"))
+        return ERROR_SET(error, "invalid_argument",
+                         "BULKHEAD_URL must start with http:// or https://, unlike \"%s\"", url);
+    while (url[length - 1] == '/')
+        length--;
+    api->url = must(strndup(url, length));
+    return 0;
+}
+
+int api_open(Api *api, const char *state_dir, Error *error) {
+    const char *url = variable("BULKHEAD_URL");
+    const char *key = variable("BULKHEAD_API_KEY");
+
+    /* A key that was set for one installation is never sent to another. */
+    if (url ? state_dir != NULL : !key)
+        return api_open_local(api, state_dir, error);
+    if (!key)
+        return ERROR_SET(error, "unauthenticated",
+                         "BULKHEAD_URL is set but BULKHEAD_API_KEY is not; on the host, " ENV_HINT
+                         " sets both");
+    for (const char *at = key; *at; at++)
+        if (*at <= ' ' || *at > '~')
+            return ERROR_SET(error, "unauthenticated",
+                             "BULKHEAD_API_KEY holds a space or a character that no key has");
+
+    api->key = must(strdup(key));
+    return url ? use_url(api, url, error) : find_local(api, state_dir, error);
+}
+
+void api_done(Api *api) {
+    curl_easy_cleanup(api->curl);
+    free(api->url);
+    free(api->key);
+}

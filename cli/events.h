@@ -1,0 +1,21 @@
+/* Reads a stream of server-sent events whose data are JSON objects. */
+#pragma once
+
+#include "libipc/fields.h"
+#include "services/common/buffer.h"
+
+typedef struct EventReader {
+    int (*handle)(const char *name, json_object *data, void *userdata, Error *error);
+    void *userdata;
+
+    Buffer pending; /* an unfinished line */
+    Buffer data;
+    char name[32];
+} EventReader;
+
+/* Takes the stream in pieces of any size, and calls the handler for each whole event. */
+int events_feed(EventReader *reader, const char *bytes, size_t size, Error *error);
+void events_done(EventReader *reader);
+
+/* Appends the bytes that an event of output carries, as "text" or as "base64". */
+int event_bytes(json_object *data, Buffer *out, Error *error);

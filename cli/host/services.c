@@ -1,0 +1,19 @@
+/* What the supervisor runs. */
+#include "cli/host/services.h"
+
+#include <signal.h>
+
+#include "cli/host/accounts.h"
+
+#define DAEMON(daemon)                                                                             \
+    .name = #daemon, .user = "bulkhead-" #daemon, .program = "bulkhead-" #daemon,                  \
+    .stop_signal = SIGTERM
+
+const Service services[SERVICE_COUNT] = {
+    /* On SIGTERM, PostgreSQL would wait for its clients to leave. */
+    {"database", DATABASE_USER, "bulkhead-setup", .verb = "database", .stop_signal = SIGINT},
+    {DAEMON(volumed), .client = "bulkhead-api"},
+    {DAEMON(netd), .client = "bulkhead-api"},
+    {DAEMON(vmd), .client = "bulkhead-api"},
+    {DAEMON(api), .client = "root", .after = "database", .serves_http = true},
+};

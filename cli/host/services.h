@@ -1,0 +1,26 @@
+/* What the supervisor runs, in the order in which it starts them. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "libipc/base.h"
+
+#define SUPERVISOR "supervisor"
+
+typedef struct Service {
+    const char *name;
+    const char *user;
+    const char *program;
+    const char *verb;
+    /* Its socket is root's, and this user's group may connect too. NULL for no socket. */
+    const char *client;
+    const char *after; /* a service that must be ready first */
+    int stop_signal;
+    bool serves_http;
+} Service;
+
+#define SERVICE_COUNT 5
+extern const Service services[SERVICE_COUNT];
+
+/* How long a service has to end before it is killed. */
+#define STOP_GRACE (20 * SEC)

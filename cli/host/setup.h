@@ -1,0 +1,21 @@
+/* The verbs of bulkhead-setup(8). Each may be repeated, and may be killed at any point. Only
+ * storage and database read the settings. */
+#pragma once
+
+#include "cli/host/installation.h"
+#include "services/common/settings.h"
+
+/* Makes the state directory, and btrfs at STATE/storage. */
+int setup_storage(const Installation *installation, const Settings *settings, Error *error);
+/* Unmounts what setup_storage() mounted. */
+int setup_release(const Installation *installation, const Settings *settings, Error *error);
+/* Becomes the private PostgreSQL server. Returns 0 only if database.url names another. */
+int setup_database(const Installation *installation, const Settings *settings, Error *error);
+/* Loads the guest image into the running api as the template "base", and makes root's key. */
+int setup_template(const Installation *installation, const Settings *settings, Error *error);
+
+/* The allocated directory of PostgreSQL's programs, for the cluster if there is one. */
+int database_programs(const Installation *installation, char **ret, Error *error);
+
+/* The allocated directory of the guest image, which is built if need be. */
+int image_build(char **ret, Error *error);

@@ -1,0 +1,123 @@
+/* bulkhead(1). */
+#include "cli/commands.h"
+#include "cli/terminal.h"
+
+#define EXIT_USAGE 2
+/* Where the exit status is a sandboxed command's, this one stands for any failure of ours. */
+#define EXIT_OWN_FAILURE 125
+
+#define CREATE_OPTIONS (WITH(TEMPLATE) | WITH(CPUS) | WITH(MEMORY) | WITH(ENV))
+#define EXEC_OPTIONS (WITH(USER) | WITH(CWD) | WITH(ENV) | WITH(TIMEOUT))
+
+static int command_help(const Arguments *arguments, Error *error);
+
+static const Command commands[] = {
+    {"run", command_run, "Run a command in a new sandbox, then delete the sandbox", "-- COMMAND...",
+     1, MANY, CREATE_OPTIONS | EXEC_OPTIONS, .runs_command = true},
+    {"create", command_create, "Create a sandbox and print its id", .options = CREATE_OPTIONS},
+    {"exec", command_exec, "Run a command in a sandbox", "ID -- COMMAND...", 2, MANY, EXEC_OPTIONS,
+     .runs_command = true},
+    {"ls", command_ls, "List the project's sandboxes", .options = WITH(JSON)},
+    {"inspect", command_inspect, "Describe a sandbox", "ID", 1, 1, WITH(JSON)},
+    {"rm", command_rm, "Delete sandboxes", "ID...", 1, MANY},
+    {"up", command_up, "Start Bulkhead on this host, without systemd",
+     .options = WITH(LISTEN) | WITH(CONFIG) | WITH(SET)},
+    {"down", command_down, "Stop Bulkhead and all its sandboxes, keeping the data"},
+    {"status", command_status, "Show what is running", .options = WITH(JSON)},
+    {"doctor", command_doctor, "Check what this host lacks and what weakens isolation",
+     .options = WITH(JSON)},
+    {"env", command_env, "Print the export lines that point a shell at this installation"},
+    {"key create", command_key_create, "Make an API key and print it", "NAME", 1, 1,
+     WITH(PROJECT) | WITH(ORGANISATION) | WITH(JSON)},
+    {"key ls", command_key_ls, "List the API keys", .options = WITH(JSON)},
+    {"key revoke", command_key_revoke, "Revoke an API key", "ID", 1, 1},
+    {"template export", command_template_export, "Write the base template to a file", "FILE", 1, 1},
+    {"template import", command_template_import, "Use an exported file as the base template",
+     "FILE", 1, 1},
+    {"help", command_help, "Describe a command", "[COMMAND]", 0, 2},
+    {0},
+};
+
+static bool is_group(const char *word) {
+    for (const Command *command = commands; command->name; command++)
+        if (command_is_in_group(command, word))
+            return true;
+    return false;
+}
+
+/* Lists one group, or everything. */
+static void print_overview(FILE *out, const char *group) {
+    fputs("usage: bulkhead COMMAND [OPTION]...\n\n", out);
+    for (const Command *command = commands; command->name; command++)
+        if (!group || command_is_in_group(command, group))
+            fprintf(out, "  %-18s%s\n", command->name, command->summary);
+    fputs("\nEach command takes --help, and `bulkhead --version` prints the version.\n", out);
+    if (!group)
+        fputs("Sandboxes are reached at $BULKHEAD_URL with $BULKHEAD_API_KEY. Without those, or\n"
+              "with --state-dir, root uses the installation on this host.\n",
+              out);
+}
+
+/* For words that name no command: nothing, a group, or a mistake. */
+static int print_choices(const Strings *words, bool asked, Error *error) {
+    const char *group = words->count > 0 && is_group(words->items[0]) ? words->items[0] : NULL;
+
+    if (words->count > 0 && !group)
+        return ERROR_SET(error, "usage", "unknown command \"%s\"", words->items[0]);
+    if (words->count > 1)
+        return ERROR_SET(error, "usage", "unknown command \"%s %s\"", group, words->items[1]);
+    print_overview(asked ? stdout : stderr, group);
+    return asked ? EXIT_SUCCESS : EXIT_USAGE;
+}
+
+static int dispatch(const Arguments *arguments, Error *error) {
+    bool wants_help = arguments->values[OPTION_HELP] != NULL;
+
+    if (!arguments->command)
+        return print_choices(&arguments->operands, wants_help, error);
+    if (!wants_help)
+        return arguments->command->run(arguments, error);
+    command_print_help(arguments->command);
+    return EXIT_SUCCESS;
+}
+
+static int command_help(const Arguments *arguments, Error *error) {
+    AUTO_ARGUMENTS Arguments topic = {.values[OPTION_HELP] = ""};
+
+    if (arguments->operands.count > 0 &&
+        arguments_parse(commands, arguments->operands.items, &topic, error) < 0)
+        return -EINVAL;
+    return dispatch(&topic, error);
+}
+
+static int report_failure(const Command *command, const Error *error) {
+    bool usage = error_is(error, "usage");
+
+    if (usage)
+        say("%s; see `bulkhead %s%s--help`", error->message, command ? command->name : "",
+            command ? " " : "");
+    else
+        say("%s", error->message);
+    if (command && command->runs_command)
+        return EXIT_OWN_FAILURE;
+    return usage ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+    AUTO_ARGUMENTS Arguments arguments = {0};
+    Error error = {0};
+
+    terminal_init();
+    if (argc == 2 && streq(argv[1], "--version")) {
+        puts("bulkhead " BULKHEAD_VERSION);
+        return EXIT_SUCCESS;
+    }
+
+    int r = arguments_parse(commands, argv + (argc > 0), &arguments, &error);
+    if (r >= 0)
+        r = dispatch(&arguments, &error);
+    if (r >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+        r = ERROR_ERRNO(&error, negative_errno(), "cannot write the output");
+    interrupts_deliver();
+    return r < 0 ? report_failure(arguments.command, &error) : r;
+}

@@ -1,0 +1,18 @@
+/* Results on stdout. */
+#pragma once
+
+#include "libipc/fields.h"
+
+typedef struct Column {
+    const char *title;
+    const char *member;
+} Column;
+
+void print_json(json_object *value);
+/* Prints an array of objects. The columns end with an empty entry. */
+void print_table(json_object *rows, const Column *columns);
+/* Prints each member of an object on a line of its own. */
+void print_members(json_object *object);
+
+/* Adds the elements of one array to another. Anything but an array has none. */
+void json_array_extend(json_object *array, json_object *more);

@@ -1,0 +1,173 @@
+/* `bulkhead create`, `ls`, `inspect` and `rm`. */
+#include "cli/sandboxes.h"
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/terminal.h"
+#include "services/common/quantity.h"
+
+int sandbox_path(const char *id, const char *suffix, char **ret, Error *error) {
+    if (!id_is_valid(id))
+        return ERROR_SET(
+            error, "not_found",
+            "there is no sandbox \"%.64s\": that is not an id; `bulkhead ls` lists them", id);
+    *ret = text_format("/sandboxes/%s%s", id, suffix);
+    return 0;
+}
+
+int environment_pack(const Arguments *arguments, json_object **ret, Error *error) {
+    AUTO_JSON json_object *variables = arguments->environment.count > 0 ? json_empty() : NULL;
+
+    for (size_t i = 0; i < arguments->environment.count; i++) {
+        const char *item = arguments->environment.items[i];
+        const char *equals = strchr(item, '=');
+        if (!equals || equals == item || !text_is_utf8(item, strlen(item)))
+            return ERROR_SET(error, "usage", "--env takes NAME=VALUE in UTF-8, not \"%.80s\"",
+                             item);
+
+        AUTO_FREE char *name = must(strndup(item, (size_t)(equals - item)));
+        json_object_object_add(variables, name, json_str(equals + 1));
+    }
+    *ret = TAKE(variables);
+    return 0;
+}
+
+/* The server knows the limits, so only the form is checked here. */
+static int describe_wanted(const Arguments *arguments, json_object **ret, Error *error) {
+    const char *cpus = arguments->values[OPTION_CPUS];
+    const char *memory = arguments->values[OPTION_MEMORY];
+    json_object *environment = NULL;
+    uint64_t count = 0;
+    uint64_t bytes = 0;
+
+    if (cpus && parse_count(cpus, &count, error) < 0)
+        return ERROR_SET(error, "usage", "--cpus: %s", error->message);
+    if (memory && parse_size(memory, &bytes, error) < 0)
+        return ERROR_SET(error, "usage", "--memory: %s", error->message);
+    if (environment_pack(arguments, &environment, error) < 0)
+        return -EINVAL;
+
+    uint64_t mebibytes = bytes / MIB + (bytes % MIB != 0);
+    *ret = JSON_PACK({"template", json_str(arguments->values[OPTION_TEMPLATE])},
+                     {"cpus", cpus ? json_int((int64_t)count) : NULL},
+                     {"memory_mib", memory ? json_int((int64_t)mebibytes) : NULL},
+                     {"env", environment});
+    return 0;
+}
+
+int sandbox_create(Api *api, const Arguments *arguments, char id[static ID_SIZE], Error *error) {
+    AUTO_JSON json_object *wanted = NULL;
+    AUTO_JSON json_object *sandbox = NULL;
+    /* A program that reads our stderr expects the sandboxed command's bytes alone. */
+    bool watched = isatty(STDERR_FILENO);
+
+    int r = describe_wanted(arguments, &wanted, error);
+    if (r < 0)
+        return r;
+
+    if (watched)
+        progress_begin("creating the sandbox; the first of each size has to boot", 2 * SEC);
+    /* The server undoes a create whose client has left, but not one that it has just answered. */
+    r = api_request(api, &(Request){"POST", "/sandboxes", wanted, .patience = SEC}, &sandbox,
+                    error);
+    progress_end();
+    if (r < 0 || id_check(json_string(sandbox, "id"), error) < 0)
+        return -EINVAL;
+
+    if (watched && *json_string(sandbox, "warning"))
+        say("warning: %s", json_string(sandbox, "warning"));
+    text_copy(id, ID_SIZE, json_string(sandbox, "id"));
+    return 0;
+}
+
+int sandbox_delete(Api *api, const char *id, Error *error) {
+    AUTO_FREE char *path = NULL;
+
+    int r = sandbox_path(id, "", &path, error);
+    return r < 0 ? r : api_request(api, &(Request){"DELETE", path}, NULL, error);
+}
+
+int command_create(const Arguments *arguments, Error *error) {
+    AUTO_API Api api = {0};
+    char id[ID_SIZE];
+
+    if (api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
+        sandbox_create(&api, arguments, id, error) < 0)
+        return -EINVAL;
+    puts(id);
+    return EXIT_SUCCESS;
+}
+
+static int list_all(Api *api, json_object *sandboxes, Error *error) {
+    AUTO_FREE char *path = must(strdup("/sandboxes"));
+
+    for (;;) {
+        AUTO_JSON json_object *page = NULL;
+
+        int r = api_request(api, &(Request){"GET", path}, &page, error);
+        if (r < 0)
+            return r;
+        json_array_extend(sandboxes, json_member(page, "sandboxes"));
+        if (!*json_string(page, "next_cursor"))
+            return 0;
+
+        char *cursor = must(curl_easy_escape(api->curl, json_string(page, "next_cursor"), 0));
+        free(path);
+        path = text_format("/sandboxes?cursor=%s", cursor);
+        curl_free(cursor);
+    }
+}
+
+int command_ls(const Arguments *arguments, Error *error) {
+    static const Column columns[] = {
+        {"ID", "id"},
+        {"STATE", "state"},
+        {"TEMPLATE", "template"},
+        {"CPUS", "cpus"},
+        {"MEMORY_MIB", "memory_mib"},
+        {"ENGINE", "engine"},
+        {"CREATED", "created_at"},
+        {0},
+    };
+    AUTO_JSON json_object *sandboxes = json_array();
+    AUTO_API Api api = {0};
+
+    if (api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
+        list_all(&api, sandboxes, error) < 0)
+        return -EINVAL;
+    if (arguments->values[OPTION_JSON])
+        print_json(sandboxes);
+    else
+        print_table(sandboxes, columns);
+    return EXIT_SUCCESS;
+}
+
+int command_inspect(const Arguments *arguments, Error *error) {
+    AUTO_JSON json_object *sandbox = NULL;
+    AUTO_FREE char *path = NULL;
+    AUTO_API Api api = {0};
+
+    if (sandbox_path(arguments->operands.items[0], "", &path, error) < 0 ||
+        api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
+        api_request(&api, &(Request){"GET", path}, &sandbox, error) < 0)
+        return -EINVAL;
+    if (arguments->values[OPTION_JSON])
+        print_json(sandbox);
+    else
+        print_members(sandbox);
+    return EXIT_SUCCESS;
+}
+
+int command_rm(const Arguments *arguments, Error *error) {
+    AUTO_API Api api = {0};
+    int status = EXIT_SUCCESS;
+
+    if (api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0)
+        return -EINVAL;
+    for (size_t i = 0; i < arguments->operands.count; i++)
+        if (sandbox_delete(&api, arguments->operands.items[i], error) < 0) {
+            say("%s", error->message);
+            status = EXIT_FAILURE;
+        }
+    return status;
+}
