@@ -1,0 +1,93 @@
+"""Fixtures of the system tests. rig/__init__.py lists the variables that steer them."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("rig")
+
+from rig import network  # noqa: E402
+from rig.stack import Stack, helper_program  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sealed():
+    """Builds the guest image, which needs the package sources, and then leaves the network."""
+    if os.geteuid() != 0:
+        pytest.exit("the system tests start virtual machines, which needs root", returncode=1)
+    image = subprocess.run([helper_program("bulkhead-image"), "build"], check=False)
+    assert image.returncode == 0, "cannot build the guest image"
+    network.seal()
+
+
+@pytest.fixture(scope="session")
+def workspace():
+    """Unlike pytest's own directories, this is one that the daemons' users can reach."""
+    path = Path(tempfile.mkdtemp(prefix="bulkhead-test.", dir=os.environ.get("TMPDIR", "/var/tmp")))
+    path.chmod(0o755)
+    yield path.resolve()
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def scratch(workspace):
+    path = Path(tempfile.mkdtemp(dir=workspace))
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture(scope="session")
+def stack(workspace):
+    """The stack that most tests share. It has no settings beyond the engine's."""
+    with contextlib.closing(Stack(workspace / "shared")) as shared:
+        shared.first_up = shared.up()
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def spare_state(workspace, stack):
+    with contextlib.closing(Stack(workspace / "spare", {"vm.engine": stack.engine})) as spare:
+        yield spare
+
+
+@pytest.fixture
+def spare(spare_state):
+    """A second stack, which is down. Its state is reused, since a first `up` takes long."""
+    yield spare_state
+    spare_state.down()
+
+
+@pytest.fixture
+def api(stack):
+    """A client for an empty project."""
+    client = stack.client()
+    yield client
+    client.delete_all()
+
+
+@pytest.fixture
+def sandbox(api):
+    return api.create()
+
+
+@pytest.fixture(scope="module")
+def guest(stack):
+    """A sandbox for all of a module's tests that do it no harm."""
+    client = stack.client()
+    yield client.create()
+    client.delete_all()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed:
+        for name, value in getattr(item, "funcargs", {}).items():
+            if name in ("stack", "spare") and value:
+                report.sections.append((f"logs of {name}", value.recent_logs()))

@@ -1,0 +1,7 @@
+"""Runs real Bulkhead stacks for the system tests, and looks at them from outside.
+
+BULKHEAD_BIN            the CLI under test; otherwise `bulkhead` on PATH
+BULKHEAD_TEST_ENGINE    a value for vm.engine; otherwise whatever `bulkhead up` picks
+BULKHEAD_FIRECRACKER    a value for vm.firecracker
+BULKHEAD_TEST_PATIENCE  a factor for every wait, on a slow host
+"""

@@ -1,0 +1,195 @@
+"""A client of the HTTP API. It checks every answer against the served OpenAPI document."""
+
+import base64
+import contextlib
+import functools
+import http.client
+import json
+import socket
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from rig.openapi import Document
+from rig.waiting import LONG, wait_until
+
+API = "/api/v1"
+SANDBOXES = f"{API}/sandboxes"
+
+
+@dataclass
+class Response:
+    status: int
+    headers: http.client.HTTPMessage
+    json: object
+
+    def expect(self, status):
+        assert self.status == status, self.json
+        return self.json
+
+    def expect_error(self, status, code, *causes):
+        assert (self.status, (self.json or {}).get("code")) == (status, code), self.json
+        for cause in causes:
+            assert cause in self.json["message"]
+
+
+@dataclass
+class Result:
+    stdout: bytes
+    stderr: bytes
+    exit: dict
+
+
+def connect(url):
+    return http.client.HTTPConnection(urlsplit(url).netloc, timeout=LONG)
+
+
+@functools.cache
+def served_document(url):
+    with contextlib.closing(connect(url)) as connection:
+        connection.request("GET", f"{API}/openapi.json")
+        return Document(json.load(connection.getresponse()))
+
+
+def media_type(reply):
+    return reply.headers.get_content_type() if "Content-Type" in reply.headers else None
+
+
+class Client:
+    def __init__(self, url, key):
+        self.url = url
+        self.key = key
+        self.document = served_document(url)
+        self.succeeded = set()
+
+    def send(self, method, target, body=None, headers=None):
+        """Returns the connection without waiting. Bytes are sent as they are, the rest as JSON."""
+        if headers is None:
+            headers = {"Authorization": f"Bearer {self.key}"}
+        if body is not None:
+            headers = {"Content-Type": "application/json"} | headers
+            body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        connection = connect(self.url)
+        connection.request(method, target, body, headers)
+        return connection
+
+    def read(self, method, target, reply):
+        text = reply.read()
+        value = json.loads(text) if text else None
+        operation = self.document.find(method, target)
+        self.document.check_response(operation, reply.status, media_type(reply), value)
+        if reply.status < 400:
+            self.succeeded.add(operation)
+        return Response(reply.status, reply.headers, value)
+
+    def request(self, method, target, body=None, headers=None):
+        with contextlib.closing(self.send(method, target, body, headers)) as connection:
+            response = self.read(method, target, connection.getresponse())
+        if response.status < 400 and isinstance(body, dict):
+            self.document.check_request(self.document.find(method, target), body)
+        return response
+
+    def raw_socket(self):
+        address = urlsplit(self.url)
+        return socket.create_connection((address.hostname, address.port), timeout=LONG)
+
+    def create(self, **fields):
+        return Sandbox(self, self.request("POST", SANDBOXES, fields).expect(201))
+
+    def ids(self):
+        page = self.request("GET", f"{SANDBOXES}?limit=1000").expect(200)
+        return [sandbox["id"] for sandbox in page["sandboxes"]]
+
+    def delete_all(self):
+        for sandbox in self.ids():
+            assert self.request("DELETE", f"{SANDBOXES}/{sandbox}").status in (204, 404)
+
+    def await_service(self):
+        def serving():
+            with contextlib.suppress(ConnectionError):
+                return self.request("GET", SANDBOXES).status == 200
+
+        wait_until(serving, "the API serves again")
+
+
+class Command:
+    """A command that has started. Leaving its `with` block closes the connection."""
+
+    def __init__(self, client, target, body):
+        self._document = client.document
+        self._connection = client.send("POST", target, body)
+        self._reply = self._connection.getresponse()
+        if self._reply.status != 200:
+            client.read("POST", target, self._reply).expect(200)
+        operation = self._document.find("POST", target)
+        self._document.check_request(operation, body)
+        self._document.response_schema(operation, 200, media_type(self._reply))
+        client.succeeded.add(operation)
+
+        name, data = self.next_event()
+        assert name == "start", data
+        self.pid = data["pid"]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self._reply.close()
+        self._connection.close()
+
+    def next_event(self):
+        """Returns the name and the data, which for output is its bytes."""
+        fields = {}
+        while (line := self._reply.readline()) != b"\n" or not fields:
+            assert line, "the stream ended without a last event"
+            name, _, value = line.decode().removesuffix("\n").partition(":")
+            if name:
+                fields[name] = value.removeprefix(" ")
+        name, data = fields["event"], json.loads(fields["data"])
+        self._document.check_event(name, data)
+        if name not in ("stdout", "stderr"):
+            return name, data
+        return name, data["text"].encode() if "text" in data else base64.b64decode(data["base64"])
+
+    def finish(self):
+        output = {"stdout": bytearray(), "stderr": bytearray()}
+        while (event := self.next_event())[0] in output:
+            output[event[0]] += event[1]
+        assert event[0] == "exit", event
+        assert self._reply.read() == b""
+        return Result(bytes(output["stdout"]), bytes(output["stderr"]), event[1])
+
+
+class Sandbox:
+    def __init__(self, client, created):
+        self.client = client
+        self.created = created
+        self.id = created["id"]
+        self.path = f"{SANDBOXES}/{self.id}"
+        self.commands = f"{self.path}/commands"
+
+    def get(self):
+        return self.client.request("GET", self.path).expect(200)
+
+    def delete(self):
+        self.client.request("DELETE", self.path).expect(204)
+
+    def start(self, *argv, **fields):
+        return Command(self.client, self.commands, {"argv": list(argv), **fields})
+
+    def run(self, *argv, **fields):
+        with self.start(*argv, **fields) as command:
+            return command.finish()
+
+    def output(self, *argv, **fields):
+        result = self.run(*argv, **fields)
+        assert result.exit["exit_code"] == 0, result
+        return result.stdout.decode().strip()
+
+    def sh(self, script, **fields):
+        return self.output("sh", "-ec", script, **fields)
+
+    def succeeds(self, script):
+        return self.run("sh", "-ec", script).exit["exit_code"] == 0
+
+    def is_alive(self, pid):
+        return self.succeeds(f"grep -q '^State:.[^Z]' /proc/{pid}/status")

@@ -1,0 +1,186 @@
+"""One state directory, and the Bulkhead that `bulkhead up` runs on it."""
+
+import functools
+import itertools
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from rig import host, ipc
+from rig.api import Client
+from rig.waiting import LONG, SHORT, wait_until
+
+DAEMONS = ("api", "netd", "vmd", "volumed")
+VM_UID_BASE = 1879048192
+# Settings that are given to every stack, by the variables that hold them.
+FROM_ENVIRONMENT = {"vm.engine": "BULKHEAD_TEST_ENGINE", "vm.firecracker": "BULKHEAD_FIRECRACKER"}
+
+_project_numbers = itertools.count(1)
+
+
+@functools.cache
+def program():
+    path = shutil.which(os.environ.get("BULKHEAD_BIN") or "bulkhead")
+    assert path, "there is no bulkhead to test; run scripts/test, or set BULKHEAD_BIN"
+    return Path(path).resolve()
+
+
+def helper_program(name):
+    return program().parents[1] / "libexec/bulkhead" / name
+
+
+def common_settings():
+    return {key: os.environ[name] for key, name in FROM_ENVIRONMENT.items() if os.environ.get(name)}
+
+
+class Stack:
+    def __init__(self, state_dir, settings=None):
+        self.state_dir = state_dir
+        self.settings = common_settings() | (settings or {})
+        # No test may reach an installation that the person running it happens to have.
+        self.environment = {
+            name: value
+            for name, value in os.environ.items()
+            if name not in ("BULKHEAD_URL", "BULKHEAD_API_KEY")
+        } | {"BULKHEAD_STATE_DIR": str(state_dir)}
+        self.url = self.runtime_dir = self.engine = self.ready_at = None
+        self._keeper = subprocess.Popen(
+            [sys.executable, Path(__file__).with_name("keeper.py"), *self._command("down")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=self.environment,
+            start_new_session=True,
+        )
+        self._runner = int(self._keeper.stdout.readline())
+
+    def _command(self, verb, *arguments):
+        return [str(program()), verb, "--state-dir", str(self.state_dir), *arguments]
+
+    def _keep(self, command):
+        print(json.dumps([command, LONG]), file=self._keeper.stdin, flush=True)
+        return subprocess.CompletedProcess(command, *json.loads(self._keeper.stdout.readline()))
+
+    def try_up(self, settings=None, arguments=()):
+        pairs = self.settings | (settings or {})
+        options = [f"--set={key}={value}" for key, value in pairs.items()]
+        return self._keep(self._command("up", *options, *arguments))
+
+    def up(self, settings=None, arguments=()):
+        result = self.try_up(settings, arguments)
+        assert result.returncode == 0, result.stderr + self.recent_logs()
+        status = self.status()
+        self.url, self.engine = status["url"], status["engine"]
+        self.runtime_dir = Path(status["runtime_dir"])
+        self.ready_at = time.time()
+        return result
+
+    def down(self):
+        result = self._keep(self._command("down"))
+        assert result.returncode == 0, result.stderr
+
+    def close(self):
+        """Leaves nothing, even if `bulkhead down` does."""
+        self._keep(self._command("down"))
+        while processes := self.processes():
+            for process in processes:
+                process.kill()
+        self._keeper.communicate(timeout=SHORT)
+        for point in reversed(host.mount_points(self.state_dir)):
+            subprocess.run(["umount", "--lazy", point], check=True)
+
+    # The CLI
+
+    def spawn(self, *arguments, env=None, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [program(), *arguments], env=self.environment | (env or {}), **pipes | options
+        )
+
+    def cli(self, *arguments, **options):
+        with self.spawn(*arguments, **options) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=LONG)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def output(self, *arguments, **options):
+        result = self.cli(*arguments, **options)
+        assert result.returncode == 0, result.stderr
+        return result.stdout.decode()
+
+    def status(self):
+        return json.loads(self.cli("status", "--json").stdout)
+
+    def exports(self):
+        lines = self.output("env").splitlines()
+        return dict(shlex.split(line)[1].split("=", 1) for line in lines if line.startswith("ex"))
+
+    def client(self, project=None, organisation="tests", name="test"):
+        """A client with a new key, by default for a new project."""
+        project = project or f"project-{next(_project_numbers)}"
+        options = ["--project", project, "--organisation", organisation]
+        return Client(self.url, self.output("key", "create", name, *options).strip())
+
+    # What is on the host
+
+    def processes(self):
+        return [each for each in host.descendants(self._keeper.pid) if each.pid != self._runner]
+
+    def process(self, pid):
+        """Refuses a pid that is not this stack's, since tests go on to signal or trace it."""
+        found = [each for each in self.processes() if each.pid == pid]
+        assert found, f"the process {pid} is not one of this stack's"
+        return found[0]
+
+    def socket(self, daemon):
+        return self.runtime_dir / f"{daemon}.sock"
+
+    def describe(self, daemon):
+        """The daemon's own status, for which this waits."""
+
+        def ask():
+            with ipc.connect(self.socket(daemon)) as connection:
+                return ipc.call(connection, "status")
+
+        return wait_until(ask, f"{daemon} answers")["result"]
+
+    def daemon(self, name):
+        if name == "launcher":
+            return self.process(self.describe("vmd")["launcher"])
+        return self.process(self.describe(name)["pid"])
+
+    def vmms(self):
+        return [each for each in self.processes() if each.uid >= VM_UID_BASE]
+
+    def vmm(self, sandbox):
+        return self.process(int((self.runtime_dir / "vms" / sandbox.id).read_text().split()[0]))
+
+    def subvolumes(self, kind="sandboxes"):
+        return sorted(os.listdir(self.state_dir / "storage" / kind))
+
+    def footprint(self):
+        """All that sandboxes occupy on the host."""
+        processes = self.processes()
+        held = {target for each in processes for target in each.descriptors()}
+        return {
+            "vmms": {each.pid for each in processes if each.uid >= VM_UID_BASE},
+            "records": sorted(os.listdir(self.runtime_dir / "vms")),
+            "subvolumes": self.subvolumes(),
+            "mounts": host.mount_points(self.state_dir, self.runtime_dir),
+            "open namespaces": {target for target in held if target.startswith("net:")},
+        }
+
+    def log(self, name):
+        return (self.state_dir / "log" / f"{name}.log").read_text(errors="replace")
+
+    def recent_logs(self):
+        names = sorted(path.stem for path in self.state_dir.glob("log/*.log"))
+        tails = ((name, self.log(name).splitlines(keepends=True)[-12:]) for name in names)
+        return "".join(f"--- {name}\n{''.join(lines)}" for name, lines in tails)

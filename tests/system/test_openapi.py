@@ -1,0 +1,71 @@
+"""The OpenAPI document. The rig's client already checks each answer in every test against it."""
+
+import pytest
+from jsonschema import Draft202012Validator, ValidationError
+
+from rig.api import API, SANDBOXES
+from rig.openapi import METHODS
+
+
+def references(node):
+    if isinstance(node, dict) and "$ref" in node:
+        yield node
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from references(child)
+
+
+def test_the_document_is_well_formed(api):
+    source = api.document.source
+    names = [operation["operationId"] for operation in api.document.operations.values()]
+
+    assert source["openapi"].startswith("3.1")
+    assert len(set(names)) == len(names)
+    assert all(api.document.resolve(reference) for reference in references(source))
+    for schema in source["components"]["schemas"].values():
+        Draft202012Validator.check_schema(schema)
+
+
+def test_every_documented_operation_works(api):
+    for name in ("health", "openapi.json", "project"):
+        api.request("GET", f"{API}/{name}").expect(200)
+    sandbox = api.create(template="base", cpus=1, memory_mib=512, env={"A": "1"})
+    assert api.ids() == [sandbox.get()["id"]]
+    sandbox.output("true", user="user", cwd="/", env={"B": "2"}, timeout_ms=3600000)
+    sandbox.delete()
+
+    assert api.succeeded == set(api.document.operations)
+
+
+def test_each_operation_needs_a_key_unless_it_says_otherwise(guest):
+    client, public = guest.client, set()
+    for (method, template), operation in client.document.operations.items():
+        target = template.replace("{id}", guest.id)
+        response = client.request(method, target, {} if method == "POST" else None, headers={})
+        if operation.get("security", client.document.source["security"]):
+            response.expect_error(401, "unauthenticated")
+        else:
+            response.expect(200)
+            public.add(template)
+    assert public == {f"{API}/health", f"{API}/openapi.json"}
+
+
+def test_no_path_has_a_method_that_is_not_documented(guest):
+    client = guest.client
+    for template, item in client.document.source["paths"].items():
+        for method in set(METHODS) - set(item) - {"head"}:
+            response = client.request(method.upper(), template.replace("{id}", guest.id))
+            response.expect_error(405, "method_not_allowed")
+
+
+def test_the_rig_notices_an_answer_that_departs_from_the_document(guest):
+    document, good = guest.client.document, guest.created
+    operation = document.find("POST", SANDBOXES)
+    without_id = {name: value for name, value in good.items() if name != "id"}
+
+    document.check_response(operation, 201, "application/json", good)
+    for bad in (good | {"state": "lost"}, good | {"cpus": "1"}, good | {"extra": 1}, without_id):
+        with pytest.raises(ValidationError):
+            document.check_response(operation, 201, "application/json", bad)
+    with pytest.raises(AssertionError, match="not documented"):
+        document.check_response(operation, 200, "application/json", good)
