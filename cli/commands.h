@@ -15,6 +15,7 @@ int command_up(const Arguments *arguments, Error *error);
 int command_down(const Arguments *arguments, Error *error);
 int command_status(const Arguments *arguments, Error *error);
 int command_doctor(const Arguments *arguments, Error *error);
+int command_privileges(const Arguments *arguments, Error *error);
 
 int command_env(const Arguments *arguments, Error *error);
 int command_key_create(const Arguments *arguments, Error *error);

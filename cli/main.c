@@ -26,6 +26,8 @@ static const Command commands[] = {
     {"status", command_status, "Show what is running", .options = WITH(JSON)},
     {"doctor", command_doctor, "Check what this host lacks and what weakens isolation",
      .options = WITH(JSON)},
+    {"privileges", command_privileges, "Compare each process with what it is declared to need",
+     .options = WITH(JSON)},
     {"env", command_env, "Print the export lines that point a shell at this installation"},
     {"key create", command_key_create, "Make an API key and print it", "NAME", 1, 1,
      WITH(PROJECT) | WITH(ORGANISATION) | WITH(JSON)},

@@ -13,7 +13,8 @@ executable(
   'bulkhead',
   'api.c', 'arguments.c', 'endpoint.c', 'events.c', 'execute.c', 'keys.c', 'main.c', 'output.c',
   'sandboxes.c', 'host/doctor.c', 'host/doctor_isolation.c', 'host/doctor_requirements.c',
-  'host/lifecycle.c', 'host/status.c', 'host/templates.c',
+  'host/lifecycle.c', 'host/status.c', 'host/templates.c', 'privileges/declared.c',
+  'privileges/filter.c', 'privileges/observed.c', 'privileges/report.c', 'privileges/subjects.c',
   dependencies: [host, libcurl], install: true)
 
 executable('bulkhead-setup', 'host/setup_main.c',
@@ -21,3 +22,7 @@ executable('bulkhead-setup', 'host/setup_main.c',
 
 executable('bulkhead-supervisor', 'host/child.c', 'host/log_file.c', 'host/supervisor_main.c',
            dependencies: host, install: true, install_dir: libexec)
+
+install_data('completions/bulkhead.bash', rename: 'bulkhead',
+             install_dir: get_option('datadir') / 'bash-completion/completions')
+install_data('completions/_bulkhead', install_dir: get_option('zshdir'))
