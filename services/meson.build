@@ -1,5 +1,6 @@
 subdir('common')
 
-foreach daemon : ['netd', 'vmd', 'volumed']
+daemons = ['netd', 'vmd', 'volumed']
+foreach daemon : daemons
   subdir(daemon)
 endforeach
