@@ -82,7 +82,10 @@ static int keep_capabilities(uint64_t capabilities) {
             cap_set_flag(wanted, CAP_PERMITTED, 1, &bit, CAP_SET);
             cap_set_flag(wanted, CAP_EFFECTIVE, 1, &bit, CAP_SET);
         }
-    int r = checked(cap_set_proc(wanted));
+    /* The unit of a daemon that starts with none does not allow capset. */
+    cap_t current = must(cap_get_proc());
+    int r = cap_compare(current, wanted) == 0 ? 0 : checked(cap_set_proc(wanted));
+    cap_free(current);
     cap_free(wanted);
     return r;
 }

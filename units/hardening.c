@@ -14,9 +14,8 @@
 
 /* What the dynamic loader and the libraries' constructors call, and then policy_apply(). */
 #define STARTUP_CALLS                                                                              \
-    "access", "capget", "capset", "connect", "getdents64", "landlock_add_rule",                    \
-        "landlock_create_ruleset", "landlock_restrict_self", "prctl", "readlink", "readlinkat",    \
-        "seccomp", "umask", "uname"
+    "access", "capget", "connect", "getdents64", "landlock_add_rule", "landlock_create_ruleset",   \
+        "landlock_restrict_self", "prctl", "readlink", "readlinkat", "seccomp", "umask", "uname"
 
 typedef struct Named {
     const char *name;
@@ -47,6 +46,7 @@ static const char *const always[] = {
     "ProtectHome=yes",
     "PrivateTmp=yes",
     "PrivateIPC=yes",
+    "PrivateMounts=yes",
     "RemoveIPC=yes",
     "ProcSubset=pid",
     "InaccessiblePaths=-/run/dbus",
@@ -144,6 +144,8 @@ static void print_calls(const Policy *policy) {
 
     /* The daemon's own filter refuses clone3 in the way that makes libc fall back to clone. */
     STRINGS_ADD(&calls, STARTUP_CALLS, "clone3");
+    if (policy->capabilities)
+        STRINGS_ADD(&calls, "capset");
     policy_each_call(policy, collect, &calls);
     print_list("SystemCallFilter", &calls, NULL);
 
