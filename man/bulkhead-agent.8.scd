@@ -1,0 +1,22 @@
+bulkhead-agent(8)
+
+# NAME
+
+bulkhead-agent - the first process of a Bulkhead guest
+
+# DESCRIPTION
+
+This static program never runs on the host. *bulkhead-image*(8) puts it in the
+guest's initramfs, where it mounts the sandbox's disk, reaps orphans, and runs
+the commands that *bulkhead-api*(8) sends. It listens on an interface that it
+keeps in a network namespace of its own, so that changes to the guest's network
+do not cut the sandbox off.
+
+# SECURITY
+
+The agent is not trusted. Code in a sandbox is root and can take it over, so the
+host treats all that it sends as hostile.
+
+# SEE ALSO
+
+*bulkhead*(1), *bulkhead-vmd*(8)

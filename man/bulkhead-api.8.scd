@@ -1,0 +1,49 @@
+bulkhead-api(8)
+
+# NAME
+
+bulkhead-api - serve Bulkhead's HTTP API
+
+# SYNOPSIS
+
+*bulkhead-api* [*--config* _FILE_] [*--state-dir* _DIR_] [*--runtime-dir* _DIR_]
+
+# DESCRIPTION
+
+*bulkhead-api* authenticates clients, keeps the wanted state of each sandbox in
+PostgreSQL, and has the other daemons bring it about. It relays commands and
+their output between clients and guests.
+
+It inherits two sockets, from systemd or from *bulkhead up*: one for HTTP
+(_bulkhead-http.socket_, 127.0.0.1:8470) and _/run/bulkhead/api.sock_, on which
+root manages keys and the base template. The API describes itself at
+*/api/v1/openapi.json*.
+
+It does not start without its database, and reconnects if it loses it later.
+Restarting it breaks clients' streams of output.
+
+Journal entries about one sandbox carry its id in the field *BULKHEAD_SANDBOX*.
+
+# SIGNALS
+
+SIGHUP reloads the live settings of *bulkhead.conf*(5). SIGTERM ends the daemon
+at once, as it has nothing to save. Sandboxes keep running either way.
+
+# SECURITY
+
+It runs as *bulkhead-api* with no capability. It cannot execute a program, and
+it can open only its settings and the files that it takes to reach a database,
+for reading. It parses requests from clients and frames from guests, so it is
+the daemon most exposed to hostile bytes.
+
+Whoever takes it over controls every sandbox and the database, sees the keys
+that clients present, and can make network connections from the host. They
+cannot open a sandbox's disk or another file of the host, choose what a VMM
+executes or mounts, or gain a capability.
+
+The listener has no TLS. Keep it on loopback, behind a proxy that adds TLS.
+
+# SEE ALSO
+
+*bulkhead*(1), *bulkhead.conf*(5), *bulkhead-netd*(8), *bulkhead-vmd*(8),
+*bulkhead-volumed*(8)

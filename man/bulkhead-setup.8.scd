@@ -1,0 +1,55 @@
+bulkhead-setup(8)
+
+# NAME
+
+bulkhead-setup - prepare a host for Bulkhead's daemons
+
+# SYNOPSIS
+
+*bulkhead-setup* _VERB_ [*--config* _FILE_] [*--state-dir* _DIR_] [*--runtime-dir* _DIR_]
+
+# DESCRIPTION
+
+These are the steps that Bulkhead's systemd units and *bulkhead up* run. Each
+may be repeated, and may be killed at any point.
+
+*configure*
+	Check *bulkhead.conf*(5), and give each service its copy. Runs before each
+	start and reload.
+
+*storage*, *release*
+	Make the state directory and, unless it is on btrfs, mount the sparse file
+	_storage.img_ at _storage_; and unmount it. These start and stop
+	_bulkhead-storage.service_.
+
+*database*
+	Make the private PostgreSQL cluster if need be, and become its server, which
+	listens only in _/run/bulkhead/db_. Does nothing if *database.url* is set.
+	This is _bulkhead-database.service_.
+
+*template*
+	Have *bulkhead-image*(8) build the base template, load it into api, and make
+	root's API key. This is _bulkhead-template.service_.
+
+*halt*
+	Kill every VM. This stops _bulkhead-vms.service_.
+
+# FILES
+
+_/var/lib/bulkhead/database_
+	The private cluster.
+
+_/var/lib/bulkhead/root.key_
+	The API key that *bulkhead*(1) uses for root.
+
+_/var/lib/bulkhead/storage_
+	Disks and snapshots.
+
+# SECURITY
+
+*database* runs as *bulkhead-db*. The other verbs run as root and then end. None
+reads anything that a guest wrote.
+
+# SEE ALSO
+
+*bulkhead*(1), *bulkhead.conf*(5), *bulkhead-supervisor*(8)

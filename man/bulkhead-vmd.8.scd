@@ -1,0 +1,68 @@
+bulkhead-vmd(8)
+
+# NAME
+
+bulkhead-vmd - start, jail, snapshot and stop virtual machines
+
+# SYNOPSIS
+
+*bulkhead-vmd* [*--config* _FILE_] [*--state-dir* _DIR_] [*--runtime-dir* _DIR_]
+
+# DESCRIPTION
+
+*bulkhead-vmd* runs one virtual machine monitor (VMM) for each sandbox:
+Firecracker, or QEMU where *vm.engine* names it. It never falls back from one to
+the other. It forks a launcher, *vmd-launcher*, which starts and kills VMMs, and
+itself speaks to their monitors and reads their consoles.
+
+It inherits _/run/bulkhead/vmd.sock_, on which api may start, pause, resume,
+save, attach to and stop a VM, and root may call *status*.
+
+VMMs outlive it. They run in cgroups below _bulkhead-vms.service_, and the next
+vmd finds them by the records in _/run/bulkhead/vms_. Stopping that unit, or
+_bulkhead.target_, ends them.
+
+Journal entries about one sandbox carry its id in the field *BULKHEAD_SANDBOX*.
+
+# SIGNALS
+
+SIGHUP reloads the live settings of *bulkhead.conf*(5). SIGTERM ends the daemon
+at once, as it has nothing to save. Sandboxes keep running either way.
+
+# SECURITY
+
+## vmd
+
+It runs as *bulkhead-vmd* with no capability and no network, and can open only
+its settings. It parses what VMMs answer and what guests print, in bounded
+amounts. Whoever takes it over can start, stop and command any VMM, and so read
+or alter any guest, but cannot choose a path, a uid or a program for the
+launcher.
+
+## The launcher
+
+It has CAP_DAC_OVERRIDE, CAP_KILL, CAP_MKNOD, CAP_SETGID, CAP_SETPCAP,
+CAP_SETUID and CAP_SYS_ADMIN, and is trusted like root. It has two verbs, takes
+only ids, sizes and a namespace from vmd, and reads nothing from a VMM or a
+guest.
+
+## A VMM
+
+Each has its own uid; its own cgroup, IPC, mount, network, PID and UTS
+namespaces; no capability; a seccomp filter and a Landlock ruleset; and cgroup
+limits on CPU time, memory and threads. Firecracker adds its own filters. The
+root directory holds the program, a few devices, the VM's five files and, for a
+dynamically linked program, the host's libraries. A restored VM can write only
+its disk.
+
+Whoever escapes a guest into its VMM cannot see the host's files, a daemon or
+another sandbox, or write the snapshot that other sandboxes share. They can
+attack the host's kernel through KVM, tun and the allowed system calls, and vmd
+through the monitor.
+
+Emulation (*qemu-tcg*) is no security boundary.
+
+# SEE ALSO
+
+*bulkhead*(1), *bulkhead.conf*(5), *bulkhead-agent*(8), *bulkhead-netd*(8),
+*bulkhead-volumed*(8)

@@ -1,0 +1,164 @@
+bulkhead(1)
+
+# NAME
+
+bulkhead - run untrusted code in microVM sandboxes
+
+# SYNOPSIS
+
+*bulkhead* _COMMAND_ [_OPTION_]... [_OPERAND_]...
+
+# DESCRIPTION
+
+A sandbox is a virtual machine with its own kernel and disk, in which commands
+run as root. *bulkhead* is a client of the HTTP API that makes and uses
+sandboxes, and the tool that administers the installation on this host.
+
+Commands about sandboxes use *BULKHEAD_URL* and *BULKHEAD_API_KEY*. Without
+those, or with *--state-dir*, root uses the installation on this host. All other
+commands are for root on the host.
+
+# COMMANDS
+
+## Sandboxes
+
+*run* [_OPTION_]... *--* _COMMAND_...
+	Create a sandbox, run the command in it, and delete it. Takes the options
+	of both *create* and *exec*.
+
+*create* [*--template* _NAME_] [*--cpus* _N_] [*--memory* _SIZE_] [*--env* _NAME_=_VALUE_]...
+	Create a sandbox and print its id.
+
+*exec* _ID_ [*--user* _NAME_] [*--cwd* _DIR_] [*--env* _NAME_=_VALUE_]... [*--timeout* _TIME_] *--* _COMMAND_...
+	Run a command in a sandbox. Its output and exit status pass through.
+
+*ls* [*--json*]
+	List the project's sandboxes.
+
+*inspect* _ID_ [*--json*]
+	Describe a sandbox.
+
+*rm* _ID_...
+	Delete sandboxes, with their disks.
+
+## This host
+
+*up* [*--listen* _HOST_:_PORT_] [*--config* _FILE_] [*--set* _KEY_=_VALUE_]...
+	Start Bulkhead without systemd, and return when it is ready. It uses
+	Firecracker if KVM works and Firecracker is installed, otherwise QEMU with
+	KVM, and otherwise emulation, which is no security boundary. If the settings
+	or the programs have changed, it restarts the daemons and leaves sandboxes
+	running. Under systemd, use *systemctl start bulkhead.target*.
+
+*down*
+	Stop what *up* started, and all its sandboxes. The data stays.
+
+*status* [*--json*]
+	Show what is running. Fails unless every daemon answers.
+
+*doctor* [*--json*]
+	Say which engine is in use and why, what the host lacks, and which of its
+	settings weaken isolation. Fails if Bulkhead cannot run.
+
+*privileges* [*--json*]
+	For each daemon, its helpers and each VMM, show the declared user,
+	capabilities, system calls, paths and peers beside what the kernel reports.
+	Fails if any process differs from its declaration, or a daemon does not
+	answer. Each process is stopped for the moment that it takes to read its
+	seccomp filters. In the JSON, the member *policies* is sorted and holds
+	nothing of the host, so it can be compared between releases.
+
+*env*
+	Print the lines that export *BULKHEAD_URL* and root's *BULKHEAD_API_KEY*.
+
+*key create* _NAME_ [*--project* _NAME_] [*--organisation* _NAME_] [*--json*]
+	Make an API key and print it. It cannot be shown again.
+
+*key ls* [*--json*]
+	List the API keys.
+
+*key revoke* _ID_
+	Revoke an API key.
+
+*template export* _FILE_
+	Write the base template to a file, building it first if need be.
+
+*template import* _FILE_
+	Use such a file as the base template, on a host without package sources.
+
+*help* [_COMMAND_]
+	Describe a command.
+
+# OPTIONS
+
+*--template* _NAME_
+	What the sandbox starts from. The default is *base*.
+
+*--cpus* _N_, *--memory* _SIZE_
+	The sandbox's size, such as *2* and *1G*. The defaults are the settings
+	*sandbox.cpus* and *sandbox.memory*.
+
+*--env* _NAME_=_VALUE_
+	Set a variable for the command or, with *create*, for all of the sandbox's.
+
+*--user* _NAME_, *--cwd* _DIR_
+	The user and the directory in the sandbox. The default user is root.
+
+*--timeout* _TIME_
+	Kill the command after that long, such as *30s* or *5m*.
+
+*--project* _NAME_, *--organisation* _NAME_
+	Whom a key belongs to. Each is made on first use, and defaults to *default*.
+
+*--listen* _HOST_:_PORT_
+	The API's address. The default is 127.0.0.1:8470, or a free port if that is
+	taken.
+
+*--config* _FILE_
+	Read this in place of the usual *bulkhead.conf*(5).
+
+*--set* _KEY_=_VALUE_
+	Override a setting until *down*.
+
+*--json*
+	Print JSON.
+
+*--state-dir* _DIR_
+	The installation to use. Several can run side by side under *up*.
+
+*--help*, *--version*
+	Describe the command, or print the version.
+
+# ENVIRONMENT
+
+*BULKHEAD_URL*, *BULKHEAD_API_KEY*
+	The API and the key to use.
+
+*BULKHEAD_STATE_DIR*
+	The default for *--state-dir*; otherwise _/var/lib/bulkhead_.
+
+*BULKHEAD_CACHE_DIR*
+	Where the base template is built; otherwise _/var/cache/bulkhead_.
+
+# EXIT STATUS
+
+*run* and *exec* exit with the command's status, or with 124 for a timeout, 125
+for a failure of Bulkhead, 126 if the command cannot be executed and 127 if it
+is not found. Other commands exit with 0, with 1 for a failure, or with 2 for a
+mistake in their arguments.
+
+# EXAMPLES
+
+```
+sudo bulkhead run -- python3 -c 'print(6 * 7)'
+
+eval "$(sudo bulkhead env)"
+id=$(bulkhead create --memory 1G)
+bulkhead exec "$id" --timeout 30s -- uname -a
+bulkhead rm "$id"
+```
+
+# SEE ALSO
+
+*bulkhead.conf*(5), *bulkhead-api*(8), *bulkhead-netd*(8), *bulkhead-vmd*(8),
+*bulkhead-volumed*(8), *bulkhead-setup*(8), *bulkhead-image*(8)

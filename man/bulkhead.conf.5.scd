@@ -1,0 +1,106 @@
+bulkhead.conf(5)
+
+# NAME
+
+bulkhead.conf - Bulkhead's settings
+
+# SYNOPSIS
+
+_/etc/bulkhead/bulkhead.conf_
+
+# DESCRIPTION
+
+Each line is _KEY_ *=* _VALUE_. A value may be quoted with *"* or *'*. A *#*
+starts a comment at the beginning of a line or after a space. An unknown key or
+a bad value is an error that names the line. The file is optional. An
+installation in another state directory reads _bulkhead.conf_ in that directory.
+
+Only root needs to read the file. Each service gets a copy in
+_/run/bulkhead/services_, and only api's copy has the value of *database.url*.
+
+A size is a number with a unit, such as *512M* or *2G*; units are powers of 1024.
+
+*systemctl reload bulkhead.target* applies the settings marked _live_.
+*systemctl restart bulkhead.target* applies the others and leaves sandboxes
+running. Stop the target before changing *storage.size*, *vm.cgroup*,
+*vm.engine*, *vm.uid_base* or *confinement.waive*.
+
+# SETTINGS
+
+*api.listen* = _HOST_:_PORT_
+	The API's address under *bulkhead up*. The default is 127.0.0.1:8470. Under
+	systemd it is refused: set *ListenStream=* in _bulkhead-http.socket_.
+
+*confinement.waive* = _LIST_
+	Parts of the confinement to do without, on a host that cannot provide them:
+	*cgroups* (limits on each VM's CPU, memory and threads) and *landlock*
+	(limits on the files that each process opens). Otherwise such a host does
+	not start the daemons. The default is empty.
+
+*database.url* = _URL_
+	An external PostgreSQL database, as a libpq URL or connection string. By
+	default Bulkhead runs a private cluster in _/var/lib/bulkhead/database_.
+
+*limits.memory* = _SIZE_ (live)
+	The most memory that all sandboxes together may be given. The default, 0,
+	derives it from the host's memory.
+
+*limits.sandboxes* = _N_ (live)
+	The most sandboxes on this host. The default is 1000.
+
+*log.level* = *error* | *warning* | *info* | *debug* (live)
+	The default is *info*.
+
+*sandbox.cpus* = _N_ (live)
+	Virtual CPUs of a sandbox that asks for no number, up to 32. The default is 1.
+
+*sandbox.memory* = _SIZE_ (live)
+	Memory of a sandbox that asks for no size, from 128M to 256G. The default is
+	512M.
+
+*storage.reserve* = _SIZE_ (live)
+	No sandbox is made while less than this is free. The default is 1G.
+
+*storage.size* = _SIZE_
+	The size of the sparse file that holds btrfs, where the state directory is on
+	another file system. It can grow but not shrink. The default, 0, takes nine
+	tenths of the free space at the first start.
+
+*vm.cgroup* = _PATH_
+	An empty cgroup v2 with the cpu, memory and pids controllers, below which
+	each VM gets its own. By default it is that of _bulkhead-vms.service_, or one
+	that *bulkhead up* makes.
+
+*vm.disk_iops* = _N_
+	Disk operations a second for each VM, or 0 for no limit. The default is
+	20000.
+
+*vm.disk_rate* = _SIZE_
+	Bytes a second to and from each VM's disk, or 0 for no limit. The default is
+	500M.
+
+*vm.engine* = *auto* | *firecracker* | *qemu* | *qemu-kvm* | *qemu-tcg*
+	Under systemd, *auto* (the default) means *firecracker* and *qemu* means
+	*qemu-kvm*; nothing falls back. Under *bulkhead up*, both take the best that
+	works. *qemu-tcg* is software emulation, which is for development and is no
+	security boundary.
+
+*vm.firecracker* = _PROGRAM_
+	Firecracker 1.16 or later, as a path or a name on PATH. It must have mode
+	0755 and, under systemd, be outside _/home_, _/root_, _/tmp_ and _/var/tmp_.
+	The default is *firecracker*.
+
+*vm.network_rate* = _SIZE_
+	Bytes a second on each of a VM's interfaces, or 0 for no limit. The default
+	is 1G.
+
+*vm.qemu* = _PROGRAM_
+	As *vm.firecracker*. The default is *qemu-system-x86_64*.
+
+*vm.uid_base* = _N_
+	A VMM runs with this uid and gid plus its pid, so the 4194304 ids from here
+	on must be unused. The default is 1879048192.
+
+# SEE ALSO
+
+*bulkhead*(1), *bulkhead-setup*(8), *bulkhead-vmd*(8)
