@@ -1,6 +1,6 @@
 subdir('common')
 
-daemons = ['netd', 'vmd', 'volumed']
+daemons = ['api', 'netd', 'vmd', 'volumed']
 foreach daemon : daemons
   subdir(daemon)
 endforeach

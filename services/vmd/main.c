@@ -99,6 +99,9 @@ static void on_launched(const Error *error, json_object *result, IpcFds *fds, vo
 static int vm_start(IpcCall *call, Error *error) {
     VmSpec spec;
 
+    if (!streq(json_string(call->params, "fingerprint"), vmm.fingerprint))
+        return ERROR_SET(error, "stale", "the engine has changed; try again");
+    json_object_object_del(call->params, "fingerprint");
     if (spec_parse(call->params, &spec, error) < 0)
         return -EINVAL;
     if (vm_find(spec.id))

@@ -1,0 +1,254 @@
+/* PostgreSQL, through a small pool of non-blocking connections. */
+#include "services/api/database.h"
+
+#include <inttypes.h>
+#include <libpq-fe.h>
+
+#include "libipc/loop.h"
+#include "services/api/migrate.h"
+#include "services/common/task.h"
+
+#define POOL_SIZE 8
+#define STATEMENTS_MAX 256
+#define QUERY_DEADLINE (60 * SEC)
+
+/* From PostgreSQL's pg_type.dat. */
+enum {
+    TYPE_BOOL = 16,
+    TYPE_INT8 = 20,
+    TYPE_INT4 = 23,
+    TYPE_JSON = 114,
+    TYPE_TIMESTAMPTZ = 1184,
+    TYPE_JSONB = 3802,
+};
+
+typedef struct Connection {
+    PGconn *link;
+    bool busy;
+    bool prepared[STATEMENTS_MAX];
+} Connection;
+
+static Connection pool[POOL_SIZE];
+static Event returned;
+static char *address;
+
+static void clearp(PGresult **result) {
+    PQclear(*result);
+}
+
+const char *number_text(char out[static 24], int64_t value) {
+    snprintf(out, 24, "%" PRId64, value);
+    return out;
+}
+
+/* Blocks, since libpq has no other way to look a host up. */
+static void connect_blocking(void *userdata) {
+    static const char *const keys[] = {"connect_timeout", "fallback_application_name", "dbname",
+                                       "client_encoding", NULL};
+    const char *const values[] = {"10", "bulkhead-api", address, "UTF8", NULL};
+    Connection *connection = userdata;
+
+    connection->link = must(PQconnectdbParams(keys, values, true));
+    if (PQstatus(connection->link) == CONNECTION_OK)
+        PQclear(PQexec(connection->link, "SET timezone = 'UTC'; SET datestyle = 'ISO'; "
+                                         "SET client_min_messages = 'warning'"));
+}
+
+static void disconnect(Connection *connection) {
+    PQfinish(TAKE(connection->link));
+    memset(connection->prepared, 0, sizeof(connection->prepared));
+}
+
+static int give_up(Connection *connection, const char *cause, Error *error) {
+    error_format(error, "unavailable", "the database is unavailable: %.*s",
+                 (int)strcspn(cause, "\n"), cause);
+    disconnect(connection);
+    return -ENOTCONN;
+}
+
+static int lost(Connection *connection, Error *error) {
+    return give_up(connection, PQerrorMessage(connection->link), error);
+}
+
+int database_open(const char *url, Error *error) {
+    Connection *first = &pool[0];
+
+    address = must(strdup(url));
+    connect_blocking(first);
+    if (PQstatus(first->link) != CONNECTION_OK)
+        return lost(first, error);
+
+    int r = migrate(first->link, error);
+    return r >= 0 && PQsetnonblocking(first->link, true) < 0 ? lost(first, error) : r;
+}
+
+static int ensure_connected(Connection *connection, Error *error) {
+    /* A server that has restarted has left a farewell, and then the end of the stream. */
+    for (int i = 0; i < 2 && connection->link; i++)
+        if (!PQconsumeInput(connection->link))
+            disconnect(connection);
+    if (connection->link)
+        return 0;
+
+    int r = task_offload(connect_blocking, connection);
+    if (r < 0)
+        return ERROR_ERRNO(error, r, "cannot start a thread");
+    if (PQstatus(connection->link) != CONNECTION_OK || PQsetnonblocking(connection->link, true) < 0)
+        return lost(connection, error);
+    return 0;
+}
+
+static Connection *acquire(uint64_t deadline) {
+    do {
+        for (size_t i = 0; i < POOL_SIZE; i++)
+            if (!pool[i].busy) {
+                pool[i].busy = true;
+                return &pool[i];
+            }
+    } while (task_wait(NULL, 0, &returned, deadline) >= 0);
+    return NULL;
+}
+
+static int await_input(Connection *connection, uint64_t deadline, Error *error) {
+    PGconn *link = connection->link;
+
+    for (int unsent; (unsent = PQflush(link)) != 0 || PQisBusy(link);) {
+        if (unsent < 0)
+            return lost(connection, error);
+        if (task_wait_fd(PQsocket(link), unsent ? POLLIN | POLLOUT : POLLIN, deadline) < 0)
+            return give_up(connection, "it did not answer in time", error);
+        if (!PQconsumeInput(link))
+            return lost(connection, error);
+    }
+    return 0;
+}
+
+static int judge(Connection *connection, const PGresult *result, Error *error) {
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    const char *cause = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+
+    if (PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK)
+        return 0;
+    if (!state || !cause || PQstatus(connection->link) != CONNECTION_OK)
+        return lost(connection, error);
+    /* Class 53 is a lack of resources, and 57 an operator's intervention. */
+    if (after_prefix(state, "53") || after_prefix(state, "57"))
+        return give_up(connection, cause, error);
+    return ERROR_SET(error, "internal", "the database refused a statement: %s", cause);
+}
+
+/* Completes the command that has been sent. */
+static int finish(Connection *connection, int sent, uint64_t deadline, PGresult **ret,
+                  Error *error) {
+    CLEANUP(clearp) PGresult *result = NULL;
+
+    if (!sent)
+        return lost(connection, error);
+    for (;;) {
+        int r = await_input(connection, deadline, error);
+        if (r < 0)
+            return r;
+
+        PGresult *next = PQgetResult(connection->link);
+        if (!next)
+            break;
+        PQclear(result);
+        result = next;
+    }
+
+    int r = judge(connection, result, error);
+    if (r >= 0 && ret)
+        *ret = TAKE(result);
+    return r;
+}
+
+static int execute(Connection *connection, Statement *statement, const char *const *params,
+                   size_t count, uint64_t deadline, PGresult **ret, Error *error) {
+    static unsigned last_number;
+
+    if (statement->number == 0)
+        statement->number = ++last_number;
+    if (statement->number >= STATEMENTS_MAX)
+        abort();
+
+    const char *name = NUMBER(statement->number);
+    int r = ensure_connected(connection, error);
+    if (r >= 0 && !connection->prepared[statement->number])
+        r = finish(connection, PQsendPrepare(connection->link, name, statement->sql, 0, NULL),
+                   deadline, NULL, error);
+    if (r < 0)
+        return r;
+
+    connection->prepared[statement->number] = true;
+    return finish(connection,
+                  PQsendQueryPrepared(connection->link, name, (int)count, params, NULL, NULL, 0),
+                  deadline, ret, error);
+}
+
+/* "2026-01-02 03:04:05.6+00" becomes "2026-01-02T03:04:05.600Z". */
+static json_object *convert_time(const char *text) {
+    char time[] = "0000-00-00T00:00:00.000Z";
+
+    memcpy(time, text, MIN_OF(strcspn(text, "+"), sizeof(time) - 2));
+    time[10] = 'T';
+    return json_str(time);
+}
+
+static json_object *convert(Oid type, const char *text) {
+    switch (type) {
+    case TYPE_BOOL:
+        return json_boolean(*text == 't');
+    case TYPE_INT4:
+    case TYPE_INT8:
+        return json_int(strtoll(text, NULL, 10));
+    case TYPE_JSON:
+    case TYPE_JSONB:
+        return json_tokener_parse(text);
+    case TYPE_TIMESTAMPTZ:
+        return convert_time(text);
+    default:
+        return json_str(text);
+    }
+}
+
+static json_object *convert_rows(const PGresult *result) {
+    json_object *rows = json_array();
+
+    for (int i = 0; i < PQntuples(result); i++) {
+        json_object *row = json_empty();
+        for (int column = 0; column < PQnfields(result); column++)
+            if (!PQgetisnull(result, i, column))
+                json_object_object_add(
+                    row, PQfname(result, column),
+                    convert(PQftype(result, column), PQgetvalue(result, i, column)));
+        json_object_array_add(rows, row);
+    }
+    return rows;
+}
+
+int database_run(Statement *statement, const char *const *params, size_t count, json_object **ret,
+                 Error *error) {
+    uint64_t deadline = loop_now() + QUERY_DEADLINE;
+    CLEANUP(clearp) PGresult *result = NULL;
+
+    Connection *connection = acquire(deadline);
+    if (!connection)
+        return ERROR_SET(error, "unavailable", "the database is too busy");
+
+    int r = execute(connection, statement, params, count, deadline, &result, error);
+    connection->busy = false;
+    event_raise(&returned);
+    if (r >= 0 && ret)
+        *ret = convert_rows(result);
+    return r;
+}
+
+int database_get(Statement *statement, const char *const *params, size_t count, json_object **ret,
+                 Error *error) {
+    AUTO_JSON json_object *rows = NULL;
+
+    int r = database_run(statement, params, count, &rows, error);
+    if (r >= 0)
+        *ret = json_object_get(json_object_array_get_idx(rows, 0));
+    return r;
+}

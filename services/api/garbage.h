@@ -1,0 +1,23 @@
+/* Removes templates and bases that nothing needs. The table `garbage` names each from before it is
+ * made until it is complete, and again once it has been given up, so that no crash can leak one. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "services/common/id.h"
+
+/* Storage that is being made. Whoever completes it deletes its row from `garbage`, in the statement
+ * that records it elsewhere. */
+typedef struct Draft {
+    char id[ID_SIZE];
+    LIST_ENTRY(Draft) link;
+} Draft;
+
+/* Gives the draft an id. The kind is "template" or "base". */
+int draft_begin(Draft *draft, const char *kind, Error *error);
+/* Removes whatever was not completed. */
+void draft_end(Draft *draft);
+#define AUTO_DRAFT CLEANUP(draft_end)
+
+/* Starts a collection in the background. */
+void garbage_collect(void);

@@ -1,0 +1,252 @@
+/* Moves sandboxes from state to state. */
+#include "services/api/lifecycle.h"
+
+#include "services/api/agent.h"
+#include "services/api/bases.h"
+#include "services/api/database.h"
+#include "services/api/garbage.h"
+#include "services/common/daemon.h"
+#include "services/common/log.h"
+
+/* For a caller to wait for another's change of state, or for a deletion. */
+#define PATIENCE (120 * SEC)
+/* For a failed create to be cleared away before it is reported. */
+#define DISCARD_PATIENCE (10 * SEC)
+
+static Hardware host;
+
+/* Repeats a step until the daemons that it needs are back. */
+static void persist(Sandbox *sandbox, int (*step)(Sandbox *, Error *), const char *action) {
+    unsigned attempts = 0;
+    Error error;
+
+    while (step(sandbox, &error) < 0) {
+        if (attempts == 0)
+            log_about(LOG_WARNING, sandbox->machine.id, "cannot %s yet: %s", action, error.message);
+        task_back_off(&attempts);
+    }
+}
+
+static int lock(Sandbox *sandbox, Error *error) {
+    if (lock_acquire(&sandbox->lock, loop_now() + PATIENCE) < 0)
+        return ERROR_SET(error, "unavailable", "the sandbox is %s and still busy; try again",
+                         state_name(sandbox->state));
+    return 0;
+}
+
+/* Deleting */
+
+static int remove_everything(Sandbox *sandbox, Error *error) {
+    static Statement forget = {"DELETE FROM sandboxes WHERE id = $1"};
+
+    int r = machine_remove(&sandbox->machine, error);
+    return r < 0 ? r : database_run(&forget, PARAMS(sandbox->machine.id), NULL, error);
+}
+
+/* The one place that undoes a sandbox, however far it had come. */
+static void dismantle(void *userdata) {
+    AUTO_SANDBOX Sandbox *sandbox = userdata;
+
+    persist(sandbox, remove_everything, "be deleted");
+    log_about(LOG_INFO, sandbox->machine.id, "deleted");
+    sandbox_remove(sandbox);
+    garbage_collect();
+}
+
+static int await_removal(Sandbox *sandbox, uint64_t patience) {
+    return sandbox->removed ? 0 : task_wait(NULL, 0, &sandbox->gone, loop_now() + patience);
+}
+
+int sandbox_delete(Sandbox *sandbox, Error *error) {
+    int r = lock(sandbox, error);
+    if (r < 0)
+        return r;
+    if (sandbox->state != STATE_DELETING) {
+        r = sandbox_transition(sandbox, STATE_DELETING, NULL, NULL, error);
+        if (r >= 0)
+            task_start(dismantle, sandbox_ref(sandbox));
+    }
+    lock_release(&sandbox->lock);
+
+    if (r >= 0 && await_removal(sandbox, PATIENCE) < 0)
+        return ERROR_SET(error, "unavailable",
+                         "the sandbox is still being deleted, which goes on in the background");
+    return r;
+}
+
+void sandbox_discard(Sandbox *sandbox) {
+    lock_acquire(&sandbox->lock, NEVER);
+    if (sandbox->state != STATE_DELETING) {
+        sandbox_assume(sandbox, STATE_DELETING, NULL);
+        task_start(dismantle, sandbox_ref(sandbox));
+    }
+    lock_release(&sandbox->lock);
+    await_removal(sandbox, DISCARD_PATIENCE);
+}
+
+/* Failing */
+
+/* The disk stays until the sandbox is deleted. */
+static int record_failure(Sandbox *sandbox, Error *error) {
+    AUTO_FREE char *console = NULL;
+
+    int r = machine_stop(&sandbox->machine, &console, error);
+    if (r < 0)
+        return r;
+
+    AUTO_FREE char *reason = *console ? text_format("its VM has ended; the console: %s", console)
+                                      : text_format("its VM has ended");
+    return sandbox_transition(sandbox, STATE_FAILED, reason, NULL, error);
+}
+
+static void mourn(void *userdata) {
+    AUTO_SANDBOX Sandbox *sandbox = userdata;
+
+    lock_acquire(&sandbox->lock, NEVER);
+    if (sandbox->state == STATE_RUNNING && !sandbox->machine.running)
+        persist(sandbox, record_failure, "be marked as failed");
+    lock_release(&sandbox->lock);
+}
+
+static void on_machine_ended(void *userdata) {
+    task_start(mourn, sandbox_ref(userdata));
+}
+
+static Sandbox *add(json_object *record, State state) {
+    Sandbox *sandbox = sandbox_add(record, state);
+
+    sandbox->machine.on_end = on_machine_ended;
+    sandbox->machine.userdata = sandbox;
+    return sandbox;
+}
+
+int sandbox_await_running(Sandbox *sandbox, Error *error) {
+    const char *id = sandbox->machine.id;
+
+    int r = lock(sandbox, error);
+    if (r < 0)
+        return r;
+    lock_release(&sandbox->lock);
+    if (sandbox->state == STATE_FAILED)
+        return ERROR_SET(error, "conflict", "the sandbox %s has failed: %s", id,
+                         json_string(sandbox->record, "reason"));
+    if (sandbox->state != STATE_RUNNING)
+        return ERROR_SET(error, "conflict", "the sandbox %s is %s", id, state_name(sandbox->state));
+    return 0;
+}
+
+/* Creating */
+
+static int insert_row(Sandbox *sandbox, const SandboxOptions *options, Shape *shape, Error *error) {
+    static Statement insert = {
+        "INSERT INTO sandboxes (id, project_id, state, template, template_id, cpus, memory_mib, "
+        "                       env, engine) "
+        "SELECT $1, $2, 'creating', name, id, $4, $5, $6, $7 FROM templates WHERE name = $3 "
+        "ORDER BY version DESC LIMIT 1 RETURNING *"};
+    json_object *record = NULL;
+
+    int r = database_get(&insert,
+                         PARAMS(sandbox->machine.id, NUMBER(options->project_id), options->template,
+                                NUMBER(shape->cpus), NUMBER(shape->memory_mib),
+                                options->env ? json_text(options->env) : "{}", shape->engine.name),
+                         &record, error);
+    if (r < 0)
+        return r;
+    if (!record)
+        return ERROR_SET(error, "template_not_found", "there is no template \"%s\"",
+                         options->template);
+    TEXT_COPY(shape->template, json_string(record, "template_id"));
+    sandbox_assume(sandbox, STATE_CREATING, record);
+    return 0;
+}
+
+static int assemble(Sandbox *sandbox, const SandboxOptions *options, Error *error) {
+    Shape shape = {.cpus = options->cpus, .memory_mib = options->memory_mib};
+    char base[ID_SIZE];
+
+    int r = engine_identify(&shape.engine, error);
+    if (r >= 0)
+        r = insert_row(sandbox, options, &shape, error);
+    if (r >= 0)
+        r = base_provide(&shape, base, error);
+    if (r >= 0)
+        r = machine_start(&sandbox->machine, &shape, base, error);
+    if (r >= 0)
+        r = agent_personalise(&sandbox->machine, error);
+    return r < 0 ? r : sandbox_transition(sandbox, STATE_RUNNING, NULL, base, error);
+}
+
+static int create_once(const SandboxOptions *options, Sandbox **ret, Error *error) {
+    const Hardware wanted = {(uint64_t)options->cpus, (uint64_t)options->memory_mib};
+    char id[ID_SIZE];
+
+    /* Nothing waits between this check and the sandbox's being counted. */
+    int r = capacity_check(&this_daemon.settings, &host, sandboxes_load(), &wanted, error);
+    if (r < 0)
+        return r;
+
+    id_generate(id);
+    AUTO_JSON json_object *record =
+        JSON_PACK({"id", json_str(id)}, {"project_id", json_int(options->project_id)},
+                  {"memory_mib", json_int(options->memory_mib)});
+    AUTO_SANDBOX Sandbox *sandbox = add(record, STATE_CREATING);
+
+    lock_acquire(&sandbox->lock, NEVER);
+    r = assemble(sandbox, options, error);
+    lock_release(&sandbox->lock);
+    if (r < 0)
+        sandbox_discard(sandbox);
+    else
+        *ret = TAKE(sandbox);
+    return r;
+}
+
+int sandbox_create(const SandboxOptions *options, Sandbox **ret, Error *error) {
+    int r = create_once(options, ret, error);
+    if (r < 0 && error_is(error, "stale"))
+        r = create_once(options, ret, error);
+    if (r < 0 && error_is(error, "stale"))
+        TEXT_COPY(error->code, "unavailable");
+    return r;
+}
+
+/* Recovering */
+
+static int attach_or_fail(Sandbox *sandbox, Error *error) {
+    int r = machine_attach(&sandbox->machine, error);
+    return r < 0 && error_is(error, "not_found") ? record_failure(sandbox, error) : r;
+}
+
+static void adopt(void *userdata) {
+    AUTO_SANDBOX Sandbox *sandbox = userdata;
+
+    persist(sandbox, attach_or_fail, "be found again");
+    lock_release(&sandbox->lock);
+}
+
+int sandboxes_recover(Error *error) {
+    static Statement all = {"SELECT * FROM sandboxes"};
+    AUTO_JSON json_object *rows = NULL;
+
+    host = hardware_measure();
+    int r = database_run(&all, NO_PARAMS, &rows, error);
+    for (size_t i = 0; r >= 0 && i < json_object_array_length(rows); i++) {
+        json_object *record = json_object_array_get_idx(rows, i);
+        State state;
+
+        if (state_parse(json_string(record, "state"), &state) < 0)
+            return ERROR_SET(error, "internal", "the sandbox %s has the unknown state \"%s\"",
+                             json_string(record, "id"), json_string(record, "state"));
+
+        AUTO_SANDBOX Sandbox *sandbox = add(record, state);
+        if (state == STATE_RUNNING) {
+            lock_acquire(&sandbox->lock, NEVER);
+            task_start(adopt, TAKE(sandbox));
+        } else if (state == STATE_CREATING || state == STATE_DELETING) {
+            sandbox_assume(sandbox, STATE_DELETING, NULL);
+            task_start(dismantle, TAKE(sandbox));
+        }
+    }
+    garbage_collect();
+    return r;
+}

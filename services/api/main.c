@@ -1,0 +1,103 @@
+/* bulkhead-api(8). */
+#include <netdb.h>
+#include <sys/socket.h>
+
+#include "services/api/database.h"
+#include "services/api/lifecycle.h"
+#include "services/api/routes.h"
+#include "services/api/templates.h"
+#include "services/common/daemon.h"
+
+static int admin_listener = -EBADF;
+static int http_listener = -EBADF;
+
+static void answer(IpcCall *call, int outcome, json_object *const *result, const Error *error) {
+    if (outcome < 0)
+        ipc_reply_error(call, error);
+    else
+        ipc_reply(call, *result, NULL);
+}
+
+/* Defines a method that runs as a task. The expression may use `call`, `result` and `error`. */
+#define TASK_METHOD(name, expression)                                                              \
+    static void name##_task(void *userdata) {                                                      \
+        IpcCall *call = userdata;                                                                  \
+        json_object *result = NULL;                                                                \
+        Error error;                                                                               \
+        answer(call, (expression), &result, &error);                                               \
+    }                                                                                              \
+    static int name(IpcCall *call, Error *error) {                                                 \
+        task_start(name##_task, call);                                                             \
+        return 0;                                                                                  \
+    }
+
+TASK_METHOD(create_key, key_create(call->params, &result, &error))
+TASK_METHOD(list_keys, key_list(call->params, &result, &error))
+TASK_METHOD(revoke_key, key_revoke(call->params, &result, &error))
+TASK_METHOD(import_template, template_import(call->params, &call->fds, &result, &error))
+
+static json_object *listening_address(void) {
+    struct sockaddr_storage address = {0};
+    socklen_t size = sizeof(address);
+    char host[NI_MAXHOST];
+    char port[NI_MAXSERV];
+
+    if (getsockname(http_listener, (struct sockaddr *)&address, &size) < 0 ||
+        getnameinfo((struct sockaddr *)&address, size, host, sizeof(host), port, sizeof(port),
+                    NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+        return json_str("");
+
+    AUTO_FREE char *text =
+        text_format(address.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
+    return json_str(text);
+}
+
+static int status(IpcCall *call, Error *error) {
+    json_object *result = daemon_describe();
+
+    json_object_object_add(result, "listen", listening_address());
+    json_object_object_add(result, "sandboxes", json_int((int64_t)sandboxes_load()->sandboxes));
+    ipc_reply(call, result, NULL);
+    return 0;
+}
+
+static const IpcMethod methods[] = {
+    {"status", status},         {"key.create", create_key},           {"key.list", list_keys},
+    {"key.revoke", revoke_key}, {"template.import", import_template}, {0},
+};
+
+/* In libpq's syntax. */
+static char *private_database(void) {
+    Buffer text = {0};
+
+    buffer_printf(&text, "dbname=bulkhead user=%s port=5432 host=", policy_api.user);
+    for (const char *at = this_daemon.runtime_dir; *at; at++)
+        buffer_printf(&text, "\\%c", *at);
+    buffer_printf(&text, "/db");
+    return buffer_text(&text);
+}
+
+static void recover_and_serve(void *userdata) {
+    Error error;
+
+    if (sandboxes_recover(&error) < 0)
+        daemon_fail(&error);
+    server_start(http_listener, routes_dispatch);
+    daemon_ready(admin_listener, methods);
+}
+
+int main(int argc, char **argv) {
+    Error error;
+
+    daemon_init(&policy_api, argc, argv);
+    admin_listener = daemon_take_socket(SOCK_SEQPACKET);
+    http_listener = daemon_take_socket(SOCK_STREAM);
+    daemon_confine(&policy_api, NULL);
+
+    const char *url = this_daemon.settings.database_url;
+    AUTO_FREE char *private = private_database();
+    if (database_open(*url ? url : private, &error) < 0)
+        daemon_fail(&error);
+    task_start(recover_and_serve, NULL);
+    return daemon_run();
+}

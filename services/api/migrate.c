@@ -1,0 +1,52 @@
+/* Brings the database's schema up to this release's. */
+#include "services/api/migrate.h"
+
+#include "services/api/database.h"
+#include "services/common/log.h"
+
+/* The files in migrations/, in the order of their numbers. */
+extern const char *const migrations[];
+
+static int run(PGconn *link, const char *sql, const char *param, int64_t *ret, Error *error) {
+    PGresult *result =
+        param ? PQexecParams(link, sql, 1, NULL, &param, NULL, NULL, 0) : PQexec(link, sql);
+    bool done =
+        PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK;
+
+    if (done && ret)
+        *ret = strtoll(PQgetvalue(result, 0, 0), NULL, 10);
+    PQclear(result);
+
+    const char *cause = PQerrorMessage(link);
+    return done ? 0
+                : ERROR_SET(error, "internal", "cannot migrate the database: %.*s",
+                            (int)strcspn(cause, "\n"), cause);
+}
+
+int migrate(PGconn *link, Error *error) {
+    int64_t applied = 0;
+    int64_t known = 0;
+
+    while (migrations[known])
+        known++;
+
+    int r = run(link,
+                "BEGIN; SELECT pg_advisory_xact_lock(hashtext('bulkhead migrations'));"
+                "CREATE TABLE IF NOT EXISTS migrations ("
+                "    number integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now());"
+                "SELECT coalesce(max(number), 0) FROM migrations",
+                NULL, &applied, error);
+    if (r >= 0 && applied > known)
+        return ERROR_SET(error, "internal",
+                         "the database has schema %d, and this release knows only up to %d; "
+                         "upgrade Bulkhead",
+                         (int)applied, (int)known);
+
+    while (r >= 0 && applied < known) {
+        log_info("migrating the database to schema %d", (int)applied + 1);
+        r = run(link, migrations[applied++], NULL, NULL, error);
+        if (r >= 0)
+            r = run(link, "INSERT INTO migrations VALUES ($1)", NUMBER(applied), NULL, error);
+    }
+    return r < 0 ? r : run(link, "COMMIT", NULL, NULL, error);
+}

@@ -1,0 +1,39 @@
+/* The sandboxes of this host: each one's row in the database, and its machine. */
+#pragma once
+
+#include "services/api/capacity.h"
+#include "services/api/machine.h"
+#include "services/api/state.h"
+
+typedef struct Sandbox {
+    Machine machine;     /* which has the id */
+    json_object *record; /* the row, as last read */
+    int64_t project_id, memory_mib;
+    State state;
+    Lock lock; /* held throughout each change of state */
+    bool removed;
+    Event gone;
+    unsigned references;
+} Sandbox;
+
+/* Lists a sandbox, from its row, until sandbox_remove(). Returns a reference. */
+Sandbox *sandbox_add(json_object *record, State state);
+void sandbox_remove(Sandbox *sandbox);
+
+Sandbox *sandbox_ref(Sandbox *sandbox);
+void sandbox_unrefp(Sandbox **sandbox);
+#define AUTO_SANDBOX CLEANUP(sandbox_unrefp)
+
+/* Returns a reference. Another project's sandbox is not found, like one that does not exist. */
+int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error);
+
+/* Changes the state in memory only. The record, if any, is taken. */
+void sandbox_assume(Sandbox *sandbox, State state, json_object *record);
+/* Changes the state once the database has it. The reason and the base may be NULL. */
+int sandbox_transition(Sandbox *sandbox, State state, const char *reason, const char *base,
+                       Error *error);
+
+const Load *sandboxes_load(void);
+
+/* A row as the API shows it. */
+json_object *sandbox_describe(json_object *record);

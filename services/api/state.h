@@ -1,0 +1,19 @@
+/* A sandbox's states, and which may follow which. */
+#pragma once
+
+#include "libipc/text.h"
+
+typedef enum State {
+    STATE_CREATING,
+    STATE_RUNNING,
+    STATE_FAILED,
+    STATE_DELETING,
+    STATE_COUNT,
+} State;
+
+const char *state_name(State state);
+int state_parse(const char *name, State *ret);
+
+bool state_may_become(State from, State to);
+/* Whether a sandbox in that state may have a VM, and so counts against the host's limits. */
+bool state_occupies(State state);

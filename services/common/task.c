@@ -1,0 +1,251 @@
+/* Tasks: functions that wait without blocking the event loop, each on a stack of its own. */
+#include "services/common/task.h"
+
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "libipc/loop.h"
+#include "services/common/job.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define __sanitizer_start_switch_fiber(...) ((void)0)  // NOLINT
+#define __sanitizer_finish_switch_fiber(...) ((void)0) // NOLINT
+#define ASAN_UNPOISON_MEMORY_REGION(...) ((void)0)
+#endif
+
+/* Only the pages that a task touches take memory. -fstack-clash-protection keeps any frame from
+ * stepping over the guard. */
+#define STACK_SIZE (512 * KIB)
+#define GUARD_SIZE (64 * KIB)
+
+typedef struct Task {
+    ucontext_t context;
+    char *mapping;
+    void (*run)(void *userdata);
+    void *userdata;
+    bool ready, finished, timed_out;
+    struct pollfd *fds;
+    size_t count;
+    TAILQ_ENTRY(Task) queued;
+    LIST_ENTRY(Task) waiting;
+} Task;
+
+static TAILQ_HEAD(, Task) ready = TAILQ_HEAD_INITIALIZER(ready);
+static sd_event_source *runner;
+static Task *current;
+
+static struct {
+    ucontext_t context;
+    const void *stack; /* these two are for AddressSanitizer */
+    size_t size;
+} scheduler;
+
+static void resume(Task *task) {
+    __attribute__((unused)) void *saved = NULL;
+
+    current = task;
+    __sanitizer_start_switch_fiber(&saved, task->mapping + GUARD_SIZE, STACK_SIZE);
+    swapcontext(&scheduler.context, &task->context);
+    __sanitizer_finish_switch_fiber(saved, NULL, NULL);
+    current = NULL;
+
+    if (task->finished) {
+        ASAN_UNPOISON_MEMORY_REGION(task->mapping + GUARD_SIZE, STACK_SIZE);
+        munmap(task->mapping, GUARD_SIZE + STACK_SIZE);
+        free(task);
+    }
+}
+
+static void give_way(void) {
+    __attribute__((unused)) void *saved = NULL;
+
+    __sanitizer_start_switch_fiber(current->finished ? NULL : &saved, scheduler.stack,
+                                   scheduler.size);
+    swapcontext(&current->context, &scheduler.context);
+    __sanitizer_finish_switch_fiber(saved, NULL, NULL);
+}
+
+static int run_ready(sd_event_source *source, void *userdata) {
+    for (Task *task; (task = TAILQ_FIRST(&ready));) {
+        TAILQ_REMOVE(&ready, task, queued);
+        task->ready = false;
+        resume(task);
+    }
+    return 0;
+}
+
+static void wake(Task *task) {
+    if (task->ready)
+        return;
+    task->ready = true;
+    TAILQ_INSERT_TAIL(&ready, task, queued);
+    if (!runner && (sd_event_add_defer(loop(), &runner, run_ready, NULL) < 0 ||
+                    sd_event_source_set_priority(runner, SD_EVENT_PRIORITY_IMPORTANT) < 0))
+        abort();
+    if (!current && sd_event_source_set_enabled(runner, SD_EVENT_ONESHOT) < 0)
+        abort();
+}
+
+static void enter(void) {
+    __sanitizer_finish_switch_fiber(NULL, &scheduler.stack, &scheduler.size);
+    current->run(current->userdata);
+    current->finished = true;
+    give_way();
+}
+
+void task_start(void (*run)(void *userdata), void *userdata) {
+    char *mapping = mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    bool mapped = mapping != MAP_FAILED &&
+                  mprotect(mapping + GUARD_SIZE, STACK_SIZE, PROT_READ | PROT_WRITE) == 0;
+    Task *task = NEW(Task);
+
+    *task = (Task){.mapping = must(mapped ? mapping : NULL), .run = run, .userdata = userdata};
+    getcontext(&task->context);
+    task->context.uc_stack = (stack_t){.ss_sp = task->mapping + GUARD_SIZE, .ss_size = STACK_SIZE};
+    makecontext(&task->context, enter, 0);
+    wake(task);
+}
+
+void event_raise(Event *event) {
+    for (Task *task; (task = LIST_FIRST(&event->waiters));) {
+        LIST_REMOVE(task, waiting);
+        task->waiting.le_prev = NULL;
+        wake(task);
+    }
+}
+
+static int on_descriptor(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+    Task *task = userdata;
+
+    /* poll() and epoll give their flags the same values. */
+    for (size_t i = 0; i < task->count; i++)
+        if (task->fds[i].fd == fd)
+            task->fds[i].revents = (short)events;
+    wake(task);
+    return 0;
+}
+
+static int on_deadline(sd_event_source *source, uint64_t now, void *userdata) {
+    Task *task = userdata;
+
+    task->timed_out = !task->ready;
+    wake(task);
+    return 0;
+}
+
+int task_wait(struct pollfd *fds, size_t count, Event *event, uint64_t deadline) {
+    sd_event_source *sources[WAIT_FDS_MAX + 1] = {0};
+    Task *task = current;
+    uint64_t now = loop_now();
+
+    if (!task || count > WAIT_FDS_MAX)
+        abort();
+    task->fds = fds;
+    task->count = count;
+    task->timed_out = false;
+    for (size_t i = 0; i < count; i++) {
+        fds[i].revents = 0;
+        if (fds[i].fd >= 0)
+            loop_watch(&sources[i], fds[i].fd, (uint32_t)fds[i].events, on_descriptor, task);
+    }
+    if (deadline != NEVER)
+        loop_timer(&sources[count], deadline > now ? deadline - now : 0, on_deadline, task);
+    if (event)
+        LIST_INSERT_HEAD(&event->waiters, task, waiting);
+
+    give_way();
+
+    if (task->waiting.le_prev) {
+        LIST_REMOVE(task, waiting);
+        task->waiting.le_prev = NULL;
+    }
+    for (size_t i = 0; i <= count; i++)
+        loop_cancel(&sources[i]);
+    task->fds = NULL;
+    task->count = 0;
+    return task->timed_out ? -ETIMEDOUT : 0;
+}
+
+int task_wait_fd(int fd, short events, uint64_t deadline) {
+    return task_wait(&(struct pollfd){.fd = fd, .events = events}, 1, NULL, deadline);
+}
+
+void task_sleep(uint64_t duration) {
+    task_wait(NULL, 0, NULL, loop_now() + duration);
+}
+
+void task_back_off(unsigned *attempts) {
+    task_sleep(50 * MSEC << *attempts);
+    *attempts += *attempts < 6;
+}
+
+int lock_acquire(Lock *lock, uint64_t deadline) {
+    while (lock->held)
+        if (task_wait(NULL, 0, &lock->released, deadline) < 0)
+            return -ETIMEDOUT;
+    lock->held = true;
+    return 0;
+}
+
+void lock_release(Lock *lock) {
+    lock->held = false;
+    event_raise(&lock->released);
+}
+
+typedef struct Offload {
+    void (*work)(void *userdata);
+    void *userdata;
+    Event done;
+} Offload;
+
+static void offload_work(void *userdata) {
+    const Offload *offload = userdata;
+    offload->work(offload->userdata);
+}
+
+static void offload_done(void *userdata) {
+    Offload *offload = userdata;
+    event_raise(&offload->done);
+}
+
+int task_offload(void (*work)(void *userdata), void *userdata) {
+    Offload offload = {work, userdata};
+
+    int r = job_start(offload_work, offload_done, &offload);
+    return r < 0 ? r : task_wait(NULL, 0, &offload.done, NEVER);
+}
+
+void answer_done(Answer *answer) {
+    json_object_put(TAKE(answer->result));
+    ipc_fds_done(&answer->fds);
+}
+
+typedef struct Call {
+    Answer *answer;
+    Error *error;
+    bool failed;
+    Event done;
+} Call;
+
+static void on_answer(const Error *error, json_object *result, IpcFds *fds, void *userdata) {
+    Call *call = userdata;
+
+    call->failed = error != NULL;
+    if (error)
+        *call->error = *error;
+    else if (call->answer)
+        *call->answer = (Answer){json_object_get(result), ipc_fds_move(fds)};
+    event_raise(&call->done);
+}
+
+int task_call(IpcClient *client, const char *method, json_object *params, IpcFds *fds,
+              uint64_t timeout, Answer *ret, Error *error) {
+    Call call = {ret, error};
+
+    ipc_call(client, method, params, fds, timeout, on_answer, &call);
+    task_wait(NULL, 0, &call.done, NEVER); /* the call has its own deadline */
+    return call.failed ? -EREMOTEIO : 0;
+}

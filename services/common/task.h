@@ -1,0 +1,58 @@
+/* Tasks: functions that wait without blocking the event loop, each on a stack of its own.
+ *
+ * All run on the loop's thread, and one gives way to another only within the calls declared here.
+ * Whatever a task uses across such a call, it must own or hold a reference to. */
+#pragma once
+
+#include <poll.h>
+#include <sys/queue.h>
+
+#include "libipc/client.h"
+
+#define WAIT_FDS_MAX 4
+/* As a deadline, for a wait that something else bounds. */
+#define NEVER UINT64_MAX
+
+/* The function begins once the caller has given way. */
+void task_start(void (*run)(void *userdata), void *userdata);
+
+/* Something that tasks wait for. It has no memory, so they test their condition in a loop. All
+ * zeroes is its initial state. */
+typedef struct Event {
+    LIST_HEAD(, Task) waiters;
+} Event;
+
+void event_raise(Event *event);
+
+/* Waits until one of the descriptors is ready or the event, if any, is raised. Negative descriptors
+ * are skipped, and no two tasks may wait on the same one. The deadline is a time of loop_now();
+ * returns -ETIMEDOUT if that came first. */
+int task_wait(struct pollfd *fds, size_t count, Event *event, uint64_t deadline);
+int task_wait_fd(int fd, short events, uint64_t deadline);
+void task_sleep(uint64_t duration);
+
+/* Sleeps for longer each time, up to some seconds. The counter starts at 0. */
+void task_back_off(unsigned *attempts);
+
+typedef struct Lock {
+    bool held;
+    Event released;
+} Lock;
+
+int lock_acquire(Lock *lock, uint64_t deadline);
+void lock_release(Lock *lock);
+
+/* Runs a blocking function on another thread, as job_start() does. */
+int task_offload(void (*work)(void *userdata), void *userdata);
+
+typedef struct Answer {
+    json_object *result;
+    IpcFds fds;
+} Answer;
+
+void answer_done(Answer *answer);
+#define AUTO_ANSWER CLEANUP(answer_done)
+
+/* As ipc_call(). The answer is optional. */
+int task_call(IpcClient *client, const char *method, json_object *params, IpcFds *fds,
+              uint64_t timeout, Answer *ret, Error *error);
