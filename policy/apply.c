@@ -63,12 +63,13 @@ static int limit_bounding_set(uint64_t capabilities) {
     return 0;
 }
 
-static int become(uid_t uid, gid_t gid) {
+static int become(uid_t uid, gid_t gid, gid_t group) {
     if (uid == 0)
         return -EINVAL;
     if (!holds(CAP_SETUID))
         return getuid() == uid && geteuid() == uid && getgid() == gid ? 0 : -EPERM;
-    if (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
+    if (setgroups(group ? 1 : 0, &group) < 0 || setresgid(gid, gid, gid) < 0 ||
+        setresuid(uid, uid, uid) < 0)
         return negative_errno();
     return 0;
 }
@@ -105,7 +106,7 @@ static int drop_privileges(const Policy *policy, const PolicyContext *context, E
     int r = limit_bounding_set(policy->capabilities);
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot limit the capability bounding set");
-    r = become(uid, gid);
+    r = become(uid, gid, context->group);
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot run as uid %u", uid);
     r = keep_capabilities(policy->capabilities);

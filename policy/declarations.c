@@ -70,6 +70,7 @@ static const PolicyCalls netd_calls[] = {
     ALLOW_IF("socket", 0, AF_INET),
     ALLOW_IF("socket", 0, AF_NETLINK),
     ALLOW_IF("ioctl", 1, TUNSETIFF),
+    ALLOW_IF("ioctl", 1, TUNSETGROUP),
     ALLOW_IF("ioctl", 1, TUNSETPERSIST),
     ALLOW_IF("ioctl", 1, SIOCGIFINDEX),
     ALLOW_IF("ioctl", 1, SIOCGSKNS),

@@ -59,7 +59,8 @@ typedef struct PolicyPlace {
 
 typedef struct PolicyContext {
     const PolicyPlace *places;
-    uid_t uid; /* also the gid, for a policy without a user */
+    uid_t uid;   /* also the gid, for a policy without a user */
+    gid_t group; /* one further group, or 0 for none */
     bool waive_landlock;
 } PolicyContext;
 

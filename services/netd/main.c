@@ -18,9 +18,10 @@ static int reply_with(IpcCall *call, const char *name, int fd) {
 }
 
 static int network_create(IpcCall *call, Error *error) {
+    gid_t group = (gid_t)this_daemon.settings.vm_uid_base;
     uint64_t rate = this_daemon.settings.vm_network_rate;
 
-    return reply_with(call, "network", namespace_create(devices, rate, error));
+    return reply_with(call, "network", namespace_create(devices, group, rate, error));
 }
 
 static int network_connect(IpcCall *call, Error *error) {

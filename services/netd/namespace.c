@@ -26,10 +26,10 @@ static void go_home(void) {
         abort();
 }
 
-static int furnish(int devices, uint64_t rate, Error *error) {
+static int furnish(int devices, gid_t group, uint64_t rate, Error *error) {
     unsigned control = 0;
 
-    int r = taps_create(devices, &control);
+    int r = taps_create(devices, group, &control);
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot create a sandbox's taps");
     r = rules_install(control, rate);
@@ -39,11 +39,11 @@ static int furnish(int devices, uint64_t rate, Error *error) {
     return r < 0 ? ERROR_ERRNO(error, r, "cannot open a network namespace") : r;
 }
 
-int namespace_create(int devices, uint64_t rate, Error *error) {
+int namespace_create(int devices, gid_t group, uint64_t rate, Error *error) {
     if (unshare(CLONE_NEWNET) < 0)
         return ERROR_ERRNO(error, negative_errno(), "cannot create a network namespace");
 
-    int fd = furnish(devices, rate, error);
+    int fd = furnish(devices, group, rate, error);
     go_home();
     return fd;
 }

@@ -30,13 +30,16 @@ static void end(Batch *batch, const struct nlmsghdr *message) {
     batch->count++;
 }
 
-/* Returns the interface's index. */
-static int create_tap(int devices, const char *name) {
+/* Returns the interface's index. Some kernels let no unprivileged process open a tap that has
+ * neither owner nor group, and the VMM's uid is not known yet, so all VMMs share a group for this
+ * alone. */
+static int create_tap(int devices, gid_t group, const char *name) {
     struct ifreq request = {.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR};
 
     TEXT_COPY(request.ifr_name, name);
     AUTO_CLOSE int fd = openat(devices, "tun", O_RDWR | O_CLOEXEC);
-    if (fd < 0 || ioctl(fd, TUNSETIFF, &request) < 0 || ioctl(fd, TUNSETPERSIST, 1) < 0)
+    if (fd < 0 || ioctl(fd, TUNSETIFF, &request) < 0 || ioctl(fd, TUNSETGROUP, group) < 0 ||
+        ioctl(fd, TUNSETPERSIST, 1) < 0)
         return negative_errno();
 
     unsigned index = if_nametoindex(name);
@@ -96,12 +99,12 @@ static void add_neighbour(Batch *batch, int index) {
     end(batch, message);
 }
 
-int taps_create(int devices, unsigned *ret_control_index) {
+int taps_create(int devices, gid_t group, unsigned *ret_control_index) {
     Batch batch = {0};
 
     /* The egress tap stays down: nothing listens behind it. */
-    int egress = create_tap(devices, EGRESS_TAP);
-    int control = egress < 0 ? egress : create_tap(devices, CONTROL_TAP);
+    int egress = create_tap(devices, group, EGRESS_TAP);
+    int control = egress < 0 ? egress : create_tap(devices, group, CONTROL_TAP);
     int r = control < 0 ? control : forgo_ipv6(control);
     if (r < 0)
         return r;

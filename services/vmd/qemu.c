@@ -22,7 +22,7 @@ static void add_processor(const VmSpec *spec, Strings *arguments) {
         return;
     }
     /* Westmere is x86-64-v2, and its timer keeps running in idle, so the guest needs no PIT. */
-    STRINGS_ADD(arguments, "-accel", "tcg,tb-size=128", "-cpu", "Westmere,rdrand=on");
+    STRINGS_ADD(arguments, "-accel", "tcg,tb-size=128", "-cpu", "Westmere-v1,rdrand=on");
     add_option(arguments, "-append",
                text_format(KERNEL_ARGUMENTS " reboot=t mitigations=off tsc=reliable "
                                             "tsc_early_khz=%" PRIu64,
@@ -54,6 +54,7 @@ static void arguments_for(const VmSpec *spec, Strings *arguments) {
     add_option(arguments, "-drive",
                text_format("if=none,id=disk,file=" JAIL_FILES FILE_DISK
                            ",format=raw,cache=writeback,discard=unmap,file.locking=off,"
+                           "file.drop-cache=off,"
                            "throttling.bps-total=%" PRIu64 ",throttling.iops-total=%" PRIu64,
                            settings->vm_disk_rate, settings->vm_disk_iops));
     STRINGS_ADD(arguments, "-device", "virtio-blk-device,drive=disk");

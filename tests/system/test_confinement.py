@@ -43,7 +43,7 @@ def account(name):
     return pwd.getpwnam("bulkhead-vmd" if name == "launcher" else f"bulkhead-{name}")
 
 
-def assert_confined(process, uid, gid, capabilities):
+def assert_confined(process, uid, gid, capabilities, groups=""):
     mask = sum(1 << CAPABILITY_BITS[name] for name in capabilities)
     # A container may have given everything in it a filter.
     inherited = int(host.read_status(Path("/proc/self"))["Seccomp_filters"])
@@ -52,7 +52,7 @@ def assert_confined(process, uid, gid, capabilities):
     for status in process.threads():
         assert status["Uid"].split() == [str(uid)] * 4
         assert status["Gid"].split() == [str(gid)] * 4
-        assert status["Groups"] == ""
+        assert status["Groups"] == groups
         sets = {name: int(status[f"Cap{name}"], 16) for name in ("Prm", "Eff", "Bnd", "Inh", "Amb")}
         assert sets == {"Prm": mask, "Eff": mask, "Bnd": mask, "Inh": 0, "Amb": 0}
         assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", SECCOMP_FILTER)
@@ -74,7 +74,7 @@ def test_only_the_supervisor_is_root(stack, guest):
 def test_each_vmm_has_its_own_uid_and_namespaces_and_no_capability(stack, guest, sandbox):
     vmms = [stack.vmm(guest), stack.vmm(sandbox)]
     for vmm in vmms:
-        assert_confined(vmm, VM_UID_BASE + vmm.pid, VM_UID_BASE + vmm.pid, [])
+        assert_confined(vmm, VM_UID_BASE + vmm.pid, VM_UID_BASE + vmm.pid, [], str(VM_UID_BASE))
     for kind in ("cgroup", "ipc", "mnt", "net", "pid", "uts"):
         assert len({each.namespace(kind) for each in [*vmms, stack.daemon("launcher")]}) == 3
 
@@ -87,7 +87,7 @@ def test_a_vmm_sees_nothing_of_the_host_and_can_write_only_its_disk(stack, guest
     }
 
     assert writable == {"disk"}
-    for path in ("/etc", "/proc", "/sys", "/usr/bin", stack.state_dir, stack.runtime_dir):
+    for path in ("/etc", "/proc", "/sys", "/usr/bin/env", stack.state_dir, stack.runtime_dir):
         assert os.path.exists(f"/proc/self/root{path}")
         assert not os.path.exists(f"{root}{path}")
 

@@ -69,8 +69,9 @@ static int bind_code(const char *from, const char *to, Error *error) {
 }
 
 static int make_skeleton(void) {
-    static const char *const directories[] = {"vm",  "dev",     "dev/net",
-                                              "usr", "usr/lib", "usr/share"};
+    /* QEMU finds its modules by way of usr/bin/.. */
+    static const char *const directories[] = {"vm",      "dev",     "dev/net",  "usr",
+                                              "usr/bin", "usr/lib", "usr/share"};
     const struct {
         const char *path;
         dev_t number;
@@ -181,6 +182,8 @@ static int detach_process(const VmSpec *spec) {
 
 int jail_enter(const VmSpec *spec, int root, int network, uid_t uid, Error *error) {
     PolicyContext context = {.uid = uid,
+                             .group =
+                                 (gid_t)this_daemon.settings.vm_uid_base, /* that of the taps */
                              .waive_landlock = settings_waives(&this_daemon.settings, "landlock")};
     char *environment[] = {vmm.preload && *spec->base ? "LD_PRELOAD=" JAIL_PRELOAD : NULL, NULL};
     AUTO_STRINGS Strings arguments = {0};
