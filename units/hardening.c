@@ -12,10 +12,11 @@
 
 #define LINE_WIDTH 100
 
-/* What the dynamic loader and the libraries' constructors call, and then policy_apply(). */
+/* What the dynamic loader and the libraries' constructors call, and main() up to policy_apply(). */
 #define STARTUP_CALLS                                                                              \
-    "access", "capget", "connect", "getdents64", "landlock_add_rule", "landlock_create_ruleset",   \
-        "landlock_restrict_self", "prctl", "readlink", "readlinkat", "seccomp", "umask", "uname"
+    "access", "capget", "connect", "flock", "getdents64", "landlock_add_rule",                     \
+        "landlock_create_ruleset", "landlock_restrict_self", "prctl", "readlink", "readlinkat",    \
+        "seccomp", "socketpair", "umask", "uname"
 
 typedef struct Named {
     const char *name;
