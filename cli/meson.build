@@ -3,7 +3,8 @@ host = declare_dependency(
   link_with: static_library(
     'host', 'terminal.c', 'host/accounts.c', 'host/address.c', 'host/cgroup.c', 'host/database.c',
     'host/engine.c', 'host/image.c', 'host/installation.c', 'host/loop_device.c', 'host/plan.c',
-    'host/probe.c', 'host/process.c', 'host/runtime.c', 'host/services.c', 'host/storage.c',
+    'host/probe.c', 'host/process.c', 'host/runtime.c', 'host/service_config.c', 'host/services.c',
+    'host/storage.c',
     'host/tree.c',
     dependencies: common),
   dependencies: common,

@@ -99,7 +99,8 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 
 *vm.uid_base* = _N_
 	A VMM runs with this uid and gid plus its pid, so the 4194304 ids from here
-	on must be unused. The default is 1879048192.
+	on must be unused. This id itself is the group of the taps. The default is
+	1879048192.
 
 # SEE ALSO
 

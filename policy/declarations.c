@@ -94,8 +94,8 @@ static const PolicyCalls vmd_calls[] = {
 };
 
 static const PolicyCalls launcher_calls[] = {
-    ALLOW_MASKED("clone", "no user namespace", 0, CLONE_NEWUSER, 0),
-    ALLOW("unshare setns sethostname setsid pidfd_open pidfd_send_signal"),
+    ALLOW_MASKED("clone unshare", "no user namespace", 0, CLONE_NEWUSER, 0),
+    ALLOW("setns sethostname setsid pidfd_open pidfd_send_signal"),
     ALLOW("fsopen fsconfig fsmount open_tree move_mount mount_setattr mount umount2 pivot_root"),
     ALLOW("mkdirat mknodat symlinkat unlinkat renameat fchmod getdents64 fchdir chdir"),
     ALLOW("setfsuid setfsgid setgroups getgroups setresuid setresgid capget capset prctl"),

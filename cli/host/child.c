@@ -63,20 +63,6 @@ int child_open(Child *child, const Service *service, const Installation *install
     return log_file_open(&child->log, installation, service->name, error);
 }
 
-int child_configure(const Child *child, const Settings *settings, Error *error) {
-    AUTO_FREE char *path = own_path(child, RUNTIME_CONFIG);
-    AUTO_BUFFER Buffer text = {0};
-    Settings own = *settings;
-
-    /* It may hold a password, which only api has a use for. */
-    if (!child->service->serves_http)
-        own.database_url[0] = '\0';
-    settings_format(&own, &text);
-
-    int r = file_replace(AT_FDCWD, path, buffer_text(&text), 0644);
-    return r < 0 ? ERROR_ERRNO(error, r, "cannot write %s", path) : 0;
-}
-
 static void build_arguments(const Child *child, Strings *argv) {
     const Installation *installation = child->installation;
     AUTO_FREE char *config = own_path(child, RUNTIME_CONFIG);

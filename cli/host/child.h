@@ -24,8 +24,6 @@ typedef struct Child {
 /* Makes what outlives each process. The HTTP socket is borrowed. */
 int child_open(Child *child, const Service *service, const Installation *installation, int http,
                Error *error);
-/* Writes the daemon's own copy of the settings. */
-int child_configure(const Child *child, const Settings *settings, Error *error);
 int child_start(Child *child, Error *error);
 void child_read_notifications(Child *child);
 /* Takes note that the process has ended, and describes why. */

@@ -107,7 +107,7 @@ static int kill_vm(const char *entry, void *userdata) {
     return id_is_valid(entry) ? process_stop(walk->records, entry, SIGKILL, 0, walk->error) : 0;
 }
 
-static int kill_vms(const Installation *installation, Error *error) {
+int setup_halt(const Installation *installation, const Settings *settings, Error *error) {
     AUTO_CLOSE int records = open_records(installation, "vms");
     VmWalk walk = {.records = records, .error = error};
 
@@ -187,8 +187,9 @@ static int hide_state(const Installation *installation, Error *error) {
 }
 
 int runtime_destroy(const Installation *installation, Error *error) {
-    if (runtime_stop_daemons(installation, error) < 0 || kill_vms(installation, error) < 0 ||
-        cgroup_remove(installation, error) < 0 || hide_state(installation, error) < 0)
+    if (runtime_stop_daemons(installation, error) < 0 ||
+        setup_halt(installation, NULL, error) < 0 || cgroup_remove(installation, error) < 0 ||
+        hide_state(installation, error) < 0)
         return -EINVAL;
 
     int r = tree_remove(AT_FDCWD, installation->runtime_dir);

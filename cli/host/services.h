@@ -3,7 +3,8 @@
 
 #include <sys/types.h>
 
-#include "libipc/base.h"
+#include "cli/host/installation.h"
+#include "services/common/settings.h"
 
 #define SUPERVISOR "supervisor"
 
@@ -21,6 +22,10 @@ typedef struct Service {
 
 #define SERVICE_COUNT 5
 extern const Service services[SERVICE_COUNT];
+
+/* Writes the service's own copy of the settings. */
+int service_configure(const Installation *installation, const Service *service,
+                      const Settings *settings, Error *error);
 
 /* How long a service has to end before it is killed. */
 #define STOP_GRACE (20 * SEC)

@@ -1,10 +1,14 @@
 /* The verbs of bulkhead-setup(8). Each may be repeated, and may be killed at any point. Only
- * storage and database read the settings. */
+ * configure, storage and database read the settings. */
 #pragma once
 
 #include "cli/host/installation.h"
 #include "services/common/settings.h"
 
+/* Gives each of systemd's services its copy of the settings. */
+int setup_configure(const Installation *installation, const Settings *settings, Error *error);
+/* Kills every VM. */
+int setup_halt(const Installation *installation, const Settings *settings, Error *error);
 /* Makes the state directory, and btrfs at STATE/storage. */
 int setup_storage(const Installation *installation, const Settings *settings, Error *error);
 /* Unmounts what setup_storage() mounted. */

@@ -14,6 +14,8 @@ typedef struct Verb {
 } Verb;
 
 static const Verb verbs[] = {
+    {"configure", setup_configure, true, "give each service its copy of the settings"},
+    {"halt", setup_halt, false, "kill every VM"},
     {"storage", setup_storage, true, "make the state directory, and mount btrfs in it if need be"},
     {"release", setup_release, false, "unmount what storage mounted"},
     {"database", setup_database, true,
@@ -33,7 +35,7 @@ static _Noreturn void usage(int status) {
     fputs("usage: bulkhead-setup VERB [--config FILE] [--state-dir DIR] [--runtime-dir DIR]\n\n",
           out);
     for (size_t i = 0; i < COUNT(verbs); i++)
-        fprintf(out, "  %-10s%s\n", verbs[i].name, verbs[i].summary);
+        fprintf(out, "  %-11s%s\n", verbs[i].name, verbs[i].summary);
     exit(status);
 }
 

@@ -137,7 +137,7 @@ static void reload(void) {
 
     int r = load_settings(&settings, &error);
     for (size_t i = 0; r >= 0 && i < child_count; i++) {
-        r = child_configure(&children[i], &settings, &error);
+        r = service_configure(&installation, children[i].service, &settings, &error);
         /* Until it is ready, a process may not have its handler yet. */
         if (r >= 0 && children[i].ready)
             kill(children[i].pid, SIGHUP);
@@ -203,7 +203,7 @@ static int open_children(Error *error) {
         Child *child = &children[child_count++];
         r = child_open(child, &services[i], &installation, SD_LISTEN_FDS_START, error);
         if (r >= 0)
-            r = child_configure(child, &settings, error);
+            r = service_configure(&installation, child->service, &settings, error);
         if (r >= 0)
             loop_watch(&watches[i], child->notifications, EPOLLIN, on_notification, child);
     }

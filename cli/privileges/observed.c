@@ -14,7 +14,7 @@ typedef struct Review {
     const Policy *policy;
     char *proc; /* /proc/PID */
     uid_t uid;
-    gid_t gid;
+    gid_t gid, group;
     json_object *observed, *drift;
 } Review;
 
@@ -81,7 +81,7 @@ static int check_thread(const char *thread, void *userdata) {
         return 0;
     observe(review, "uids", check_ids(review, status, "Uid", review->uid));
     observe(review, "gids", check_ids(review, status, "Gid", review->gid));
-    observe(review, "groups", check_ids(review, status, "Groups", review->gid));
+    observe(review, "groups", check_ids(review, status, "Groups", review->group));
     observe(review, "capabilities",
             JSON_PACK({"effective", check_capabilities(review, status, "CapEff", declared)},
                       {"permitted", check_capabilities(review, status, "CapPrm", declared)},
@@ -193,6 +193,8 @@ static void check_process(Review *review, const Installation *installation,
     review->uid =
         account ? account->pw_uid : (uid_t)settings->vm_uid_base + (uid_t)review->subject->pid;
     review->gid = account ? account->pw_gid : review->uid;
+    /* systemd repeats a daemon's own group. VMMs share the one that owns their taps. */
+    review->group = account ? account->pw_gid : (gid_t)settings->vm_uid_base;
 
     AUTO_FREE char *tasks = text_format("%s/task", review->proc);
     directory_each(AT_FDCWD, tasks, check_thread, review);
