@@ -1,0 +1,80 @@
+"""Upgrading and removing the package, and moving its database."""
+
+import json
+import os
+import secrets
+from pathlib import Path
+
+import installed
+from installed import bulkhead, configure, run, show, systemctl
+from rig.stack import DAEMONS
+
+UPGRADE = ("dpkg", "--force-confold", "--install", installed.PACKAGE)
+
+
+def test_an_upgrade_restarts_the_daemons_and_leaves_sandboxes_running(sandbox):
+    before = {show(name, "MainPID") for name in DAEMONS}
+    run(*UPGRADE)
+    assert not {show(name, "MainPID") for name in DAEMONS} & {*before, "0"}
+    sandbox.assert_undisturbed()
+
+
+def test_a_purge_stops_everything_and_keeps_the_data(sandbox):
+    key = json.loads(bulkhead("key", "create", "kept", "--json"))["id"]
+    cache, aside = Path("/var/cache/bulkhead"), Path("/var/cache/bulkhead.aside")
+    run("cp", "--archive", "--link", cache, aside)
+
+    run("dpkg", "--purge", "bulkhead")
+    assert not sandbox.vmm_runs()
+    assert systemctl("list-units", "--state=active", "--no-legend", "bulkhead*") == ""
+    assert not installed.CONFIG.exists()
+
+    aside.rename(cache)
+    run(*UPGRADE)
+    assert show("api", "ActiveState") == "inactive"
+    configure()
+    systemctl("enable", "--now", "bulkhead.target")
+    assert key in bulkhead("key", "ls")
+    assert sandbox.id in os.listdir("/var/lib/bulkhead/storage/sandboxes")
+
+
+def test_an_external_database_is_one_setting_that_only_api_sees(running):
+    def sql(*arguments):
+        return run(
+            "runuser", "-u", "postgres", "--", "psql", "-At", "-p", "5544", *arguments
+        ).stdout
+
+    password = secrets.token_hex()
+    (version,) = os.listdir("/usr/lib/postgresql")
+    run("pg_createcluster", "--start", "--port=5544", version, "external", "--", "--no-sync")
+    try:
+        sql("-c", f"CREATE ROLE b LOGIN PASSWORD '{password}'", "-c", "CREATE DATABASE b OWNER b")
+        installed.stop()
+        configure({"database.url": f"postgresql://b:{password}@localhost:5544/b?sslmode=require"})
+        systemctl("start", "bulkhead.target")
+
+        made = installed.Sandbox()
+        assert made.id in sql("-d", "b", "-c", "SELECT id FROM sandboxes")
+        assert show("database", "ActiveState") == "inactive"
+
+        copies = [installed.CONFIG, *Path("/run/bulkhead/services").glob("*/bulkhead.conf")]
+        readers = {
+            name
+            for name in (*DAEMONS, "db")
+            if run(
+                "runuser",
+                "-u",
+                f"bulkhead-{name}",
+                "--",
+                "grep",
+                "-qs",
+                password,
+                *copies,
+                check=False,
+            ).returncode
+            == 0
+        }
+        assert readers == {"api"}
+    finally:
+        installed.stop()
+        run("pg_dropcluster", "--stop", version, "external")
