@@ -1,3 +1,5 @@
+subdir('programs')
+
 # Only `meson test` builds these, and building Bulkhead does not need cmocka.
 cmocka = dependency('cmocka', required: false)
 if cmocka.found()

@@ -3,5 +3,8 @@
 BULKHEAD_BIN            the CLI under test; otherwise `bulkhead` on PATH
 BULKHEAD_TEST_ENGINE    a value for vm.engine; otherwise whatever `bulkhead up` picks
 BULKHEAD_FIRECRACKER    a value for vm.firecracker
+BULKHEAD_TEST_PROGRAMS  tests/programs in the build directory
 BULKHEAD_TEST_PATIENCE  a factor for every wait, on a slow host
+
+BULKHEAD_FIRECRACKER_SPEC names firecracker.yaml, the specification of Firecracker's API.
 """

@@ -1,0 +1,10 @@
+# Programs that the system tests run. They are not installed.
+
+executable('firecracker-requests', 'firecracker_requests.c', '../../services/vmd/engine.c',
+           '../../services/vmd/firecracker.c', '../../services/vmd/qemu.c',
+           dependencies: [common, llhttp])
+
+# The jail of a static VMM has no libraries, and the sanitizers cannot be static.
+if get_option('b_sanitize') == 'none'
+  executable('jail-probe', 'jail_probe.c', link_args: '-static', include_directories: root)
+endif
