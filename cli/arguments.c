@@ -56,10 +56,7 @@ static int read_option(char *const *words, Arguments *arguments, Error *error) {
         return ERROR_SET(error, "usage", "%s needs %s", options[option].name,
                          options[option].value);
     arguments->values[option] = value;
-    if (option == OPTION_ENV)
-        STRINGS_ADD(&arguments->environment, value);
-    if (option == OPTION_SET)
-        STRINGS_ADD(&arguments->settings, value);
+    STRINGS_ADD(&arguments->all[option], value);
     return equals ? 1 : 2;
 }
 
@@ -125,8 +122,8 @@ int arguments_parse(const Command *commands, char *const *words, Arguments *argu
 
 void arguments_done(Arguments *arguments) {
     strings_done(&arguments->operands);
-    strings_done(&arguments->environment);
-    strings_done(&arguments->settings);
+    for (Option option = 0; option < OPTION_COUNT; option++)
+        strings_done(&arguments->all[option]);
 }
 
 void command_print_help(const Command *command) {

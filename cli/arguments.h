@@ -23,7 +23,7 @@ typedef enum Option {
     OPTION_COUNT,
 } Option;
 
-#define WITH(option) (1U << OPTION_##option)
+#define WITH(option) (UINT64_C(1) << OPTION_##option)
 #define MANY SIZE_MAX
 
 typedef struct Arguments Arguments;
@@ -35,7 +35,7 @@ typedef struct Command {
     const char *summary;
     const char *synopsis; /* of the operands */
     size_t min, max;      /* their number */
-    unsigned options;
+    uint64_t options;
     /* The last operands are a command for a sandbox. Its first word ends the options, and its exit
      * status becomes ours. */
     bool runs_command;
@@ -46,8 +46,7 @@ struct Arguments {
     Strings operands;       /* without a command, those words */
     /* NULL if absent, "" for a flag, and the last of an option that was repeated. */
     const char *values[OPTION_COUNT];
-    Strings environment; /* each --env */
-    Strings settings;    /* each --set */
+    Strings all[OPTION_COUNT]; /* every value of each option, in order */
 };
 
 /* The table ends with an empty entry. Even after a failure, the command is set if it is known. */

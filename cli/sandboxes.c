@@ -16,10 +16,10 @@ int sandbox_path(const char *id, const char *suffix, char **ret, Error *error) {
 }
 
 int environment_pack(const Arguments *arguments, json_object **ret, Error *error) {
-    AUTO_JSON json_object *variables = arguments->environment.count > 0 ? json_empty() : NULL;
+    AUTO_JSON json_object *variables = arguments->all[OPTION_ENV].count > 0 ? json_empty() : NULL;
 
-    for (size_t i = 0; i < arguments->environment.count; i++) {
-        const char *item = arguments->environment.items[i];
+    for (size_t i = 0; i < arguments->all[OPTION_ENV].count; i++) {
+        const char *item = arguments->all[OPTION_ENV].items[i];
         const char *equals = strchr(item, '=');
         if (!equals || equals == item || !text_is_utf8(item, strlen(item)))
             return ERROR_SET(error, "usage", "--env takes NAME=VALUE in UTF-8, not \"%.80s\"",

@@ -123,8 +123,8 @@ int command_up(const Arguments *arguments, Error *error) {
     if (lock < 0 || installation_refuse_systemd(&installation, error) < 0)
         return -EINVAL;
 
-    for (size_t i = 0; i < arguments->settings.count; i++)
-        STRINGS_ADD(&assignments, arguments->settings.items[i]);
+    for (size_t i = 0; i < arguments->all[OPTION_SET].count; i++)
+        STRINGS_ADD(&assignments, arguments->all[OPTION_SET].items[i]);
     if (arguments->values[OPTION_LISTEN])
         strings_add(&assignments, text_format("api.listen=%s", arguments->values[OPTION_LISTEN]));
 
