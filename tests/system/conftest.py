@@ -60,7 +60,10 @@ def spare_state(workspace, stack):
 def spare(spare_state):
     """A second stack, which is down. Its state is reused, since a first `up` takes long."""
     yield spare_state
-    spare_state.down()
+    try:
+        spare_state.delete_sandboxes()
+    finally:
+        spare_state.down()
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ import pytest
 from rig import host, ipc
 from rig.inject import tracing
 from rig.stack import DAEMONS, VM_UID_BASE
+from rig.waiting import wait_until
 
 CAPABILITY_BITS = {
     "dac_override": 1,
@@ -198,7 +199,9 @@ def test_a_peer_with_the_wrong_uid_is_refused(stack, daemon, stranger):
     path = stack.socket(daemon)
     with open_to_its_group(path) as gid, ipc.connect(path, uid, gid) as connection:
         assert ipc.call(connection, method, **params) is None
-    assert f"refused a connection from uid {uid}\n" in stack.log(daemon)
+    wait_until(
+        lambda: f"refused a connection from uid {uid}\n" in stack.log(daemon), "it is logged"
+    )
 
 
 @pytest.mark.parametrize("daemon", ["netd", "vmd", "volumed"])

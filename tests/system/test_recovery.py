@@ -14,7 +14,9 @@ from rig.waiting import eventually, wait_until
 def postmaster(stack):
     uid = pwd.getpwnam("bulkhead-db").pw_uid
     servers = {each.pid: each for each in stack.processes() if each.uid == uid}
-    leaders = [each for each in servers.values() if any(c.parent == each.pid for c in servers.values())]
+    leaders = [
+        each for each in servers.values() if any(c.parent == each.pid for c in servers.values())
+    ]
     return leaders[0] if leaders else None
 
 

@@ -9,13 +9,16 @@ unit_tests = {
   'buffer': [],
   'fields': [],
   'frame': [],
+  'http': [],
   'id': [],
   'ipc': [],
+  'lifecycle': api_decisions,
   'message': [],
   'policy': [],
   'quantity': [],
   'record': [],
   'settings': [],
+  'task': [],
   'text': [],
 }
 

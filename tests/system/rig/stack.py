@@ -49,6 +49,7 @@ class Stack:
             if name not in ("BULKHEAD_URL", "BULKHEAD_API_KEY")
         } | {"BULKHEAD_STATE_DIR": str(state_dir)}
         self.url = self.runtime_dir = self.engine = self.ready_at = None
+        self._keys = []
         self._keeper = subprocess.Popen(
             [sys.executable, Path(__file__).with_name("keeper.py"), *self._command("down")],
             stdin=subprocess.PIPE,
@@ -126,7 +127,13 @@ class Stack:
         """A client with a new key, by default for a new project."""
         project = project or f"project-{next(_project_numbers)}"
         options = ["--project", project, "--organisation", organisation]
-        return Client(self.url, self.output("key", "create", name, *options).strip())
+        self._keys.append(self.output("key", "create", name, *options).strip())
+        return Client(self.url, self._keys[-1])
+
+    def delete_sandboxes(self):
+        """Those of every client that was made since the last call."""
+        while self._keys and self.status()["running"]:
+            Client(self.url, self._keys.pop()).delete_all()
 
     # What is on the host
 
