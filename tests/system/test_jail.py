@@ -39,7 +39,7 @@ def test_a_program_in_the_jail_reaches_only_its_own_files(stack, spare, scratch)
 
     outside = {
         f"read {canary}": "ENOENT",
-        f"read /vm/../../..{canary}": "ENOENT",
+        f"read /usr/../..{canary}": "ENOENT",
         f"write {canary}": "ENOENT",
         **{f"call {spare.socket(daemon)}": "EPERM" for daemon in DAEMONS},
         f"tcp {urlsplit(spare.url).port}": "EPERM",

@@ -87,6 +87,8 @@ def test_filling_the_disk(stack, sandbox, guest):
 
 
 def test_hammering_the_disk(spare):
+    if spare.settings["vm.engine"] == "qemu-tcg":
+        pytest.skip("another rate takes another base snapshot, which is slow by emulation")
     rate, amount = 4 * MIB, 24 * MIB
     spare.up({"vm.disk_rate": f"{rate}B"})
     client = spare.client()
