@@ -13,7 +13,7 @@
 
 struct IpcPeer {
     LIST_ENTRY(IpcPeer) link;
-    IpcServer *server;
+    IpcServer *server;   /* NULL once it has been freed */
     IpcChannel *channel; /* NULL once the peer has gone */
     uid_t uid;
     size_t calls;
@@ -23,14 +23,17 @@ struct IpcServer {
     int fd;
     sd_event_source *source;
     const IpcMethod *methods;
-    IpcAuthorizer authorize;
+    IpcAuthorizer authorize; /* NULL for an adopted socket */
+    void (*on_end)(void *userdata);
+    void *userdata;
     LIST_HEAD(, IpcPeer) peers;
 };
 
 static void peer_collect(IpcPeer *peer) {
     if (peer->channel || peer->calls > 0)
         return;
-    LIST_REMOVE(peer, link);
+    if (peer->server)
+        LIST_REMOVE(peer, link);
     free(peer);
 }
 
@@ -65,7 +68,7 @@ void ipc_reply_error(IpcCall *call, const Error *error) {
 static int dispatch(IpcCall *call, const char *name, Error *error) {
     const IpcPeer *peer = call->peer;
 
-    if (!peer->server->authorize(peer->uid, name))
+    if (peer->server->authorize && !peer->server->authorize(peer->uid, name))
         return ERROR_SET(error, "permission_denied", "uid %u may not call %s", peer->uid, name);
     if (peer->calls > IPC_CALLS_MAX)
         return ERROR_SET(error, "unavailable", "too many calls are in progress; try again");
@@ -83,7 +86,11 @@ static void on_message(IpcMessage *message, void *userdata) {
     Error error;
 
     if (!message || ipc_parse_request(message, &id, &method, &params) < 0) {
+        const IpcServer *server = peer->server;
+
         peer_disconnect(peer);
+        if (server->on_end)
+            server->on_end(server->userdata);
         return;
     }
 
@@ -131,11 +138,28 @@ IpcServer *ipc_server_new(int fd, const IpcMethod *methods, IpcAuthorizer author
     return server;
 }
 
+IpcServer *ipc_server_adopt(int fd, const IpcMethod *methods, void (*on_end)(void *userdata),
+                            void *userdata) {
+    IpcServer *server = NEW(IpcServer);
+    IpcPeer *peer = NEW(IpcPeer);
+
+    *server = (IpcServer){.fd = -EBADF, .methods = methods, .on_end = on_end, .userdata = userdata};
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    *peer = (IpcPeer){.server = server, .channel = ipc_channel_new(fd, on_message, peer)};
+    LIST_INSERT_HEAD(&server->peers, peer, link);
+    return server;
+}
+
+void *ipc_call_userdata(const IpcCall *call) {
+    return call->peer->server ? call->peer->server->userdata : NULL;
+}
+
 void ipc_server_free(IpcServer *server) {
     if (!server)
         return;
     for (IpcPeer *peer = LIST_FIRST(&server->peers), *next; peer; peer = next) {
         next = LIST_NEXT(peer, link);
+        peer->server = NULL;
         peer_disconnect(peer);
     }
     loop_cancel(&server->source);

@@ -30,7 +30,14 @@ typedef bool (*IpcAuthorizer)(uid_t peer, const char *method);
 
 /* Takes the listening socket. The table ends with an empty entry. */
 IpcServer *ipc_server_new(int fd, const IpcMethod *methods, IpcAuthorizer authorize);
-/* Every call must have been answered. */
+/* Takes a connected socket, whose one peer may call every method. `on_end` runs once that peer has
+ * gone, and may free the server. */
+IpcServer *ipc_server_adopt(int fd, const IpcMethod *methods, void (*on_end)(void *userdata),
+                            void *userdata);
+/* For a handler of an adopted server. */
+void *ipc_call_userdata(const IpcCall *call);
+
+/* Disconnects the peers. Calls that are still open must be answered, though nobody hears it. */
 void ipc_server_free(IpcServer *server);
 
 /* These end the call. The result and the descriptors are taken, and may be NULL. */

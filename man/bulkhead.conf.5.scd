@@ -31,6 +31,16 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	The API's address under *bulkhead up*. The default is 127.0.0.1:8470. Under
 	systemd it is refused: set *ListenStream=* in _bulkhead-http.socket_.
 
+*api.names* = _LIST_ (live)
+	The host names and addresses by which other machines reach the API. They go
+	into the certificate that credd makes, beside this host's own name and
+	loopback.
+
+*api.plain_http* = *local* | *anywhere* (live)
+	Who may use the API without TLS, which the same port always offers. The
+	default, *local*, is this host alone. *anywhere* is for a proxy on another
+	machine that adds TLS.
+
 *confinement.waive* = _LIST_
 	Parts of the confinement to do without, on a host that cannot provide them:
 	*cgroups* (limits on each VM's CPU, memory and threads) and *landlock*
@@ -57,6 +67,14 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 *sandbox.memory* = _SIZE_ (live)
 	Memory of a sandbox that asks for no size, from 128M to 256G. The default is
 	512M.
+
+*secrets.plain_values* = *allow* | *forbid* (live)
+	Whether a secret's value may reach the API without being sealed to credd's
+	key. The default is *allow*.
+
+*secrets.sandbox_rate* = _N_ (live)
+	The most requests with a credential that one sandbox may make in a minute,
+	or 0 for no limit. The default is 12000.
 
 *storage.reserve* = _SIZE_ (live)
 	No sandbox is made while less than this is free. The default is 1G.

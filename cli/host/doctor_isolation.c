@@ -79,10 +79,11 @@ static void examine_listener(Examination *examination) {
 
     if (!*address || address_is_loopback(address))
         finding_add(examination, LEVEL_OK, "listener", NULL, "the API is on loopback only");
+    else if (streq(examination->settings.api_plain_http, "local"))
+        finding_add(examination, LEVEL_OK, "listener", NULL, "other machines must use TLS");
     else
-        finding_add(examination, LEVEL_WARNING, "listener",
-                    "listen on loopback, behind a proxy that adds TLS",
-                    "the API on %s has no TLS, so keys cross the network in the clear", address);
+        finding_add(examination, LEVEL_WARNING, "listener", "set api.plain_http = local",
+                    "the API on %s takes keys that cross the network in the clear", address);
 }
 
 void examine_isolation(Examination *examination) {

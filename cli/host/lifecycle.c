@@ -35,9 +35,9 @@ static void announce(const Installation *installation, const char *state) {
     if (*settings.confinement_waive)
         say("WARNING: running without this confinement (confinement.waive): %s",
             settings.confinement_waive);
-    if (!address_is_loopback(settings.api_listen))
-        say("WARNING: the API on %s has no TLS, so keys and output cross the network in the clear; "
-            "listen on loopback behind a TLS proxy",
+    if (!address_is_loopback(settings.api_listen) && streq(settings.api_plain_http, "anywhere"))
+        say("WARNING: the API on %s takes requests without TLS from anywhere (api.plain_http), "
+            "so keys and output may cross the network in the clear",
             settings.api_listen);
     printf("Bulkhead is %s at %s (engine %s)\n", state, url, settings.vm_engine);
 }

@@ -112,7 +112,7 @@ static int relay(Request *request, Agent *agent, Error *error) {
     for (int sent = 0; sent >= 0;) {
         Frame frame;
 
-        int r = agent_receive(agent, request->fd, loop_now() + HEARTBEAT, &frame, error);
+        int r = agent_receive(agent, request->transport.fd, loop_now() + HEARTBEAT, &frame, error);
         if (r == -ETIMEDOUT)
             sent = respond_event(request, NULL, NULL);
         else if (r < 0)
@@ -142,7 +142,8 @@ int route_command_run(Request *request, Error *error) {
         return -EINVAL;
 
     put_command(&command, sandbox, &agent.out);
-    int r = agent_receive(&agent, request->fd, loop_now() + AGENT_PATIENCE, &frame, error);
+    int r =
+        agent_receive(&agent, request->transport.fd, loop_now() + AGENT_PATIENCE, &frame, error);
     if (r == -ECANCELED)
         return ERROR_SET(error, "bad_request", "the client left before the command had started");
     if (r < 0)

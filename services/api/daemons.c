@@ -8,6 +8,7 @@ static struct {
     uint64_t patience;
     IpcClient *client;
 } peers[] = {
+    [CREDD] = {"credd", 15 * SEC},
     [NETD] = {"netd", 60 * SEC},
     /* These two may have a whole disk or memory to write. */
     [VMD] = {"vmd", 960 * SEC},

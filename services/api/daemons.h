@@ -4,6 +4,7 @@
 #include "services/common/task.h"
 
 typedef enum Peer {
+    CREDD,
     NETD,
     VMD,
     VOLUMED,

@@ -14,5 +14,5 @@ executable(
   'bulkhead-api',
   'agent.c', 'bases.c', 'commands.c', 'daemons.c', 'database.c', 'environment.c', 'garbage.c',
   'keys.c', 'lifecycle.c', 'machine.c', 'main.c', 'migrate.c', 'routes.c', 'sandbox.c',
-  'sandbox_routes.c', 'server.c', 'templates.c', embedded,
+  'sandbox_routes.c', 'server.c', 'templates.c', 'tls_identity.c', 'transport.c', embedded,
   dependencies: [api_decisions, common, gnutls, libpq], install: true, install_dir: libexec)

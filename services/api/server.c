@@ -34,6 +34,7 @@ static int status_for(const Error *error) {
         {"conflict", 409},           {"too_large", 413},           {"command_not_executable", 422},
         {"command_not_found", 422},  {"directory_not_found", 422}, {"user_not_found", 422},
         {"guest_failed", 502},       {"no_capacity", 503},         {"unavailable", 503},
+        {"permission_denied", 403},
     };
 
     for (size_t i = 0; i < COUNT(statuses); i++)
@@ -43,12 +44,13 @@ static int status_for(const Error *error) {
 }
 
 static int receive(Request *request, uint64_t deadline) {
+    Transport *transport = &request->transport;
     int r = -EAGAIN;
 
     while (r == -EAGAIN) {
-        r = task_wait_fd(request->fd, POLLIN, deadline);
+        r = transport_pending(transport) ? 0 : task_wait_fd(transport->fd, POLLIN, deadline);
         if (r >= 0)
-            r = buffer_read(&request->in, request->fd, READ_SIZE);
+            r = transport_receive(transport, &request->in, READ_SIZE);
     }
     return r == 0 ? -ECONNRESET : r;
 }
@@ -63,8 +65,8 @@ static int incomplete(int cause, Error *error) {
 static int send_all(Request *request, Buffer *out) {
     int r = 0;
 
-    while (r >= 0 && (r = buffer_send(out, request->fd)) >= 0 && out->size > 0)
-        r = task_wait_fd(request->fd, POLLOUT, loop_now() + STALL_DEADLINE);
+    while (r >= 0 && (r = transport_send(&request->transport, out)) >= 0 && out->size > 0)
+        r = task_wait_fd(request->transport.fd, POLLOUT, loop_now() + STALL_DEADLINE);
     request->closing |= r < 0;
     return r;
 }
@@ -142,7 +144,7 @@ int request_query(const Request *request, json_object **ret, Error *error) {
 }
 
 bool request_abandoned(const Request *request) {
-    return poll(&(struct pollfd){.fd = request->fd, .events = POLLRDHUP}, 1, 0) > 0;
+    return poll(&(struct pollfd){.fd = request->transport.fd, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
 static void begin_response(Request *request, int status, const char *type, Buffer *out) {
@@ -231,7 +233,7 @@ static void serve_request(Request *request) {
             incomplete(r, &error);
             break;
         }
-    if (r < 0) {
+    if (r < 0 || transport_check_privacy(&request->transport, &error) < 0) {
         request->closing = true;
         refuse(request, error_is(&error, "too_large") ? 431 : status_for(&error), &error);
     } else if (dispatch(request, &error) < 0) {
@@ -248,14 +250,15 @@ static void forget_request(Request *request) {
     buffer_done(&request->headers);
     if (request->in.size == 0)
         buffer_done(&request->in);
-    *request = (Request){.fd = request->fd, .in = request->in, .closing = request->closing};
+    *request =
+        (Request){.transport = request->transport, .in = request->in, .closing = request->closing};
 }
 
 /* Closing with input unread would reset the connection, and might cost the client its answer. */
 static void linger(Request *request) {
     uint64_t deadline = loop_now() + LINGER_DEADLINE;
 
-    shutdown(request->fd, SHUT_WR);
+    transport_shutdown(&request->transport);
     while (loop_now() < deadline && receive(request, deadline) >= 0)
         buffer_consume(&request->in, request->in.size);
 }
@@ -263,6 +266,7 @@ static void linger(Request *request) {
 static void serve_connection(void *userdata) {
     AUTO_FREE Request *request = userdata;
 
+    request->closing = transport_accept(&request->transport, loop_now() + REQUEST_DEADLINE) < 0;
     for (uint64_t patience = REQUEST_DEADLINE; !request->closing; patience = IDLE_DEADLINE) {
         if (request->in.size > 0)
             task_sleep(0); /* pipelined requests take turns with other connections */
@@ -275,7 +279,7 @@ static void serve_connection(void *userdata) {
     if (request->closing)
         linger(request);
     buffer_done(&request->in);
-    closep(&request->fd);
+    transport_close(&request->transport);
     connections--;
 }
 
@@ -293,7 +297,7 @@ static void accept_connections(void *userdata) {
         }
 
         Request *request = NEW(Request);
-        request->fd = fd;
+        request->transport.fd = fd;
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         connections++;
         task_start(serve_connection, request);

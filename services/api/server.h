@@ -2,6 +2,7 @@
 #pragma once
 
 #include "services/api/keys.h"
+#include "services/api/transport.h"
 #include "services/common/http.h"
 
 #define JSON_BODY_MAX MIB
@@ -12,7 +13,7 @@ typedef struct Request {
     char *ids[2];   /* what the route's wildcards matched */
     Buffer headers; /* further lines for the response */
 
-    int fd;
+    Transport transport;
     Buffer in;
     bool continued; /* "Expect: 100-continue" has been met */
     bool answered;  /* the response has begun */

@@ -32,6 +32,8 @@ typedef struct Setting {
 
 static const Setting table[] = {
     {SETTING(api, listen, TEXT, "")},
+    {SETTING(api, names, TEXT, ""), .live = true},
+    {SETTING(api, plain_http, CHOICE, "local"), .choices = "local, anywhere", .live = true},
     {SETTING(confinement, waive, CHOICES, ""), .choices = "cgroups, landlock"},
     {SETTING(database, url, TEXT, "")},
     {SETTING(limits, memory, SIZE, "0"), .live = true},
@@ -40,6 +42,8 @@ static const Setting table[] = {
     {SETTING(sandbox, cpus, NUMBER, "1"), .min = 1, .max = CPUS_MAX, .live = true},
     {SETTING(sandbox, memory, SIZE, "512M"), .min = MEMORY_MIB_MIN * MIB,
      .max = MEMORY_MIB_MAX * MIB, .live = true},
+    {SETTING(secrets, plain_values, CHOICE, "allow"), .choices = "allow, forbid", .live = true},
+    {SETTING(secrets, sandbox_rate, NUMBER, "12000"), .max = 60000000, .live = true},
     {SETTING(storage, reserve, SIZE, "1G"), .live = true},
     {SETTING(storage, size, SIZE, "0")},
     {SETTING(vm, cgroup, TEXT, "")},

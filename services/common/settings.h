@@ -16,6 +16,8 @@
 
 typedef struct Settings {
     char api_listen[SETTING_TEXT_MAX];
+    char api_names[SETTING_TEXT_MAX];
+    char api_plain_http[SETTING_TEXT_MAX];
     char confinement_waive[SETTING_TEXT_MAX];
     char database_url[SETTING_TEXT_MAX];
     uint64_t limits_memory;
@@ -23,6 +25,8 @@ typedef struct Settings {
     char log_level[SETTING_TEXT_MAX];
     uint64_t sandbox_cpus;
     uint64_t sandbox_memory;
+    char secrets_plain_values[SETTING_TEXT_MAX];
+    uint64_t secrets_sandbox_rate;
     uint64_t storage_reserve;
     uint64_t storage_size;
     char vm_cgroup[SETTING_TEXT_MAX];

@@ -1,0 +1,151 @@
+/* A client's connection, plain or TLS. */
+#include "services/api/transport.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "services/common/daemon.h"
+#include "services/common/log.h"
+#include "services/common/task.h"
+
+/* The content type of a handshake record, with which no HTTP method begins. */
+#define TLS_FIRST_BYTE 0x16
+#define RECORD_MAX (16 * KIB)
+#define PRIORITIES                                                                                 \
+    "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-KX-ALL:+ECDHE-ECDSA:+ECDHE-RSA:-MAC-ALL:+AEAD"
+
+static int begin_session(Transport *transport) {
+    static const gnutls_datum_t protocol = {(unsigned char *)"http/1.1", 8};
+    static gnutls_priority_t priorities;
+    Error error;
+
+    if (tls_identity_get(&transport->identity, &error) < 0) {
+        log_warning("cannot offer TLS: %s", error.message);
+        return -EIO;
+    }
+    if ((!priorities && gnutls_priority_init(&priorities, PRIORITIES, NULL) < 0) ||
+        gnutls_init(&transport->session, GNUTLS_SERVER | GNUTLS_NONBLOCK | GNUTLS_NO_SIGNAL) < 0 ||
+        gnutls_priority_set(transport->session, priorities) < 0 ||
+        gnutls_alpn_set_protocols(transport->session, &protocol, 1, 0) < 0 ||
+        tls_identity_use(transport->identity, transport->session) < 0)
+        return -EIO;
+    gnutls_transport_set_int(transport->session, transport->fd);
+    return 0;
+}
+
+static int shake_hands(Transport *transport, uint64_t deadline) {
+    for (;;) {
+        int r = gnutls_handshake(transport->session);
+        if (r >= 0)
+            return 0;
+        if (r != GNUTLS_E_AGAIN && r != GNUTLS_E_INTERRUPTED) {
+            gnutls_alert_send_appropriate(transport->session, r);
+            return -EPROTO;
+        }
+        r = task_wait_fd(transport->fd,
+                         gnutls_record_get_direction(transport->session) ? POLLOUT : POLLIN,
+                         deadline);
+        if (r < 0)
+            return r;
+    }
+}
+
+int transport_accept(Transport *transport, uint64_t deadline) {
+    uint8_t first = 0;
+    int r = -EAGAIN;
+
+    while (r == -EAGAIN) {
+        r = task_wait_fd(transport->fd, POLLIN, deadline);
+        if (r >= 0)
+            r = checked(recv(transport->fd, &first, 1, MSG_PEEK));
+    }
+    if (r <= 0)
+        return r == 0 ? -ECONNRESET : r;
+    if (first != TLS_FIRST_BYTE)
+        return 0;
+    r = begin_session(transport);
+    return r < 0 ? r : shake_hands(transport, deadline);
+}
+
+/* An IPv4 address is given in its mapped form. */
+static struct in6_addr widen(const struct sockaddr_storage *address) {
+    struct in6_addr wide = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
+
+    if (address->ss_family == AF_INET6)
+        return ((const struct sockaddr_in6 *)address)->sin6_addr;
+    memcpy(&wide.s6_addr[12], &((const struct sockaddr_in *)address)->sin_addr, 4);
+    return wide;
+}
+
+static bool is_from_this_host(int fd) {
+    struct sockaddr_storage ours = {0};
+    struct sockaddr_storage theirs = {0};
+
+    if (getsockname(fd, (struct sockaddr *)&ours, &(socklen_t){sizeof(ours)}) < 0 ||
+        getpeername(fd, (struct sockaddr *)&theirs, &(socklen_t){sizeof(theirs)}) < 0)
+        return false;
+
+    struct in6_addr local = widen(&ours);
+    struct in6_addr peer = widen(&theirs);
+    return theirs.ss_family == AF_UNIX || IN6_ARE_ADDR_EQUAL(&local, &peer) ||
+           IN6_IS_ADDR_LOOPBACK(&peer) ||
+           (IN6_IS_ADDR_V4MAPPED(&peer) && peer.s6_addr[12] == IN_LOOPBACKNET);
+}
+
+int transport_check_privacy(const Transport *transport, Error *error) {
+    if (transport->session || streq(this_daemon.settings.api_plain_http, "anywhere") ||
+        is_from_this_host(transport->fd))
+        return 0;
+    return ERROR_SET(error, "permission_denied",
+                     "plain HTTP is served only to this host; use https:// on the same port, and "
+                     "replace any key that was just sent");
+}
+
+int transport_receive(Transport *transport, Buffer *in, size_t most) {
+    char record[RECORD_MAX];
+
+    if (!transport->session)
+        return buffer_read(in, transport->fd, most);
+
+    ssize_t count = gnutls_record_recv(transport->session, record, MIN_OF(most, sizeof(record)));
+    if (count == GNUTLS_E_AGAIN || count == GNUTLS_E_INTERRUPTED)
+        return -EAGAIN;
+    if (count < 0)
+        return -ECONNRESET;
+    buffer_append(in, record, (size_t)count);
+    explicit_bzero(record, (size_t)count); /* it may be a secret's plain value */
+    return (int)count;
+}
+
+bool transport_pending(const Transport *transport) {
+    return transport->session && gnutls_record_check_pending(transport->session) > 0;
+}
+
+int transport_send(Transport *transport, Buffer *out) {
+    if (!transport->session)
+        return buffer_send(out, transport->fd);
+
+    while (out->size > 0) {
+        ssize_t count = transport->interrupted
+                            ? gnutls_record_send(transport->session, NULL, 0)
+                            : gnutls_record_send(transport->session, out->data, out->size);
+        transport->interrupted = count == GNUTLS_E_AGAIN || count == GNUTLS_E_INTERRUPTED;
+        if (count <= 0)
+            return transport->interrupted ? 0 : -EPIPE;
+        buffer_consume(out, (size_t)count);
+    }
+    return 0;
+}
+
+void transport_shutdown(Transport *transport) {
+    if (transport->session && !transport->interrupted)
+        gnutls_bye(transport->session, GNUTLS_SHUT_WR);
+    shutdown(transport->fd, SHUT_WR);
+}
+
+void transport_close(Transport *transport) {
+    if (transport->session)
+        gnutls_deinit(TAKE(transport->session));
+    tls_identity_release(TAKE(transport->identity));
+    closep(&transport->fd);
+}

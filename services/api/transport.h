@@ -1,0 +1,32 @@
+/* A client's connection, plain or TLS. One listener serves both, and the first byte tells which.
+ * Only transport_accept() waits. */
+#pragma once
+
+#include <gnutls/gnutls.h>
+
+#include "services/api/tls_identity.h"
+#include "services/common/buffer.h"
+
+typedef struct Transport {
+    int fd; /* to wait on, but not while transport_pending() */
+    gnutls_session_t session;
+    TlsIdentity *identity;
+    bool interrupted; /* a record has been encrypted, and not all of it sent */
+} Transport;
+
+/* Waits for the first byte and, if that begins TLS, for the handshake. For use in a task. */
+int transport_accept(Transport *transport, uint64_t deadline);
+/* Fails for plain HTTP from another machine, unless api.plain_http allows that. */
+int transport_check_privacy(const Transport *transport, Error *error);
+
+/* As buffer_read(): the count, 0 at the end of the stream, or -EAGAIN. */
+int transport_receive(Transport *transport, Buffer *in, size_t most);
+/* Whether decrypted input is waiting, which the descriptor does not show. */
+bool transport_pending(const Transport *transport);
+
+/* As buffer_send(). Whatever is left must be at the front of the buffer in the next call. */
+int transport_send(Transport *transport, Buffer *out);
+
+/* Ends the sending direction. */
+void transport_shutdown(Transport *transport);
+void transport_close(Transport *transport);
