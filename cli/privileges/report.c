@@ -60,7 +60,7 @@ static void print_comparison(json_object *declared, json_object *observed) {
                                            : "a filter is loaded, which cannot be read from here");
     print_entries("paths", json_member(declared, "paths"), "path", "access", "any");
     if (mounts)
-        print_words("", "kernel", "mounted writable: ", mounts);
+        print_words("", "kernel", "mounted writable:", mounts);
     print_entries("peers", json_member(declared, "peers"), "user", "methods", "it has no socket");
     if (socket) {
         AUTO_FREE char *text =
