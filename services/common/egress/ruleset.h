@@ -1,0 +1,64 @@
+/* Egress policies, and the decision that they lead to. All of it is pure. */
+#pragma once
+
+#include "libipc/fields.h"
+#include "services/common/egress/rule.h"
+
+#define RULES_MAX 512
+#define PROFILES_MAX 16
+/* Of a policy's JSON. With the ceiling and the credentials, it has to fit in one message. */
+#define POLICY_BYTES_MAX (24 * KIB)
+
+typedef struct Rules {
+    Rule *items;
+    size_t count;
+} Rules;
+
+/* Adds an array of strings, which may be NULL. */
+int rules_add(Rules *rules, json_object *texts, Error *error);
+const Rule *rules_allowing(const Rules *rules, const Attempt *attempt);
+void rules_done(Rules *rules);
+
+typedef struct Ruleset {
+    Rules allow, deny;
+    bool internet;
+    bool allow_wins;
+} Ruleset;
+
+/* Adds a policy, {"allow", "deny", "internet", "precedence", "profiles"}, which may be NULL. Its
+ * profiles are checked to be names, and otherwise left to the caller. */
+int ruleset_add(Ruleset *ruleset, json_object *policy, Error *error);
+/* A policy with the rules in their normal spelling. */
+json_object *ruleset_describe(const Ruleset *ruleset);
+void ruleset_done(Ruleset *ruleset);
+#define AUTO_RULESET CLEANUP(ruleset_done)
+
+/* All that decides for one sandbox. */
+typedef struct Regime {
+    Ruleset own;
+    Ruleset ceiling;
+    Rules credentials; /* allowed too, and sent through credd */
+} Regime;
+
+/* {"policy", "ceiling", "credentials"}. Without a ceiling, the internet is the limit. */
+int regime_parse(json_object *object, Regime *ret, Error *error);
+void regime_done(Regime *regime);
+#define AUTO_REGIME CLEANUP(regime_done)
+
+typedef enum Passage {
+    PASSAGE_DENIED,
+    PASSAGE_INSPECTED, /* as HTTP, with a decision for each request */
+    PASSAGE_OPAQUE,
+} Passage;
+
+typedef struct Verdict {
+    Passage passage;
+    const char *rule; /* the one that decided, if any; borrowed from the regime */
+    const char *reason;
+    bool credentialed;
+    bool wants_rule; /* denied only for want of an allow rule */
+} Verdict;
+
+Verdict regime_decide(const Regime *regime, const Attempt *attempt);
+/* "no rule allows GET https://no.test/; add --allow ...", allocated. */
+char *verdict_explain(const Verdict *verdict, const Attempt *attempt);

@@ -1,0 +1,110 @@
+/* Relays HTTP/1.1, HTTP/2, WebSocket and plain TCP between sockets that it is given. Each message
+ * is parsed, and written out afresh. It opens no file or socket, and starts no thread.
+ *
+ * A link is one connection, to a client or to a server. An exchange is one request with its
+ * response. An upstream is a pool of links to one server. */
+#pragma once
+
+#include <gnutls/gnutls.h>
+#include <sys/queue.h>
+
+#include "services/common/relay/fields.h"
+
+#define RELAY_STREAMS_MAX 100
+#define UPSTREAM_LINKS_MAX 64
+
+typedef struct Link Link;
+typedef struct Upstream Upstream;
+
+/* One direction of an exchange. */
+typedef struct Flow {
+    Fields fields, trailers; /* without Host, the framing, and whatever concerns one hop */
+    int64_t length;          /* as declared, or -1 */
+
+    Buffer body;
+    bool started, ended;      /* as it is read */
+    bool head_sent, end_sent; /* as it is written */
+    size_t unacknowledged;    /* bytes that HTTP/2's window has yet to get back */
+} Flow;
+
+typedef struct Exchange {
+    char *method, *authority, *target; /* the target starts with a slash */
+    bool websocket;
+    int status;
+    char *phrase; /* NULL over HTTP/2 */
+    Flow request, response;
+    void *userdata;
+
+    Link *client, *server;
+    Upstream *queue;
+    int32_t client_stream, server_stream;
+    bool undecided, expects_continue, has_body, retried, broken;
+    TAILQ_ENTRY(Exchange) at_client, at_server;
+} Exchange;
+
+/* Only `request` is required. Hooks about a link get the userdata that it was made with. */
+typedef struct RelayHooks {
+    /* Must lead to exchange_forward() or exchange_refuse(), now or later. The exchange lives until
+     * then, even if its client has gone. */
+    void (*request)(Exchange *exchange, void *userdata);
+    /* A client's bytes were refused before they became a request. */
+    void (*malformed)(const Error *error, void *userdata);
+    /* The server's final head, or a 101; other interim ones are dropped. Failing yields a 502. */
+    int (*response)(Exchange *exchange, Error *error);
+    /* Appends the server's bytes to `out`, in the end as many as it got. When `end` is set there is
+     * no data, and the trailers have arrived. */
+    void (*filter)(Exchange *exchange, const char *data, size_t size, bool end, Buffer *out);
+    void (*ended)(Exchange *exchange);
+
+    /* A link to a server is ready for requests. */
+    void (*established)(bool http2, void *userdata);
+    /* A link is about to be freed. The error is NULL after an orderly end. It has the code
+     * "handshake" if TLS failed, and never quotes the peer. */
+    void (*closed)(const Error *error, void *userdata);
+} RelayHooks;
+
+void relay_start(const RelayHooks *hooks);
+
+/* Loads the system's roots, and those of a file unless its name is empty. Call it before any TLS,
+ * and before confinement; forked workers share the result. */
+int relay_load_tls(const char *ca_file, Error *error);
+
+/* Serves a client in either version of HTTP. With credentials, which must outlive the link, it does
+ * so over TLS, and refuses an SNI other than the host. Takes the socket, like all of these. */
+Link *relay_serve(int fd, gnutls_certificate_credentials_t credentials, const char *host,
+                  void *userdata);
+/* Copies bytes both ways. Returns the client's link, and only that one is reported as closed. */
+Link *relay_tunnel(int client, int server, void *userdata);
+
+/* Resets the connection. The `closed` hook follows from the loop. */
+void link_abort(Link *link);
+/* Closes a client's link once the exchanges that it has are over. */
+void link_drain(Link *link);
+/* Breaks off those of the link's exchanges for which the function is true. */
+void link_cancel_if(Link *link, bool (*test)(const Exchange *exchange, void *userdata),
+                    void *userdata);
+bool link_is_http2(const Link *link);
+
+void exchange_forward(Exchange *exchange, Upstream *upstream);
+/* Answers with a line of text. Fields that were added to the response are sent too. */
+void exchange_refuse(Exchange *exchange, int status, const char *format, ...) PRINTF(3, 4);
+
+typedef struct UpstreamOptions {
+    bool secure;      /* for :scheme */
+    bool never_index; /* keeps requests out of HPACK's table, where their sizes would leak */
+    /* Asks for another link, which upstream_add() begins. Without it, there are no more. */
+    void (*dial)(bool http2, void *userdata);
+    void *userdata;
+} UpstreamOptions;
+
+Upstream *upstream_new(const UpstreamOptions *options);
+/* Frees it, unless it has links or exchanges. */
+bool upstream_release(Upstream *upstream);
+
+/* Begins a link, which lives at least until link_connect() or link_fail(). */
+Link *upstream_add(Upstream *upstream, bool http2, void *userdata);
+/* With a host, does TLS and verifies the server; `http2` then offers that version beside 1.1.
+ * Without one, `http2` says which is spoken. */
+void link_connect(Link *link, int fd, const char *host, bool http2);
+/* The exchanges that wait for this link get the status and the message. */
+void link_fail(Link *link, int status, const char *message);
