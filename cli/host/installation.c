@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/file.h>
 #include <sys/socket.h>
+#include <systemd/sd-daemon.h>
 
 #include "cli/host/tree.h"
 #include "cli/terminal.h"
@@ -131,8 +132,11 @@ int installation_call(const Installation *installation, const char *daemon, cons
         error_format(error, "unauthenticated", NEEDS_ROOT);
     else if (r == -ENOENT || r == -ECONNREFUSED)
         error_format(error, "unavailable",
-                     "Bulkhead is not running in %s; start it with `bulkhead up`, as root",
-                     installation->state_dir);
+                     "Bulkhead is not running in %s; start it with %s`bulkhead up`, as root",
+                     installation->state_dir,
+                     installation->is_default && sd_booted() > 0
+                         ? "`systemctl start bulkhead.target` or "
+                         : "");
     return r;
 }
 
