@@ -5,6 +5,7 @@
 #include "services/api/bases.h"
 #include "services/api/database.h"
 #include "services/api/garbage.h"
+#include "services/api/quota.h"
 #include "services/common/daemon.h"
 #include "services/common/log.h"
 
@@ -140,15 +141,18 @@ int sandbox_await_running(Sandbox *sandbox, Error *error) {
 static int insert_row(Sandbox *sandbox, const SandboxOptions *options, Shape *shape, Error *error) {
     static Statement insert = {
         "INSERT INTO sandboxes (id, project_id, state, template, template_id, cpus, memory_mib, "
-        "                       env, engine) "
-        "SELECT $1, $2, 'creating', name, id, $4, $5, $6, $7 FROM templates WHERE name = $3 "
+        "                       env, engine, labels, idempotency_key, request_sha256) "
+        "SELECT $1, $2, 'creating', name, id, $4, $5, $6, $7, $8, $9, $10 "
+        "FROM templates WHERE name = $3 "
         "ORDER BY version DESC LIMIT 1 RETURNING *"};
     json_object *record = NULL;
 
     int r = database_get(&insert,
                          PARAMS(sandbox->machine.id, NUMBER(options->project_id), options->template,
                                 NUMBER(shape->cpus), NUMBER(shape->memory_mib),
-                                options->env ? json_text(options->env) : "{}", shape->engine.name),
+                                options->env ? json_text(options->env) : "{}", shape->engine.name,
+                                options->labels ? json_text(options->labels) : "{}",
+                                options->idempotency_key, options->request_sha256),
                          &record, error);
     if (r < 0)
         return r;
@@ -202,7 +206,12 @@ static int create_once(const SandboxOptions *options, Sandbox **ret, Error *erro
 }
 
 int sandbox_create(const SandboxOptions *options, Sandbox **ret, Error *error) {
-    int r = create_once(options, ret, error);
+    AUTO_RESERVATION Reservation quota = {options->project_id, 1, options->cpus,
+                                          options->memory_mib};
+
+    int r = quota_reserve(&quota, error);
+    if (r >= 0)
+        r = create_once(options, ret, error);
     if (r < 0 && error_is(error, "stale"))
         r = create_once(options, ret, error);
     if (r < 0 && error_is(error, "stale"))

@@ -10,7 +10,8 @@ typedef struct SandboxOptions {
     int64_t project_id;
     const char *template;
     int64_t cpus, memory_mib;
-    json_object *env;
+    json_object *env, *labels;
+    const char *idempotency_key, *request_sha256;
 } SandboxOptions;
 
 /* Returns once the sandbox can run a command. A failure leaves nothing. */

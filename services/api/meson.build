@@ -1,7 +1,10 @@
 embed = [find_program('embed.py'), '@OUTPUT@']
 embedded = [
   # A released migration never changes; a later one amends it.
-  custom_target(input: ['migrations/0001_sandboxes.sql'], output: 'migrations.c',
+  custom_target(input: [
+    'migrations/0001_sandboxes.sql',
+    'migrations/0002_labels_and_quotas.sql',
+  ], output: 'migrations.c',
                 command: [embed, 'migrations', '@INPUT@']),
   custom_target(input: 'openapi.json', output: 'openapi.c', command: [embed, 'openapi', '@INPUT@']),
 ]
@@ -14,5 +17,7 @@ executable(
   'bulkhead-api',
   'agent.c', 'bases.c', 'commands.c', 'daemons.c', 'database.c', 'environment.c', 'garbage.c',
   'keys.c', 'lifecycle.c', 'machine.c', 'main.c', 'migrate.c', 'routes.c', 'sandbox.c',
-  'sandbox_routes.c', 'server.c', 'templates.c', 'tls_identity.c', 'transport.c', embedded,
+  'sandbox_routes.c', 'server.c', 'templates.c', 'tls_identity.c', 'transport.c',
+  'idempotency.c', 'labels.c', 'listing.c', 'quota.c',
+  embedded,
   dependencies: [api_decisions, common, gnutls, libpq], install: true, install_dir: libexec)

@@ -107,8 +107,8 @@ int sandbox_transition(Sandbox *sandbox, State state, const char *reason, const 
 }
 
 json_object *sandbox_describe(json_object *record) {
-    static const char *const shown[] = {"id",         "state", "reason", "template",  "cpus",
-                                        "memory_mib", "env",   "engine", "created_at"};
+    static const char *const shown[] = {"id",         "state", "reason", "template",   "cpus",
+                                        "memory_mib", "env",   "engine", "created_at", "labels"};
     json_object *description = json_empty();
 
     for (size_t i = 0; i < COUNT(shown); i++)

@@ -34,7 +34,9 @@ static int status_for(const Error *error) {
         {"conflict", 409},           {"too_large", 413},           {"command_not_executable", 422},
         {"command_not_found", 422},  {"directory_not_found", 422}, {"user_not_found", 422},
         {"guest_failed", 502},       {"no_capacity", 503},         {"unavailable", 503},
-        {"permission_denied", 403},
+        {"permission_denied", 403},  {"quota_exceeded", 429},      {"file_not_found", 404},
+        {"already_exists", 409},     {"bad_range", 416},           {"port_closed", 502},
+        {"disk_full", 507},
     };
 
     for (size_t i = 0; i < COUNT(statuses); i++)

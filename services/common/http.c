@@ -194,6 +194,7 @@ const char *http_reason(int status) {
         {202, "Accepted"},
         {204, "No Content"},
         {206, "Partial Content"},
+        {303, "See Other"},
         {400, "Bad Request"},
         {401, "Unauthorized"},
         {403, "Forbidden"},
@@ -202,6 +203,7 @@ const char *http_reason(int status) {
         {408, "Request Timeout"},
         {409, "Conflict"},
         {413, "Content Too Large"},
+        {416, "Range Not Satisfiable"},
         {422, "Unprocessable Content"},
         {429, "Too Many Requests"},
         {431, "Request Header Fields Too Large"},
@@ -209,6 +211,7 @@ const char *http_reason(int status) {
         {502, "Bad Gateway"},
         {503, "Service Unavailable"},
         {504, "Gateway Timeout"},
+        {507, "Insufficient Storage"},
     };
 
     for (size_t i = 0; i < COUNT(reasons); i++)

@@ -1,0 +1,25 @@
+/* Each project's limits on the number of its sandboxes, and on the CPUs and memory of those that
+ * have a VM. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "libipc/fields.h"
+
+/* What an operation is about to add. It counts from quota_reserve() until it is released, by when
+ * the sandboxes' rows must show it. */
+typedef struct Reservation {
+    int64_t project_id;
+    int64_t sandboxes, cpus, memory_mib;
+    LIST_ENTRY(Reservation) link;
+} Reservation;
+
+/* The error has the code "quota_exceeded". */
+int quota_reserve(Reservation *reservation, Error *error);
+void quota_release(Reservation *reservation);
+#define AUTO_RESERVATION CLEANUP(quota_release)
+
+/* {"sandboxes": limit, ..., "used": {"sandboxes": count, ...}} */
+int quota_describe(int64_t project_id, json_object **ret, Error *error);
+/* Replaces all the limits. */
+int quota_set(int64_t project_id, json_object *limits, Error *error);
