@@ -5,9 +5,9 @@
 
 #include "cli/terminal.h"
 #include "libipc/loop.h"
-#include "services/common/buffer.h"
 
 #define RESPONSE_MAX (256 * MIB)
+#define STREAM_BUFFER (256L * 1024)
 #define CONNECT_SECONDS 30L
 /* A create may have to boot a base snapshot first. */
 #define RESPONSE_SECONDS 1900L
@@ -15,6 +15,7 @@
 typedef struct Transfer {
     CURL *curl;
     const Request *request;
+    const atomic_bool *cancelled;
     Buffer response;
     uint64_t interrupted_at;
     bool failed; /* on our side, as the error says */
@@ -33,7 +34,7 @@ static size_t on_data(char *data, size_t one, size_t size, void *userdata) {
     const Request *request = transfer->request;
     int r = 0;
 
-    if (request->consume && status_of(transfer) == 200)
+    if (request->consume && status_of(transfer) / 100 == 2)
         r = request->consume(data, size, request->userdata, transfer->error);
     else if (transfer->response.size > RESPONSE_MAX)
         r = ERROR_SET(transfer->error, "internal", "the server's answer is too large");
@@ -43,23 +44,31 @@ static size_t on_data(char *data, size_t one, size_t size, void *userdata) {
     return r < 0 ? 0 : size;
 }
 
+static size_t on_room(char *data, size_t one, size_t size, void *userdata) {
+    Transfer *transfer = userdata;
+
+    int r = transfer->request->produce(data, size, transfer->request->userdata, transfer->error);
+    transfer->failed = r < 0;
+    return r < 0 ? CURL_READFUNC_ABORT : (size_t)r;
+}
+
 static int on_progress(void *userdata, curl_off_t to_receive, curl_off_t received,
                        curl_off_t to_send, curl_off_t sent) {
     Transfer *transfer = userdata;
 
-    if (!interrupted)
+    if (!interrupted && !(transfer->cancelled && *transfer->cancelled))
         return 0;
     if (!transfer->interrupted_at)
         transfer->interrupted_at = loop_now();
     return loop_now() - transfer->interrupted_at >= transfer->request->patience;
 }
 
-static bool is_on_this_host(const char *url) {
+bool api_is_on_this_host(const Api *api) {
     CURLU *parsed = must(curl_url());
     struct in_addr address;
     char *host = NULL;
 
-    bool local = curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
+    bool local = curl_url_set(parsed, CURLUPART_URL, api->url, 0) == CURLUE_OK &&
                  curl_url_get(parsed, CURLUPART_HOST, &host, 0) == CURLUE_OK &&
                  (strcasecmp(host, "localhost") == 0 || streq(host, "[::1]") ||
                   (inet_pton(AF_INET, host, &address) == 1 &&
@@ -73,6 +82,8 @@ static bool is_on_this_host(const char *url) {
 static void configure(const Api *api, Transfer *transfer) {
     const Request *request = transfer->request;
     AUTO_FREE char *url = text_format("%s/api/v1%s", api->url, request->path);
+    bool streams = request->consume || request->produce;
+    long only_once = !streq(request->method, "GET") && !streq(request->method, "PUT");
     CURL *curl = transfer->curl;
 
     curl_easy_reset(curl);
@@ -81,10 +92,11 @@ static void configure(const Api *api, Transfer *transfer) {
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "bulkhead/" BULKHEAD_VERSION);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     /* On a reused connection that breaks, libcurl would send the request a second time. */
-    curl_easy_setopt(curl, CURLOPT_FORBID_REUSE, 1L);
+    curl_easy_setopt(curl, CURLOPT_FORBID_REUSE, only_once);
+    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, only_once);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, request->consume ? 0L : RESPONSE_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, streams ? 0L : RESPONSE_SECONDS);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
@@ -92,25 +104,19 @@ static void configure(const Api *api, Transfer *transfer) {
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     if (request->body)
         curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, json_text(request->body));
-    if (*api->installation.state_dir || is_on_this_host(url))
+    if (streams)
+        curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, STREAM_BUFFER);
+    if (request->produce) {
+        curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, STREAM_BUFFER);
+        curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_room);
+        curl_easy_setopt(curl, CURLOPT_READDATA, transfer);
+    }
+    if (*api->installation.state_dir || api_is_on_this_host(api))
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
 }
 
-static int perform(const Api *api, Transfer *transfer, Error *error) {
-    AUTO_FREE char *authorization = text_format("Authorization: Bearer %s", api->key);
-    struct curl_slist *headers = must(curl_slist_append(NULL, authorization));
-
-    if (transfer->request->body) {
-        headers = must(curl_slist_append(headers, "Content-Type: application/json"));
-        headers = must(curl_slist_append(headers, "Expect:"));
-    }
-    configure(api, transfer);
-    curl_easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, headers);
-    CURLcode code = curl_easy_perform(transfer->curl);
-    curl_slist_free_all(headers);
-
-    if (transfer->failed)
-        return -EINVAL;
+static int explain(const Api *api, CURLcode code, Error *error) {
     if (code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST)
         return ERROR_SET(
             error, "unavailable",
@@ -122,28 +128,55 @@ static int perform(const Api *api, Transfer *transfer, Error *error) {
     return 0;
 }
 
-static int interpret(const Api *api, Transfer *transfer, json_object **ret, Error *error) {
-    AUTO_JSON json_object *body = NULL;
-    long status = status_of(transfer);
-    bool succeeded = status >= 200 && status < 300;
+static int perform(const Api *api, Transfer *transfer, Error *error) {
+    AUTO_FREE char *authorization = text_format("Authorization: Bearer %s", api->key);
+    struct curl_slist *headers = must(curl_slist_append(NULL, authorization));
+    const Request *request = transfer->request;
 
-    if (succeeded && !ret)
-        return 0;
-    if (json_parse_object(buffer_text(&transfer->response), transfer->response.size, &body, error) <
-            0 ||
-        (!succeeded && !*json_string(body, "message")))
-        return ERROR_SET(error, "internal",
-                         "%s answered with HTTP status %ld, but not as Bulkhead does; check "
-                         "BULKHEAD_URL",
-                         api->url, status);
-    if (!succeeded)
-        return ERROR_SET(error, json_string(body, "code"), "%s", json_string(body, "message"));
-    *ret = TAKE(body);
+    headers = must(curl_slist_append(headers, "Expect:"));
+    if (request->body)
+        headers = must(curl_slist_append(headers, "Content-Type: application/json"));
+    if (request->produce)
+        headers = must(curl_slist_append(headers, "Content-Type: application/octet-stream"));
+    if (request->header)
+        headers = must(curl_slist_append(headers, request->header));
+    configure(api, transfer);
+    curl_easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, headers);
+    CURLcode code = curl_easy_perform(transfer->curl);
+    curl_slist_free_all(headers);
+    return transfer->failed ? -EINVAL : explain(api, code, error);
+}
+
+static int not_bulkhead(const Api *api, long status, Error *error) {
+    return ERROR_SET(error, "internal",
+                     "%s answered with HTTP status %ld, but not as Bulkhead does; check "
+                     "BULKHEAD_URL",
+                     api->url, status);
+}
+
+int api_refusal(const Api *api, long status, Buffer *body, Error *error) {
+    AUTO_JSON json_object *refusal = NULL;
+
+    if (json_parse_object(buffer_text(body), body->size, &refusal, error) < 0 ||
+        !*json_string(refusal, "message"))
+        return not_bulkhead(api, status, error);
+    return ERROR_SET(error, json_string(refusal, "code"), "%s", json_string(refusal, "message"));
+}
+
+static int interpret(const Api *api, Transfer *transfer, json_object **ret, Error *error) {
+    Buffer *body = &transfer->response;
+    long status = status_of(transfer);
+
+    if (status / 100 != 2)
+        return api_refusal(api, status, body, error);
+    if (ret && json_parse_object(buffer_text(body), body->size, ret, error) < 0)
+        return not_bulkhead(api, status, error);
     return 0;
 }
 
 static int attempt(const Api *api, const Request *request, json_object **ret, Error *error) {
-    Transfer transfer = {.curl = api->curl, .request = request, .error = error};
+    Transfer transfer = {
+        .curl = api->curl, .request = request, .cancelled = api->cancelled, .error = error};
 
     int r = perform(api, &transfer, error);
     if (r >= 0)
@@ -157,7 +190,7 @@ int api_request(Api *api, const Request *request, json_object **ret, Error *erro
         api->curl = must(curl_easy_init());
 
     int r = attempt(api, request, ret, error);
-    if (r >= 0 || !api->renewable || !error_is(error, "unauthenticated"))
+    if (r >= 0 || !api->renewable || request->produce || !error_is(error, "unauthenticated"))
         return r;
 
     char *key = NULL;
@@ -167,4 +200,30 @@ int api_request(Api *api, const Request *request, json_object **ret, Error *erro
     free(api->key);
     api->key = key;
     return attempt(api, request, ret, error);
+}
+
+int api_connect(Api *api, Error *error) {
+    if (!api->curl)
+        api->curl = must(curl_easy_init());
+
+    configure(api, &(Transfer){api->curl, &(Request){"GET", ""}});
+    /* The handle goes on being used once the transfer above has gone. */
+    curl_easy_setopt(api->curl, CURLOPT_NOPROGRESS, 1L);
+    curl_easy_setopt(api->curl, CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(api->curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    curl_easy_setopt(api->curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    return explain(api, curl_easy_perform(api->curl), error);
+}
+
+void query_add(char **path, const char *name, const char *value) {
+    if (!value)
+        return;
+
+    char *escaped_name = must(curl_easy_escape(NULL, name, 0));
+    char *escaped_value = must(curl_easy_escape(NULL, value, 0));
+    AUTO_FREE char *before = *path;
+    *path = text_format("%s%c%s=%s", before, strchr(before, '?') ? '&' : '?', escaped_name,
+                        escaped_value);
+    curl_free(escaped_name);
+    curl_free(escaped_value);
 }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <curl/curl.h>
+#include <stdatomic.h>
 
 #include "cli/host/installation.h"
+#include "services/common/buffer.h"
 
 typedef struct Api {
     char *url;
@@ -11,12 +13,17 @@ typedef struct Api {
     CURL *curl;
     Installation installation;
     bool renewable; /* the key is root's own, which is made again if it was revoked */
+    bool shared;    /* it comes from api_share() */
+    /* If set and true, a request ends as it does after an interrupt. */
+    const atomic_bool *cancelled;
 } Api;
 
 /* Uses $BULKHEAD_URL, unless there is none or a state directory is named. */
 int api_open(Api *api, const char *state_dir, Error *error);
 /* Uses the installation on this host and root's key, whatever the environment says. */
 int api_open_local(Api *api, const char *state_dir, Error *error);
+/* A copy for another thread, which must not outlive the original. */
+Api api_share(const Api *api, const atomic_bool *cancelled);
 void api_done(Api *api);
 #define AUTO_API CLEANUP(api_done)
 
@@ -28,7 +35,20 @@ typedef struct Request {
     int (*consume)(const char *data, size_t size, void *userdata, Error *error);
     void *userdata;
     uint64_t patience; /* how long to wait for the answer after an interrupt */
+    /* If set, it fills in the next piece of a raw body, and returns the size, or 0 at the end.
+     * There is no deadline. */
+    int (*produce)(char *data, size_t size, void *userdata, Error *error);
+    const char *header; /* one more, as "Name: value" */
 } Request;
 
 /* The result is optional. A refusal keeps the server's code and message. */
 int api_request(Api *api, const Request *request, json_object **ret, Error *error);
+
+/* Only connects, for curl_easy_send() and curl_easy_recv() on the Api's handle. */
+int api_connect(Api *api, Error *error);
+/* Reads the body of a response that is no success into the error. */
+int api_refusal(const Api *api, long status, Buffer *body, Error *error);
+
+bool api_is_on_this_host(const Api *api);
+/* Appends NAME=VALUE, percent-encoded, to an allocated path's query, unless the value is NULL. */
+void query_add(char **path, const char *name, const char *value);

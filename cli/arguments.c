@@ -5,14 +5,23 @@ static const struct {
     const char *name;
     const char *value; /* NULL for a flag */
     const char *help;
+    char letter; /* of a flag's short form */
 } options[OPTION_COUNT] = {
     [OPTION_TEMPLATE] = {"--template", "NAME", "what the sandbox starts from (default: base)"},
     [OPTION_CPUS] = {"--cpus", "N", "virtual CPUs (default: the setting sandbox.cpus)"},
     [OPTION_MEMORY] = {"--memory", "SIZE", "such as 512M or 2G (default: sandbox.memory)"},
     [OPTION_ENV] = {"--env", "NAME=VALUE", "set an environment variable; may be repeated"},
+    [OPTION_ENV_FILE] = {"--env-file", "FILE", "read NAME=VALUE lines; may be repeated"},
+    [OPTION_LABEL] = {"--label", "KEY=VALUE", "a label that the sandbox has; may be repeated"},
+    [OPTION_INTERACTIVE] = {"--interactive", NULL, "or -i: pass standard input on", 'i'},
+    [OPTION_TTY] = {"--tty", NULL, "or -t: give the command a terminal", 't'},
+    [OPTION_BACKGROUND] = {"--background", NULL, "or -d: leave the command running", 'd'},
     [OPTION_USER] = {"--user", "NAME", "run as this user of the sandbox (default: root)"},
     [OPTION_CWD] = {"--cwd", "DIR", "run in this directory of the sandbox"},
     [OPTION_TIMEOUT] = {"--timeout", "TIME", "kill the command after that long, such as 30s or 5m"},
+    [OPTION_SIGNAL] = {"--signal", "NAME", "send this signal instead, such as TERM or 15"},
+    [OPTION_STATE] = {"--state", "STATES", "only these, such as running or running,failed"},
+    [OPTION_SANDBOXES] = {"--sandboxes", "N", "the most sandboxes that may exist at once"},
     [OPTION_PROJECT] = {"--project", "NAME", "made on first use (default: default)"},
     [OPTION_ORGANISATION] = {"--organisation", "NAME", "made on first use (default: default)"},
     [OPTION_LISTEN] = {"--listen", "HOST:PORT", "default: 127.0.0.1:8470, or a free port if taken"},
@@ -21,7 +30,7 @@ static const struct {
     [OPTION_JSON] = {"--json", NULL, "print JSON"},
     [OPTION_STATE_DIR] = {"--state-dir", "DIR",
                           "default: $BULKHEAD_STATE_DIR, or /var/lib/bulkhead"},
-    [OPTION_HELP] = {"--help", NULL, "print this text"},
+    [OPTION_HELP] = {"--help", NULL, "print this text", 'h'},
 };
 
 static bool takes(const Command *command, Option option) {
@@ -31,12 +40,24 @@ static bool takes(const Command *command, Option option) {
 static Option find_option(const char *word, size_t length) {
     Option option = 0;
 
-    if (streq(word, "-h"))
-        return OPTION_HELP;
     while (option < OPTION_COUNT &&
            (strncmp(options[option].name, word, length) != 0 || options[option].name[length]))
         option++;
     return option;
+}
+
+/* Reads a word such as -it. */
+static int read_letters(const char *word, Arguments *arguments, Error *error) {
+    for (const char *at = word + 1; *at; at++) {
+        Option option = 0;
+
+        while (option < OPTION_COUNT && options[option].letter != *at)
+            option++;
+        if (option == OPTION_COUNT)
+            return ERROR_SET(error, "usage", "unknown option %s", word);
+        arguments->values[option] = "";
+    }
+    return 1;
 }
 
 /* Returns how many words it used. */
@@ -44,6 +65,8 @@ static int read_option(char *const *words, Arguments *arguments, Error *error) {
     const char *equals = strchr(words[0], '=');
     Option option = find_option(words[0], strcspn(words[0], "="));
 
+    if (words[0][1] != '-')
+        return read_letters(words[0], arguments, error);
     if (option == OPTION_COUNT)
         return ERROR_SET(error, "usage", "unknown option %s", words[0]);
     if (!options[option].value) {
@@ -114,7 +137,8 @@ int arguments_parse(const Command *commands, char *const *words, Arguments *argu
         words += used;
 
         const Command *command = arguments->command;
-        if (command && command->runs_command && arguments->operands.count >= command->min)
+        if (command && command->runs_command && command->max == MANY &&
+            arguments->operands.count >= command->min)
             literal = true;
     }
     return arguments->command && !arguments->values[OPTION_HELP] ? check(arguments, error) : 0;

@@ -8,9 +8,17 @@ typedef enum Option {
     OPTION_CPUS,
     OPTION_MEMORY,
     OPTION_ENV,
+    OPTION_ENV_FILE,
+    OPTION_LABEL,
+    OPTION_INTERACTIVE,
+    OPTION_TTY,
+    OPTION_BACKGROUND,
     OPTION_USER,
     OPTION_CWD,
     OPTION_TIMEOUT,
+    OPTION_SIGNAL,
+    OPTION_STATE,
+    OPTION_SANDBOXES,
     OPTION_PROJECT,
     OPTION_ORGANISATION,
     OPTION_LISTEN,
@@ -36,8 +44,8 @@ typedef struct Command {
     const char *synopsis; /* of the operands */
     size_t min, max;      /* their number */
     uint64_t options;
-    /* The last operands are a command for a sandbox. Its first word ends the options, and its exit
-     * status becomes ours. */
+    /* The exit status is that of a command in a sandbox. With MANY operands, the last ones are that
+     * command, and its first word ends the options. */
     bool runs_command;
 } Command;
 

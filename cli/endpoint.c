@@ -63,8 +63,21 @@ int api_open(Api *api, const char *state_dir, Error *error) {
     return url ? use_url(api, url, error) : find_local(api, state_dir, error);
 }
 
+Api api_share(const Api *api, const atomic_bool *cancelled) {
+    Api copy = *api;
+
+    copy.key = must(strdup(api->key));
+    copy.curl = NULL;
+    copy.renewable = false;
+    copy.shared = true;
+    copy.cancelled = cancelled;
+    return copy;
+}
+
 void api_done(Api *api) {
     curl_easy_cleanup(api->curl);
-    free(api->url);
     free(api->key);
+    if (api->shared)
+        return;
+    free(api->url);
 }
