@@ -17,8 +17,7 @@ static int find_local(Api *api, const char *state_dir, Error *error) {
                          "only root can use the local installation directly; run " ENV_HINT
                          " first, or set BULKHEAD_URL and BULKHEAD_API_KEY");
     if (installation_find(state_dir, &api->installation, error) < 0 ||
-        installation_call(&api->installation, "api", "status", NULL, NULL, 60 * SEC, &status,
-                          error) < 0)
+        installation_call(&api->installation, "status", NULL, NULL, 60 * SEC, &status, error) < 0)
         return -EINVAL;
     api->url = address_url(json_string(status, "listen"));
     return 0;

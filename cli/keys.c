@@ -14,7 +14,7 @@ static int call(const Arguments *arguments, const char *method, json_object *par
         return ERROR_SET(error, "unauthenticated", NEEDS_ROOT);
     if (installation_find(arguments->values[OPTION_STATE_DIR], &installation, error) < 0)
         return -EINVAL;
-    return installation_call(&installation, "api", method, TAKE(owned), NULL, 60 * SEC, ret, error);
+    return installation_call(&installation, method, TAKE(owned), NULL, 60 * SEC, ret, error);
 }
 
 int command_key_create(const Arguments *arguments, Error *error) {

@@ -6,7 +6,7 @@
 /* Where the exit status is a sandboxed command's, this one stands for any failure of ours. */
 #define EXIT_OWN_FAILURE 125
 
-#define CREATE_OPTIONS (WITH(TEMPLATE) | WITH(CPUS) | WITH(MEMORY) | WITH(ENV))
+#define CREATE_OPTIONS (WITH(TEMPLATE) | WITH(CPUS) | WITH(MEMORY))
 #define EXEC_OPTIONS (WITH(USER) | WITH(CWD) | WITH(ENV) | WITH(TIMEOUT))
 
 static int command_help(const Arguments *arguments, Error *error);
@@ -14,7 +14,8 @@ static int command_help(const Arguments *arguments, Error *error);
 static const Command commands[] = {
     {"run", command_run, "Run a command in a new sandbox, then delete the sandbox", "-- COMMAND...",
      1, MANY, CREATE_OPTIONS | EXEC_OPTIONS, .runs_command = true},
-    {"create", command_create, "Create a sandbox and print its id", .options = CREATE_OPTIONS},
+    {"create", command_create, "Create a sandbox and print its id",
+     .options = CREATE_OPTIONS | WITH(ENV)},
     {"exec", command_exec, "Run a command in a sandbox", "ID -- COMMAND...", 2, MANY, EXEC_OPTIONS,
      .runs_command = true},
     {"ls", command_ls, "List the project's sandboxes", .options = WITH(JSON)},

@@ -37,7 +37,7 @@ static int import(const Installation *installation, const char *image, Error *er
     }
 
     progress_begin("loading the base template and booting it once", SEC);
-    int r = installation_call(installation, "api", "template.import",
+    int r = installation_call(installation, "template.import",
                               JSON_PACK({"name", json_str("base")}, {"digest", json_str(digest)}),
                               &fds, IMPORT_DEADLINE, NULL, error);
     progress_end();

@@ -122,10 +122,9 @@ bool installation_listens(const Installation *installation, const char *daemon) 
     return fd >= 0 || fd == -EAGAIN;
 }
 
-int installation_call(const Installation *installation, const char *daemon, const char *method,
-                      json_object *params, IpcFds *fds, uint64_t timeout, json_object **ret,
-                      Error *error) {
-    AUTO_FREE char *path = daemon_socket_path(installation->runtime_dir, daemon);
+int installation_call(const Installation *installation, const char *method, json_object *params,
+                      IpcFds *fds, uint64_t timeout, json_object **ret, Error *error) {
+    AUTO_FREE char *path = daemon_socket_path(installation->runtime_dir, "api");
 
     int r = ipc_call_blocking(path, method, params, fds, timeout, ret, error);
     if (r == -EACCES)
@@ -141,10 +140,11 @@ int installation_call(const Installation *installation, const char *daemon, cons
 }
 
 json_object *installation_status(const Installation *installation, const char *daemon) {
+    AUTO_FREE char *path = daemon_socket_path(installation->runtime_dir, daemon);
     json_object *status = NULL;
     Error ignored;
 
-    installation_call(installation, daemon, "status", NULL, NULL, 5 * SEC, &status, &ignored);
+    ipc_call_blocking(path, "status", NULL, NULL, 5 * SEC, &status, &ignored);
     return status;
 }
 
@@ -158,9 +158,8 @@ int installation_key(const Installation *installation, bool renew, char **ret, E
         return 0;
     }
 
-    int r =
-        installation_call(installation, "api", "key.create", JSON_PACK({"name", json_str("root")}),
-                          NULL, 60 * SEC, &created, error);
+    int r = installation_call(installation, "key.create", JSON_PACK({"name", json_str("root")}),
+                              NULL, 60 * SEC, &created, error);
     if (r < 0)
         return r;
 

@@ -41,10 +41,9 @@ int installation_refuse_systemd(const Installation *installation, Error *error);
 
 /* Whether anything listens on that daemon's socket. */
 bool installation_listens(const Installation *installation, const char *daemon);
-/* Takes the parameters and the descriptors. They and the result may be NULL. */
-int installation_call(const Installation *installation, const char *daemon, const char *method,
-                      json_object *params, IpcFds *fds, uint64_t timeout, json_object **ret,
-                      Error *error);
+/* Calls api. Takes the parameters and the descriptors. They and the result may be NULL. */
+int installation_call(const Installation *installation, const char *method, json_object *params,
+                      IpcFds *fds, uint64_t timeout, json_object **ret, Error *error);
 /* The daemon's answer to "status", or NULL. */
 json_object *installation_status(const Installation *installation, const char *daemon);
 

@@ -39,7 +39,8 @@ json_object *spec_describe(const VmSpec *spec) {
 Request *script_add(Script *script, char *text) {
     if (script->count == COUNT(script->requests))
         abort();
-    script->requests[script->count] = (Request){.text = text};
+    script->requests[script->count] = (Request){0};
+    script->requests[script->count].text = text;
     return &script->requests[script->count++];
 }
 

@@ -18,7 +18,7 @@ static void add_processor(const VmSpec *spec, Strings *arguments) {
     add_option(arguments, "-smp", text_format("%" PRId64, spec->cpus));
     if (vmm.engine->kvm) {
         STRINGS_ADD(arguments, "-accel", "kvm", "-cpu", "host,vmx=off,svm=off", "-append",
-                    KERNEL_ARGUMENTS " reboot=t");
+                    (KERNEL_ARGUMENTS " reboot=t"));
         return;
     }
     /* Westmere is x86-64-v2, and its timer keeps running in idle, so the guest needs no PIT. */
@@ -41,10 +41,10 @@ static void arguments_for(const VmSpec *spec, Strings *arguments) {
 
     STRINGS_ADD(arguments, "qemu", "-name", spec->id, "-nodefaults", "-no-user-config", "-display",
                 "none", "-no-reboot", "-L", "/usr/share/qemu", "-L", "/usr/share/seabios",
-                "-serial", "stdio", "-qmp", "unix:" JAIL_MONITOR ",server=on,wait=off", "-M",
+                "-serial", "stdio", "-qmp", ("unix:" JAIL_MONITOR ",server=on,wait=off"), "-M",
                 "microvm,acpi=on,rtc=on,pit=off,memory-backend=ram", "-global",
-                "virtio-mmio.force-legacy=false", "-kernel", JAIL_FILES FILE_KERNEL, "-initrd",
-                JAIL_FILES FILE_INITRD);
+                "virtio-mmio.force-legacy=false", "-kernel", (JAIL_FILES FILE_KERNEL), "-initrd",
+                (JAIL_FILES FILE_INITRD));
     add_processor(spec, arguments);
     add_option(arguments, "-m", text_format("%" PRId64 "M", spec->memory_mib));
     add_option(arguments, "-object",

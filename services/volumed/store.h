@@ -14,7 +14,7 @@ int store_open(const char *path, Error *error);
 int store_space(uint64_t *ret_available, uint64_t *ret_size, Error *error);
 
 /* Copies the files "kernel", "initrd" and "disk" into a new read-only volume, as plain bytes. */
-int store_import(const Volume *volume, const IpcFds *files, Error *error);
+int store_import(const Volume *volume, const IpcFds *sources, Error *error);
 /* The result is durable, and is writable only if it is a sandbox. */
 int store_snapshot(const Volume *volume, const Volume *source, Error *error);
 /* Succeeds if there is no such volume. */

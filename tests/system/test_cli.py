@@ -1,0 +1,117 @@
+"""The CLI's commands for sandboxes, as a shell would use them."""
+
+import json
+import signal
+
+import pytest
+from rig.waiting import SHORT, eventually
+
+
+@pytest.fixture(scope="module")
+def created(stack):
+    printed = stack.output("create", "--memory", "512M", "--env", "GREETING=a b=c")
+    yield printed
+    stack.output("rm", printed.strip())
+
+
+@pytest.fixture
+def box(created):
+    return created.strip()
+
+
+def listed(stack):
+    return [each["id"] for each in json.loads(stack.output("ls", "--json"))]
+
+
+def test_create_prints_the_id_alone(stack, created, box):
+    assert created == f"{box}\n"
+    described = json.loads(stack.output("inspect", box, "--json"))
+    assert (described["id"], described["state"], described["memory_mib"]) == (box, "running", 512)
+    assert box in listed(stack)
+    assert box in stack.output("ls")
+
+
+def test_exec_passes_bytes_and_status_through(stack, box):
+    result = stack.cli("exec", box, "--", "sh", "-c", r"printf '\0\377a'; printf e >&2; exit 7")
+    assert (result.returncode, result.stdout, result.stderr) == (7, b"\0\xffa", b"e")
+
+
+def test_exec_takes_a_user_a_directory_and_variables(stack, box):
+    options = ["--user", "user", "--cwd", "/tmp", "--env", "MORE=1"]
+    script = 'echo "$(whoami) $PWD $GREETING $MORE"'
+    assert stack.output("exec", box, *options, "--", "sh", "-c", script) == "user /tmp a b=c 1\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        (["--timeout", "200ms", "--", "sleep", "900"], 124, ""),
+        (["--user", "nobody-here", "--", "true"], 125, "nobody-here"),
+        (["--timeout", "soon", "--", "true"], 125, "--timeout"),
+        (["--", "/etc/passwd"], 126, "Permission denied"),
+        (["--", "no-such-program"], 127, "no-such-program"),
+        (["--", "sh", "-c", "kill -TERM $$"], 143, ""),
+    ],
+)
+def test_the_status_tells_failures_apart(stack, box, arguments, status, cause):
+    result = stack.cli("exec", box, *arguments)
+    assert (result.returncode, result.stdout) == (status, b"")
+    assert cause in result.stderr.decode()
+
+
+def test_run_deletes_its_sandbox(stack):
+    before = listed(stack)
+    result = stack.cli("run", "--", "python3", "-c", "print(6*7); exit(3)")
+    assert (result.returncode, result.stdout, result.stderr) == (3, b"42\n", b"")
+    assert listed(stack) == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_deletes_its_sandbox(stack, number):
+    before = listed(stack)
+    with stack.spawn("run", "--", "sh", "-c", "echo started; sleep 900") as process:
+        assert process.stdout.readline() == b"started\n"
+        assert len(listed(stack)) == len(before) + 1
+        process.send_signal(number)
+        assert process.wait(SHORT) == -number
+    eventually(lambda: listed(stack), before)
+
+
+def test_rm_goes_on_after_a_failure(stack):
+    doomed = stack.output("create").strip()
+    result = stack.cli("rm", "a" * 20, doomed)
+    assert result.returncode == 1
+    assert f'there is no sandbox "{"a" * 20}"' in result.stderr.decode()
+    assert doomed not in listed(stack)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        (["frobnicate"], 2, 'unknown command "frobnicate"'),
+        (["create", "--memory", "512"], 2, "--memory"),
+        (["create", "--env", "NAME"], 2, "NAME=VALUE"),
+        (["create", "--cpus", "0"], 1, "cpus"),
+        (["create", "--template", "absent"], 1, '"absent"'),
+        (["ls", "--cpus", "1"], 2, "does not take --cpus"),
+        (["inspect", "../keys"], 1, "not an id"),
+        (["run"], 125, "COMMAND"),
+    ],
+)
+def test_a_mistake_is_named(stack, arguments, status, cause):
+    result = stack.cli(*arguments)
+    assert (result.returncode, result.stdout) == (status, b"")
+    assert cause in result.stderr.decode()
+
+
+def test_the_exports_are_all_that_a_client_needs(stack, box):
+    elsewhere = stack.exports() | {"BULKHEAD_STATE_DIR": "/nonexistent"}
+    assert stack.output("exec", box, "--", "hostname", env=elsewhere) == f"{box}\n"
+
+    result = stack.cli("ls", env=elsewhere | {"BULKHEAD_API_KEY": "wrong"})
+    assert result.returncode == 1
+    assert "key is wrong" in result.stderr.decode()
+
+
+def test_doctor_says_which_engine_is_in_use(stack):
+    assert stack.engine in stack.cli("doctor").stdout.decode()
