@@ -24,11 +24,14 @@ endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 gnutls = dependency('gnutls')
+nettle = [dependency('hogweed'), dependency('nettle')]
 jsonc = dependency('json-c', include_type: 'system')
 libbtrfsutil = cc.find_library('btrfsutil')
 libcap = dependency('libcap')
+libcares = dependency('libcares')
 libcurl = dependency('libcurl', include_type: 'system')
 libmnl = dependency('libmnl')
+libnghttp2 = dependency('libnghttp2')
 libnftnl = dependency('libnftnl')
 libpq = dependency('libpq', include_type: 'system')
 libseccomp = dependency('libseccomp')

@@ -3,6 +3,7 @@
 
 #include <arpa/inet.h>
 
+#include "cli/output.h"
 #include "cli/terminal.h"
 #include "libipc/loop.h"
 
@@ -102,6 +103,10 @@ static void configure(const Api *api, Transfer *transfer) {
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    if (api->roots) {
+        curl_easy_setopt(curl, CURLOPT_CAINFO, api->roots);
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
     if (request->body)
         curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, json_text(request->body));
     if (streams)
@@ -122,6 +127,12 @@ static int explain(const Api *api, CURLcode code, Error *error) {
             error, "unavailable",
             "cannot reach %s: %s; check BULKHEAD_URL, and `bulkhead status` on the host", api->url,
             curl_easy_strerror(code));
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        return ERROR_SET(
+            error, "unavailable",
+            "the certificate of %s is not trusted; BULKHEAD_CA_CERT must hold its root, "
+            "and api.names on the host must list that name",
+            api->url);
     if (code != CURLE_OK)
         return ERROR_SET(error, "unavailable", "the request to %s failed: %s", api->url,
                          curl_easy_strerror(code));
@@ -200,6 +211,21 @@ int api_request(Api *api, const Request *request, json_object **ret, Error *erro
     free(api->key);
     api->key = key;
     return attempt(api, request, ret, error);
+}
+
+int api_list(Api *api, const char *path, const char *member, json_object *items, Error *error) {
+    AUTO_JSON json_object *page = NULL;
+
+    do {
+        AUTO_FREE char *next = must(strdup(path));
+        query_add(&next, "cursor", page ? json_string(page, "next_cursor") : NULL);
+        json_object_put(TAKE(page));
+        int r = api_request(api, &(Request){"GET", next}, &page, error);
+        if (r < 0)
+            return r;
+        json_array_extend(items, json_member(page, member));
+    } while (*json_string(page, "next_cursor"));
+    return 0;
 }
 
 int api_connect(Api *api, Error *error) {

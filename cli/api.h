@@ -10,6 +10,7 @@
 typedef struct Api {
     char *url;
     char *key;
+    char *roots; /* the path of those from BULKHEAD_CA_CERT, or NULL for the system's */
     CURL *curl;
     Installation installation;
     bool renewable; /* the key is root's own, which is made again if it was revoked */
@@ -20,6 +21,11 @@ typedef struct Api {
 
 /* Uses $BULKHEAD_URL, unless there is none or a state directory is named. */
 int api_open(Api *api, const char *state_dir, Error *error);
+/* Whether api_open() would use root's own key. */
+bool api_is_local(const char *state_dir);
+/* credd's public keys, {"seal_key", "api_root"}: from credd itself, or else from the environment.
+ */
+int api_pins(const Api *api, json_object **ret, Error *error);
 /* Uses the installation on this host and root's key, whatever the environment says. */
 int api_open_local(Api *api, const char *state_dir, Error *error);
 /* A copy for another thread, which must not outlive the original. */
@@ -44,6 +50,8 @@ typedef struct Request {
 /* The result is optional. A refusal keeps the server's code and message. */
 int api_request(Api *api, const Request *request, json_object **ret, Error *error);
 
+/* Adds that member's items, from every page, to the array. */
+int api_list(Api *api, const char *path, const char *member, json_object *items, Error *error);
 /* Only connects, for curl_easy_send() and curl_easy_recv() on the Api's handle. */
 int api_connect(Api *api, Error *error);
 /* Reads the body of a response that is no success into the error. */

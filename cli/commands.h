@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
+#include "libipc/fields.h"
 
 int command_run(const Arguments *arguments, Error *error);
 int command_exec(const Arguments *arguments, Error *error);
@@ -24,3 +25,29 @@ int command_key_revoke(const Arguments *arguments, Error *error);
 
 int command_template_export(const Arguments *arguments, Error *error);
 int command_template_import(const Arguments *arguments, Error *error);
+
+int command_policy_show(const Arguments *arguments, Error *error);
+int command_policy_set(const Arguments *arguments, Error *error);
+int command_policy_check(const Arguments *arguments, Error *error);
+int command_policy_suggest(const Arguments *arguments, Error *error);
+int command_policy_ca(const Arguments *arguments, Error *error);
+
+int command_secret_set(const Arguments *arguments, Error *error);
+int command_secret_ls(const Arguments *arguments, Error *error);
+int command_secret_rm(const Arguments *arguments, Error *error);
+int command_secret_attach(const Arguments *arguments, Error *error);
+int command_secret_detach(const Arguments *arguments, Error *error);
+int command_audit(const Arguments *arguments, Error *error);
+
+int command_project_create(const Arguments *arguments, Error *error);
+int command_project_ls(const Arguments *arguments, Error *error);
+int command_project_quota(const Arguments *arguments, Error *error);
+
+int command_rotate_ca(const Arguments *arguments, Error *error);
+int command_rotate_master_key(const Arguments *arguments, Error *error);
+int command_tls_import(const Arguments *arguments, Error *error);
+int command_tls_reset(const Arguments *arguments, Error *error);
+
+/* Calls credd on this host, as root. Takes the parameters. */
+int credd_call(const Arguments *arguments, const char *method, json_object *params,
+               json_object **ret, Error *error);

@@ -1,5 +1,7 @@
 /* Which API the CLI talks to, and with which key. */
 #include "cli/api.h"
+#include <sys/mman.h>
+
 #include "cli/host/address.h"
 
 #define ENV_HINT "`eval \"$(sudo bulkhead env)\"`"
@@ -30,6 +32,19 @@ int api_open_local(Api *api, const char *state_dir, Error *error) {
     return r < 0 ? r : installation_key(&api->installation, false, &api->key, error);
 }
 
+/* With GnuTLS, libcurl takes roots only from a file. This one lasts as long as the process. */
+static int pin_roots(Api *api, const char *pem, Error *error) {
+    if (!strstr(pem, "-----BEGIN CERTIFICATE-----"))
+        return ERROR_SET(error, "invalid_argument",
+                         "BULKHEAD_CA_CERT must hold a certificate in PEM, not a path");
+
+    int fd = memfd_create("roots", MFD_CLOEXEC);
+    if (fd < 0 || dprintf(fd, "%s\n", pem) < 0)
+        return ERROR_ERRNO(error, negative_errno(), "cannot use BULKHEAD_CA_CERT");
+    api->roots = text_format("/proc/self/fd/%d", fd);
+    return 0;
+}
+
 static int use_url(Api *api, const char *url, Error *error) {
     size_t length = strlen(url);
 
@@ -39,6 +54,18 @@ static int use_url(Api *api, const char *url, Error *error) {
     while (url[length - 1] == '/')
         length--;
     api->url = must(strndup(url, length));
+    return variable("BULKHEAD_CA_CERT") ? pin_roots(api, variable("BULKHEAD_CA_CERT"), error) : 0;
+}
+
+bool api_is_local(const char *state_dir) {
+    return variable("BULKHEAD_URL") ? state_dir != NULL : !variable("BULKHEAD_API_KEY");
+}
+
+int api_pins(const Api *api, json_object **ret, Error *error) {
+    if (*api->installation.state_dir)
+        return installation_call_credd(&api->installation, "public.keys", NULL, ret, error);
+    *ret = JSON_PACK({"seal_key", json_str(variable("BULKHEAD_SEAL_KEY"))},
+                     {"api_root", json_str(variable("BULKHEAD_CA_CERT"))});
     return 0;
 }
 
@@ -47,7 +74,7 @@ int api_open(Api *api, const char *state_dir, Error *error) {
     const char *key = variable("BULKHEAD_API_KEY");
 
     /* A key that was set for one installation is never sent to another. */
-    if (url ? state_dir != NULL : !key)
+    if (api_is_local(state_dir))
         return api_open_local(api, state_dir, error);
     if (!key)
         return ERROR_SET(error, "unauthenticated",
@@ -79,4 +106,5 @@ void api_done(Api *api) {
     if (api->shared)
         return;
     free(api->url);
+    free(api->roots);
 }

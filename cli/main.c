@@ -1,12 +1,15 @@
 /* bulkhead(1). */
 #include "cli/commands.h"
+#include "cli/policy.h"
 #include "cli/terminal.h"
 
 #define EXIT_USAGE 2
 /* Where the exit status is a sandboxed command's, this one stands for any failure of ours. */
 #define EXIT_OWN_FAILURE 125
 
-#define CREATE_OPTIONS (WITH(TEMPLATE) | WITH(CPUS) | WITH(MEMORY))
+#define CREATE_OPTIONS                                                                             \
+    (WITH(TEMPLATE) | WITH(CPUS) | WITH(MEMORY) | POLICY_OPTIONS | WITH(SECRET) | WITH(SECRET_RATE))
+#define SCOPE_OPTIONS (WITH(SCOPE) | WITH(SANDBOX))
 #define EXEC_OPTIONS (WITH(USER) | WITH(CWD) | WITH(ENV) | WITH(TIMEOUT))
 
 static int command_help(const Arguments *arguments, Error *error);
@@ -21,6 +24,25 @@ static const Command commands[] = {
     {"ls", command_ls, "List the project's sandboxes", .options = WITH(JSON)},
     {"inspect", command_inspect, "Describe a sandbox", "ID", 1, 1, WITH(JSON)},
     {"rm", command_rm, "Delete sandboxes", "ID...", 1, MANY},
+    {"policy show", command_policy_show, "Print a sandbox's egress policy", "ID", 1, 1, WITH(JSON)},
+    {"policy set", command_policy_set, "Replace a sandbox's egress policy", "ID", 1, 1,
+     POLICY_OPTIONS},
+    {"policy check", command_policy_check, "Explain what a policy decides, without any traffic",
+     "[METHOD] URL", 1, 2, POLICY_OPTIONS | WITH(SECRET) | WITH(SANDBOX) | WITH(JSON)},
+    {"policy suggest", command_policy_suggest, "Print the narrowest rules for what a sandbox tried",
+     "ID", 1, 1, WITH(JSON)},
+    {"policy ca", command_policy_ca, "Print the root certificate that sandboxes trust"},
+    {"secret set", command_secret_set, "Store or rotate a secret, whose value is on stdin", "NAME",
+     1, 1,
+     WITH(HOST) | WITH(HEADER) | WITH(METHOD) | WITH(PATH) | WITH(RATE) | WITH(EXPIRES) |
+         SCOPE_OPTIONS},
+    {"secret ls", command_secret_ls, "List the secrets, without their values",
+     .options = SCOPE_OPTIONS | WITH(JSON)},
+    {"secret rm", command_secret_rm, "Revoke a secret", "NAME", 1, 1, SCOPE_OPTIONS},
+    {"secret attach", command_secret_attach, "Let a sandbox use a secret", "ID NAME[=VAR]", 2, 2},
+    {"secret detach", command_secret_detach, "Take a secret from a sandbox", "ID NAME", 2, 2},
+    {"audit", command_audit, "Show the records of egress and secrets, or verify the latter",
+     "[verify]", 0, 1, WITH(SANDBOX) | WITH(SINCE) | WITH(FOLLOW) | WITH(JSON)},
     {"up", command_up, "Start Bulkhead on this host, without systemd",
      .options = WITH(LISTEN) | WITH(CONFIG) | WITH(SET)},
     {"down", command_down, "Stop Bulkhead and all its sandboxes, keeping the data"},
@@ -31,9 +53,18 @@ static const Command commands[] = {
      .options = WITH(JSON)},
     {"env", command_env, "Print the export lines that point a shell at this installation"},
     {"key create", command_key_create, "Make an API key and print it", "NAME", 1, 1,
-     WITH(PROJECT) | WITH(ORGANISATION) | WITH(JSON)},
+     WITH(PROJECT) | WITH(ORGANISATION) | WITH(ROLE) | WITH(EXPIRES) | WITH(EXPORTS) | WITH(JSON)},
     {"key ls", command_key_ls, "List the API keys", .options = WITH(JSON)},
     {"key revoke", command_key_revoke, "Revoke an API key", "ID", 1, 1},
+    {"project create", command_project_create, "Make a project", "NAME", 1, 1},
+    {"project ls", command_project_ls, "List the organisation's projects", .options = WITH(JSON)},
+    {"project quota", command_project_quota, "Show or change a project's limits", "NAME", 1, 1,
+     WITH(SANDBOXES) | WITH(CPUS) | WITH(MEMORY) | WITH(JSON)},
+    {"rotate ca", command_rotate_ca, "Replace the intermediate CA that signs for the gateway"},
+    {"rotate master-key", command_rotate_master_key, "Encrypt credd's store under a new key"},
+    {"tls import", command_tls_import, "Serve the API with your own certificate", "CHAIN KEY", 2,
+     2},
+    {"tls reset", command_tls_reset, "Serve the API with credd's own certificate again"},
     {"template export", command_template_export, "Write the base template to a file", "FILE", 1, 1},
     {"template import", command_template_import, "Use an exported file as the base template",
      "FILE", 1, 1},
@@ -53,7 +84,7 @@ static void print_overview(FILE *out, const char *group) {
     fputs("usage: bulkhead COMMAND [OPTION]...\n\n", out);
     for (const Command *command = commands; command->name; command++)
         if (!group || command_is_in_group(command, group))
-            fprintf(out, "  %-18s%s\n", command->name, command->summary);
+            fprintf(out, "  %-19s%s\n", command->name, command->summary);
     fputs("\nEach command takes --help, and `bulkhead --version` prints the version.\n", out);
     if (!group)
         fputs("Sandboxes are reached at $BULKHEAD_URL with $BULKHEAD_API_KEY. Without those, or\n"

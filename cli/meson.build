@@ -6,17 +6,18 @@ host = declare_dependency(
     'host/probe.c', 'host/process.c', 'host/runtime.c', 'host/service_config.c', 'host/services.c',
     'host/storage.c',
     'host/tree.c',
-    dependencies: common),
-  dependencies: common,
+    dependencies: egress),
+  dependencies: egress,
 )
 
 executable(
   'bulkhead',
   'api.c', 'arguments.c', 'endpoint.c', 'events.c', 'execute.c', 'keys.c', 'main.c', 'output.c',
+  'audit.c', 'policy.c', 'projects.c', 'secrets.c', 'host/credd.c',
   'sandboxes.c', 'host/doctor.c', 'host/doctor_isolation.c', 'host/doctor_requirements.c',
   'host/lifecycle.c', 'host/status.c', 'host/templates.c', 'privileges/declared.c',
   'privileges/filter.c', 'privileges/observed.c', 'privileges/report.c', 'privileges/subjects.c',
-  dependencies: [host, libcurl], install: true)
+  dependencies: [host, hpke, libcurl], install: true)
 
 executable('bulkhead-setup', 'host/setup_main.c',
            dependencies: host, install: true, install_dir: libexec)

@@ -1,6 +1,10 @@
 /* Results on stdout. */
 #include "cli/output.h"
 
+#include <stdarg.h>
+
+#include "services/common/buffer.h"
+
 #define COLUMNS_MAX 8
 
 void print_json(json_object *value) {
@@ -51,6 +55,36 @@ void print_members(json_object *object) {
         text_sanitize(label);
         printf("%-12s %s\n", label, text);
     }
+}
+
+void print_rows(const Arguments *arguments, json_object *rows, const Column *columns) {
+    if (arguments->values[OPTION_JSON])
+        print_json(rows);
+    else if (json_object_is_type(rows, json_type_array))
+        print_table(rows, columns);
+}
+
+void print_object(const Arguments *arguments, json_object *object) {
+    (arguments->values[OPTION_JSON] ? print_json : print_members)(object);
+}
+
+void print_line(const char *format, ...) {
+    AUTO_FREE char *text = NULL;
+    va_list values;
+
+    va_start(values, format);
+    int length = vasprintf(&text, format, values);
+    va_end(values);
+    text_sanitize(must(length < 0 ? NULL : text));
+    puts(text);
+}
+
+char *shell_quote(const char *text) {
+    AUTO_BUFFER Buffer inside = {0};
+
+    for (; *text; text++)
+        buffer_append(&inside, *text == '\'' ? "'\\''" : text, *text == '\'' ? 4 : 1);
+    return text_format("'%s'", buffer_text(&inside));
 }
 
 void json_array_extend(json_object *array, json_object *more) {

@@ -1,6 +1,7 @@
 /* Results on stdout. */
 #pragma once
 
+#include "cli/arguments.h"
 #include "libipc/fields.h"
 
 typedef struct Column {
@@ -13,6 +14,14 @@ void print_json(json_object *value);
 void print_table(json_object *rows, const Column *columns);
 /* Prints each member of an object on a line of its own. */
 void print_members(json_object *object);
+
+/* The same two, or JSON if --json was given. */
+void print_rows(const Arguments *arguments, json_object *rows, const Column *columns);
+void print_object(const Arguments *arguments, json_object *object);
+/* Control characters never reach the terminal. */
+void print_line(const char *format, ...) PRINTF(1, 2);
+/* As one word for a shell, allocated. */
+char *shell_quote(const char *text);
 
 /* Adds the elements of one array to another. Anything but an array has none. */
 void json_array_extend(json_object *array, json_object *more);

@@ -3,7 +3,9 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/policy.h"
 #include "cli/terminal.h"
+#include "services/common/clock.h"
 #include "services/common/quantity.h"
 
 int sandbox_path(const char *id, const char *suffix, char **ret, Error *error) {
@@ -12,6 +14,37 @@ int sandbox_path(const char *id, const char *suffix, char **ret, Error *error) {
             error, "not_found",
             "there is no sandbox \"%.64s\": that is not an id; `bulkhead ls` lists them", id);
     *ret = text_format("/sandboxes/%s%s", id, suffix);
+    return 0;
+}
+
+int api_call(const Arguments *arguments, const Request *request, json_object **ret, Error *error) {
+    AUTO_API Api api = {0};
+
+    int r = api_open(&api, arguments->values[OPTION_STATE_DIR], error);
+    return r < 0 ? r : api_request(&api, request, ret, error);
+}
+
+int sandbox_call(const Arguments *arguments, const Request *request, json_object **ret,
+                 Error *error) {
+    AUTO_FREE char *path = NULL;
+    Request whole = *request;
+
+    int r = sandbox_path(arguments->operands.items[0], request->path, &path, error);
+    whole.path = path;
+    return r < 0 ? r : api_call(arguments, &whole, ret, error);
+}
+
+int expiry_pack(const Arguments *arguments, json_object **ret, Error *error) {
+    const char *when = arguments->values[OPTION_EXPIRES];
+    char text[TIME_TEXT_SIZE];
+    uint64_t time = 0;
+
+    if (when && parse_duration(when, &time, error) >= 0)
+        time = time_now() + MIN_OF(time, UINT64_C(36500) * 24 * 3600 * SEC);
+    else if (when && time_parse(when, &time, error) < 0)
+        return ERROR_SET(error, "usage", "--expires: %s, nor a duration such as 30d",
+                         error->message);
+    *ret = when ? json_str(time_format(time, text)) : NULL;
     return 0;
 }
 
@@ -36,7 +69,11 @@ int environment_pack(const Arguments *arguments, json_object **ret, Error *error
 static int describe_wanted(const Arguments *arguments, json_object **ret, Error *error) {
     const char *cpus = arguments->values[OPTION_CPUS];
     const char *memory = arguments->values[OPTION_MEMORY];
+    const char *secret_rate = arguments->values[OPTION_SECRET_RATE];
+    AUTO_JSON json_object *policy = NULL;
+    AUTO_JSON json_object *secrets = NULL;
     json_object *environment = NULL;
+    uint64_t rate = 0;
     uint64_t count = 0;
     uint64_t bytes = 0;
 
@@ -44,14 +81,19 @@ static int describe_wanted(const Arguments *arguments, json_object **ret, Error 
         return ERROR_SET(error, "usage", "--cpus: %s", error->message);
     if (memory && parse_size(memory, &bytes, error) < 0)
         return ERROR_SET(error, "usage", "--memory: %s", error->message);
-    if (environment_pack(arguments, &environment, error) < 0)
+    if (secret_rate && parse_count(secret_rate, &rate, error) < 0)
+        return ERROR_SET(error, "usage", "--secret-rate: %s", error->message);
+    if (policy_pack(arguments, &policy, error) < 0 ||
+        attachments_pack(arguments, &secrets, error) < 0 ||
+        environment_pack(arguments, &environment, error) < 0)
         return -EINVAL;
 
     uint64_t mebibytes = bytes / MIB + (bytes % MIB != 0);
     *ret = JSON_PACK({"template", json_str(arguments->values[OPTION_TEMPLATE])},
                      {"cpus", cpus ? json_int((int64_t)count) : NULL},
                      {"memory_mib", memory ? json_int((int64_t)mebibytes) : NULL},
-                     {"env", environment});
+                     {"env", environment}, {"egress", TAKE(policy)}, {"secrets", TAKE(secrets)},
+                     {"secret_rate_per_minute", secret_rate ? json_int((int64_t)rate) : NULL});
     return 0;
 }
 
@@ -98,26 +140,6 @@ int command_create(const Arguments *arguments, Error *error) {
     return EXIT_SUCCESS;
 }
 
-static int list_all(Api *api, json_object *sandboxes, Error *error) {
-    AUTO_FREE char *path = must(strdup("/sandboxes"));
-
-    for (;;) {
-        AUTO_JSON json_object *page = NULL;
-
-        int r = api_request(api, &(Request){"GET", path}, &page, error);
-        if (r < 0)
-            return r;
-        json_array_extend(sandboxes, json_member(page, "sandboxes"));
-        if (!*json_string(page, "next_cursor"))
-            return 0;
-
-        char *cursor = must(curl_easy_escape(api->curl, json_string(page, "next_cursor"), 0));
-        free(path);
-        path = text_format("/sandboxes?cursor=%s", cursor);
-        curl_free(cursor);
-    }
-}
-
 int command_ls(const Arguments *arguments, Error *error) {
     static const Column columns[] = {
         {"ID", "id"},
@@ -133,29 +155,19 @@ int command_ls(const Arguments *arguments, Error *error) {
     AUTO_API Api api = {0};
 
     if (api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
-        list_all(&api, sandboxes, error) < 0)
+        api_list(&api, "/sandboxes", "sandboxes", sandboxes, error) < 0)
         return -EINVAL;
-    if (arguments->values[OPTION_JSON])
-        print_json(sandboxes);
-    else
-        print_table(sandboxes, columns);
+    print_rows(arguments, sandboxes, columns);
     return EXIT_SUCCESS;
 }
 
 int command_inspect(const Arguments *arguments, Error *error) {
     AUTO_JSON json_object *sandbox = NULL;
-    AUTO_FREE char *path = NULL;
-    AUTO_API Api api = {0};
 
-    if (sandbox_path(arguments->operands.items[0], "", &path, error) < 0 ||
-        api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
-        api_request(&api, &(Request){"GET", path}, &sandbox, error) < 0)
-        return -EINVAL;
-    if (arguments->values[OPTION_JSON])
-        print_json(sandbox);
-    else
-        print_members(sandbox);
-    return EXIT_SUCCESS;
+    int r = sandbox_call(arguments, &(Request){"GET", ""}, &sandbox, error);
+    if (r >= 0)
+        print_object(arguments, sandbox);
+    return r;
 }
 
 int command_rm(const Arguments *arguments, Error *error) {

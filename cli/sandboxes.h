@@ -14,3 +14,11 @@ int environment_pack(const Arguments *arguments, json_object **ret, Error *error
 /* Creates the sandbox that the options describe. */
 int sandbox_create(Api *api, const Arguments *arguments, char id[static ID_SIZE], Error *error);
 int sandbox_delete(Api *api, const char *id, Error *error);
+
+/* One request, to the API that the arguments and the environment name. */
+int api_call(const Arguments *arguments, const Request *request, json_object **ret, Error *error);
+/* The same, with a path below the sandbox that is the first operand. */
+int sandbox_call(const Arguments *arguments, const Request *request, json_object **ret,
+                 Error *error);
+/* --expires as a time, or NULL. */
+int expiry_pack(const Arguments *arguments, json_object **ret, Error *error);

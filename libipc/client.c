@@ -76,10 +76,21 @@ IpcClient *ipc_client_new(const char *name, const char *path) {
     return client;
 }
 
+void ipc_client_attach(IpcClient *client, int fd) {
+    if (client->channel)
+        on_message(NULL, client);
+    if (fd >= 0)
+        client->channel = ipc_channel_new(fd, on_message, client);
+}
+
+bool ipc_client_is_connected(const IpcClient *client) {
+    return client->channel;
+}
+
 IpcClient *ipc_client_adopt(const char *name, int fd) {
     IpcClient *client = ipc_client_new(name, NULL);
 
-    client->channel = ipc_channel_new(fd, on_message, client);
+    ipc_client_attach(client, fd);
     return client;
 }
 
@@ -114,7 +125,7 @@ void ipc_call(IpcClient *client, const char *method, json_object *params, IpcFds
     int r = ++client->calls > IPC_CALLS_MAX ? -EBUSY : ensure_connected(client);
     if (r < 0) {
         ipc_message_done(&request);
-        fail_soon(call, strerror(-r));
+        fail_soon(call, r == -ENOTCONN ? "it has stopped, and is not back yet" : strerror(-r));
         return;
     }
     error_format(&call->error, "unavailable", "%s did not answer %s in time", client->name, method);

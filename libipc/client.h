@@ -10,10 +10,13 @@ typedef struct IpcClient IpcClient;
  * result is borrowed; descriptors that are not taken are closed. */
 typedef void (*IpcCallback)(const Error *error, json_object *result, IpcFds *fds, void *userdata);
 
-/* Connects on first use, and again after the daemon has restarted. */
+/* Connects on first use, and again after the daemon has restarted. The path may be NULL. */
 IpcClient *ipc_client_new(const char *name, const char *path);
-/* Takes a connected socket, which cannot be replaced once it ends. */
+/* Takes a connected socket. Once that ends, calls fail until another is attached. */
 IpcClient *ipc_client_adopt(const char *name, int fd);
+/* Takes a socket in place of the present one, if any, whose open calls fail. */
+void ipc_client_attach(IpcClient *client, int fd);
+bool ipc_client_is_connected(const IpcClient *client);
 /* Every call must have been answered. */
 void ipc_client_free(IpcClient *client);
 

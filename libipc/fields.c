@@ -163,6 +163,7 @@ static int unpack_field(json_object *value, const JsonField *field, Error *error
     static const struct {
         const char *noun, *verb, *unit;
     } words[] = {
+        [json_type_boolean] = {"true or false"},
         [json_type_int] = {"an integer", "be", ""},
         [json_type_string] = {"a string", "have", " bytes"},
         [json_type_array] = {"an array", "have", " items"},
@@ -173,6 +174,10 @@ static int unpack_field(json_object *value, const JsonField *field, Error *error
     if (!json_object_is_type(value, type))
         return ERROR_SET(error, "invalid_argument", "\"%s\" must be %s", field->name,
                          words[type].noun);
+    if (type == json_type_boolean) {
+        *(bool *)field->out = json_object_get_boolean(value);
+        return 0;
+    }
 
     int64_t measure = type == json_type_int      ? json_object_get_int64(value)
                       : type == json_type_string ? json_object_get_string_len(value)

@@ -39,6 +39,8 @@ typedef struct JsonField {
     }
 #define FIELD_STRING(...) FIELD_OF(const char *, json_type_string, __VA_ARGS__)
 #define FIELD_INTEGER(...) FIELD_OF(int64_t, json_type_int, __VA_ARGS__)
+#define FIELD_BOOLEAN(name, out, required)                                                         \
+    FIELD_OF(bool, json_type_boolean, name, out, required, 0, 0)
 #define FIELD_ARRAY(...) FIELD_OF(json_object *, json_type_array, __VA_ARGS__)
 #define FIELD_OBJECT(...) FIELD_OF(json_object *, json_type_object, __VA_ARGS__)
 

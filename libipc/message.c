@@ -190,6 +190,16 @@ int ipc_receive(int fd, IpcMessage *ret) {
     return 0;
 }
 
+int ipc_pair(IpcFds *fds, const char *name) {
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return negative_errno();
+    AUTO_CLOSE int ours = ends[0];
+    int r = ipc_fds_put(fds, name, ends[1]);
+    return r < 0 ? r : take_fd(&ours);
+}
+
 int ipc_address(const char *path, struct sockaddr_un *ret) {
     if (strlen(path) >= sizeof(ret->sun_path))
         return -ENAMETOOLONG;

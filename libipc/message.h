@@ -57,6 +57,9 @@ int ipc_send(int fd, IpcMessage *message);
  * a malformed message. After any failure but -EAGAIN the caller must disconnect. */
 int ipc_receive(int fd, IpcMessage *ret);
 
+/* Makes a pair of sockets for messages. Returns one end, and puts the other in the set. */
+int ipc_pair(IpcFds *fds, const char *name);
+
 int ipc_address(const char *path, struct sockaddr_un *ret);
 /* Returns a connected, non-blocking socket of the given type. */
 int ipc_connect(const char *path, int type);

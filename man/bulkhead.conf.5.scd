@@ -41,6 +41,14 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	default, *local*, is this host alone. *anywhere* is for a proxy on another
 	machine that adds TLS.
 
+*audit.days* = _N_ (live)
+	For how many days the records of egress decisions are kept. The default is
+	30.
+
+*audit.records* = _N_ (live)
+	The most such records that are kept; the oldest go first. The default is
+	10000000.
+
 *confinement.waive* = _LIST_
 	Parts of the confinement to do without, on a host that cannot provide them:
 	*cgroups* (limits on each VM's CPU, memory and threads) and *landlock*
@@ -50,6 +58,31 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 *database.url* = _URL_
 	An external PostgreSQL database, as a libpq URL or connection string. By
 	default Bulkhead runs a private cluster in _/var/lib/bulkhead/database_.
+
+*egress.ca_file* = _PATH_
+	A PEM file of roots that are trusted upstream, beside the system's.
+
+*egress.internal* = _LIST_
+	Internal addresses and networks that a sandbox may reach if its policy allows
+	it, with or without a port, such as *10.1.2.0/24:5432*. Loopback, link-local,
+	private and this host's own addresses are otherwise refused.
+
+*egress.policy_file* = _PATH_
+	A JSON file with the *ceiling* that no sandbox exceeds and with named
+	*profiles*. The user bulkhead-gatewayd must be able to read it. See
+	*bulkhead-gatewayd*(8).
+
+*egress.proxy* = *http://*_HOST_:_PORT_
+	An HTTP proxy through which every connection leaves, by CONNECT.
+
+*egress.proxy_target* = *address* | *name*
+	What that proxy is asked for. With *address*, the default, the gateway
+	resolves a name and checks the result. With *name* the proxy resolves it, and
+	must itself refuse internal addresses.
+
+*egress.resolver* = _ADDRESS_:_PORT_
+	The DNS server for allowed names. The default is to follow _/etc/hosts_ and
+	_/etc/resolv.conf_.
 
 *limits.memory* = _SIZE_ (live)
 	The most memory that all sandboxes together may be given. The default, 0,

@@ -1,6 +1,7 @@
 /* What each kind of process may do. Whatever is not listed here is refused. */
 #include "policy/policy.h"
 
+#include <fcntl.h>
 #include <linux/btrfs.h>
 #include <linux/capability.h>
 #include <linux/fs.h>
@@ -74,7 +75,7 @@ static const PolicyCalls netd_calls[] = {
     ALLOW_IF("ioctl", 1, TUNSETPERSIST),
     ALLOW_IF("ioctl", 1, SIOCGIFINDEX),
     ALLOW_IF("ioctl", 1, SIOCGSKNS),
-    ALLOW("bind connect"),
+    ALLOW("bind connect listen"),
     {0},
 };
 
@@ -101,6 +102,49 @@ static const PolicyCalls launcher_calls[] = {
     ALLOW("setfsuid setfsgid setgroups getgroups setresuid setresgid capget capset prctl"),
     ALLOW("prlimit64 umask pipe2 dup2 close_range"),
     ALLOW("landlock_create_ruleset landlock_add_rule landlock_restrict_self"),
+    {0},
+};
+
+/* All that a process which reads a guest's bytes needs: it uses the descriptors that it is given.
+ * Sending with MSG_FASTOPEN would connect one anew, and F_SETOWN would send signals. */
+static const PolicyCalls worker_calls[] = {
+    ALLOW("brk munmap mremap madvise futex getrandom exit exit_group restart_syscall"),
+    ALLOW("rt_sigprocmask rt_sigreturn getpid gettid clock_gettime gettimeofday time"),
+    ALLOW("read pread64 pwrite64 write writev close recvfrom recvmsg shutdown accept4 getsockname"),
+    ALLOW("poll epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2"),
+    ALLOW("timerfd_create timerfd_settime"),
+    ALLOW_MASKED("sendmsg", "not MSG_FASTOPEN", 2, MSG_FASTOPEN, 0),
+    ALLOW_MASKED("sendto", "not MSG_FASTOPEN", 3, MSG_FASTOPEN, 0),
+    ALLOW_IF("setsockopt", 2, SO_LINGER),
+    ALLOW_IF("fcntl", 1, F_DUPFD_CLOEXEC),
+    {0},
+};
+
+static const PolicyCalls spawner_calls[] = {
+    ALLOW_MASKED("clone", "no namespace", 0, NAMESPACES, 0),
+    ALLOW("set_robust_list wait4 signalfd4 getppid pidfd_open pidfd_send_signal"),
+    ALLOW("dup2 prlimit64 seccomp"),
+    ALLOW_IF("prctl", 0, PR_SET_NAME),
+    ALLOW_IF("prctl", 0, PR_SET_PDEATHSIG),
+    {0},
+};
+
+static const PolicyCalls outbound_calls[] = {
+    ALLOW_IF("socket", 0, AF_INET),
+    ALLOW_IF("socket", 0, AF_INET6),
+    ALLOW("connect"),
+    {0},
+};
+
+static const PolicyCalls gatewayd_calls[] = {
+    /* To ask the kernel whether an address is this host's. */
+    ALLOW_IF("socket", 0, AF_NETLINK),
+    ALLOW("socketpair"),
+    {0},
+};
+
+static const PolicyCalls credd_calls[] = {
+    ALLOW("socketpair mlock fsync fdatasync ftruncate getdents64 mkdirat unlinkat renameat"),
     {0},
 };
 
@@ -161,11 +205,73 @@ const Policy policy_netd = {
     .name = "netd",
     .user = "bulkhead-netd",
     /* Making and entering a network namespace takes CAP_SYS_ADMIN. The filter leaves it no other
-       use. */
-    .capabilities = CAPABILITY(NET_ADMIN) | CAPABILITY(SYS_ADMIN),
+       use. CAP_NET_BIND_SERVICE is for port 53 in there. */
+    .capabilities = CAPABILITY(NET_ADMIN) | CAPABILITY(NET_BIND_SERVICE) | CAPABILITY(SYS_ADMIN),
     .calls = CALLS(basic, data_memory, netd_calls),
     .paths = PATHS(USES("$config", ACCESS_READ), NEEDS("$devices/tun", ACCESS_READ | ACCESS_WRITE)),
-    .peers = PEERS({"root", "status"}, {"bulkhead-api", "network.create network.connect"}),
+    .peers = PEERS({"root", "status"},
+                   {"bulkhead-api", "network.create network.connect network.listen"}),
+};
+
+const Policy policy_gatewayd = {
+    .name = "gatewayd",
+    .user = "bulkhead-gatewayd",
+    .calls = CALLS(basic, data_memory, outbound_calls, gatewayd_calls),
+    .paths = PATHS(USES("$config", ACCESS_READ)),
+    .peers =
+        PEERS({"root", "status"},
+              {"bulkhead-api", "status sandbox.attach sandbox.update policy.expand audit.read"}),
+};
+
+/* Reads what the resolver and the upstream proxy answer. It knows no policy. */
+const Policy policy_dialer = {
+    .name = "dialer",
+    .user = "bulkhead-gatewayd",
+    .calls = CALLS(basic, data_memory, outbound_calls),
+    .paths = PATHS(USES("/etc/hosts", ACCESS_READ), USES("/etc/resolv.conf", ACCESS_READ),
+                   USES("/dev/urandom", ACCESS_READ)),
+};
+
+/* Forks gatewayd's workers, which inherit its filter and its empty list of paths. */
+const Policy policy_zygote = {
+    .name = "zygote",
+    .user = "bulkhead-gatewayd",
+    .calls = CALLS(worker_calls, data_memory, spawner_calls),
+    .paths = PATHS({0}),
+};
+
+const Policy policy_worker = {
+    .name = "worker",
+    .user = "bulkhead-gatewayd",
+    .calls = CALLS(worker_calls, data_memory),
+    .paths = PATHS({0}),
+};
+
+const Policy policy_credd = {
+    .name = "credd",
+    .user = "bulkhead-credd",
+    .calls = CALLS(basic, data_memory, threads, credd_calls),
+    .paths = PATHS(USES("$config", ACCESS_READ),
+                   NEEDS("$state/credd", ACCESS_READ | ACCESS_WRITE | ACCESS_MANAGE)),
+    .peers = PEERS({"root", "status public.keys master.rotate ca.rotate tls.import audit.verify"},
+                   {"bulkhead-api", "status public.keys tls.certificate tls.sign secret.set "
+                                    "secret.delete secret.list sandbox.register sandbox.preview "
+                                    "audit.read audit.verify"}),
+};
+
+/* The same pair for credd. The nursery is forked before the master key is read. */
+const Policy policy_nursery = {
+    .name = "nursery",
+    .user = "bulkhead-credd",
+    .calls = CALLS(worker_calls, data_memory, spawner_calls),
+    .paths = PATHS({0}),
+};
+
+const Policy policy_injector = {
+    .name = "injector",
+    .user = "bulkhead-credd",
+    .calls = CALLS(worker_calls, data_memory),
+    .paths = PATHS({0}),
 };
 
 const Policy policy_volumed = {
@@ -177,7 +283,8 @@ const Policy policy_volumed = {
     .peers = PEERS(
         {"root", "status"},
         {"bulkhead-api",
-         "template.create template.delete base.create base.delete sandbox.create sandbox.delete"}),
+         "template.create template.delete base.create base.delete sandbox.create sandbox.delete "
+         "sandbox.names"}),
 };
 
 const Policy policy_vmd = {
@@ -220,8 +327,9 @@ const Policy policy_firecracker = {
 };
 
 const Policy *const policies[] = {
-    &policy_api,      &policy_netd, &policy_volumed,     &policy_vmd,
-    &policy_launcher, &policy_qemu, &policy_firecracker, NULL,
+    &policy_api,    &policy_netd,        &policy_volumed,  &policy_vmd,      &policy_launcher,
+    &policy_qemu,   &policy_firecracker, &policy_gatewayd, &policy_dialer,   &policy_zygote,
+    &policy_worker, &policy_credd,       &policy_nursery,  &policy_injector, NULL,
 };
 
 const Policy *policy_find(const char *name) {

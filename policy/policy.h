@@ -48,6 +48,8 @@ typedef struct Policy {
 
 extern const Policy policy_api, policy_netd, policy_volumed, policy_vmd, policy_launcher,
     policy_qemu, policy_firecracker;
+extern const Policy policy_gatewayd, policy_dialer, policy_zygote, policy_worker, policy_credd,
+    policy_nursery, policy_injector;
 extern const Policy *const policies[];
 
 const Policy *policy_find(const char *name);

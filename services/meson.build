@@ -1,6 +1,6 @@
 subdir('common')
 
-daemons = ['api', 'netd', 'vmd', 'volumed']
+daemons = ['api', 'credd', 'gatewayd', 'netd', 'vmd', 'volumed']
 foreach daemon : daemons
   subdir(daemon)
 endforeach

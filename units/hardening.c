@@ -147,7 +147,10 @@ static void print_calls(const Policy *policy) {
     STRINGS_ADD(&calls, STARTUP_CALLS, "clone3");
     if (policy->capabilities)
         STRINGS_ADD(&calls, "capset");
-    policy_each_call(policy, collect, &calls);
+    /* A daemon's children run as its user and under its unit, each with a policy of its own. */
+    for (const Policy *const *kin = policies; *kin; kin++)
+        if ((*kin)->user && streq((*kin)->user, policy->user))
+            policy_each_call(*kin, collect, &calls);
     print_list("SystemCallFilter", &calls, NULL);
 
     for (const Named *kind = namespaces; kind->name; kind++)

@@ -122,11 +122,7 @@ bool installation_listens(const Installation *installation, const char *daemon) 
     return fd >= 0 || fd == -EAGAIN;
 }
 
-int installation_call(const Installation *installation, const char *method, json_object *params,
-                      IpcFds *fds, uint64_t timeout, json_object **ret, Error *error) {
-    AUTO_FREE char *path = daemon_socket_path(installation->runtime_dir, "api");
-
-    int r = ipc_call_blocking(path, method, params, fds, timeout, ret, error);
+static int explain(const Installation *installation, int r, Error *error) {
     if (r == -EACCES)
         error_format(error, "unauthenticated", NEEDS_ROOT);
     else if (r == -ENOENT || r == -ECONNREFUSED)
@@ -137,6 +133,22 @@ int installation_call(const Installation *installation, const char *method, json
                          ? "`systemctl start bulkhead.target` or "
                          : "");
     return r;
+}
+
+int installation_call(const Installation *installation, const char *method, json_object *params,
+                      IpcFds *fds, uint64_t timeout, json_object **ret, Error *error) {
+    AUTO_FREE char *path = daemon_socket_path(installation->runtime_dir, "api");
+
+    return explain(installation, ipc_call_blocking(path, method, params, fds, timeout, ret, error),
+                   error);
+}
+
+int installation_call_credd(const Installation *installation, const char *method,
+                            json_object *params, json_object **ret, Error *error) {
+    AUTO_FREE char *path = daemon_socket_path(installation->runtime_dir, "credd");
+
+    return explain(installation,
+                   ipc_call_blocking(path, method, params, NULL, 960 * SEC, ret, error), error);
 }
 
 json_object *installation_status(const Installation *installation, const char *daemon) {
@@ -158,7 +170,8 @@ int installation_key(const Installation *installation, bool renew, char **ret, E
         return 0;
     }
 
-    int r = installation_call(installation, "key.create", JSON_PACK({"name", json_str("root")}),
+    int r = installation_call(installation, "key.create",
+                              JSON_PACK({"name", json_str("root")}, {"role", json_str("admin")}),
                               NULL, 60 * SEC, &created, error);
     if (r < 0)
         return r;

@@ -44,6 +44,8 @@ bool installation_listens(const Installation *installation, const char *daemon);
 /* Calls api. Takes the parameters and the descriptors. They and the result may be NULL. */
 int installation_call(const Installation *installation, const char *method, json_object *params,
                       IpcFds *fds, uint64_t timeout, json_object **ret, Error *error);
+int installation_call_credd(const Installation *installation, const char *method,
+                            json_object *params, json_object **ret, Error *error);
 /* The daemon's answer to "status", or NULL. */
 json_object *installation_status(const Installation *installation, const char *daemon);
 

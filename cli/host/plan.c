@@ -4,6 +4,7 @@
 #include "cli/host/address.h"
 #include "cli/host/cgroup.h"
 #include "cli/host/runtime.h"
+#include "cli/host/services.h"
 #include "cli/host/setup.h"
 #include "cli/host/tree.h"
 #include "services/common/files.h"
@@ -27,6 +28,14 @@ static json_object *choose_options(const Installation *installation, const char 
     return JSON_PACK({"config", json_str(file)}, {"set", set});
 }
 
+/* The supervisor has another working directory. */
+static void pin_file(char setting[static SETTING_TEXT_MAX]) {
+    AUTO_FREE char *path = *setting && *setting != '/' ? path_resolve(setting) : NULL;
+
+    if (path)
+        text_copy(setting, SETTING_TEXT_MAX, path);
+}
+
 static int read_settings(Plan *plan, const Installation *installation, Error *error) {
     AUTO_FREE char *usual = installation_config(installation);
     const char *named = json_string(plan->options, "config");
@@ -39,17 +48,26 @@ static int read_settings(Plan *plan, const Installation *installation, Error *er
     for (size_t i = 0; r >= 0 && i < json_object_array_length(set); i++)
         r = settings_assign(&plan->settings,
                             json_object_get_string(json_object_array_get_idx(set, i)), error);
+    pin_file(plan->settings.egress_ca_file);
+    pin_file(plan->settings.egress_policy_file);
+    if (r >= 0)
+        r = egress_settings_check(&plan->settings, error);
     return r >= 0 && *plan->settings.api_listen ? address_check(plan->settings.api_listen, error)
                                                 : r;
 }
 
-static int describe_program(const char *name, void *userdata) {
-    AUTO_FREE char *path = program_path(name);
+static void describe_file(const char *path, Buffer *out) {
     struct stat status;
 
     if (stat(path, &status) == 0)
-        buffer_printf(userdata, "\n%s %ld %ld.%09ld", path, status.st_size, status.st_mtim.tv_sec,
+        buffer_printf(out, "\n%s %ld %ld.%09ld", path, status.st_size, status.st_mtim.tv_sec,
                       status.st_mtim.tv_nsec);
+}
+
+static int describe_program(const char *name, void *userdata) {
+    AUTO_FREE char *path = program_path(name);
+
+    describe_file(path, userdata);
     return 0;
 }
 
@@ -64,6 +82,8 @@ int plan_load(Plan *plan, const Installation *installation, const char *config,
         return r;
 
     settings_format(&plan->settings, &fingerprint);
+    describe_file(plan->settings.egress_ca_file, &fingerprint);
+    describe_file(plan->settings.egress_policy_file, &fingerprint);
     r = directory_each(AT_FDCWD, programs, describe_program, &fingerprint);
     if (r < 0)
         return ERROR_ERRNO(error, r, "Bulkhead is not fully installed: cannot read %s", programs);

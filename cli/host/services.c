@@ -15,5 +15,7 @@ const Service services[SERVICE_COUNT] = {
     {DAEMON(volumed), .client = "bulkhead-api"},
     {DAEMON(netd), .client = "bulkhead-api"},
     {DAEMON(vmd), .client = "bulkhead-api"},
+    {DAEMON(credd), .client = "bulkhead-api", .makes_tls = true},
+    {DAEMON(gatewayd), .client = "bulkhead-api", .makes_tls = true},
     {DAEMON(api), .client = "root", .after = "database", .serves_http = true},
 };

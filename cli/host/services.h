@@ -18,11 +18,14 @@ typedef struct Service {
     const char *after; /* a service that must be ready first */
     int stop_signal;
     bool serves_http;
+    bool makes_tls; /* to servers, and so gets copies of the files that the egress settings name */
 } Service;
 
-#define SERVICE_COUNT 5
+#define SERVICE_COUNT 7
 extern const Service services[SERVICE_COUNT];
 
+/* Checks the egress settings, and the files that they name. */
+int egress_settings_check(const Settings *settings, Error *error);
 /* Writes the service's own copy of the settings. */
 int service_configure(const Installation *installation, const Service *service,
                       const Settings *settings, Error *error);

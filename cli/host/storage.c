@@ -110,6 +110,7 @@ int setup_storage(const Installation *installation, const Settings *settings, Er
     AUTO_FREE char *storage = state_path(installation, STORAGE_DIRECTORY);
     AUTO_FREE char *image = state_path(installation, STORAGE_IMAGE);
     AUTO_FREE char *database = state_path(installation, "database");
+    AUTO_FREE char *secrets = state_path(installation, "credd");
 
     int r = installation_create(installation, error);
     if (r < 0)
@@ -125,6 +126,8 @@ int setup_storage(const Installation *installation, const Settings *settings, Er
     if (r >= 0)
         r = path_assign(storage, 0700, policy_volumed.user, policy_volumed.user, error);
 
+    if (r >= 0)
+        r = directory_provide(secrets, 0700, policy_credd.user, policy_credd.user, error);
     /* Made here because systemd runs the verb "database" without root. */
     if (r >= 0 && !*settings->database_url)
         r = directory_provide(database, 0700, DATABASE_USER, DATABASE_USER, error);

@@ -20,6 +20,11 @@ int identity_prepare(void);
 int identity_assume(Frame *frame);
 int identity_set_clock(Frame *frame);
 
+/* trust.c: makes the usual toolchains trust the gateway's CA. */
+int trust_install(const Frame *frame);
+/* Sets the variables for those that look at no system file. */
+void trust_set_environment(void);
+
 /* spawn.c */
 typedef struct Command {
     Strings arguments;

@@ -1,11 +1,12 @@
-/* Gives the control interface a network namespace of its own, so that nothing a workload does to
- * the guest's network reaches it, and listens there. */
+/* The guest's two interfaces. The control interface gets a network namespace of its own, so that
+ * nothing a workload does to the guest's network reaches it. */
 #include "guest-image/agent/agent.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
+#include <net/route.h>
 #include <netinet/ether.h>
 #include <netinet/tcp.h>
 #include <sched.h>
@@ -15,7 +16,7 @@
 
 #define CONTROL_NAME "control"
 
-static void configure(unsigned long operation, struct ifreq *request) {
+static void configure(unsigned long operation, void *request) {
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || ioctl(fd, operation, request) < 0)
         die("configure a network interface");
@@ -57,32 +58,58 @@ static void move_control_interface(int namespace) {
         die("move the control interface");
 }
 
-static void set_address(unsigned long operation, in_addr_t value) {
+static struct sockaddr socket_address(in_addr_t value) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {value}};
-    struct ifreq request = {.ifr_name = CONTROL_NAME};
+    struct sockaddr any;
 
-    memcpy(&request.ifr_addr, &address, sizeof(address));
-    configure(operation, &request);
+    memcpy(&any, &address, sizeof(address));
+    return any;
+}
+
+/* The host does not speak ARP. */
+static void raise_interface(const char *name, const char *own, int prefix, const char *host,
+                            const char *host_mac) {
+    AUTO_FREE char *ipv6 = text_format("/proc/sys/net/ipv6/conf/%s/disable_ipv6", name);
+    struct ifreq request = {.ifr_addr = socket_address(inet_addr(own))};
+    struct arpreq neighbour = {socket_address(inet_addr(host)), {ARPHRD_ETHER}, ATF_COM | ATF_PERM};
+
+    put_file(ipv6, "1");
+    TEXT_COPY(request.ifr_name, name);
+    configure(SIOCSIFADDR, &request);
+    request.ifr_addr = socket_address(htonl(UINT32_MAX << (32 - prefix)));
+    configure(SIOCSIFNETMASK, &request);
+    request.ifr_flags = IFF_UP;
+    configure(SIOCSIFFLAGS, &request);
+
+    TEXT_COPY(neighbour.arp_dev, name);
+    memcpy(neighbour.arp_ha.sa_data, ether_aton(host_mac), ETH_ALEN);
+    configure(SIOCSARP, &neighbour);
+}
+
+static void connect_to_gateway(void) {
+    struct ifreq egress = find_interface(EGRESS_GUEST_MAC);
+    struct rtentry route = {.rt_dst = socket_address(INADDR_ANY),
+                            .rt_genmask = socket_address(INADDR_ANY),
+                            .rt_gateway = socket_address(inet_addr(EGRESS_HOST_ADDRESS)),
+                            .rt_flags = RTF_UP | RTF_GATEWAY};
+
+    TEXT_COPY(egress.ifr_newname, "eth0");
+    configure(SIOCSIFNAME, &egress);
+    raise_interface("eth0", EGRESS_GUEST_ADDRESS, EGRESS_PREFIX_LENGTH, EGRESS_HOST_ADDRESS,
+                    EGRESS_HOST_MAC);
+    configure(SIOCADDRT, &route);
+    /* In many images it is a link to a resolver that does not run here. */
+    unlink("/etc/resolv.conf");
+    put_file("/etc/resolv.conf", "nameserver " EGRESS_HOST_ADDRESS "\n");
 }
 
 static int listen_for_host(void) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(CONTROL_PORT)};
-    struct arpreq host = {
-        .arp_ha.sa_family = ARPHRD_ETHER, .arp_flags = ATF_COM | ATF_PERM, .arp_dev = CONTROL_NAME};
-    struct sockaddr_in host_address = {.sin_family = AF_INET,
-                                       .sin_addr = {inet_addr(CONTROL_HOST_ADDRESS)}};
 
-    put_file("/proc/sys/net/ipv6/conf/" CONTROL_NAME "/disable_ipv6", "1");
-    set_address(SIOCSIFADDR, inet_addr(CONTROL_GUEST_ADDRESS));
-    set_address(SIOCSIFNETMASK, htonl(UINT32_MAX << (32 - CONTROL_PREFIX_LENGTH)));
-    configure(SIOCSIFFLAGS, &(struct ifreq){.ifr_name = CONTROL_NAME, .ifr_flags = IFF_UP});
-
-    memcpy(&host.arp_pa, &host_address, sizeof(host_address));
-    memcpy(host.arp_ha.sa_data, ether_aton(CONTROL_HOST_MAC), ETH_ALEN);
-
+    raise_interface(CONTROL_NAME, CONTROL_GUEST_ADDRESS, CONTROL_PREFIX_LENGTH,
+                    CONTROL_HOST_ADDRESS, CONTROL_HOST_MAC);
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || ioctl(fd, SIOCSARP, &host) < 0 ||
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
+    if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, 1024) < 0)
         die("listen on the control interface");
     return fd;
@@ -109,10 +136,7 @@ int network_start(void) {
     enter(workload);
     move_control_interface(control);
     configure(SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP});
-
-    struct ifreq egress = find_interface(EGRESS_GUEST_MAC);
-    TEXT_COPY(egress.ifr_newname, "eth0");
-    configure(SIOCSIFNAME, &egress);
+    connect_to_gateway();
 
     enter(control);
     int fd = listen_for_host();

@@ -98,6 +98,9 @@ static int obey(Session *session, Frame *frame) {
     case FRAME_CLOCK:
         r = identity_set_clock(frame);
         return r < 0 ? r : 1;
+    case FRAME_TRUST:
+        r = trust_install(frame);
+        return r < 0 ? r : 1;
     case FRAME_ARGUMENT:
         strings_add(&command->arguments, payload_text(frame));
         return 0;

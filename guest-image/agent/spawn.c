@@ -58,6 +58,7 @@ static void set_environment(const Command *command, const struct passwd *account
     setenv("USER", account->pw_name, 1);
     setenv("LOGNAME", account->pw_name, 1);
     setenv("SHELL", account->pw_shell, 1);
+    trust_set_environment();
     for (size_t i = 0; i < command->variables.count; i++)
         putenv(command->variables.items[i]);
 }

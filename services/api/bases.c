@@ -4,10 +4,17 @@
 #include "services/api/agent.h"
 #include "services/api/database.h"
 #include "services/api/garbage.h"
+#include "services/common/guest.h"
 #include "services/common/log.h"
 
+/* Java keeps its roots in a format of its own, in each of its installations. */
+#define TRUST_IN_JAVA                                                                              \
+    "for tool in /usr/lib/jvm/*/bin/keytool /opt/*/bin/keytool /opt/*/*/bin/keytool; do "          \
+    "\"$tool\" -importcert -cacerts -storepass changeit -noprompt -alias bulkhead "                \
+    "-file " GUEST_ROOT_FILE "; done; "
 /* Reads the usual programs into the guest's page cache, which all its clones then share. */
-#define WARM_UP "bash -lc true; python3 -c pass; node -e 0; cat /bin/echo /bin/true >/dev/null"
+#define WARM_UP                                                                                    \
+    TRUST_IN_JAVA "bash -lc true; python3 -c pass; node -e 0; cat /bin/echo /bin/true >/dev/null"
 
 /* A base that is being looked up or made, so that others who want the same one wait for it. */
 typedef struct Claim {
@@ -17,6 +24,14 @@ typedef struct Claim {
 } Claim;
 
 static LIST_HEAD(, Claim) claims;
+
+static int install_root(Machine *machine, const Shape *shape, Error *error) {
+    AUTO_AGENT Agent agent = {0};
+
+    int r = agent_connect(&agent, machine, error);
+    frame_put_text(&agent.out, FRAME_TRUST, shape->engine.trusted_root);
+    return r < 0 ? r : agent_confirm(&agent, "trust the gateway's CA", error);
+}
 
 /* A template need not have any of these programs, so only the agent's own failure counts. */
 static int warm_up(Machine *machine, Error *error) {
@@ -55,12 +70,16 @@ static int pause_and_save(Machine *machine, Error *error) {
 
 static int boot_and_save(Machine *machine, const Shape *shape, Error *error) {
     /* Personalising once brings the files and code that it needs into the snapshot. */
-    static int (*const steps[])(Machine *, Error *) = {agent_await_boot, agent_personalise, warm_up,
-                                                       settle, pause_and_save};
+    static int (*const steps[])(Machine *, Error *) = {agent_personalise, warm_up, settle,
+                                                       pause_and_save};
     AUTO_FREE char *console = NULL;
     Error stopping;
 
     int r = machine_start(machine, shape, NULL, error);
+    if (r >= 0)
+        r = agent_await_boot(machine, error);
+    if (r >= 0)
+        r = install_root(machine, shape, error);
     for (size_t i = 0; r >= 0 && i < COUNT(steps); i++)
         r = steps[i](machine, error);
 
@@ -93,7 +112,7 @@ static int make(const Shape *shape, json_object **ret, Error *error) {
     return r < 0 ? r
                  : database_get(&record,
                                 PARAMS(draft.id, shape->template, NUMBER(shape->cpus),
-                                       NUMBER(shape->memory_mib), shape->engine.fingerprint),
+                                       NUMBER(shape->memory_mib), shape->engine.lineage),
                                 ret, error);
 }
 
@@ -120,7 +139,7 @@ int base_provide(const Shape *shape, char ret[static ID_SIZE], Error *error) {
 
     int r = database_get(&find,
                          PARAMS(shape->template, NUMBER(shape->cpus), NUMBER(shape->memory_mib),
-                                shape->engine.fingerprint),
+                                shape->engine.lineage),
                          &row, error);
     if (r >= 0 && !row)
         r = make(shape, &row, error);

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "services/api/agent.h"
+#include "services/api/attachments.h"
 #include "services/api/environment.h"
 #include "services/api/lifecycle.h"
 #include "services/api/routes.h"
@@ -42,6 +43,7 @@ static int parse_command(json_object *body, Command *command, Error *error) {
 static void put_command(const Command *command, const Sandbox *sandbox, Buffer *out) {
     for (size_t i = 0; i < json_object_array_length(command->argv); i++)
         frame_put_text(out, FRAME_ARGUMENT, argument(command, i));
+    attachments_put_frames(json_member(sandbox->record, "secrets"), out);
     environment_put_frames(json_member(sandbox->record, "env"), out);
     environment_put_frames(command->env, out);
     if (command->user)
@@ -136,7 +138,7 @@ int route_command_run(Request *request, Error *error) {
     Frame frame;
 
     if (request_json(request, &body, error) < 0 || parse_command(body, &command, error) < 0 ||
-        sandbox_find(request->caller.project_id, request->ids[0], &sandbox, error) < 0 ||
+        sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error) < 0 ||
         sandbox_await_running(sandbox, error) < 0 ||
         agent_connect(&agent, &sandbox->machine, error) < 0)
         return -EINVAL;

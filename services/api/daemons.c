@@ -1,7 +1,11 @@
 /* Calls to the other daemons. */
 #include "services/api/daemons.h"
 
+#include <gnutls/crypto.h>
+#include <sys/socket.h>
+
 #include "services/common/daemon.h"
+#include "services/common/id.h"
 
 static struct {
     const char *name;
@@ -9,6 +13,8 @@ static struct {
     IpcClient *client;
 } peers[] = {
     [CREDD] = {"credd", 15 * SEC},
+    [CREDD_AT_LENGTH] = {"credd", 960 * SEC},
+    [GATEWAYD] = {"gatewayd", 60 * SEC},
     [NETD] = {"netd", 60 * SEC},
     /* These two may have a whole disk or memory to write. */
     [VMD] = {"vmd", 960 * SEC},
@@ -26,6 +32,12 @@ int daemon_call(Peer peer, const char *method, json_object *params, IpcFds *fds,
     return task_call(peers[peer].client, method, params, fds, peers[peer].patience, ret, error);
 }
 
+int daemon_connect(Peer peer) {
+    AUTO_FREE char *path = daemon_socket_path(this_daemon.runtime_dir, peers[peer].name);
+
+    return ipc_connect(path, SOCK_SEQPACKET);
+}
+
 int daemon_tell(Peer peer, const char *method, const char *id, Error *error) {
     return daemon_call(peer, method, JSON_PACK({"id", json_str(id)}), NULL, NULL, error);
 }
@@ -33,11 +45,20 @@ int daemon_tell(Peer peer, const char *method, const char *id, Error *error) {
 int engine_identify(Engine *ret, Error *error) {
     if (!*engine.name) {
         AUTO_ANSWER Answer status = {0};
-        int r = daemon_call(VMD, "status", NULL, NULL, &status, error);
-        if (r < 0)
-            return r;
+        AUTO_ANSWER Answer keys = {0};
+        uint8_t digest[32];
+        char hex[17];
+        if (daemon_call(VMD, "status", NULL, NULL, &status, error) < 0 ||
+            daemon_call(CREDD, "public.keys", NULL, NULL, &keys, error) < 0)
+            return -EIO;
         TEXT_COPY(engine.name, json_string(status.result, "engine"));
         TEXT_COPY(engine.fingerprint, json_string(status.result, "fingerprint"));
+        TEXT_COPY(engine.trusted_root, json_string(keys.result, "sandbox_root"));
+        if (gnutls_hash_fast(GNUTLS_DIG_SHA256, engine.trusted_root, strlen(engine.trusted_root),
+                             digest) < 0)
+            abort();
+        hex_encode(digest, 8, hex);
+        snprintf(engine.lineage, sizeof(engine.lineage), "%s-%s", engine.fingerprint, hex);
     }
     *ret = engine;
     return 0;

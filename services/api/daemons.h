@@ -5,6 +5,8 @@
 
 typedef enum Peer {
     CREDD,
+    CREDD_AT_LENGTH, /* for a call that may take minutes */
+    GATEWAYD,
     NETD,
     VMD,
     VOLUMED,
@@ -13,14 +15,18 @@ typedef enum Peer {
 /* As task_call(). */
 int daemon_call(Peer peer, const char *method, json_object *params, IpcFds *fds, Answer *ret,
                 Error *error);
+/* A connection of the caller's own. */
+int daemon_connect(Peer peer);
 /* For a method that takes only an id. */
 int daemon_tell(Peer peer, const char *method, const char *id, Error *error);
 
 typedef struct Engine {
     char name[32];
-    char fingerprint[32]; /* equal for VMMs that can restore each other's snapshots */
+    char fingerprint[32];    /* equal for VMMs that can restore each other's snapshots */
+    char trusted_root[2048]; /* of the sandboxes' CA, which a base's guest has taken in */
+    char lineage[64];        /* stands for both: a base is of use while this stays the same */
 } Engine;
 
-/* What vmd runs. The answer is remembered until engine_forget(). */
+/* What bases are made with. The answer is remembered until engine_forget(). */
 int engine_identify(Engine *ret, Error *error);
 void engine_forget(void);

@@ -53,7 +53,7 @@ static int condemn(Error *error) {
 
     int r = engine_identify(&engine, error);
     if (r >= 0)
-        r = database_run(&bases, PARAMS(engine.fingerprint, NUMBER(SPARE_BASES)), NULL, error);
+        r = database_run(&bases, PARAMS(engine.lineage, NUMBER(SPARE_BASES)), NULL, error);
     return r < 0 ? r : database_run(&templates, NO_PARAMS, NULL, error);
 }
 

@@ -1,19 +1,27 @@
 /* API keys, and the projects that they open. Only a key's hash is stored. */
 #pragma once
 
-#include "services/common/id.h"
+#include "services/api/projects.h"
+
+/* Each may do all that those before it may. */
+typedef enum Role {
+    ROLE_AUDITOR, /* reads what there is, and changes nothing */
+    ROLE_USER,
+    ROLE_ADMIN, /* also manages the organisation: its projects, keys, quotas and secrets */
+} Role;
+
+const char *role_name(Role role);
 
 /* Whose request it is. */
 typedef struct Caller {
-    int64_t project_id;
+    Project project;
+    Role role;
     char key_id[ID_SIZE];
-    char organisation[NAME_LENGTH_MAX + 1];
-    char project[NAME_LENGTH_MAX + 1];
 } Caller;
 
 int key_authenticate(const char *key, Caller *ret, Error *error);
 
-/* These are methods of the administration socket. */
-int key_create(json_object *params, json_object **ret, Error *error);
-int key_list(json_object *params, json_object **ret, Error *error);
-int key_revoke(json_object *params, json_object **ret, Error *error);
+/* Root calls these on the administration socket, without a caller, and for any organisation. */
+int key_create(const Caller *caller, json_object *params, json_object **ret, Error *error);
+int key_list(const Caller *caller, json_object *params, json_object **ret, Error *error);
+int key_revoke(const Caller *caller, const char *id, Error *error);

@@ -4,7 +4,9 @@
 #include "services/api/agent.h"
 #include "services/api/bases.h"
 #include "services/api/database.h"
+#include "services/api/egress.h"
 #include "services/api/garbage.h"
+#include "services/api/projects.h"
 #include "services/api/quota.h"
 #include "services/common/daemon.h"
 #include "services/common/log.h"
@@ -35,12 +37,35 @@ static int lock(Sandbox *sandbox, Error *error) {
     return 0;
 }
 
+int sandbox_lock_for_change(Sandbox *sandbox, Error *error) {
+    int r = lock(sandbox, error);
+
+    if (r < 0 || sandbox->state != STATE_DELETING)
+        return r;
+    lock_release(&sandbox->lock);
+    return ERROR_SET(error, "conflict", "the sandbox %s is being deleted", sandbox->machine.id);
+}
+
 /* Deleting */
+
+static int delete_own_secrets(const Sandbox *sandbox, Error *error) {
+    Project project;
+
+    if (!json_object_get_boolean(json_member(sandbox->record, "owns_secrets")))
+        return 0;
+    int r = project_find(sandbox->project_id, &project, error);
+    return r < 0 ? r
+                 : daemon_call(CREDD, "secret.delete",
+                               JSON_PACK({"scope", project_scope(&project, sandbox->machine.id)}),
+                               NULL, NULL, error);
+}
 
 static int remove_everything(Sandbox *sandbox, Error *error) {
     static Statement forget = {"DELETE FROM sandboxes WHERE id = $1"};
 
     int r = machine_remove(&sandbox->machine, error);
+    if (r >= 0)
+        r = delete_own_secrets(sandbox, error);
     return r < 0 ? r : database_run(&forget, PARAMS(sandbox->machine.id), NULL, error);
 }
 
@@ -141,19 +166,23 @@ int sandbox_await_running(Sandbox *sandbox, Error *error) {
 static int insert_row(Sandbox *sandbox, const SandboxOptions *options, Shape *shape, Error *error) {
     static Statement insert = {
         "INSERT INTO sandboxes (id, project_id, state, template, template_id, cpus, memory_mib, "
-        "                       env, engine, labels, idempotency_key, request_sha256) "
-        "SELECT $1, $2, 'creating', name, id, $4, $5, $6, $7, $8, $9, $10 "
+        "                       env, engine, labels, idempotency_key, request_sha256, "
+        "                       egress, secrets, secret_rate_per_minute) "
+        "SELECT $1, $2, 'creating', name, id, $4, $5, $6, $7, $8, $9, $10, $11, $12, "
+        "       nullif($13::integer, 0) "
         "FROM templates WHERE name = $3 "
         "ORDER BY version DESC LIMIT 1 RETURNING *"};
     json_object *record = NULL;
 
-    int r = database_get(&insert,
-                         PARAMS(sandbox->machine.id, NUMBER(options->project_id), options->template,
-                                NUMBER(shape->cpus), NUMBER(shape->memory_mib),
-                                options->env ? json_text(options->env) : "{}", shape->engine.name,
-                                options->labels ? json_text(options->labels) : "{}",
-                                options->idempotency_key, options->request_sha256),
-                         &record, error);
+    int r = database_get(
+        &insert,
+        PARAMS(sandbox->machine.id, NUMBER(options->project_id), options->template,
+               NUMBER(shape->cpus), NUMBER(shape->memory_mib),
+               options->env ? json_text(options->env) : "{}", shape->engine.name,
+               options->labels ? json_text(options->labels) : "{}", options->idempotency_key,
+               options->request_sha256, options->egress ? json_text(options->egress) : "{}",
+               options->secrets ? json_text(options->secrets) : "[]", NUMBER(options->secret_rate)),
+        &record, error);
     if (r < 0)
         return r;
     if (!record)
@@ -175,6 +204,8 @@ static int assemble(Sandbox *sandbox, const SandboxOptions *options, Error *erro
         r = base_provide(&shape, base, error);
     if (r >= 0)
         r = machine_start(&sandbox->machine, &shape, base, error);
+    if (r >= 0)
+        r = egress_apply(sandbox, error);
     if (r >= 0)
         r = agent_personalise(&sandbox->machine, error);
     return r < 0 ? r : sandbox_transition(sandbox, STATE_RUNNING, NULL, base, error);
@@ -209,7 +240,12 @@ int sandbox_create(const SandboxOptions *options, Sandbox **ret, Error *error) {
     AUTO_RESERVATION Reservation quota = {options->project_id, 1, options->cpus,
                                           options->memory_mib};
 
-    int r = quota_reserve(&quota, error);
+    const Access access = {options->project_id, NULL, options->egress, options->secrets,
+                           options->secrets};
+
+    int r = options->egress || options->secrets ? egress_preview(&access, NULL, error) : 0;
+    if (r >= 0)
+        r = quota_reserve(&quota, error);
     if (r >= 0)
         r = create_once(options, ret, error);
     if (r < 0 && error_is(error, "stale"))

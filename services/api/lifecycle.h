@@ -11,6 +11,8 @@ typedef struct SandboxOptions {
     const char *template;
     int64_t cpus, memory_mib;
     json_object *env, *labels;
+    json_object *egress, *secrets; /* each in its normal form, or NULL */
+    int64_t secret_rate;
     const char *idempotency_key, *request_sha256;
 } SandboxOptions;
 
@@ -21,6 +23,9 @@ int sandbox_create(const SandboxOptions *options, Sandbox **ret, Error *error);
 int sandbox_delete(Sandbox *sandbox, Error *error);
 /* Deletes a sandbox that nobody has been told of, even while the database is down. */
 void sandbox_discard(Sandbox *sandbox);
+
+/* Takes the lock of a sandbox that is not being deleted. */
+int sandbox_lock_for_change(Sandbox *sandbox, Error *error);
 
 /* Waits for any change of state to end, and fails unless the sandbox is then running. */
 int sandbox_await_running(Sandbox *sandbox, Error *error);

@@ -2,7 +2,9 @@
 #include <netdb.h>
 #include <sys/socket.h>
 
+#include "services/api/audit.h"
 #include "services/api/database.h"
+#include "services/api/egress.h"
 #include "services/api/lifecycle.h"
 #include "services/api/routes.h"
 #include "services/api/templates.h"
@@ -11,30 +13,26 @@
 static int admin_listener = -EBADF;
 static int http_listener = -EBADF;
 
-static void answer(IpcCall *call, int outcome, json_object *const *result, const Error *error) {
-    if (outcome < 0)
-        ipc_reply_error(call, error);
-    else
-        ipc_reply(call, *result, NULL);
+static int run_key_create(IpcCall *call, Answer *answer, Error *error) {
+    return key_create(NULL, call->params, &answer->result, error);
 }
 
-/* Defines a method that runs as a task. The expression may use `call`, `result` and `error`. */
-#define TASK_METHOD(name, expression)                                                              \
-    static void name##_task(void *userdata) {                                                      \
-        IpcCall *call = userdata;                                                                  \
-        json_object *result = NULL;                                                                \
-        Error error;                                                                               \
-        answer(call, (expression), &result, &error);                                               \
-    }                                                                                              \
-    static int name(IpcCall *call, Error *error) {                                                 \
-        task_start(name##_task, call);                                                             \
-        return 0;                                                                                  \
-    }
+static int run_key_list(IpcCall *call, Answer *answer, Error *error) {
+    return key_list(NULL, call->params, &answer->result, error);
+}
 
-TASK_METHOD(create_key, key_create(call->params, &result, &error))
-TASK_METHOD(list_keys, key_list(call->params, &result, &error))
-TASK_METHOD(revoke_key, key_revoke(call->params, &result, &error))
-TASK_METHOD(import_template, template_import(call->params, &call->fds, &result, &error))
+static int run_key_revoke(IpcCall *call, Answer *answer, Error *error) {
+    return key_revoke(NULL, json_string(call->params, "id"), error);
+}
+
+static int run_template_import(IpcCall *call, Answer *answer, Error *error) {
+    return template_import(call->params, &call->fds, &answer->result, error);
+}
+
+TASK_METHOD(create_key, run_key_create)
+TASK_METHOD(list_keys, run_key_list)
+TASK_METHOD(revoke_key, run_key_revoke)
+TASK_METHOD(import_template, run_template_import)
 
 static json_object *listening_address(void) {
     struct sockaddr_storage address = {0};
@@ -82,6 +80,8 @@ static void recover_and_serve(void *userdata) {
 
     if (sandboxes_recover(&error) < 0)
         daemon_fail(&error);
+    egress_start();
+    audit_start();
     server_start(http_listener, routes_dispatch);
     daemon_ready(admin_listener, methods);
 }

@@ -4,6 +4,7 @@ embedded = [
   custom_target(input: [
     'migrations/0001_sandboxes.sql',
     'migrations/0002_labels_and_quotas.sql',
+    'migrations/0003_egress_and_secrets.sql',
   ], output: 'migrations.c',
                 command: [embed, 'migrations', '@INPUT@']),
   custom_target(input: 'openapi.json', output: 'openapi.c', command: [embed, 'openapi', '@INPUT@']),
@@ -19,5 +20,7 @@ executable(
   'keys.c', 'lifecycle.c', 'machine.c', 'main.c', 'migrate.c', 'routes.c', 'sandbox.c',
   'sandbox_routes.c', 'server.c', 'templates.c', 'tls_identity.c', 'transport.c',
   'idempotency.c', 'labels.c', 'listing.c', 'quota.c',
-  embedded,
-  dependencies: [api_decisions, common, gnutls, libpq], install: true, install_dir: libexec)
+  'admin_routes.c', 'attachments.c', 'audit.c', 'egress.c', 'egress_routes.c', 'projects.c',
+  'secret_routes.c', 'suggestions.c',
+  embedded, wiping_heap,
+  dependencies: [api_decisions, egress, libpq], install: true, install_dir: libexec)

@@ -17,15 +17,10 @@ static int route_openapi(Request *request, Error *error) {
     return 0;
 }
 
-static int route_project(Request *request, Error *error) {
-    respond_json(request, 200,
-                 JSON_PACK({"organisation", json_str(request->caller.organisation)},
-                           {"project", json_str(request->caller.project)}));
-    return 0;
-}
-
 typedef enum Audience {
-    KEY_HOLDERS,
+    USERS, /* and admins */
+    ADMINS,
+    READERS, /* any role */
     ANYONE,
 } Audience;
 
@@ -39,12 +34,35 @@ typedef struct Route {
 static const Route routes[] = {
     {"GET", API "/health", route_health, ANYONE},
     {"GET", API "/openapi.json", route_openapi, ANYONE},
-    {"GET", API "/project", route_project},
-    {"GET", API "/sandboxes", route_sandbox_list},
+    {"GET", API "/project", route_project, READERS},
+    {"GET", API "/projects", route_project_list, ADMINS},
+    {"PUT", API "/projects/*", route_project_create, ADMINS},
+    {"GET", API "/projects/*/quota", route_quota_get, READERS},
+    {"PUT", API "/projects/*/quota", route_quota_set, ADMINS},
+    {"GET", API "/keys", route_key_list, ADMINS},
+    {"POST", API "/keys", route_key_create, ADMINS},
+    {"DELETE", API "/keys/*", route_key_revoke, ADMINS},
+
+    {"GET", API "/sandboxes", route_sandbox_list, READERS},
     {"POST", API "/sandboxes", route_sandbox_create},
-    {"GET", API "/sandboxes/*", route_sandbox_get},
+    {"GET", API "/sandboxes/*", route_sandbox_get, READERS},
     {"DELETE", API "/sandboxes/*", route_sandbox_delete},
     {"POST", API "/sandboxes/*/commands", route_command_run},
+
+    {"PUT", API "/sandboxes/*/egress", route_egress_set},
+    {"GET", API "/sandboxes/*/egress/suggestions", route_egress_suggest, READERS},
+    {"POST", API "/egress/check", route_egress_check, READERS},
+    {"GET", API "/egress/ca", route_authority, READERS},
+
+    {"GET", API "/secrets", route_secret_list, READERS},
+    {"PUT", API "/secrets/*", route_secret_set},
+    {"DELETE", API "/secrets/*", route_secret_delete},
+    {"PUT", API "/sandboxes/*/secrets/*", route_secret_attach},
+    {"DELETE", API "/sandboxes/*/secrets/*", route_secret_detach},
+
+    {"GET", API "/audit/egress", route_audit_egress, READERS},
+    {"GET", API "/audit/secrets", route_audit_secrets, READERS},
+    {"POST", API "/audit/verify", route_audit_verify, READERS},
 };
 
 /* With a place for them, also copies the segments that the wildcards stand for. */
@@ -76,6 +94,18 @@ static int authenticate(Request *request, Error *error) {
     return r;
 }
 
+static int admit(Request *request, Audience audience, Error *error) {
+    Role least = audience == ADMINS ? ROLE_ADMIN : audience == USERS ? ROLE_USER : ROLE_AUDITOR;
+
+    if (audience == ANYONE)
+        return 0;
+    int r = authenticate(request, error);
+    if (r >= 0 && request->caller.role < least)
+        return ERROR_SET(error, "permission_denied", "this needs a key with the role %s, not %s",
+                         role_name(least), role_name(request->caller.role));
+    return r;
+}
+
 int routes_dispatch(Request *request, Error *error) {
     const char *method = streq(request->message.method, "HEAD") ? "GET" : request->message.method;
     const char *target = request->message.target;
@@ -86,7 +116,7 @@ int routes_dispatch(Request *request, Error *error) {
             continue;
         if (streq(route->method, method)) {
             matches(route->path, target, request->ids);
-            int r = route->audience == ANYONE ? 0 : authenticate(request, error);
+            int r = admit(request, route->audience, error);
             return r < 0 ? r : route->handler(request, error);
         }
         buffer_printf(&allowed, "%s%s", allowed.size ? ", " : "", route->method);

@@ -12,6 +12,7 @@
 /* The tree's keys are ids, and a sandbox begins with its own. */
 _Static_assert(offsetof(Sandbox, machine.id) == 0, "a sandbox must begin with its id");
 static void *tree;
+static size_t listed;
 static Load load;
 
 static int compare(const void *a, const void *b) {
@@ -41,12 +42,14 @@ Sandbox *sandbox_add(json_object *record, State state) {
     };
     machine_init(&sandbox->machine, json_string(record, "id"));
     must(tsearch(sandbox, &tree, compare));
+    listed++;
     count(sandbox, 1);
     return sandbox;
 }
 
 void sandbox_remove(Sandbox *sandbox) {
     tdelete(sandbox, &tree, compare);
+    listed--;
     count(sandbox, -1);
     sandbox->removed = true;
     event_raise(&sandbox->gone);
@@ -106,9 +109,53 @@ int sandbox_transition(Sandbox *sandbox, State state, const char *reason, const 
     return 0;
 }
 
+int sandbox_amend(Sandbox *sandbox, json_object *columns, Error *error) {
+#define AMENDABLE "egress, secrets, owns_secrets"
+    static Statement update = {"UPDATE sandboxes s SET (" AMENDABLE ") = (SELECT " AMENDABLE
+                               " FROM jsonb_populate_record(s, $2)) WHERE id = $1 RETURNING *"};
+    AUTO_JSON json_object *owned = columns;
+    json_object *record = NULL;
+
+    int r = database_get(&update, PARAMS(sandbox->machine.id, json_text(columns)), &record, error);
+    if (r >= 0)
+        sandbox_assume(sandbox, sandbox->state, record);
+    return r;
+}
+
+static void add_reference(const void *node, VISIT visit, void *userdata) {
+    Sandboxes *all = userdata;
+
+    if (visit == postorder || visit == leaf)
+        all->items[all->count++] = sandbox_ref(*(Sandbox *const *)node);
+}
+
+Sandboxes sandboxes_snapshot(void) {
+    Sandboxes all = {must(calloc(listed + 1, sizeof(Sandbox *)))};
+
+    twalk_r(tree, add_reference, &all);
+    return all;
+}
+
+void sandboxes_done(Sandboxes *sandboxes) {
+    while (sandboxes->count > 0)
+        sandbox_unrefp(&sandboxes->items[--sandboxes->count]);
+    free(TAKE(sandboxes->items));
+}
+
 json_object *sandbox_describe(json_object *record) {
-    static const char *const shown[] = {"id",         "state", "reason", "template",   "cpus",
-                                        "memory_mib", "env",   "engine", "created_at", "labels"};
+    static const char *const shown[] = {"id",
+                                        "state",
+                                        "reason",
+                                        "template",
+                                        "cpus",
+                                        "memory_mib",
+                                        "env",
+                                        "engine",
+                                        "created_at",
+                                        "labels",
+                                        "egress",
+                                        "secrets",
+                                        "secret_rate_per_minute"};
     json_object *description = json_empty();
 
     for (size_t i = 0; i < COUNT(shown); i++)

@@ -10,7 +10,8 @@ typedef struct Sandbox {
     json_object *record; /* the row, as last read */
     int64_t project_id, memory_mib;
     State state;
-    Lock lock; /* held throughout each change of state */
+    Lock lock;          /* held throughout each change of state */
+    bool egress_queued; /* a task is about to tell the gateway of it again */
     bool removed;
     Event gone;
     unsigned references;
@@ -32,6 +33,19 @@ void sandbox_assume(Sandbox *sandbox, State state, json_object *record);
 /* Changes the state once the database has it. The reason and the base may be NULL. */
 int sandbox_transition(Sandbox *sandbox, State state, const char *reason, const char *base,
                        Error *error);
+
+/* Sets columns of the row, and takes the object that has them. The caller holds the lock. */
+int sandbox_amend(Sandbox *sandbox, json_object *columns, Error *error);
+
+/* A reference to each. */
+typedef struct Sandboxes {
+    Sandbox **items;
+    size_t count;
+} Sandboxes;
+
+Sandboxes sandboxes_snapshot(void);
+void sandboxes_done(Sandboxes *sandboxes);
+#define AUTO_SANDBOXES CLEANUP(sandboxes_done)
 
 const Load *sandboxes_load(void);
 

@@ -1,19 +1,23 @@
 /* /api/v1/sandboxes */
+#include "services/api/attachments.h"
 #include "services/api/environment.h"
 #include "services/api/idempotency.h"
 #include "services/api/labels.h"
 #include "services/api/listing.h"
 #include "services/api/routes.h"
 #include "services/common/daemon.h"
+#include "services/common/egress/ruleset.h"
 
 int route_sandbox_create(Request *request, Error *error) {
     SandboxOptions options = {
-        .project_id = request->caller.project_id,
+        .project_id = request->caller.project.id,
         .template = "base",
         .cpus = (int64_t)this_daemon.settings.sandbox_cpus,
         .memory_mib = (int64_t)(this_daemon.settings.sandbox_memory / MIB),
     };
     AUTO_JSON json_object *body = NULL;
+    AUTO_JSON json_object *policy = NULL;
+    AUTO_JSON json_object *secrets = NULL;
     AUTO_SANDBOX Sandbox *sandbox = NULL;
 
     if (request_json(request, &body, error) < 0 ||
@@ -22,9 +26,18 @@ int route_sandbox_create(Request *request, Error *error) {
                     FIELD_INTEGER("cpus", &options.cpus, OPTIONAL, 1, CPUS_MAX),
                     FIELD_INTEGER("memory_mib", &options.memory_mib, OPTIONAL, MEMORY_MIB_MIN,
                                   MEMORY_MIB_MAX),
-                    FIELD_ENV(&options.env), FIELD_LABELS("labels", &options.labels)) < 0 ||
+                    FIELD_ENV(&options.env), FIELD_LABELS("labels", &options.labels),
+                    FIELD_OBJECT("egress", &options.egress, OPTIONAL, 0, 16),
+                    FIELD_SECRETS(&options.secrets),
+                    FIELD_INTEGER("secret_rate_per_minute", &options.secret_rate, OPTIONAL, 1,
+                                  60000000)) < 0 ||
         environment_check(options.env, error) < 0 || labels_check(options.labels, error) < 0 ||
-        sandbox_create_for(request, body, &options, &sandbox, error) < 0)
+        (options.egress && policy_normalize(options.egress, &policy, error) < 0) ||
+        attachments_parse(options.secrets, &secrets, error) < 0)
+        return -EINVAL;
+    options.egress = policy;
+    options.secrets = secrets;
+    if (sandbox_create_for(request, body, &options, &sandbox, error) < 0)
         return -EINVAL;
 
     respond_json(request, 201, sandbox_describe(sandbox->record));
@@ -45,7 +58,7 @@ static int parse_states(const char *list, char **ret, Error *error) {
 }
 
 int route_sandbox_list(Request *request, Error *error) {
-    Listing listing = {.project_id = request->caller.project_id};
+    Listing listing = {.project_id = request->caller.project.id};
     AUTO_JSON json_object *query = NULL;
     AUTO_JSON json_object *rows = NULL;
     AUTO_FREE char *states = NULL;
@@ -78,7 +91,7 @@ int route_sandbox_list(Request *request, Error *error) {
 int route_sandbox_get(Request *request, Error *error) {
     AUTO_SANDBOX Sandbox *sandbox = NULL;
 
-    int r = sandbox_find(request->caller.project_id, request->ids[0], &sandbox, error);
+    int r = sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error);
     if (r >= 0)
         respond_json(request, 200, sandbox_describe(sandbox->record));
     return r;
@@ -87,7 +100,7 @@ int route_sandbox_get(Request *request, Error *error) {
 int route_sandbox_delete(Request *request, Error *error) {
     AUTO_SANDBOX Sandbox *sandbox = NULL;
 
-    int r = sandbox_find(request->caller.project_id, request->ids[0], &sandbox, error);
+    int r = sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error);
     if (r >= 0)
         r = sandbox_delete(sandbox, error);
     if (r >= 0)

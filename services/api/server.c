@@ -36,7 +36,7 @@ static int status_for(const Error *error) {
         {"guest_failed", 502},       {"no_capacity", 503},         {"unavailable", 503},
         {"permission_denied", 403},  {"quota_exceeded", 429},      {"file_not_found", 404},
         {"already_exists", 409},     {"bad_range", 416},           {"port_closed", 502},
-        {"disk_full", 507},
+        {"disk_full", 507},          {"secret_not_found", 404},    {"audit_damaged", 409},
     };
 
     for (size_t i = 0; i < COUNT(statuses); i++)

@@ -4,8 +4,7 @@
 #include <stdarg.h>
 #include <sys/socket.h>
 
-/* Returns room for that many bytes and a terminator, after the contents. */
-static char *reserve(Buffer *buffer, size_t size) {
+char *buffer_reserve(Buffer *buffer, size_t size) {
     size_t needed = buffer->size + size + 1;
     size_t consumed = buffer->allocation ? (size_t)(buffer->data - buffer->allocation) : 0;
 
@@ -24,8 +23,19 @@ static char *reserve(Buffer *buffer, size_t size) {
 void buffer_append(Buffer *buffer, const void *data, size_t size) {
     if (size == 0)
         return;
-    memcpy(reserve(buffer, size), data, size);
+    memcpy(buffer_reserve(buffer, size), data, size);
     buffer->size += size;
+}
+
+void buffer_move(Buffer *to, Buffer *from) {
+    if (to->size == 0) {
+        Buffer empty = *to;
+        *to = *from;
+        *from = empty;
+    } else {
+        buffer_append(to, from->data, from->size);
+        buffer_consume(from, from->size);
+    }
 }
 
 void buffer_printf(Buffer *buffer, const char *format, ...) {
@@ -50,12 +60,12 @@ void buffer_consume(Buffer *buffer, size_t size) {
 }
 
 char *buffer_text(Buffer *buffer) {
-    *reserve(buffer, 0) = '\0';
+    *buffer_reserve(buffer, 0) = '\0';
     return buffer->data;
 }
 
 int buffer_read(Buffer *buffer, int fd, size_t most) {
-    ssize_t count = read(fd, reserve(buffer, most), most);
+    ssize_t count = read(fd, buffer_reserve(buffer, most), most);
 
     if (count < 0)
         return negative_errno();

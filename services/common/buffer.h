@@ -12,6 +12,13 @@ typedef struct Buffer {
 } Buffer;
 
 void buffer_append(Buffer *buffer, const void *data, size_t size);
+static inline void buffer_add(Buffer *buffer, const char *text) {
+    buffer_append(buffer, text, strlen(text));
+}
+/* Appends all of one buffer to the other, which leaves it empty. */
+void buffer_move(Buffer *to, Buffer *from);
+/* Returns room for that many bytes and a terminator, after the contents. */
+char *buffer_reserve(Buffer *buffer, size_t size);
 void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF(2, 3);
 void buffer_consume(Buffer *buffer, size_t size);
 

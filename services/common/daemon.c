@@ -176,6 +176,12 @@ int daemon_run(void) {
     return r == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+char *daemon_config_path(const char *name) {
+    AUTO_FREE char *config = must(strdup(this_daemon.config));
+
+    return text_format("%s/%s", dirname(config), name);
+}
+
 char *daemon_socket_path(const char *runtime_dir, const char *name) {
     return text_format("%s/%s.sock", runtime_dir, name);
 }

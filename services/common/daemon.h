@@ -35,6 +35,9 @@ json_object *daemon_describe(void);
 /* Runs the event loop until SIGTERM, reloading settings on SIGHUP. Returns the exit status. */
 int daemon_run(void);
 
+/* The path of a file beside the settings, allocated. */
+char *daemon_config_path(const char *name);
+
 /* The path of a daemon's socket, allocated. */
 char *daemon_socket_path(const char *runtime_dir, const char *name);
 

@@ -18,6 +18,7 @@ typedef enum FrameType {
     FRAME_SYNC = 1,     /* flush the disk */
     FRAME_IDENTITY = 2, /* a random seed, then the host name */
     FRAME_CLOCK = 3,    /* u64 nanoseconds since 1970 */
+    FRAME_TRUST = 4,    /* a root certificate in PEM */
 
     /* To the guest. RUN starts the command that the others described, and is answered by FAILED,
      * or by STARTED, any output, and EXITED. Closing the connection early kills the command. */

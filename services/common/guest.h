@@ -11,5 +11,12 @@
 #define CONTROL_PORT 700
 
 #define EGRESS_TAP "egress"
+/* The host's address is also the guest's DNS server. */
+#define EGRESS_HOST_ADDRESS "192.0.2.1"
+#define EGRESS_GUEST_ADDRESS "192.0.2.2"
+#define EGRESS_PREFIX_LENGTH 30
 #define EGRESS_HOST_MAC "02:42:48:00:00:01"
 #define EGRESS_GUEST_MAC "02:42:48:00:00:02"
+
+/* The root of the sandboxes' CA, where Debian's update-ca-certificates finds it. */
+#define GUEST_ROOT_FILE "/usr/local/share/ca-certificates/bulkhead.crt"

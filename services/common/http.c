@@ -91,6 +91,8 @@ static int split_head(HttpMessage *message, Error *error) {
 
     if (line && message->parser.type == HTTP_REQUEST)
         r = split_request_line(message, line, error);
+    else if (line)
+        message->phrase = line + MIN_OF(strlen(line), strlen("HTTP/1.1 200 "));
     while (r >= 0 && line && (line = take_line(&cursor)) && *line)
         r = add_header(message, line, error);
     if (r >= 0 && (!line || *cursor))

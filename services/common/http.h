@@ -17,6 +17,7 @@ typedef struct HttpHeader {
 typedef struct HttpMessage {
     const char *method, *target; /* of a request */
     int status;                  /* of a response */
+    const char *phrase;
     HttpHeader headers[HTTP_HEADERS_MAX];
     size_t header_count;
     bool is_http_1_0;

@@ -1,7 +1,30 @@
 common = declare_dependency(
   link_with: static_library(
-    'common', 'base64.c', 'buffer.c', 'daemon.c', 'files.c', 'frame.c', 'http.c', 'id.c', 'job.c', 'log.c',
-    'quantity.c', 'record.c', 'settings.c', 'string_list.c', 'task.c',
+    'common', 'base64.c', 'buffer.c', 'clock.c', 'daemon.c', 'files.c', 'frame.c', 'http.c', 'id.c',
+    'job.c', 'log.c', 'quantity.c', 'record.c', 'settings.c', 'spawner.c', 'string_list.c', 'task.c',
     dependencies: [libpolicy, llhttp, threads]),
   dependencies: [libpolicy, llhttp, threads],
 )
+
+egress = declare_dependency(
+  link_with: static_library(
+    'egress', 'egress/host.c', 'egress/path.c', 'egress/policy_file.c', 'egress/routing.c',
+    'egress/rule.c', 'egress/ruleset.c', 'egress/tally.c', dependencies: [common, gnutls]),
+  dependencies: [common, gnutls],
+)
+
+relay = declare_dependency(
+  link_with: static_library(
+    'relay', 'relay/exchange.c', 'relay/fields.c', 'relay/http1.c', 'relay/http1_client.c',
+    'relay/http1_server.c', 'relay/http2.c', 'relay/link.c', 'relay/tls.c', 'relay/tunnel.c',
+    'relay/upstream.c', dependencies: [egress, libnghttp2]),
+  dependencies: [egress, libnghttp2],
+)
+
+hpke = declare_dependency(
+  link_with: static_library('hpke', 'hpke.c', dependencies: [common, gnutls, nettle]),
+  dependencies: [common, gnutls, nettle],
+)
+
+# For the programs that secrets pass through.
+wiping_heap = files('wipe.c')

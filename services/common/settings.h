@@ -18,8 +18,17 @@ typedef struct Settings {
     char api_listen[SETTING_TEXT_MAX];
     char api_names[SETTING_TEXT_MAX];
     char api_plain_http[SETTING_TEXT_MAX];
+    uint64_t audit_days;
+    uint64_t audit_records;
     char confinement_waive[SETTING_TEXT_MAX];
     char database_url[SETTING_TEXT_MAX];
+    char egress_ca_file[SETTING_TEXT_MAX];
+    uint64_t egress_connection_rate;
+    char egress_internal[SETTING_TEXT_MAX];
+    char egress_policy_file[SETTING_TEXT_MAX];
+    char egress_proxy[SETTING_TEXT_MAX];
+    char egress_proxy_target[SETTING_TEXT_MAX];
+    char egress_resolver[SETTING_TEXT_MAX];
     uint64_t limits_memory;
     uint64_t limits_sandboxes;
     char log_level[SETTING_TEXT_MAX];

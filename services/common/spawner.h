@@ -14,15 +14,15 @@ typedef struct SpawnerOptions {
 } SpawnerOptions;
 
 /* Call it before daemon_confine() and before any use of the loop. The daemon ends when the child
- * does. The client has two methods:
+ * does. Returns a socket on which the child serves two methods:
  *
  *   spawn  passes its parameters and descriptors to run(); yields "pid" and the pidfd "process"
  *   kill   takes that "process" */
-IpcClient *spawner_fork(const SpawnerOptions *options);
+int spawner_fork(const SpawnerOptions *options);
 
 /* Forks any other child, on the same terms. It is confined when run() gets its end of the socket.
  * Every child calls itself DAEMON-POLICY. */
-IpcClient *helper_fork(const Policy *policy, void (*run)(int channel));
+int helper_fork(const Policy *policy, void (*run)(int channel));
 
 /* Begins to watch the children, once the last has been forked. */
 void helpers_watch(void);

@@ -1,6 +1,6 @@
 /* The layout of the btrfs tree that volumed writes and vmd's launcher mounts from.
  *
- * Each KIND/ID is a subvolume with the same five files. Sandboxes are writable. Templates and bases
+ * Each KIND/ID is a subvolume with the same files. Sandboxes are writable. Templates and bases
  * are read-only, and a base is a snapshot of a sandbox, so no VMM has ever had its files open for
  * writing. */
 #pragma once
@@ -17,3 +17,5 @@
 #define FILE_DISK "disk"
 #define FILE_MEMORY "memory"
 #define FILE_STATE "state"
+/* The gateway's stand-in addresses. No VMM sees it. */
+#define FILE_NAMES "names"

@@ -17,8 +17,8 @@
 
 /* Only the pages that a task touches take memory. -fstack-clash-protection keeps any frame from
  * stepping over the guard. */
-#define STACK_SIZE (512 * KIB)
 #define GUARD_SIZE (64 * KIB)
+static size_t stack_size = 512 * KIB;
 
 typedef struct Task {
     ucontext_t context;
@@ -46,14 +46,14 @@ static void resume(Task *task) {
     __attribute__((unused)) void *saved = NULL;
 
     current = task;
-    __sanitizer_start_switch_fiber(&saved, task->mapping + GUARD_SIZE, STACK_SIZE);
+    __sanitizer_start_switch_fiber(&saved, task->mapping + GUARD_SIZE, stack_size);
     swapcontext(&scheduler.context, &task->context);
     __sanitizer_finish_switch_fiber(saved, NULL, NULL);
     current = NULL;
 
     if (task->finished) {
-        ASAN_UNPOISON_MEMORY_REGION(task->mapping + GUARD_SIZE, STACK_SIZE);
-        munmap(task->mapping, GUARD_SIZE + STACK_SIZE);
+        ASAN_UNPOISON_MEMORY_REGION(task->mapping + GUARD_SIZE, stack_size);
+        munmap(task->mapping, GUARD_SIZE + stack_size);
         free(task);
     }
 }
@@ -95,16 +95,20 @@ static void enter(void) {
     give_way();
 }
 
+void task_limit_stacks(size_t size) {
+    stack_size = size;
+}
+
 void task_start(void (*run)(void *userdata), void *userdata) {
-    char *mapping = mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_NONE,
+    char *mapping = mmap(NULL, GUARD_SIZE + stack_size, PROT_NONE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     bool mapped = mapping != MAP_FAILED &&
-                  mprotect(mapping + GUARD_SIZE, STACK_SIZE, PROT_READ | PROT_WRITE) == 0;
+                  mprotect(mapping + GUARD_SIZE, stack_size, PROT_READ | PROT_WRITE) == 0;
     Task *task = NEW(Task);
 
     *task = (Task){.mapping = must(mapped ? mapping : NULL), .run = run, .userdata = userdata};
     getcontext(&task->context);
-    task->context.uc_stack = (stack_t){.ss_sp = task->mapping + GUARD_SIZE, .ss_size = STACK_SIZE};
+    task->context.uc_stack = (stack_t){.ss_sp = task->mapping + GUARD_SIZE, .ss_size = stack_size};
     makecontext(&task->context, enter, 0);
     wake(task);
 }
@@ -248,4 +252,28 @@ int task_call(IpcClient *client, const char *method, json_object *params, IpcFds
     ipc_call(client, method, params, fds, timeout, on_answer, &call);
     task_wait(NULL, 0, &call.done, NEVER); /* the call has its own deadline */
     return call.failed ? -EREMOTEIO : 0;
+}
+
+typedef struct Service {
+    IpcCall *call;
+    int (*run)(IpcCall *call, Answer *answer, Error *error);
+} Service;
+
+static void serve(void *userdata) {
+    AUTO_FREE Service *service = userdata;
+    AUTO_ANSWER Answer answer = {0};
+    Error error = {"internal", "a descriptor could not be passed"};
+
+    if (service->run(service->call, &answer, &error) < 0)
+        ipc_reply_error(service->call, &error);
+    else
+        ipc_reply(service->call, TAKE(answer.result), &answer.fds);
+}
+
+int task_serve(IpcCall *call, int (*run)(IpcCall *call, Answer *answer, Error *error)) {
+    Service *service = NEW(Service);
+
+    *service = (Service){call, run};
+    task_start(serve, service);
+    return 0;
 }

@@ -8,6 +8,8 @@
 #include <sys/queue.h>
 
 #include "libipc/client.h"
+#include "libipc/loop.h"
+#include "libipc/server.h"
 
 #define WAIT_FDS_MAX 4
 /* As a deadline, for a wait that something else bounds. */
@@ -15,6 +17,9 @@
 
 /* The function begins once the caller has given way. */
 void task_start(void (*run)(void *userdata), void *userdata);
+
+/* For a process with many tasks and little room. Call it before the first is started. */
+void task_limit_stacks(size_t size);
 
 /* Something that tasks wait for. It has no memory, so they test their condition in a loop. All
  * zeroes is its initial state. */
@@ -52,6 +57,13 @@ typedef struct Answer {
 
 void answer_done(Answer *answer);
 #define AUTO_ANSWER CLEANUP(answer_done)
+
+/* Runs the function as a task, and answers the call with what it yields. Returns 0. */
+int task_serve(IpcCall *call, int (*run)(IpcCall *call, Answer *answer, Error *error));
+#define TASK_METHOD(name, run)                                                                     \
+    static int name(IpcCall *call, Error *error) {                                                 \
+        return task_serve(call, run);                                                              \
+    }
 
 /* As ipc_call(). The answer is optional. */
 int task_call(IpcClient *client, const char *method, json_object *params, IpcFds *fds,

@@ -28,10 +28,20 @@ static int network_connect(IpcCall *call, Error *error) {
     return reply_with(call, "socket", namespace_connect(ipc_fds_get(&call->fds, "network"), error));
 }
 
+static int network_listen(IpcCall *call, Error *error) {
+    AUTO_FDS IpcFds fds = {0};
+
+    int r = namespace_listen(ipc_fds_get(&call->fds, "network"), &fds, error);
+    if (r >= 0)
+        ipc_reply(call, NULL, &fds);
+    return r;
+}
+
 static const IpcMethod methods[] = {
     {"status", daemon_status},
     {"network.create", network_create},
     {"network.connect", network_connect},
+    {"network.listen", network_listen},
     {0},
 };
 

@@ -27,12 +27,12 @@ static void go_home(void) {
 }
 
 static int furnish(int devices, gid_t group, uint64_t rate, Error *error) {
-    unsigned control = 0;
+    Taps taps;
 
-    int r = taps_create(devices, group, &control);
+    int r = taps_create(devices, group, &taps);
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot create a sandbox's taps");
-    r = rules_install(control, rate);
+    r = rules_install(&taps, rate);
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot install a sandbox's nftables rules");
     r = current_namespace();
@@ -65,11 +65,44 @@ static int connect_to_agent(void) {
     return take_fd(&fd);
 }
 
+static int enter(int namespace, Error *error) {
+    return setns(namespace, CLONE_NEWNET) < 0
+               ? ERROR_SET(error, "invalid_argument", "the descriptor is not a network namespace")
+               : 0;
+}
+
 int namespace_connect(int namespace, Error *error) {
-    if (setns(namespace, CLONE_NEWNET) < 0)
-        return ERROR_SET(error, "invalid_argument", "the descriptor is not a network namespace");
+    if (enter(namespace, error) < 0)
+        return -EINVAL;
 
     int fd = connect_to_agent();
     go_home();
     return fd < 0 ? ERROR_ERRNO(error, fd, "cannot connect to the guest") : fd;
+}
+
+/* Bound to the egress tap, it can reach nothing but the guest. */
+static int open_gateway_socket(int type, uint16_t port) {
+    struct sockaddr_in any = {AF_INET, htons(port)};
+    bool stream = type == SOCK_STREAM;
+
+    AUTO_CLOSE int fd = socket(AF_INET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, EGRESS_TAP, sizeof(EGRESS_TAP)) < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){stream}, sizeof(int)) < 0 ||
+        setsockopt(fd, IPPROTO_IP, stream ? IP_TRANSPARENT : IP_PKTINFO, &(int){1}, sizeof(int)) <
+            0 ||
+        (stream && setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0) ||
+        bind(fd, (struct sockaddr *)&any, sizeof(any)) < 0 || (stream && listen(fd, 1024) < 0))
+        return negative_errno();
+    return take_fd(&fd);
+}
+
+int namespace_listen(int namespace, IpcFds *fds, Error *error) {
+    if (enter(namespace, error) < 0)
+        return -EINVAL;
+
+    int r = ipc_fds_put(fds, "tcp", open_gateway_socket(SOCK_STREAM, GATEWAY_PORT));
+    if (r >= 0)
+        r = ipc_fds_put(fds, "dns", open_gateway_socket(SOCK_DGRAM, DNS_PORT));
+    go_home();
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot listen for the guest") : 0;
 }

@@ -2,9 +2,12 @@
  *
  *   table inet bulkhead { chain guest { type filter hook prerouting priority raw; policy drop;
  *       limit rate over RATE bytes/second drop
- *       iif control ip saddr GUEST tcp sport 700 accept } }
+ *       iif control ip saddr GUEST tcp sport 700 accept
+ *       iif egress ip saddr GUEST meta l4proto tcp tproxy ip to :1 accept
+ *       iif egress ip saddr GUEST meta l4proto { tcp, udp } accept } }
  *
- * Nothing listens in the namespace, so only the host's own connections get anywhere. */
+ * Only the gateway listens in the namespace, and only on the egress tap. So the last rule delivers
+ * DNS, and has the kernel refuse other UDP, and TCP while the gateway is down. */
 #include <arpa/inet.h>
 #include <libnftnl/chain.h>
 #include <libnftnl/expr.h>
@@ -121,22 +124,42 @@ static void drop_excess(Batch *batch, uint64_t rate) {
     add_rule(batch, rule, NF_DROP);
 }
 
-static void accept_agent(Batch *batch, uint32_t control_index) {
+static struct nftnl_rule *from_guest(uint32_t tap, const char *address, uint8_t protocol) {
     struct nftnl_rule *rule = must(nftnl_rule_alloc());
-    in_addr_t guest = inet_addr(CONTROL_GUEST_ADDRESS);
-    uint16_t port = htons(CONTROL_PORT);
+    in_addr_t guest = inet_addr(address);
 
-    match_meta(rule, NFT_META_IIF, &control_index, sizeof(control_index));
+    match_meta(rule, NFT_META_IIF, &tap, sizeof(tap));
     match_meta(rule, NFT_META_NFPROTO, &(uint8_t){NFPROTO_IPV4}, 1);
     match_field(rule, NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct iphdr, saddr), &guest,
                 sizeof(guest));
-    match_meta(rule, NFT_META_L4PROTO, &(uint8_t){IPPROTO_TCP}, 1);
+    match_meta(rule, NFT_META_L4PROTO, &protocol, 1);
+    return rule;
+}
+
+static void accept_agent(Batch *batch, uint32_t tap) {
+    struct nftnl_rule *rule = from_guest(tap, CONTROL_GUEST_ADDRESS, IPPROTO_TCP);
+    uint16_t port = htons(CONTROL_PORT);
+
     match_field(rule, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, source), &port,
                 sizeof(port));
     add_rule(batch, rule, NF_ACCEPT);
 }
 
-int rules_install(unsigned control_index, uint64_t rate) {
+static void divert_to_gateway(Batch *batch, uint32_t tap) {
+    struct nftnl_rule *rule = from_guest(tap, EGRESS_GUEST_ADDRESS, IPPROTO_TCP);
+    struct nftnl_expr *port = add_expression(rule, "immediate");
+    struct nftnl_expr *divert = add_expression(rule, "tproxy");
+
+    nftnl_expr_set_u32(port, NFTNL_EXPR_IMM_DREG, NFT_REG_1);
+    nftnl_expr_set_u16(port, NFTNL_EXPR_IMM_DATA, htons(GATEWAY_PORT));
+    nftnl_expr_set_u32(divert, NFTNL_EXPR_TPROXY_FAMILY, NFPROTO_IPV4);
+    nftnl_expr_set_u32(divert, NFTNL_EXPR_TPROXY_REG_PORT, NFT_REG_1);
+    add_rule(batch, rule, NF_ACCEPT);
+    add_rule(batch, from_guest(tap, EGRESS_GUEST_ADDRESS, IPPROTO_TCP), NF_ACCEPT);
+    add_rule(batch, from_guest(tap, EGRESS_GUEST_ADDRESS, IPPROTO_UDP), NF_ACCEPT);
+}
+
+int rules_install(const Taps *taps, uint64_t rate) {
     Batch batch = {0};
 
     batch.size += nftnl_batch_begin(batch.bytes, 0)->nlmsg_len;
@@ -144,7 +167,8 @@ int rules_install(unsigned control_index, uint64_t rate) {
     add_chain(&batch);
     if (rate > 0)
         drop_excess(&batch, rate);
-    accept_agent(&batch, control_index);
+    accept_agent(&batch, taps->control);
+    divert_to_gateway(&batch, taps->egress);
     batch.size += nftnl_batch_end(batch.bytes + batch.size, batch.count + 1)->nlmsg_len;
     return netlink_submit(NETLINK_NETFILTER, batch.bytes, batch.size, batch.count);
 }

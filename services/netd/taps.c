@@ -11,6 +11,8 @@
 #include "services/common/guest.h"
 #include "services/netd/netd.h"
 
+#define LOOPBACK_INDEX 1
+
 typedef struct Batch {
     _Alignas(struct nlmsghdr) char bytes[2048];
     size_t size;
@@ -77,43 +79,60 @@ static void raise_link(Batch *batch, int index, const char *mac) {
     end(batch, message);
 }
 
-static void add_address(Batch *batch, int index) {
+static void add_address(Batch *batch, int index, const char *own, uint8_t prefix) {
     struct nlmsghdr *message = begin(batch, RTM_NEWADDR, NLM_F_CREATE);
     struct ifaddrmsg *address = mnl_nlmsg_put_extra_header(message, sizeof(*address));
 
-    *address = (struct ifaddrmsg){.ifa_family = AF_INET,
-                                  .ifa_prefixlen = CONTROL_PREFIX_LENGTH,
-                                  .ifa_index = (unsigned)index};
-    mnl_attr_put_u32(message, IFA_LOCAL, inet_addr(CONTROL_HOST_ADDRESS));
+    *address = (struct ifaddrmsg){
+        .ifa_family = AF_INET, .ifa_prefixlen = prefix, .ifa_index = (unsigned)index};
+    mnl_attr_put_u32(message, IFA_LOCAL, inet_addr(own));
     end(batch, message);
 }
 
-static void add_neighbour(Batch *batch, int index) {
+static void add_neighbour(Batch *batch, int index, const char *guest, const char *mac) {
     struct nlmsghdr *message = begin(batch, RTM_NEWNEIGH, NLM_F_CREATE | NLM_F_REPLACE);
     struct ndmsg *neighbour = mnl_nlmsg_put_extra_header(message, sizeof(*neighbour));
 
     *neighbour =
         (struct ndmsg){.ndm_family = AF_INET, .ndm_ifindex = index, .ndm_state = NUD_PERMANENT};
-    mnl_attr_put_u32(message, NDA_DST, inet_addr(CONTROL_GUEST_ADDRESS));
-    mnl_attr_put(message, NDA_LLADDR, ETH_ALEN, ether_aton(CONTROL_GUEST_MAC));
+    mnl_attr_put_u32(message, NDA_DST, inet_addr(guest));
+    mnl_attr_put(message, NDA_LLADDR, ETH_ALEN, ether_aton(mac));
     end(batch, message);
 }
 
-int taps_create(int devices, gid_t group, unsigned *ret_control_index) {
+/* Every address but the guest's own two is this namespace's, so there is nowhere to forward to. */
+static void claim_all_addresses(Batch *batch) {
+    end(batch, change_link(batch, LOOPBACK_INDEX, IFF_UP));
+
+    struct nlmsghdr *message = begin(batch, RTM_NEWROUTE, NLM_F_CREATE);
+    struct rtmsg *route = mnl_nlmsg_put_extra_header(message, sizeof(*route));
+    *route = (struct rtmsg){.rtm_family = AF_INET,
+                            .rtm_table = RT_TABLE_MAIN,
+                            .rtm_protocol = RTPROT_STATIC,
+                            .rtm_scope = RT_SCOPE_HOST,
+                            .rtm_type = RTN_LOCAL};
+    mnl_attr_put_u32(message, RTA_OIF, LOOPBACK_INDEX);
+    end(batch, message);
+}
+
+int taps_create(int devices, gid_t group, Taps *ret) {
     Batch batch = {0};
 
-    /* The egress tap stays down: nothing listens behind it. */
     int egress = create_tap(devices, group, EGRESS_TAP);
     int control = egress < 0 ? egress : create_tap(devices, group, CONTROL_TAP);
     int r = control < 0 ? control : forgo_ipv6(control);
-    if (r < 0)
+    if (r < 0 || (r = forgo_ipv6(egress)) < 0)
         return r;
 
     raise_link(&batch, control, CONTROL_HOST_MAC);
-    add_address(&batch, control);
-    add_neighbour(&batch, control);
+    add_address(&batch, control, CONTROL_HOST_ADDRESS, CONTROL_PREFIX_LENGTH);
+    add_neighbour(&batch, control, CONTROL_GUEST_ADDRESS, CONTROL_GUEST_MAC);
+    raise_link(&batch, egress, EGRESS_HOST_MAC);
+    add_address(&batch, egress, EGRESS_HOST_ADDRESS, EGRESS_PREFIX_LENGTH);
+    add_neighbour(&batch, egress, EGRESS_GUEST_ADDRESS, EGRESS_GUEST_MAC);
+    claim_all_addresses(&batch);
     r = netlink_submit(NETLINK_ROUTE, batch.bytes, batch.size, batch.count);
     if (r >= 0)
-        *ret_control_index = (unsigned)control;
+        *ret = (Taps){(unsigned)control, (unsigned)egress};
     return r;
 }

@@ -91,6 +91,17 @@ static int sandbox_create(IpcCall *call, Error *error) {
     return 0;
 }
 
+static int sandbox_names(IpcCall *call, Error *error) {
+    AUTO_FDS IpcFds fds = {0};
+    Volume volume;
+
+    if (read_volume(call, STORAGE_SANDBOXES, &volume, error) < 0 ||
+        ipc_fds_put(&fds, "names", store_open_names(&volume, error)) < 0)
+        return -EINVAL;
+    ipc_reply(call, NULL, &fds);
+    return 0;
+}
+
 static int delete_volume(IpcCall *call, const char *kind, Error *error) {
     Volume volume;
 
@@ -119,6 +130,7 @@ static const IpcMethod methods[] = {
     {"base.create", base_create},
     {"base.delete", base_delete},
     {"sandbox.create", sandbox_create},
+    {"sandbox.names", sandbox_names},
     {"sandbox.delete", sandbox_delete},
     {0},
 };

@@ -20,7 +20,7 @@ static const struct {
     bool imported;
 } files[] = {
     {FILE_KERNEL, 0444, true},  {FILE_INITRD, 0444, true}, {FILE_DISK, 0666, true},
-    {FILE_MEMORY, 0666, false}, {FILE_STATE, 0666, false},
+    {FILE_MEMORY, 0666, false}, {FILE_STATE, 0666, false}, {FILE_NAMES, 0600, false},
 };
 
 /* btrfs's ioctls do not take O_PATH descriptors. */
@@ -149,6 +149,15 @@ int store_snapshot(const Volume *volume, const Volume *source, Error *error) {
             ? parent
             : outcome(btrfs_util_create_snapshot_fd2(from, parent, volume->id, flags, NULL, NULL));
     return r < 0 ? ERROR_ERRNO(error, r, "cannot snapshot %s/%s", source->kind, source->id) : 0;
+}
+
+int store_open_names(const Volume *volume, Error *error) {
+    AUTO_CLOSE int directory = open_volume(volume);
+    int fd = directory < 0
+                 ? directory
+                 : checked(openat(directory, FILE_NAMES, O_RDWR | O_NOFOLLOW | O_CLOEXEC));
+
+    return fd < 0 ? ERROR_ERRNO(error, fd, "cannot open the names of %s", volume->id) : fd;
 }
 
 /* Slower, but needs no user_subvol_rm_allowed, which an operator's own btrfs may lack. */

@@ -17,5 +17,6 @@ int store_space(uint64_t *ret_available, uint64_t *ret_size, Error *error);
 int store_import(const Volume *volume, const IpcFds *sources, Error *error);
 /* The result is durable, and is writable only if it is a sandbox. */
 int store_snapshot(const Volume *volume, const Volume *source, Error *error);
+int store_open_names(const Volume *volume, Error *error);
 /* Succeeds if there is no such volume. */
 int store_delete(const Volume *volume, Error *error);

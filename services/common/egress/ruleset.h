@@ -33,6 +33,9 @@ json_object *ruleset_describe(const Ruleset *ruleset);
 void ruleset_done(Ruleset *ruleset);
 #define AUTO_RULESET CLEANUP(ruleset_done)
 
+/* Checks a policy, which may be NULL, and yields it in its normal spelling, if wanted. */
+int policy_normalize(json_object *policy, json_object **ret, Error *error);
+
 /* All that decides for one sandbox. */
 typedef struct Regime {
     Ruleset own;
@@ -51,11 +54,15 @@ typedef enum Passage {
     PASSAGE_OPAQUE,
 } Passage;
 
+#define REASON_NO_RULE "no rule allows it"
+#define REASON_SECRET "a secret is bound to it"
+
 typedef struct Verdict {
     Passage passage;
     const char *rule; /* the one that decided, if any; borrowed from the regime */
     const char *reason;
     bool credentialed;
+    bool passing;    /* denied by a limit, and only for the moment */
     bool wants_rule; /* denied only for want of an allow rule */
 } Verdict;
 

@@ -8,10 +8,10 @@
 #include <gnutls/gnutls.h>
 #include <sys/queue.h>
 
+#include "libipc/text.h"
 #include "services/common/relay/fields.h"
 
 #define RELAY_STREAMS_MAX 100
-#define UPSTREAM_LINKS_MAX 64
 
 typedef struct Link Link;
 typedef struct Upstream Upstream;
@@ -20,8 +20,8 @@ typedef struct Upstream Upstream;
 typedef struct Flow {
     Fields fields, trailers; /* without Host, the framing, and whatever concerns one hop */
     int64_t length;          /* as declared, or -1 */
-
     Buffer body;
+
     bool started, ended;      /* as it is read */
     bool head_sent, end_sent; /* as it is written */
     size_t unacknowledged;    /* bytes that HTTP/2's window has yet to get back */
@@ -51,11 +51,10 @@ typedef struct RelayHooks {
     void (*malformed)(const Error *error, void *userdata);
     /* The server's final head, or a 101; other interim ones are dropped. Failing yields a 502. */
     int (*response)(Exchange *exchange, Error *error);
-    /* Appends the server's bytes to `out`, in the end as many as it got. When `end` is set there is
-     * no data, and the trailers have arrived. */
-    void (*filter)(Exchange *exchange, const char *data, size_t size, bool end, Buffer *out);
+    /* Appends the server's bytes to the response's body, in the end as many as it got. The last
+     * call has no data, and the trailers have arrived by then. */
+    void (*filter)(Exchange *exchange, const char *data, size_t size);
     void (*ended)(Exchange *exchange);
-
     /* A link to a server is ready for requests. */
     void (*established)(bool http2, void *userdata);
     /* A link is about to be freed. The error is NULL after an orderly end. It has the code
@@ -65,8 +64,8 @@ typedef struct RelayHooks {
 
 void relay_start(const RelayHooks *hooks);
 
-/* Loads the system's roots, and those of a file unless its name is empty. Call it before any TLS,
- * and before confinement; forked workers share the result. */
+/* Loads the system's roots, and those of a file if it exists. Call it before any TLS, and before
+ * confinement; forked workers share the result. */
 int relay_load_tls(const char *ca_file, Error *error);
 
 /* Serves a client in either version of HTTP. With credentials, which must outlive the link, it does
@@ -76,11 +75,11 @@ Link *relay_serve(int fd, gnutls_certificate_credentials_t credentials, const ch
 /* Copies bytes both ways. Returns the client's link, and only that one is reported as closed. */
 Link *relay_tunnel(int client, int server, void *userdata);
 
-/* Resets the connection. The `closed` hook follows from the loop. */
+/* Resets the connection at once. The `closed` hook follows from the loop. */
 void link_abort(Link *link);
 /* Closes a client's link once the exchanges that it has are over. */
 void link_drain(Link *link);
-/* Breaks off those of the link's exchanges for which the function is true. */
+/* Breaks off those of a client's exchanges for which the function is true. */
 void link_cancel_if(Link *link, bool (*test)(const Exchange *exchange, void *userdata),
                     void *userdata);
 bool link_is_http2(const Link *link);
@@ -88,12 +87,15 @@ bool link_is_http2(const Link *link);
 void exchange_forward(Exchange *exchange, Upstream *upstream);
 /* Answers with a line of text. Fields that were added to the response are sent too. */
 void exchange_refuse(Exchange *exchange, int status, const char *format, ...) PRINTF(3, 4);
+/* For a filter that has added to the body of its own accord. */
+void exchange_push(Exchange *exchange);
 
 typedef struct UpstreamOptions {
     bool secure;      /* for :scheme */
+    bool http2;       /* one link may carry many requests, unless the server turns out to lack it */
     bool never_index; /* keeps requests out of HPACK's table, where their sizes would leak */
-    /* Asks for another link, which upstream_add() begins. Without it, there are no more. */
-    void (*dial)(bool http2, void *userdata);
+    /* Must call upstream_add(). Without it, requests are broken off when no link is left. */
+    void (*dial)(void *userdata);
     void *userdata;
 } UpstreamOptions;
 
@@ -102,7 +104,7 @@ Upstream *upstream_new(const UpstreamOptions *options);
 bool upstream_release(Upstream *upstream);
 
 /* Begins a link, which lives at least until link_connect() or link_fail(). */
-Link *upstream_add(Upstream *upstream, bool http2, void *userdata);
+Link *upstream_add(Upstream *upstream, void *userdata);
 /* With a host, does TLS and verifies the server; `http2` then offers that version beside 1.1.
  * Without one, `http2` says which is spoken. */
 void link_connect(Link *link, int fd, const char *host, bool http2);

@@ -1,0 +1,207 @@
+/* `bulkhead secret`. */
+#include <termios.h>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/policy.h"
+#include "cli/sandboxes.h"
+#include "cli/terminal.h"
+#include "services/common/base64.h"
+#include "services/common/clock.h"
+#include "services/common/hpke.h"
+#include "services/common/quantity.h"
+#include "services/common/secret.h"
+
+/* The name may be NULL, for the list. */
+static int secret_url(const Arguments *arguments, const char *name, char **ret, Error *error) {
+    if (name && name_check("secret", name, error) < 0)
+        return -EINVAL;
+    *ret = text_format("/secrets%s%s", name ? "/" : "", name ? name : "");
+    query_add(ret, "scope", arguments->values[OPTION_SCOPE]);
+    query_add(ret, "sandbox", arguments->values[OPTION_SANDBOX]);
+    return 0;
+}
+
+/* Setting */
+
+static int read_value(Buffer *value, Error *error) {
+    struct termios usual;
+    bool typed = tcgetattr(STDIN_FILENO, &usual) == 0;
+    int r;
+
+    if (typed) {
+        struct termios silent = usual;
+        silent.c_lflag = (silent.c_lflag & ~(tcflag_t)ECHO) | ECHONL;
+        interrupts_catch();
+        tcsetattr(STDIN_FILENO, TCSAFLUSH, &silent);
+        fputs("Value: ", stderr);
+    }
+    do
+        r = buffer_read(value, STDIN_FILENO, 4 * KIB);
+    while (r > 0 && !typed && value->size < 2 * (size_t)SECRET_VALUE_MAX);
+    if (typed)
+        tcsetattr(STDIN_FILENO, TCSANOW, &usual);
+    if (r < 0)
+        return ERROR_ERRNO(error, r, "cannot read the value");
+
+    /* As echo, an editor or a Windows shell leaves it. */
+    if (after_prefix(buffer_text(value), "\xef\xbb\xbf"))
+        buffer_consume(value, 3);
+    while (value->size > 0 && strchr("\r\n\t ", value->data[value->size - 1]))
+        value->size--;
+    if (value->size == 0)
+        return ERROR_SET(error, "usage", "standard input must hold the value, and is empty");
+    return text_is_utf8(value->data, value->size)
+               ? 0
+               : ERROR_SET(error, "invalid_argument", "the value must be one line of ASCII text");
+}
+
+static json_object *array_of(const Strings *texts) {
+    json_object *array = texts->count > 0 ? json_array() : NULL;
+
+    for (size_t i = 0; i < texts->count; i++)
+        json_object_array_add(array, json_str(texts->items[i]));
+    return array;
+}
+
+static int pack_definition(const Arguments *arguments, json_object **ret, Error *error) {
+    const Strings *hosts = &arguments->all[OPTION_HOST];
+    const Strings *headers = &arguments->all[OPTION_HEADER];
+    const char *rate = arguments->values[OPTION_RATE];
+    AUTO_JSON json_object *expiry = NULL;
+    AUTO_BUFFER Buffer value = {0};
+    uint64_t count = 0;
+
+    if (hosts->count == 0 || (headers->count > 1 && headers->count != hosts->count))
+        return ERROR_SET(error, "usage",
+                         "secret set needs --host, and one --header for all hosts or for each");
+    if (rate && parse_count(rate, &count, error) < 0)
+        return ERROR_SET(error, "usage", "--rate: %s", error->message);
+    if (expiry_pack(arguments, &expiry, error) < 0 || read_value(&value, error) < 0)
+        return -EINVAL;
+
+    json_object *bindings = json_array();
+    for (size_t i = 0; i < hosts->count; i++)
+        json_object_array_add(
+            bindings,
+            JSON_PACK(
+                {"host", json_str(hosts->items[i])},
+                {"header", headers->count ? json_str(headers->items[i % headers->count]) : NULL},
+                {"methods", array_of(&arguments->all[OPTION_METHOD])},
+                {"paths", array_of(&arguments->all[OPTION_PATH])}));
+    *ret = JSON_PACK({"value", json_str(buffer_text(&value))}, {"bindings", bindings},
+                     {"rate_per_minute", rate ? json_int((int64_t)count) : NULL},
+                     {"expires_at", TAKE(expiry)});
+    return 0;
+}
+
+/* The key comes from credd itself or from the environment, and never from api. */
+static int seal(Api *api, const Arguments *arguments, json_object *definition, json_object **ret,
+                Error *error) {
+    const char *scope = arguments->values[OPTION_SCOPE];
+    const char *sandbox = arguments->values[OPTION_SANDBOX];
+    AUTO_JSON json_object *pins = NULL;
+    AUTO_JSON json_object *owner = NULL;
+    AUTO_BUFFER Buffer envelope = {0};
+    char now[TIME_TEXT_SIZE];
+    uint8_t key[HPKE_KEY_SIZE];
+
+    if (api_pins(api, &pins, error) < 0 ||
+        api_request(api, &(Request){"GET", "/project"}, &owner, error) < 0)
+        return -EINVAL;
+    if (hex_decode(json_string(pins, "seal_key"), key, sizeof(key)) < 0)
+        return ERROR_SET(error, "invalid_argument",
+                         "BULKHEAD_SEAL_KEY must hold credd's public key, to which the value is "
+                         "sealed; `bulkhead env` on the host prints it");
+
+    AUTO_FREE char *path = secret_path(
+        &(Scope){json_string(owner, "organisation"),
+                 scope && streq(scope, "organisation") ? "" : json_string(owner, "project"),
+                 sandbox ? sandbox : ""},
+        arguments->operands.items[0]);
+    json_object_object_add(definition, "sealed_at", json_str(time_format(time_now(), now)));
+    const char *text = json_text(definition);
+    if (hpke_seal(key, (HpkeContext){SECRET_SEAL_INFO, path}, text, strlen(text), &envelope) < 0)
+        return ERROR_SET(error, "invalid_argument", "BULKHEAD_SEAL_KEY is not a usable key");
+
+    AUTO_FREE char *sealed = base64_encode(envelope.data, envelope.size);
+    *ret = JSON_PACK({"sealed", json_str(sealed)});
+    return 0;
+}
+
+int command_secret_set(const Arguments *arguments, Error *error) {
+    AUTO_JSON json_object *definition = NULL;
+    AUTO_JSON json_object *body = NULL;
+    AUTO_FREE char *path = NULL;
+    AUTO_API Api api = {0};
+
+    if (secret_url(arguments, arguments->operands.items[0], &path, error) < 0 ||
+        api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
+        pack_definition(arguments, &definition, error) < 0 ||
+        seal(&api, arguments, definition, &body, error) < 0)
+        return -EINVAL;
+    return api_request(&api, &(Request){"PUT", path, body}, NULL, error);
+}
+
+/* The rest */
+
+int command_secret_rm(const Arguments *arguments, Error *error) {
+    AUTO_FREE char *path = NULL;
+
+    int r = secret_url(arguments, arguments->operands.items[0], &path, error);
+    return r < 0 ? r : api_call(arguments, &(Request){"DELETE", path}, NULL, error);
+}
+
+static void add_hosts(json_object *secret) {
+    json_object *bindings = json_member(secret, "bindings");
+    AUTO_BUFFER Buffer hosts = {0};
+
+    for (size_t i = 0; bindings && i < json_object_array_length(bindings); i++)
+        buffer_printf(&hosts, "%s%s", i ? "," : "",
+                      json_string(json_object_array_get_idx(bindings, i), "host"));
+    json_object_object_add(secret, "hosts", json_str(buffer_text(&hosts)));
+}
+
+int command_secret_ls(const Arguments *arguments, Error *error) {
+    static const Column columns[] = {{"NAME", "name"},
+                                     {"SCOPE", "scope"},
+                                     {"HOSTS", "hosts"},
+                                     {"RATE", "rate_per_minute"},
+                                     {"EXPIRES", "expires_at"},
+                                     {"UPDATED", "updated_at"},
+                                     {0}};
+    AUTO_JSON json_object *secrets = json_array();
+    AUTO_FREE char *path = NULL;
+    AUTO_API Api api = {0};
+
+    if (secret_url(arguments, NULL, &path, error) < 0 ||
+        api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
+        api_list(&api, path, "secrets", secrets, error) < 0 ||
+        (!strchr(path, '?') &&
+         api_list(&api, "/secrets?scope=organisation", "secrets", secrets, error) < 0))
+        return -EINVAL;
+    for (size_t i = 0; !arguments->values[OPTION_JSON] && i < json_object_array_length(secrets);
+         i++)
+        add_hosts(json_object_array_get_idx(secrets, i));
+    print_rows(arguments, secrets, columns);
+    return EXIT_SUCCESS;
+}
+
+static int change_attachment(const Arguments *arguments, bool attach, Error *error) {
+    AUTO_JSON json_object *body = NULL;
+
+    if (attachment_pack(arguments->operands.items[1], &body, error) < 0)
+        return -EINVAL;
+    AUTO_FREE char *path = text_format("/secrets/%s", json_string(body, "name"));
+    json_object_object_del(body, "name");
+    return sandbox_call(
+        arguments, &(Request){attach ? "PUT" : "DELETE", path, attach ? body : NULL}, NULL, error);
+}
+
+int command_secret_attach(const Arguments *arguments, Error *error) {
+    return change_attachment(arguments, true, error);
+}
+
+int command_secret_detach(const Arguments *arguments, Error *error) {
+    return change_attachment(arguments, false, error);
+}

@@ -1,0 +1,1 @@
+bulkhead-credd(8)

@@ -1,0 +1,89 @@
+/* /api/v1/projects and /api/v1/keys: an admin's own organisation. */
+#include "services/api/quota.h"
+#include "services/api/routes.h"
+
+int route_project(Request *request, Error *error) {
+    const Caller *caller = &request->caller;
+
+    respond_json(request, 200,
+                 JSON_PACK({"organisation", json_str(caller->project.organisation)},
+                           {"project", json_str(caller->project.name)},
+                           {"role", json_str(role_name(caller->role))}));
+    return 0;
+}
+
+int route_project_list(Request *request, Error *error) {
+    json_object *projects = NULL;
+
+    int r = projects_list(request->caller.project.organisation, &projects, error);
+    if (r >= 0)
+        respond_json(request, 200, JSON_PACK({"projects", projects}));
+    return r;
+}
+
+int route_project_create(Request *request, Error *error) {
+    Project project;
+
+    int r = project_provide(request->caller.project.organisation, request->ids[0], &project, error);
+    if (r >= 0)
+        respond_json(request, 200,
+                     JSON_PACK({"organisation", json_str(project.organisation)},
+                               {"project", json_str(project.name)}));
+    return r;
+}
+
+int route_quota_get(Request *request, Error *error) {
+    const Caller *caller = &request->caller;
+    json_object *quota = NULL;
+    Project project;
+
+    if (caller->role != ROLE_ADMIN && !streq(request->ids[0], caller->project.name))
+        return ERROR_SET(error, "permission_denied", "only an admin sees another project's quota");
+    if (project_find_by_name(caller->project.organisation, request->ids[0], &project, error) < 0 ||
+        quota_describe(project.id, &quota, error) < 0)
+        return -EINVAL;
+    respond_json(request, 200, quota);
+    return 0;
+}
+
+int route_quota_set(Request *request, Error *error) {
+    AUTO_JSON json_object *body = NULL;
+    Project project;
+
+    if (request_json(request, &body, error) < 0 ||
+        project_find_by_name(request->caller.project.organisation, request->ids[0], &project,
+                             error) < 0 ||
+        quota_set(project.id, body, error) < 0)
+        return -EINVAL;
+    return route_quota_get(request, error);
+}
+
+int route_key_create(Request *request, Error *error) {
+    AUTO_JSON json_object *body = NULL;
+    json_object *key = NULL;
+
+    if (request_json(request, &body, error) < 0 ||
+        key_create(&request->caller, body, &key, error) < 0)
+        return -EINVAL;
+    respond_json(request, 201, key);
+    return 0;
+}
+
+int route_key_list(Request *request, Error *error) {
+    AUTO_JSON json_object *query = NULL;
+    json_object *page = NULL;
+
+    if (request_query(request, &query, error) < 0 ||
+        key_list(&request->caller, query, &page, error) < 0)
+        return -EINVAL;
+    respond_json(request, 200, page);
+    return 0;
+}
+
+int route_key_revoke(Request *request, Error *error) {
+    int r = key_revoke(&request->caller, request->ids[0], error);
+
+    if (r >= 0)
+        respond(request, 204, NULL, NULL, 0);
+    return r;
+}

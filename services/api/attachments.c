@@ -1,0 +1,65 @@
+/* The secrets that are attached to a sandbox. */
+#include "services/api/attachments.h"
+
+#include "services/common/frame.h"
+#include "services/common/id.h"
+
+#define PLACEHOLDER "bulkhead-placeholder-for-"
+
+static int parse_one(json_object *item, json_object **ret, Error *error) {
+    const char *name = json_object_get_string(item);
+    const char *variable = NULL;
+
+    if (!json_object_is_type(item, json_type_string) &&
+        !json_object_is_type(item, json_type_object))
+        return ERROR_SET(error, "invalid_argument",
+                         "each of \"secrets\" must be a name or an object");
+    if (json_object_is_type(item, json_type_object) &&
+        JSON_UNPACK(item, error, FIELD_STRING("name", &name, REQUIRED, 1, NAME_LENGTH_MAX),
+                    FIELD_STRING("env", &variable, OPTIONAL, 1, 256)) < 0)
+        return -EINVAL;
+    if (variable && strchr(variable, '='))
+        return ERROR_SET(error, "invalid_argument", "\"env\" must be the name of a variable");
+    if (name_check("secret", name, error) < 0)
+        return -EINVAL;
+    *ret = JSON_PACK({"name", json_str(name)}, {"env", json_str(variable)});
+    return 0;
+}
+
+int attachments_parse(json_object *given, json_object **ret, Error *error) {
+    AUTO_JSON json_object *attachments = given ? json_array() : NULL;
+
+    for (size_t i = 0; given && i < json_object_array_length(given); i++) {
+        AUTO_JSON json_object *one = NULL;
+        if (parse_one(json_object_array_get_idx(given, i), &one, error) < 0)
+            return -EINVAL;
+        AUTO_JSON json_object *earlier = attachments;
+        attachments = attachments_with(earlier, json_string(one, "name"), one);
+    }
+    *ret = TAKE(attachments);
+    return 0;
+}
+
+json_object *attachments_with(json_object *attachments, const char *name, json_object *attachment) {
+    json_object *result = json_array();
+
+    for (size_t i = 0; i < json_object_array_length(attachments); i++) {
+        json_object *each = json_object_array_get_idx(attachments, i);
+        json_object *kept = streq(json_string(each, "name"), name) ? TAKE(attachment) : each;
+        if (kept)
+            json_object_array_add(result, json_object_get(kept));
+    }
+    if (attachment)
+        json_object_array_add(result, json_object_get(attachment));
+    return result;
+}
+
+void attachments_put_frames(json_object *attachments, Buffer *out) {
+    for (size_t i = 0; attachments && i < json_object_array_length(attachments); i++) {
+        json_object *each = json_object_array_get_idx(attachments, i);
+        AUTO_FREE char *assignment = text_format("%s=" PLACEHOLDER "%s", json_string(each, "env"),
+                                                 json_string(each, "name"));
+        if (json_member(each, "env"))
+            frame_put_text(out, FRAME_VARIABLE, assignment);
+    }
+}

@@ -1,0 +1,15 @@
+/* The secrets that are attached to a sandbox, as its row lists them: [{"name", "env"}]. */
+#pragma once
+
+#include "libipc/fields.h"
+#include "services/common/buffer.h"
+#include "services/common/secret.h"
+
+#define FIELD_SECRETS(out) FIELD_ARRAY("secrets", out, OPTIONAL, 0, SECRETS_ATTACHED_MAX)
+
+/* Takes what a request gave, in which a name may stand alone. Both may be NULL. */
+int attachments_parse(json_object *given, json_object **ret, Error *error);
+/* A copy in which that name is as given, or is absent if the attachment is NULL. */
+json_object *attachments_with(json_object *attachments, const char *name, json_object *attachment);
+/* Sets each one's variable to a placeholder. */
+void attachments_put_frames(json_object *attachments, Buffer *out);

@@ -1,0 +1,163 @@
+/* /api/v1/audit. The gateway's records are in the database, and those about secrets are credd's. */
+#include "services/api/audit.h"
+
+#include "services/api/daemons.h"
+#include "services/api/database.h"
+#include "services/api/routes.h"
+#include "services/common/clock.h"
+#include "services/common/daemon.h"
+#include "services/common/log.h"
+#include "services/common/quantity.h"
+
+#define PAGE_MAX 1000
+#define PRUNE_INTERVAL (60 * SEC)
+#define COLUMNS                                                                                    \
+    "time, sandbox, kind, allowed, host, port, scheme, method, path, address, rule, reason, count"
+
+/* Storing */
+
+/* This is the only writer, so numbers become visible in order, and a cursor skips nothing. */
+static int store_next(char after[static 64], Error *error) {
+    static Statement insert = {"INSERT INTO egress_records (origin, project_id, " COLUMNS ") "
+                               "SELECT origin, project_id, " COLUMNS
+                               " FROM json_populate_recordset(NULL::egress_records, $1) "
+                               "ON CONFLICT DO NOTHING"};
+    AUTO_ANSWER Answer answer = {0};
+
+    int r = daemon_call(GATEWAYD, "audit.read", JSON_PACK({"after", json_str(after)}), NULL,
+                        &answer, error);
+    json_object *records = json_member(answer.result, "records");
+    size_t count =
+        json_object_is_type(records, json_type_array) ? json_object_array_length(records) : 0;
+    if (count > 0 && (r = database_run(&insert, PARAMS(json_text(records)), NULL, error)) >= 0)
+        text_copy(after, 64, json_string(json_object_array_get_idx(records, count - 1), "origin"));
+    return r;
+}
+
+static void keep_storing(void *userdata) {
+    char after[64] = "";
+    Error error;
+
+    for (unsigned attempts = 0;;) {
+        if (store_next(after, &error) >= 0) {
+            attempts = 0;
+            continue;
+        }
+        if (attempts == 3)
+            log_warning("cannot store the gateway's records yet: %s", error.message);
+        task_back_off(&attempts);
+    }
+}
+
+static void keep_pruning(void *userdata) {
+    static Statement prune = {
+        "WITH gone AS (DELETE FROM egress_records WHERE number IN ("
+        "        SELECT number FROM egress_records ORDER BY number LIMIT 10000) "
+        "    AND (number <= (SELECT max(number) FROM egress_records) - $1 "
+        "         OR time < now() - $2::integer * interval '1 day') RETURNING 1) "
+        "SELECT count(*) FROM gone"};
+    const Settings *settings = &this_daemon.settings;
+    Error error;
+
+    for (;;) {
+        AUTO_JSON json_object *row = NULL;
+        database_get(
+            &prune,
+            PARAMS(NUMBER((int64_t)settings->audit_records), NUMBER((int64_t)settings->audit_days)),
+            &row, &error);
+        task_sleep(json_integer(row, "count") == 10000 ? 10 * MSEC : PRUNE_INTERVAL);
+    }
+}
+
+void audit_start(void) {
+    task_start(keep_storing, NULL);
+    task_start(keep_pruning, NULL);
+}
+
+/* Reading */
+
+typedef struct Filter {
+    json_object *query;
+    const char *sandbox, *cursor, *since;
+    uint64_t limit;
+    char time[TIME_TEXT_SIZE];
+} Filter;
+
+static void filter_done(Filter *filter) {
+    json_object_put(filter->query);
+}
+#define AUTO_FILTER CLEANUP(filter_done)
+
+static int read_filter(Request *request, Filter *filter, Error *error) {
+    const char *limit = "1000";
+    uint64_t since = 0;
+
+    if (request_query(request, &filter->query, error) < 0 ||
+        JSON_UNPACK(filter->query, error,
+                    FIELD_STRING("sandbox", &filter->sandbox, OPTIONAL, 1, 64),
+                    FIELD_STRING("cursor", &filter->cursor, OPTIONAL, 1, 64),
+                    FIELD_STRING("since", &filter->since, OPTIONAL, 1, 64),
+                    FIELD_STRING("limit", &limit, OPTIONAL, 1, 20)) < 0 ||
+        (filter->sandbox && id_check(filter->sandbox, error) < 0) ||
+        (filter->since && time_parse(filter->since, &since, error) < 0))
+        return -EINVAL;
+    if (parse_count(limit, &filter->limit, error) < 0 || filter->limit < 1 ||
+        filter->limit > PAGE_MAX)
+        return ERROR_SET(error, "invalid_argument", "\"limit\" must be from 1 to %d", PAGE_MAX);
+    filter->since = since ? time_format(since, filter->time) : NULL;
+    return 0;
+}
+
+#define PAGE(condition)                                                                            \
+    "SELECT number, " COLUMNS " FROM egress_records WHERE project_id = $1 AND " condition          \
+    " AND number > $3 AND time >= coalesce($4::timestamptz, '-infinity') ORDER BY number LIMIT $5"
+
+int route_audit_egress(Request *request, Error *error) {
+    static Statement pages[] = {{PAGE("$2::text IS NULL")}, {PAGE("sandbox = $2")}};
+    AUTO_FILTER Filter filter = {.cursor = "0"};
+    json_object *rows = NULL;
+
+    if (read_filter(request, &filter, error) < 0)
+        return -EINVAL;
+    if (strlen(filter.cursor) > 18 || filter.cursor[strspn(filter.cursor, "0123456789")])
+        return ERROR_SET(error, "invalid_argument", "the cursor is not one that a page gave");
+    if (database_run(&pages[filter.sandbox != NULL],
+                     PARAMS(NUMBER(request->caller.project.id), filter.sandbox, filter.cursor,
+                            filter.since, NUMBER((int64_t)filter.limit)),
+                     &rows, error) < 0)
+        return -EIO;
+
+    size_t count = json_object_array_length(rows);
+    json_object *last =
+        count ? json_member(json_object_array_get_idx(rows, count - 1), "number") : NULL;
+    respond_json(request, 200,
+                 JSON_PACK({"records", rows},
+                           {"cursor", json_str(last ? json_text(last) : filter.cursor)},
+                           {"more", json_boolean(count == filter.limit)}));
+    return 0;
+}
+
+int route_audit_secrets(Request *request, Error *error) {
+    AUTO_ANSWER Answer answer = {0};
+    AUTO_FILTER Filter filter = {0};
+
+    if (read_filter(request, &filter, error) < 0 ||
+        daemon_call(CREDD, "audit.read",
+                    JSON_PACK({"scope", project_scope(&request->caller.project, filter.sandbox)},
+                              {"cursor", json_str(filter.cursor)},
+                              {"since", json_str(filter.since)},
+                              {"limit", json_int((int64_t)filter.limit)}),
+                    NULL, &answer, error) < 0)
+        return -EINVAL;
+    respond_json(request, 200, TAKE(answer.result));
+    return 0;
+}
+
+int route_audit_verify(Request *request, Error *error) {
+    AUTO_ANSWER Answer answer = {0};
+
+    int r = daemon_call(CREDD_AT_LENGTH, "audit.verify", NULL, NULL, &answer, error);
+    if (r >= 0)
+        respond_json(request, 200, TAKE(answer.result));
+    return r;
+}

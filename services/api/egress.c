@@ -1,0 +1,208 @@
+/* Tells gatewayd and credd about each sandbox that has a VM. */
+#include "services/api/egress.h"
+
+#include "services/api/daemons.h"
+#include "services/api/projects.h"
+#include "services/common/log.h"
+
+static json_object *names_of(json_object *attachments) {
+    json_object *names = json_array();
+
+    for (size_t i = 0; attachments && i < json_object_array_length(attachments); i++)
+        json_object_array_add(
+            names, json_str(json_string(json_object_array_get_idx(attachments, i), "name")));
+    return names;
+}
+
+static int expand(json_object *policy, Answer *ret, Error *error) {
+    return daemon_call(GATEWAYD, "policy.expand", JSON_PACK({"policy", json_object_get(policy)}),
+                       NULL, ret, error);
+}
+
+/* Adds the rules of the secrets' bindings to the expanded policy. */
+static int ask_credd(const char *method, const Access *access, int64_t rate, json_object *regime,
+                     Answer *ret, Error *error) {
+    Project project;
+
+    int r = project_find(access->project_id, &project, error);
+    if (r >= 0)
+        r = daemon_call(
+            CREDD, method,
+            JSON_PACK({"scope", project_scope(&project, access->sandbox)},
+                      {"policy", json_object_get(json_member(regime, "policy"))},
+                      {"ceiling", json_object_get(json_member(regime, "ceiling"))},
+                      {"secrets", names_of(access->secrets)},
+                      {"required", access->required ? names_of(access->required) : NULL},
+                      {"rate_per_minute", json_int(rate)}),
+            NULL, ret, error);
+    if (r >= 0)
+        json_object_object_add(regime, "credentials",
+                               json_object_get(json_member(ret->result, "credentials")));
+    return r;
+}
+
+int egress_preview(const Access *access, json_object **ret, Error *error) {
+    AUTO_ANSWER Answer expanded = {0};
+    AUTO_ANSWER Answer previewed = {0};
+
+    int r = expand(access->policy, &expanded, error);
+    if (r >= 0 && access->secrets && json_object_array_length(access->secrets) > 0)
+        r = ask_credd("sandbox.preview", access, 0, expanded.result, &previewed, error);
+    if (r >= 0 && ret)
+        *ret = TAKE(expanded.result);
+    return r;
+}
+
+static int attach(Sandbox *sandbox, json_object *orders, int channel, Error *error) {
+    const Machine *machine = &sandbox->machine;
+    AUTO_ANSWER Answer names = {0};
+    AUTO_ANSWER Answer sockets = {0};
+    AUTO_FDS IpcFds fds = {0};
+
+    ipc_fds_put_copy(&fds, "network", machine->network);
+    if (daemon_call(NETD, "network.listen", NULL, &fds, &sockets, error) < 0 ||
+        daemon_call(VOLUMED, "sandbox.names", JSON_PACK({"id", json_str(machine->id)}), NULL,
+                    &names, error) < 0)
+        return -EIO;
+    ipc_fds_put(&sockets.fds, "names", ipc_fds_take(&names.fds, "names"));
+    ipc_fds_put_copy(&sockets.fds, "process", machine->process);
+    ipc_fds_put_copy(&sockets.fds, "credd", channel);
+    return daemon_call(GATEWAYD, "sandbox.attach", json_object_get(orders), &sockets.fds, NULL,
+                       error);
+}
+
+int egress_apply(Sandbox *sandbox, Error *error) {
+    AUTO_JSON json_object *record = json_object_get(sandbox->record);
+    const Access access = {sandbox->project_id, sandbox->machine.id, json_member(record, "egress"),
+                           json_member(record, "secrets")};
+    AUTO_ANSWER Answer regime = {0};
+    AUTO_ANSWER Answer registered = {0};
+    AUTO_FDS IpcFds fds = {0};
+
+    if (!sandbox->machine.running)
+        return 0;
+    int r = expand(access.policy, &regime, error);
+    /* The operator has taken a profile away, which may have been the one that denied something. */
+    if (r < 0 && error_is(error, "invalid_argument")) {
+        log_about(LOG_WARNING, access.sandbox, "denying all egress: %s", error->message);
+        r = expand(NULL, &regime, error);
+    }
+    if (r < 0)
+        return r;
+    /* A stricter policy must not wait for credd. Without it, no request gets a secret. */
+    int known =
+        ask_credd("sandbox.register", &access, json_integer(record, "secret_rate_per_minute"),
+                  regime.result, &registered, error);
+    Error credd = *error;
+
+    int channel = ipc_fds_get(&registered.fds, "channel");
+    json_object *orders = regime.result;
+    json_object_object_del(orders, "ceiling");
+    json_object_object_add(orders, "id", json_str(access.sandbox));
+    json_object_object_add(orders, "project", json_int(sandbox->project_id));
+    ipc_fds_put_copy(&fds, "credd", channel);
+    r = daemon_call(GATEWAYD, "sandbox.update", json_object_get(orders), &fds, NULL, error);
+    if (r < 0 && error_is(error, "not_found"))
+        r = attach(sandbox, orders, channel, error);
+    if (r >= 0 && known < 0)
+        *error = credd;
+    return !sandbox->machine.running ? 0 : r < 0 ? r : known;
+}
+
+static void keep_applying(void *userdata) {
+    AUTO_SANDBOX Sandbox *sandbox = userdata;
+    unsigned attempts = 0;
+    Error error;
+
+    for (;; task_back_off(&attempts)) {
+        lock_acquire(&sandbox->lock, NEVER);
+        sandbox->egress_queued = false;
+        int r = egress_apply(sandbox, &error);
+        lock_release(&sandbox->lock);
+        if (r >= 0 || sandbox->egress_queued)
+            return;
+        if (attempts == 0)
+            log_about(LOG_WARNING, sandbox->machine.id, "has no egress yet: %s", error.message);
+        sandbox->egress_queued = true;
+    }
+}
+
+static void apply_soon(Sandbox *sandbox) {
+    if (!sandbox->egress_queued)
+        task_start(keep_applying, sandbox_ref(sandbox));
+    sandbox->egress_queued = true;
+}
+
+int egress_enforce(Sandbox *sandbox, Error *error) {
+    int r = egress_apply(sandbox, error);
+
+    if (r >= 0)
+        return 0;
+    apply_soon(sandbox);
+    return ERROR_SET(error, "unavailable",
+                     "the change is stored, and will be in full effect once this is over: %s",
+                     error->message);
+}
+
+static bool has_secret(const Sandbox *sandbox, const char *name) {
+    json_object *secrets = json_member(sandbox->record, "secrets");
+
+    for (size_t i = 0; secrets && i < json_object_array_length(secrets); i++)
+        if (streq(json_string(json_object_array_get_idx(secrets, i), "name"), name))
+            return true;
+    return false;
+}
+
+int egress_refresh(const char *organisation, const char *name, Error *error) {
+    AUTO_SANDBOXES Sandboxes all = sandboxes_snapshot();
+    Project project;
+    int r = 0;
+
+    for (size_t i = 0; i < all.count; i++) {
+        Sandbox *sandbox = all.items[i];
+        if (!state_occupies(sandbox->state) || !has_secret(sandbox, name) ||
+            (project_find(sandbox->project_id, &project, error) >= 0 &&
+             !streq(project.organisation, organisation)))
+            continue;
+        /* credd already goes by the change. Only the gateway's list of hosts is behind. */
+        if (r < 0 || lock_acquire(&sandbox->lock, loop_now() + SEC) < 0) {
+            apply_soon(sandbox);
+            continue;
+        }
+        r = egress_enforce(sandbox, error);
+        lock_release(&sandbox->lock);
+    }
+    return r;
+}
+
+/* Each daemon holds its end of this connection until it ends. */
+static void watch(Peer peer) {
+    for (unsigned attempts = 0;; task_back_off(&attempts)) {
+        AUTO_CLOSE int fd = daemon_connect(peer);
+        Error error;
+        if (fd < 0 || daemon_call(peer, "status", NULL, NULL, NULL, &error) < 0)
+            continue;
+
+        AUTO_SANDBOXES Sandboxes all = sandboxes_snapshot();
+        for (size_t i = 0; i < all.count; i++)
+            if (state_occupies(all.items[i]->state))
+                apply_soon(all.items[i]);
+        sandboxes_done(&all);
+        attempts = 0;
+        task_wait_fd(fd, POLLRDHUP, NEVER);
+        engine_forget();
+    }
+}
+
+static void watch_gatewayd(void *userdata) {
+    watch(GATEWAYD);
+}
+
+static void watch_credd(void *userdata) {
+    watch(CREDD);
+}
+
+void egress_start(void) {
+    task_start(watch_gatewayd, NULL);
+    task_start(watch_credd, NULL);
+}

@@ -1,0 +1,25 @@
+/* Tells gatewayd and credd about each sandbox that has a VM: its policy, and its secrets. Neither
+ * keeps that across a restart, so it is told again then. For use in tasks. */
+#pragma once
+
+#include "services/api/sandbox.h"
+
+void egress_start(void);
+
+typedef struct Access {
+    int64_t project_id;
+    const char *sandbox;   /* may be NULL */
+    json_object *policy;   /* may be NULL */
+    json_object *secrets;  /* [{"name", "env"}], or NULL */
+    json_object *required; /* those of them that must exist, or NULL */
+} Access;
+
+/* Checks it without any effect. Yields, if wanted, what regime_parse() reads. */
+int egress_preview(const Access *access, json_object **ret, Error *error);
+
+/* Puts the sandbox's row into effect, if it has a VM. The caller holds its lock. */
+int egress_apply(Sandbox *sandbox, Error *error);
+/* The same, and after a failure goes on trying in the background. */
+int egress_enforce(Sandbox *sandbox, Error *error);
+/* After a secret has changed, for each sandbox of the organisation that has one of that name. */
+int egress_refresh(const char *organisation, const char *name, Error *error);

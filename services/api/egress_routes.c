@@ -1,0 +1,117 @@
+/* A sandbox's egress policy: replacing it, and explaining what it decides. */
+#include "services/api/attachments.h"
+#include "services/api/daemons.h"
+#include "services/api/egress.h"
+#include "services/api/lifecycle.h"
+#include "services/api/routes.h"
+#include "services/common/egress/ruleset.h"
+
+int route_egress_set(Request *request, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_JSON json_object *body = NULL;
+    AUTO_JSON json_object *policy = NULL;
+
+    if (request_json(request, &body, error) < 0 || policy_normalize(body, &policy, error) < 0 ||
+        sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error) < 0 ||
+        egress_preview(&(Access){.policy = policy}, NULL, error) < 0 ||
+        sandbox_lock_for_change(sandbox, error) < 0)
+        return -EINVAL;
+    int r = sandbox_amend(sandbox, JSON_PACK({"egress", json_object_get(policy)}), error);
+    if (r >= 0)
+        r = egress_enforce(sandbox, error);
+    lock_release(&sandbox->lock);
+    if (r >= 0)
+        respond_json(request, 200, TAKE(policy));
+    return r;
+}
+
+/* An attempt is written like a rule for just itself, except that its path may be any. The result
+ * borrows from the text and from the rule. */
+static int parse_attempt(const char *text, Rule *rule, Attempt *ret, Error *error) {
+    const char *scheme_end = strstr(text, "://");
+    const char *authority = scheme_end ? scheme_end + 3 : text;
+    const char *target = authority + strcspn(authority, "/?");
+    AUTO_FREE char *head = must(strndup(text, (size_t)(target - text)));
+
+    if (rule_parse(head, rule, error) < 0)
+        return -EINVAL;
+    if (rule->wildcard || rule->first_port != rule->last_port)
+        return ERROR_SET(error, "invalid_argument", "an attempt has one host and one port");
+
+    bool is_request =
+        rule->scheme != SCHEME_TCP && (rule->scheme != SCHEME_ANY || !rule->first_port);
+    *ret = (Attempt){.name = rule->name,
+                     .address = rule->name ? NULL : &rule->network.first,
+                     .port = rule->first_port ? rule->first_port : 443};
+    if (is_request) {
+        ret->scheme = rule->scheme == SCHEME_ANY ? SCHEME_HTTPS : rule->scheme;
+        ret->method = *rule->method ? rule->method : "GET";
+        ret->target = *target == '/' ? target : "/";
+    }
+    return 0;
+}
+
+static json_object *explain(const Regime *regime, const Attempt *attempt) {
+    Attempt connection = {attempt->name, attempt->address, attempt->port};
+    Verdict verdict = regime_decide(regime, attempt);
+    bool allowed = verdict.passage != PASSAGE_DENIED;
+    AUTO_FREE char *message = verdict_explain(&verdict, attempt);
+    const char *kind = attempt->address ? address_internal_kind(attempt->address) : NULL;
+    AUTO_FREE char *note =
+        !allowed ? NULL
+        : kind   ? text_format("the address is internal (%s), so it is refused all the same unless "
+                                 "the operator lists it in egress.internal",
+                               kind)
+        : attempt->name ? text_format("the addresses that the name resolves to are checked too")
+                        : NULL;
+
+    return JSON_PACK(
+        {"allowed", json_boolean(allowed)}, {"rule", json_str(verdict.rule)},
+        {"reason", json_str(verdict.reason)}, {"message", json_str(message)},
+        {"inspected",
+         allowed ? json_boolean(regime_decide(regime, &connection).passage == PASSAGE_INSPECTED)
+                 : NULL},
+        {"note", json_str(note)});
+}
+
+int route_egress_check(Request *request, Error *error) {
+    Access access = {request->caller.project.id};
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_JSON json_object *body = NULL;
+    AUTO_JSON json_object *record = NULL;
+    AUTO_JSON json_object *secrets = NULL;
+    AUTO_JSON json_object *expanded = NULL;
+    AUTO_REGIME Regime regime = {0};
+    AUTO_RULE Rule rule = {0};
+    const char *text = "";
+    Attempt attempt;
+
+    if (request_json(request, &body, error) < 0 ||
+        JSON_UNPACK(body, error, FIELD_STRING("attempt", &text, REQUIRED, 1, 8 * KIB),
+                    FIELD_STRING("sandbox", &access.sandbox, OPTIONAL, 1, 64),
+                    FIELD_OBJECT("egress", &access.policy, OPTIONAL, 0, 16),
+                    FIELD_SECRETS(&access.secrets)) < 0 ||
+        parse_attempt(text, &rule, &attempt, error) < 0 ||
+        policy_normalize(access.policy, NULL, error) < 0 ||
+        attachments_parse(access.secrets, &secrets, error) < 0 ||
+        (access.sandbox && sandbox_find(access.project_id, access.sandbox, &sandbox, error) < 0))
+        return -EINVAL;
+
+    record = sandbox ? json_object_get(sandbox->record) : NULL;
+    access.policy = access.policy ? access.policy : json_member(record, "egress");
+    access.secrets = secrets ? secrets : json_member(record, "secrets");
+    access.required = secrets;
+    if (egress_preview(&access, &expanded, error) < 0 || regime_parse(expanded, &regime, error) < 0)
+        return -EINVAL;
+    respond_json(request, 200, explain(&regime, &attempt));
+    return 0;
+}
+
+int route_authority(Request *request, Error *error) {
+    Engine engine;
+
+    int r = engine_identify(&engine, error);
+    if (r >= 0)
+        respond_json(request, 200, JSON_PACK({"certificate", json_str(engine.trusted_root)}));
+    return r;
+}

@@ -1,0 +1,20 @@
+/* Projects. None is ever renamed or deleted, so the names stand for it in credd too. */
+#pragma once
+
+#include "libipc/fields.h"
+#include "services/common/id.h"
+
+typedef struct Project {
+    int64_t id;
+    char organisation[NAME_LENGTH_MAX + 1];
+    char name[NAME_LENGTH_MAX + 1];
+} Project;
+
+int project_find(int64_t id, Project *ret, Error *error);
+int project_find_by_name(const char *organisation, const char *name, Project *ret, Error *error);
+/* Makes the organisation too, if need be. One that exists is left as it is. */
+int project_provide(const char *organisation, const char *name, Project *ret, Error *error);
+int projects_list(const char *organisation, json_object **ret, Error *error);
+
+/* As credd takes it. The sandbox may be NULL. */
+json_object *project_scope(const Project *project, const char *sandbox);

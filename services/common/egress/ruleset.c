@@ -1,0 +1,254 @@
+/* Egress policies, and the decision that they lead to. */
+#include "services/common/egress/ruleset.h"
+
+#include "services/common/id.h"
+
+static int each_string(json_object *array, const char *what, Error *error) {
+    for (size_t i = 0; array && i < json_object_array_length(array); i++)
+        if (!json_object_is_type(json_object_array_get_idx(array, i), json_type_string))
+            return ERROR_SET(error, "invalid_argument", "each %s must be a string", what);
+    return array ? (int)json_object_array_length(array) : 0;
+}
+
+static bool rules_have(const Rules *rules, const Rule *rule) {
+    for (size_t i = 0; i < rules->count; i++)
+        if (streq(rules->items[i].text, rule->text))
+            return true;
+    return false;
+}
+
+int rules_add(Rules *rules, json_object *texts, Error *error) {
+    int count = each_string(texts, "rule", error);
+
+    for (int i = 0; i < count; i++) {
+        AUTO_RULE Rule rule = {0};
+        const char *text = json_object_get_string(json_object_array_get_idx(texts, (size_t)i));
+
+        if (rule_parse(text, &rule, error) < 0)
+            return -EINVAL;
+        if (rules_have(rules, &rule))
+            continue;
+        if (rules->count == RULES_MAX)
+            return ERROR_SET(error, "invalid_argument", "a list may have %d rules", RULES_MAX);
+        rules->items = must(reallocarray(rules->items, rules->count + 1, sizeof(Rule)));
+        rules->items[rules->count++] = rule;
+        rule = (Rule){0};
+    }
+    return count < 0 ? count : 0;
+}
+
+void rules_done(Rules *rules) {
+    for (size_t i = 0; i < rules->count; i++)
+        rule_done(&rules->items[i]);
+    free(rules->items);
+    *rules = (Rules){0};
+}
+
+const Rule *rules_allowing(const Rules *rules, const Attempt *attempt) {
+    for (size_t i = 0; i < rules->count; i++)
+        if (rule_allows(&rules->items[i], attempt))
+            return &rules->items[i];
+    return NULL;
+}
+
+static json_object *rules_describe(const Rules *rules) {
+    json_object *texts = json_array();
+
+    for (size_t i = 0; i < rules->count; i++)
+        json_object_array_add(texts, json_str(rules->items[i].text));
+    return texts;
+}
+
+json_object *ruleset_describe(const Ruleset *ruleset) {
+    return JSON_PACK({"allow", rules_describe(&ruleset->allow)},
+                     {"deny", rules_describe(&ruleset->deny)},
+                     {"internet", json_boolean(ruleset->internet)},
+                     {"precedence", json_str(ruleset->allow_wins ? "allow" : "deny")});
+}
+
+static int check_profiles(json_object *names, Error *error) {
+    int count = each_string(names, "profile", error);
+
+    for (int i = 0; i < count; i++)
+        if (name_check("profile",
+                       json_object_get_string(json_object_array_get_idx(names, (size_t)i)),
+                       error) < 0)
+            return -EINVAL;
+    return count < 0 ? count : 0;
+}
+
+int ruleset_add(Ruleset *ruleset, json_object *policy, Error *error) {
+    json_object *allow = NULL;
+    json_object *deny = NULL;
+    json_object *profiles = NULL;
+    const char *precedence = "deny";
+    bool internet = false;
+
+    if (!policy)
+        return 0;
+    if (JSON_UNPACK(policy, error, FIELD_ARRAY("allow", &allow, OPTIONAL, 0, RULES_MAX),
+                    FIELD_ARRAY("deny", &deny, OPTIONAL, 0, RULES_MAX),
+                    FIELD_BOOLEAN("internet", &internet, OPTIONAL),
+                    FIELD_STRING("precedence", &precedence, OPTIONAL, 0, 64),
+                    FIELD_ARRAY("profiles", &profiles, OPTIONAL, 0, PROFILES_MAX)) < 0 ||
+        check_profiles(profiles, error) < 0 || rules_add(&ruleset->allow, allow, error) < 0 ||
+        rules_add(&ruleset->deny, deny, error) < 0)
+        return -EINVAL;
+    if (!streq(precedence, "deny") && !streq(precedence, "allow"))
+        return ERROR_SET(error, "invalid_argument", "\"precedence\" must be \"deny\" or \"allow\"");
+    ruleset->internet |= internet;
+    ruleset->allow_wins |= streq(precedence, "allow");
+
+    AUTO_JSON json_object *whole = ruleset_describe(ruleset);
+    if (strlen(json_text(whole)) > POLICY_BYTES_MAX)
+        return ERROR_SET(error, "invalid_argument", "a policy's rules may have %d KiB in all",
+                         (int)(POLICY_BYTES_MAX / KIB));
+    return 0;
+}
+
+void ruleset_done(Ruleset *ruleset) {
+    rules_done(&ruleset->allow);
+    rules_done(&ruleset->deny);
+}
+
+int policy_normalize(json_object *policy, json_object **ret, Error *error) {
+    AUTO_RULESET Ruleset ruleset = {0};
+
+    int r = ruleset_add(&ruleset, policy, error);
+    if (r < 0 || !ret)
+        return r;
+    json_object *profiles = json_member(policy, "profiles");
+    *ret = ruleset_describe(&ruleset);
+    json_object_object_add(*ret, "profiles", profiles ? json_object_get(profiles) : json_array());
+    return 0;
+}
+
+int regime_parse(json_object *object, Regime *ret, Error *error) {
+    json_object *ceiling = json_member(object, "ceiling");
+    AUTO_REGIME Regime regime = {.ceiling.internet = !ceiling};
+
+    if (ruleset_add(&regime.own, json_member(object, "policy"), error) < 0 ||
+        ruleset_add(&regime.ceiling, ceiling, error) < 0 ||
+        rules_add(&regime.credentials, json_member(object, "credentials"), error) < 0)
+        return -EINVAL;
+    *ret = regime;
+    regime = (Regime){0};
+    return 0;
+}
+
+void regime_done(Regime *regime) {
+    ruleset_done(&regime->own);
+    ruleset_done(&regime->ceiling);
+    rules_done(&regime->credentials);
+}
+
+/* Deciding */
+
+/* A name's own rules come before those about its address, so that the way in which a connection
+ * is handled is known before the name is resolved. */
+static const Rule *best_allowing(const Rules *rules, const Attempt *attempt, bool *named) {
+    Attempt connection = {attempt->name, attempt->address, attempt->port};
+    const Rule *by_name = NULL;
+    const Rule *by_address = NULL;
+
+    for (size_t i = 0; i < rules->count; i++) {
+        const Rule *rule = &rules->items[i];
+        const Rule **best = rule->name ? &by_name : &by_address;
+
+        if (!rule_allows(rule, &connection))
+            continue;
+        *named |= rule->name != NULL;
+        if ((!*best || rule_is_opaque(rule)) && rule_allows(rule, attempt))
+            *best = rule;
+    }
+    return *named ? by_name : by_address;
+}
+
+/* A rule that denies all of the attempt, or else one that denies some of its requests. */
+static const Rule *worst_denying(const Rules *rules, const Attempt *attempt) {
+    const Rule *partial = NULL;
+
+    for (size_t i = 0; i < rules->count; i++) {
+        const Rule *rule = &rules->items[i];
+
+        if (!rule_denies(rule, attempt))
+            continue;
+        if (attempt->method || !rule_is_partial(rule))
+            return rule;
+        partial = rule;
+    }
+    return partial;
+}
+
+static bool has_address_rule(const Rules *rules) {
+    for (size_t i = 0; i < rules->count; i++)
+        if (!rules->items[i].name)
+            return true;
+    return false;
+}
+
+/* A rule about an address is only a guess for a name's requests, so it excuses none of them. */
+static bool excuses(const Rule *allowing, const Rule *denying, const Attempt *attempt) {
+    return allowing && (allowing->name || !attempt->name || !rule_is_partial(denying));
+}
+
+static Verdict decide(const Ruleset *ruleset, const Rules *credentials, const Attempt *attempt) {
+    Attempt connection = {attempt->name, attempt->address, attempt->port};
+    bool named = attempt->name && rules_allowing(credentials, &connection);
+    const Rule *granted = rules_allowing(credentials, attempt);
+    const Rule *allowing = best_allowing(&ruleset->allow, attempt, &named);
+    const Rule *denying = worst_denying(&ruleset->deny, attempt);
+
+    if (denying && ruleset->allow_wins && (granted || excuses(allowing, denying, attempt)))
+        denying = NULL;
+    /* A partial rule about an address cannot be applied to a name's requests, which are judged
+     * before it is resolved. */
+    if (denying &&
+        (attempt->method || !rule_is_partial(denying) || (attempt->name && !denying->name)))
+        return (Verdict){PASSAGE_DENIED, denying->text, "a deny rule matches"};
+    if (granted)
+        return (Verdict){PASSAGE_INSPECTED, granted->text, REASON_SECRET, .credentialed = true};
+    if (allowing)
+        return (Verdict){rule_is_opaque(allowing) && !denying ? PASSAGE_OPAQUE : PASSAGE_INSPECTED,
+                         allowing->text, "an allow rule matches"};
+    /* A connection that a rule may have excused from a denied address carries only that rule's
+     * requests. */
+    if (ruleset->internet && !(ruleset->allow_wins && named && has_address_rule(&ruleset->deny)))
+        return (Verdict){denying ? PASSAGE_INSPECTED : PASSAGE_OPAQUE, NULL,
+                         "the internet is allowed"};
+    return (Verdict){PASSAGE_DENIED, NULL, REASON_NO_RULE, .wants_rule = true};
+}
+
+static Verdict decide_both(const Regime *regime, const Attempt *attempt) {
+    Verdict verdict = decide(&regime->own, &regime->credentials, attempt);
+
+    if (verdict.passage == PASSAGE_DENIED)
+        return verdict;
+
+    Verdict limit = decide(&regime->ceiling, &(Rules){0}, attempt);
+    if (limit.passage == PASSAGE_DENIED)
+        return (Verdict){PASSAGE_DENIED, limit.rule, "the operator's ceiling forbids it"};
+    verdict.passage = MIN_OF(verdict.passage, limit.passage);
+    return verdict;
+}
+
+Verdict regime_decide(const Regime *regime, const Attempt *attempt) {
+    Verdict verdict = decide_both(regime, attempt);
+
+    if (verdict.passage == PASSAGE_DENIED || !attempt->name || !attempt->port)
+        return verdict;
+
+    /* No rule about addresses may cause a name to be resolved that could not be looked up. */
+    Verdict lookup = decide_both(regime, &(Attempt){.name = attempt->name});
+    return lookup.passage == PASSAGE_DENIED ? lookup : verdict;
+}
+
+char *verdict_explain(const Verdict *verdict, const Attempt *attempt) {
+    AUTO_FREE char *rule = attempt_to_rule(attempt);
+    const char *quote = strchr(rule, ' ') ? "'" : "";
+
+    if (verdict->wants_rule)
+        return text_format("no rule allows %s; add --allow %s%s%s", rule, quote, rule, quote);
+    return text_format("%s: %s%s%s%s", rule, verdict->reason, verdict->rule ? " (" : "",
+                       verdict->rule ? verdict->rule : "", verdict->rule ? ")" : "");
+}

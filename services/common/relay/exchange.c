@@ -1,0 +1,223 @@
+/* An exchange, between the link that brought it and the link that answers it. */
+#include <stdarg.h>
+
+#include "libipc/loop.h"
+#include "services/common/relay/link.h"
+
+#define REFUSE(error, ...) ERROR_SET(error, "bad_request", __VA_ARGS__)
+
+Exchange *exchange_new(Link *client) {
+    Exchange *exchange = NEW(Exchange);
+
+    exchange->request.length = exchange->response.length = -1;
+    exchange->client = client;
+    TAILQ_INSERT_TAIL(&client->exchanges, exchange, at_client);
+    client->exchange_count++;
+    return exchange;
+}
+
+static void flow_done(Flow *flow) {
+    buffer_done(&flow->fields);
+    buffer_done(&flow->trailers);
+    buffer_done(&flow->body);
+}
+
+static void collect(Exchange *exchange) {
+    if (exchange->client || exchange->server || exchange->queue || exchange->undecided)
+        return;
+    if (relay_hooks->ended)
+        relay_hooks->ended(exchange);
+    flow_done(&exchange->request);
+    flow_done(&exchange->response);
+    free(exchange->method);
+    free(exchange->authority);
+    free(exchange->target);
+    free(exchange->phrase);
+    free(exchange);
+}
+
+static void count_down(Link *link) {
+    if (--link->exchange_count == 0)
+        link->idle_since = loop_now();
+}
+
+void exchange_leave_client(Exchange *exchange) {
+    TAILQ_REMOVE(&exchange->client->exchanges, exchange, at_client);
+    count_down(TAKE(exchange->client));
+    if (exchange->queue)
+        upstream_dequeue(exchange);
+    link_wake(exchange->server);
+    collect(exchange);
+}
+
+static void detach_server(Exchange *exchange) {
+    TAILQ_REMOVE(&exchange->server->exchanges, exchange, at_server);
+    count_down(TAKE(exchange->server));
+    exchange->server_stream = 0;
+    link_wake(exchange->client);
+}
+
+void exchange_leave_server(Exchange *exchange) {
+    detach_server(exchange);
+    collect(exchange);
+}
+
+/* Requests */
+
+static bool is_visible(const char *text) {
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+        if (*at <= ' ' || *at == 0x7f)
+            return false;
+    return *text;
+}
+
+int exchange_begin(Exchange *exchange, Error *error) {
+    if (exchange->method && strcasecmp(exchange->method, "CONNECT") == 0)
+        return REFUSE(error, "CONNECT is refused; the gateway needs no proxy settings");
+    if (!exchange->method || !*exchange->method ||
+        exchange->method[strspn(exchange->method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-")])
+        return REFUSE(error, "the method must be a word in capitals");
+    if (!exchange->target || exchange->target[0] != '/' || !is_visible(exchange->target) ||
+        strchr(exchange->target, '#'))
+        return REFUSE(error, "the request's target must be a path");
+    if (!exchange->authority)
+        return REFUSE(error, "the request names no host");
+
+    exchange->expects_continue =
+        exchange->has_body &&
+        field_lists(fields_get(&exchange->request.fields, "expect"), "100-continue");
+    fields_strip_hop(&exchange->request.fields);
+    fields_strip_rerouting(&exchange->request.fields);
+    exchange->request.started = exchange->undecided = true;
+    relay_hooks->request(exchange, exchange->client->userdata);
+    return 0;
+}
+
+bool exchange_wants_request(const Exchange *exchange) {
+    return exchange->undecided || exchange->queue || exchange->server;
+}
+
+void exchange_forward(Exchange *exchange, Upstream *upstream) {
+    exchange->undecided = false;
+    if (exchange->client && !exchange->broken)
+        upstream_enqueue(upstream, exchange);
+    else
+        collect(exchange);
+}
+
+/* Responses */
+
+bool exchange_response_has_body(const Exchange *exchange) {
+    return !streq(exchange->method, "HEAD") && exchange->status != 204 && exchange->status != 304;
+}
+
+void exchange_refuse(Exchange *exchange, int status, const char *format, ...) {
+    Flow *response = &exchange->response;
+    char message[2048];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    text_sanitize(message);
+
+    exchange->status = status;
+    free(TAKE(exchange->phrase));
+    fields_add(&response->fields, "Content-Type", "text/plain; charset=utf-8");
+    response->length = (int64_t)strlen(message) + 1;
+    if (exchange_response_has_body(exchange))
+        buffer_printf(&response->body, "%s\n", message);
+    response->started = response->ended = true;
+    exchange->undecided = false;
+    link_wake(exchange->client);
+    collect(exchange);
+}
+
+/* A status of 0 breaks the exchange off without an answer. */
+void exchange_fail(Exchange *exchange, int status, const char *message) {
+    if (exchange->server)
+        detach_server(exchange);
+    if (exchange->response.started || status == 0) {
+        exchange->broken |= !exchange->response.ended;
+        link_wake(exchange->client);
+        collect(exchange);
+        return;
+    }
+    buffer_done(&exchange->response.fields);
+    exchange_refuse(exchange, status, "egress %s: %s", status == 403 ? "denied" : "failed",
+                    message);
+}
+
+static bool is_idempotent(const char *method) {
+    return field_lists("GET, HEAD, OPTIONS, PUT, DELETE", method);
+}
+
+void exchange_lose_server(Exchange *exchange, bool unprocessed, const char *message) {
+    Link *server = exchange->server;
+    Upstream *upstream = server->upstream;
+    bool unsent = !exchange->request.head_sent;
+    /* The server may have closed an idle connection just as this request set out. */
+    bool stale = server->reused && exchange->status == 0 && server->in.size == 0;
+    bool harmless = unsent || (!exchange->has_body &&
+                               (unprocessed || (stale && is_idempotent(exchange->method))));
+
+    if (!harmless || exchange->retried || !exchange->client || exchange->broken) {
+        exchange_fail(exchange, 502, message);
+        return;
+    }
+    detach_server(exchange);
+    exchange->retried = true;
+    exchange->request.head_sent = exchange->request.end_sent = false;
+    upstream_enqueue(upstream, exchange);
+}
+
+int exchange_respond(Exchange *exchange) {
+    Error error;
+
+    if (relay_hooks->response && relay_hooks->response(exchange, &error) < 0) {
+        exchange_fail(exchange, 502, error.message);
+        return -EPROTO;
+    }
+    fields_strip_hop(&exchange->response.fields);
+    exchange->response.started = true;
+    link_wake(exchange->client);
+    return 0;
+}
+
+void exchange_add_response(Exchange *exchange, const char *data, size_t size) {
+    if (size == 0)
+        return;
+    if (relay_hooks->filter)
+        relay_hooks->filter(exchange, data, size);
+    else
+        buffer_append(&exchange->response.body, data, size);
+    link_wake(exchange->client);
+}
+
+void exchange_end_response(Exchange *exchange) {
+    if (exchange->response.ended)
+        return;
+    if (relay_hooks->filter)
+        relay_hooks->filter(exchange, NULL, 0);
+    exchange->response.ended = true;
+    link_wake(exchange->client);
+}
+
+void exchange_push(Exchange *exchange) {
+    link_wake(exchange->client);
+}
+
+void link_cancel_if(Link *link, bool (*test)(const Exchange *exchange, void *userdata),
+                    void *userdata) {
+    Exchange *exchange;
+
+    TAILQ_FOREACH (exchange, &link->exchanges, at_client)
+        if (exchange->request.started && exchange_wants_request(exchange) &&
+            test(exchange, userdata)) {
+            exchange->broken = true;
+            buffer_done(&exchange->request.body);
+            buffer_done(&exchange->response.body);
+            link_wake(exchange->server);
+            link_wake(link);
+        }
+}

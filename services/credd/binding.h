@@ -1,0 +1,33 @@
+/* Where a secret may go, and in which header. All of it is pure. */
+#pragma once
+
+#include "services/common/egress/ruleset.h"
+
+#define BINDINGS_MAX 16
+/* Each method of a binding with each of its paths is a rule. */
+#define BINDING_RULES_MAX 32
+
+typedef struct Binding {
+    Rules rules;
+    char *header;   /* its name */
+    char *template; /* its value, with {} for the secret's */
+} Binding;
+
+typedef struct Bindings {
+    Binding items[BINDINGS_MAX];
+    size_t count;
+} Bindings;
+
+/* Takes an array of {"host", "methods", "paths", "header"}. */
+int bindings_parse(json_object *array, Bindings *ret, Error *error);
+void bindings_done(Bindings *bindings);
+#define AUTO_BINDINGS CLEANUP(bindings_done)
+
+/* The first that covers the attempt, or NULL. */
+const Binding *bindings_match(const Bindings *bindings, const Attempt *attempt);
+
+/* Yields {"header", "value", "masks"}: the field to add, and each spelling in which an echo of it
+ * would give the secret away. */
+json_object *binding_render(const Binding *binding, const char *secret);
+
+int secret_check_value(const char *value, Error *error);

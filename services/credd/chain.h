@@ -1,0 +1,66 @@
+/* The files of the audit record. These calls block, and any thread may make them.
+ *
+ * A segment is named for the number of its first record. Its first line is CHAIN_MAGIC and the MAC
+ * of the record before. Each other line is a MAC, a space and a record in JSON, and that MAC covers
+ * the one before it and the record. So nothing can be changed, added or taken out unnoticed, except
+ * from either end; the file ANCHOR_FILE, which has a MAC too, says where those ends are. */
+#pragma once
+
+#include "libipc/fields.h"
+#include "services/credd/cipher.h"
+
+#define CHAIN_MAGIC "bulkhead audit 1 "
+#define ANCHOR_FILE "anchor"
+
+typedef struct Chain {
+    int directory;
+    const void *key;
+} Chain;
+
+/* A record's place in the chain. The one before the first has the number 0. */
+typedef struct Mark {
+    uint64_t number;
+    char mac[MAC_TEXT_SIZE];
+} Mark;
+
+typedef struct Anchor {
+    uint64_t first; /* older records may have been dropped for their age */
+    Mark last;      /* is on the disk, and newer ones may be */
+} Anchor;
+
+/* The first numbers of the segments, in order. */
+typedef struct Segments {
+    uint64_t *items;
+    size_t count;
+} Segments;
+
+int segments_list(const Chain *chain, Segments *ret);
+void segments_done(Segments *segments);
+#define AUTO_SEGMENTS CLEANUP(segments_done)
+const char *segment_name(uint64_t first, char out[static 32]);
+
+/* Returns a new segment for the records after that one, open for appending. */
+int segment_create(const Chain *chain, const Mark *previous);
+/* Numbers the record, appends its line, and moves the mark to it. */
+void chain_append(const Chain *chain, Mark *mark, json_object *record, Buffer *out);
+/* The last whole record that there is, which is not checked. */
+int chain_find_end(const Chain *chain, Mark *ret);
+
+int anchor_write(const Chain *chain, const Anchor *anchor);
+/* -EBADMSG if it is not authentic. */
+int anchor_read(const Chain *chain, Anchor *ret);
+
+/* Checks every record between the anchor's ends. The error has the code "audit_damaged". */
+int chain_verify(const Chain *chain, const Anchor *anchor, Error *error);
+
+typedef struct Search {
+    const char *organisation, *project; /* a record about none is for all to see */
+    const char *sandbox, *since;        /* may be NULL */
+    size_t limit;
+    uint64_t segment, offset; /* where to go on, which this moves */
+    json_object *records;     /* an array to add to */
+    bool more;
+} Search;
+
+/* Reads a bounded amount, so it may find nothing and have more to do. */
+int chain_search(const Chain *chain, Search *search);

@@ -1,0 +1,254 @@
+/* A sandbox as credd knows it, and the channels that are bound to it. */
+#include "services/credd/holder.h"
+
+#include "services/credd/authority.h"
+#include "services/credd/ledger.h"
+#include "services/credd/store.h"
+
+/* With a policy and the ceiling, they have to fit in one message. */
+#define CREDENTIALS_BYTES_MAX (12 * KIB)
+#define CERTIFICATES_PER_SECOND 100
+
+typedef struct Channel {
+    Holder *holder;
+    IpcServer *server;
+    bool is_workers;
+    LIST_ENTRY(Channel) link;
+} Channel;
+
+static LIST_HEAD(, Holder) holders;
+
+size_t holders_count(void) {
+    const Holder *holder;
+    size_t count = 0;
+
+    LIST_FOREACH (holder, &holders, link)
+        count++;
+    return count;
+}
+
+static const char *name_at(json_object *names, size_t index) {
+    json_object *name = json_object_array_get_idx(names, index);
+
+    return json_object_is_type(name, json_type_string) ? json_object_get_string(name) : "";
+}
+
+static json_object *credentials_of(const Holder *holder) {
+    json_object *texts = json_array();
+
+    for (size_t i = 0; i < SECRETS_ATTACHED_MAX; i++) {
+        const Bindings *bindings = holder->secrets[i] ? &holder->secrets[i]->bindings : NULL;
+        for (size_t b = 0; bindings && b < bindings->count; b++)
+            for (size_t r = 0; r < bindings->items[b].rules.count; r++)
+                json_object_array_add(texts, json_str(bindings->items[b].rules.items[r].text));
+    }
+    return texts;
+}
+
+void holder_refresh(Holder *holder) {
+    Error ignored;
+
+    if (holder->generation == store_generation())
+        return;
+    holder->generation = store_generation();
+    for (size_t i = 0; i < SECRETS_ATTACHED_MAX; i++)
+        holder->secrets[i] = i < json_object_array_length(holder->names)
+                                 ? secret_resolve(&holder->scope, name_at(holder->names, i))
+                                 : NULL;
+
+    AUTO_JSON json_object *texts = credentials_of(holder);
+    rules_done(&holder->regime.credentials);
+    rules_add(&holder->regime.credentials, texts, &ignored);
+}
+
+/* Channels */
+
+static void holder_done(Holder *holder) {
+    regime_done(&holder->regime);
+    json_object_put(holder->registration);
+}
+
+static void close_channels(Holder *holder, const Channel *one, bool workers) {
+    for (Channel *channel = LIST_FIRST(&holder->channels), *next; channel; channel = next) {
+        next = LIST_NEXT(channel, link);
+        if (channel == one || (workers && channel->is_workers)) {
+            LIST_REMOVE(channel, link);
+            ipc_server_free(channel->server);
+            free(channel);
+        }
+    }
+}
+
+static void on_channel_ended(void *userdata) {
+    Holder *holder = ((Channel *)userdata)->holder;
+    const Channel *other;
+
+    close_channels(holder, userdata, false);
+    LIST_FOREACH (other, &holder->channels, link)
+        if (!other->is_workers)
+            return;
+    close_channels(holder, NULL, true);
+    sessions_end(holder);
+    permits_end(holder);
+    LIST_REMOVE(holder, link);
+    holder_done(holder);
+    free(holder);
+}
+
+/* Takes the socket. */
+static void serve_channel(Holder *holder, int fd, const IpcMethod *methods, bool is_workers) {
+    Channel *channel = NEW(Channel);
+
+    *channel =
+        (Channel){holder, ipc_server_adopt(fd, methods, on_channel_ended, channel), is_workers};
+    LIST_INSERT_HEAD(&holder->channels, channel, link);
+}
+
+static Holder *holder_of(const IpcCall *call) {
+    return ((Channel *)ipc_call_userdata(call))->holder;
+}
+
+static int issue_certificate(IpcCall *call, Error *error) {
+    Holder *holder = holder_of(call);
+    AUTO_FREE char *chain = NULL;
+    json_object *key = NULL;
+    const char *host = "";
+    Attempt attempt = {0};
+    Address literal;
+
+    if (JSON_UNPACK(call->params, error, FIELD_STRING("host", &host, REQUIRED, 1, HOST_SIZE - 1),
+                    FIELD_OBJECT("key", &key, REQUIRED, 2, 2)) < 0)
+        return -EINVAL;
+    holder_refresh(holder);
+    if (!attempt_aim(&attempt, host, &literal) ||
+        regime_decide(&holder->regime, &attempt).passage == PASSAGE_DENIED) {
+        permits_record_refusal(holder, host, "a certificate for a host that the policy forbids");
+        return ERROR_SET(error, "denied", "the sandbox's policy forbids that host");
+    }
+    if (bucket_take(&holder->certificates, CERTIFICATES_PER_SECOND, SEC, loop_now()))
+        return ERROR_SET(error, "unavailable", "a sandbox gets %d certificates a second",
+                         CERTIFICATES_PER_SECOND);
+    if (authority_issue(host, key, &chain, error) < 0)
+        return -EINVAL;
+    ipc_reply(call, JSON_PACK({"chain", json_str(chain)}), NULL);
+    return 0;
+}
+
+static int open_connection(IpcCall *call, Error *error) {
+    return session_open_connection(holder_of(call), call, error);
+}
+
+/* A sandbox has one worker at a time, so this ends the last one's channel. */
+static int open_channel(IpcCall *call, Error *error) {
+    static const IpcMethod methods[] = {
+        {"certificate.issue", issue_certificate}, {"connection.open", open_connection}, {0}};
+    AUTO_FDS IpcFds fds = {0};
+
+    int fd = ipc_pair(&fds, "channel");
+    if (fd < 0)
+        return ERROR_ERRNO(error, fd, "cannot make a channel");
+    close_channels(holder_of(call), NULL, true);
+    serve_channel(holder_of(call), fd, methods, true);
+    ipc_reply(call, NULL, &fds);
+    return 0;
+}
+
+/* Registering */
+
+/* Fills in what a registration says, and returns the rules for its secrets. */
+static int parse(json_object *params, Holder *holder, json_object **ret, Error *error) {
+    json_object *where = NULL;
+    json_object *unread = NULL;
+    json_object *required = NULL;
+    int64_t rate = 0;
+
+    holder->registration = json_object_get(params);
+    if (JSON_UNPACK(params, error, FIELD_SCOPE(&where),
+                    FIELD_OBJECT("policy", &unread, OPTIONAL, 0, 16),
+                    FIELD_OBJECT("ceiling", &unread, OPTIONAL, 0, 16),
+                    FIELD_ARRAY("secrets", &holder->names, REQUIRED, 0, SECRETS_ATTACHED_MAX),
+                    FIELD_ARRAY("required", &required, OPTIONAL, 0, SECRETS_ATTACHED_MAX),
+                    FIELD_INTEGER("rate_per_minute", &rate, OPTIONAL, 0, 60000000)) < 0 ||
+        scope_parse(where, &holder->scope, error) < 0 ||
+        regime_parse(params, &holder->regime, error) < 0)
+        return -EINVAL;
+    for (size_t i = 0; i < json_object_array_length(holder->names); i++)
+        if (name_check("secret", name_at(holder->names, i), error) < 0)
+            return -EINVAL;
+    for (size_t i = 0; required && i < json_object_array_length(required); i++)
+        if (!secret_resolve(&holder->scope, name_at(required, i)))
+            return ERROR_SET(error, "secret_not_found",
+                             "there is no secret \"%s\"; `bulkhead secret set` makes one",
+                             name_at(required, i));
+
+    holder->rate = (uint64_t)rate;
+    holder_refresh(holder);
+    AUTO_JSON json_object *texts = credentials_of(holder);
+    size_t count = json_object_array_length(texts);
+    if (required && strlen(json_text(texts)) > CREDENTIALS_BYTES_MAX)
+        return ERROR_SET(error, "invalid_argument",
+                         "the bindings of a sandbox's secrets may come to %d KiB of rules",
+                         (int)(CREDENTIALS_BYTES_MAX / KIB));
+    /* They have grown since they were attached. What does not fit is not allowed. */
+    while (strlen(json_text(texts)) > CREDENTIALS_BYTES_MAX)
+        json_object_array_del_idx(texts, --count, 1);
+    *ret = JSON_PACK({"credentials", TAKE(texts)});
+    return 0;
+}
+
+int holder_preview(IpcCall *call, Error *error) {
+    CLEANUP(holder_done) Holder holder = {0};
+    json_object *result = NULL;
+
+    int r = parse(call->params, &holder, &result, error);
+    if (r >= 0)
+        ipc_reply(call, result, NULL);
+    return r;
+}
+
+static int record_attachments(const Holder *before, const Holder *after, Error *error) {
+    if (before ? json_object_equal(before->names, after->names)
+               : json_object_array_length(after->names) == 0)
+        return 0;
+
+    json_object *record = scope_record(&after->scope, "attach", NULL);
+    json_object_object_add(record, "secrets", json_object_get(after->names));
+    json_object_object_add(record, "result", json_str("ok"));
+    ledger_add(record);
+    return ledger_commit(error);
+}
+
+int holder_register(IpcCall *call, Error *error) {
+    static const IpcMethod methods[] = {{"channel.open", open_channel}, {0}};
+    CLEANUP(holder_done) Holder fresh = {0};
+    AUTO_JSON json_object *result = NULL;
+    AUTO_FDS IpcFds fds = {0};
+    Holder *holder;
+
+    if (parse(call->params, &fresh, &result, error) < 0 || id_check(fresh.scope.sandbox, error) < 0)
+        return -EINVAL;
+    LIST_FOREACH (holder, &holders, link)
+        if (streq(holder->scope.sandbox, fresh.scope.sandbox))
+            break;
+    AUTO_CLOSE int fd = ipc_pair(&fds, "channel");
+    if (fd < 0)
+        return ERROR_ERRNO(error, fd, "cannot make a channel");
+    if (record_attachments(holder, &fresh, error) < 0)
+        return -EIO;
+
+    if (!holder) {
+        holder = NEW(Holder);
+        LIST_INSERT_HEAD(&holders, holder, link);
+    }
+    holder_done(holder);
+    holder->registration = TAKE(fresh.registration);
+    holder->scope = fresh.scope;
+    holder->names = fresh.names;
+    holder->rate = fresh.rate;
+    holder->regime = fresh.regime;
+    holder->generation = 0;
+    fresh.regime = (Regime){0};
+    serve_channel(holder, take_fd(&fd), methods, false);
+    ipc_reply(call, TAKE(result), &fds);
+    return 0;
+}

@@ -1,0 +1,58 @@
+/* A sandbox as credd knows it: its scope, its policy, and the secrets that are attached to it.
+ *
+ * api registers it, and gets a channel that is bound to it. gatewayd's parent keeps that channel
+ * and opens one from it for each worker, so credd never has to believe a worker about who it is.
+ * The registration lasts for as long as a channel from api does. */
+#pragma once
+
+#include "services/credd/secrets.h"
+
+typedef struct Holder {
+    json_object *registration; /* from which the scope and the names borrow */
+    Scope scope;
+    json_object *names;
+    uint64_t rate; /* its own limit on uses in a minute, or 0 */
+    Regime regime;
+
+    /* What the names stood for at that generation of the store. NULL for one that is gone. */
+    Secret *secrets[SECRETS_ATTACHED_MAX];
+    uint64_t generation;
+
+    Bucket uses, certificates, openings, refusals;
+    int64_t unrecorded_refusals;
+    sd_event_source *refusal_timer;
+
+    LIST_HEAD(, Channel) channels;
+    LIST_HEAD(, Session) sessions;
+    LIST_ENTRY(Holder) link;
+} Holder;
+
+/* Takes "scope", "policy", "ceiling", "secrets", "rate_per_minute" and "required", the names that
+ * must exist. Yields "credentials", the rules that the secrets' bindings allow, and a "channel". */
+int holder_register(IpcCall *call, Error *error);
+/* The same without any effect, and so without a channel. */
+int holder_preview(IpcCall *call, Error *error);
+
+/* Brings the secrets, and the regime's rules for them, up to date. */
+void holder_refresh(Holder *holder);
+size_t holders_count(void);
+
+/* sessions.c: a worker for each host that a sandbox uses a secret at. */
+void sessions_start(IpcClient *spawner);
+int session_open_connection(Holder *holder, IpcCall *call, Error *error);
+void sessions_end(Holder *holder);
+
+/* permits.c: decides on each request, and records it. */
+typedef struct Petition {
+    Holder *holder;
+    const char *host;
+    uint16_t port;
+    json_object *given; /* has a member for each value that the worker has been sent */
+} Petition;
+
+/* Takes [[METHOD, PATH], ...]. Yields {"permits", "values"}, as worker/worker.h describes. */
+int permits_decide(const Petition *petition, json_object *requests, json_object **ret,
+                   Error *error);
+/* Records that the sandbox's worker was refused something other than a request. */
+void permits_record_refusal(Holder *holder, const char *host, const char *reason);
+void permits_end(Holder *holder);

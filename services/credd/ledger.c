@@ -1,0 +1,290 @@
+/* The audit record of each use, refusal and change. */
+#include "services/credd/ledger.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "services/common/clock.h"
+#include "services/common/daemon.h"
+#include "services/common/files.h"
+#include "services/common/log.h"
+#include "services/credd/chain.h"
+#include "services/credd/secrets.h"
+#include "services/credd/store.h"
+
+#define DIRECTORY "audit"
+/* An entry of the store, so that the loss of the whole directory is noticed. */
+#define BEGUN "audit/begun"
+/* A segment is dropped whole, so it spans no more than these. */
+#define SEGMENT_BYTES (16 * MIB)
+#define SEGMENT_TIME (UINT64_C(24) * 3600 * SEC)
+#define UNRECORDED(error, code)                                                                    \
+    ERROR_SET(error, "unavailable", "credd cannot write its audit record: %s", strerror(-(code)))
+
+static struct {
+    Chain chain;
+    Locked key;
+    Anchor anchor; /* as on the disk */
+    Mark written, added;
+    Buffer lines;
+
+    int segment;
+    uint64_t size, begun_at;
+    bool torn; /* the segment ends in part of a line */
+
+    Lock flushing;
+    Event grown;
+} ledger;
+
+/* Writing */
+
+void ledger_add(json_object *record) {
+    char time[TIME_TEXT_SIZE];
+
+    json_object_object_add(record, "time", json_str(time_format(time_now(), time)));
+    chain_append(&ledger.chain, &ledger.added, record, &ledger.lines);
+    json_object_put(record);
+}
+
+int ledger_commit(Error *error) {
+    size_t size = ledger.lines.size;
+    int r = ledger.torn ? checked(ftruncate(ledger.segment, (off_t)ledger.size)) : 0;
+
+    if (r >= 0)
+        r = write_all(ledger.segment, ledger.lines.data, size);
+    buffer_consume(&ledger.lines, size);
+    if (r < 0) {
+        ledger.added = ledger.written;
+        ledger.torn = ftruncate(ledger.segment, (off_t)ledger.size) < 0;
+        return UNRECORDED(error, r);
+    }
+    ledger.torn = false;
+    ledger.size += size;
+    ledger.written = ledger.added;
+    event_raise(&ledger.grown);
+    return 0;
+}
+
+/* It waits for the disk, but only at start-up and once for each segment. */
+static int begin_segment(void) {
+    int fd = segment_create(&ledger.chain, &ledger.written);
+
+    if (fd < 0)
+        return fd;
+    closep(&ledger.segment);
+    ledger.segment = fd;
+    ledger.size = (uint64_t)lseek(fd, 0, SEEK_END);
+    ledger.begun_at = loop_now();
+    return 0;
+}
+
+typedef struct Flush {
+    Anchor anchor;
+    uint64_t keep_records, keep_seconds;
+    int result;
+} Flush;
+
+/* The anchor moves before anything is removed. */
+static void write_out(void *userdata) {
+    AUTO_SEGMENTS Segments segments = {0};
+    Flush *flush = userdata;
+    struct stat status;
+    char name[32];
+
+    segments_list(&ledger.chain, &segments);
+    for (size_t i = 0; i + 1 < segments.count; i++) {
+        bool old = fstatat(ledger.chain.directory, segment_name(segments.items[i], name), &status,
+                           0) == 0 &&
+                   (uint64_t)status.st_mtime + flush->keep_seconds < time_now() / SEC;
+        if (segments.items[i] == flush->anchor.first &&
+            (old || segments.items[i + 1] + flush->keep_records <= flush->anchor.last.number))
+            flush->anchor.first = segments.items[i + 1];
+    }
+    flush->result = fdatasync(ledger.segment) < 0 ? negative_errno()
+                                                  : anchor_write(&ledger.chain, &flush->anchor);
+    for (size_t i = 0; flush->result >= 0 && i < segments.count; i++)
+        if (segments.items[i] < flush->anchor.first)
+            unlinkat(ledger.chain.directory, segment_name(segments.items[i], name), 0);
+}
+
+static int flush_locked(void) {
+    const Settings *settings = &this_daemon.settings;
+    Flush flush = {{ledger.anchor.first, ledger.written},
+                   settings->audit_records,
+                   settings->audit_days * 24 * 3600};
+
+    int r = task_offload(write_out, &flush);
+    if (r < 0 || flush.result < 0)
+        return r < 0 ? r : flush.result;
+    ledger.anchor = flush.anchor;
+    if (ledger.torn || (ledger.size < SEGMENT_BYTES && loop_now() < ledger.begun_at + SEGMENT_TIME))
+        return 0;
+    return fdatasync(ledger.segment) < 0 ? negative_errno() : begin_segment();
+}
+
+static int flush(Error *error) {
+    lock_acquire(&ledger.flushing, NEVER);
+    int r = flush_locked();
+    lock_release(&ledger.flushing);
+    return r < 0 ? UNRECORDED(error, r) : 0;
+}
+
+static void keep_flushing(void *userdata) {
+    Error error;
+
+    for (bool failing = false;;) {
+        if (ledger.written.number == ledger.anchor.last.number)
+            task_wait(NULL, 0, &ledger.grown, loop_now() + 3600 * SEC);
+        task_sleep(SEC);
+        bool failed = flush(&error) < 0;
+        if (failed && !failing)
+            log_error("%s", error.message);
+        failing = failed;
+    }
+}
+
+int ledger_announce(json_object *record, Error *error) {
+    ledger_add(record);
+    return ledger_commit(error) < 0 ? -EIO : flush(error);
+}
+
+int ledger_change(json_object *record, json_object *changes, Error *error) {
+    AUTO_JSON json_object *owned = changes;
+    AUTO_JSON json_object *failure = json_object_get(record);
+    Error ignored;
+
+    json_object_object_add(record, "result", json_str("ok"));
+    if (ledger_announce(record, error) >= 0 && store_change(TAKE(owned), error) >= 0)
+        return 0;
+    json_object_object_add(failure, "result", json_str("failed"));
+    json_object_object_add(failure, "reason", json_str(error->message));
+    ledger_announce(TAKE(failure), &ignored);
+    return -EIO;
+}
+
+/* Whatever is found missing here stays a gap in the numbers, for every later verification. */
+static int find_end(Error *error) {
+    int r = chain_find_end(&ledger.chain, &ledger.written);
+    if (r < 0)
+        return ERROR_ERRNO(error, r, "cannot read the audit record");
+
+    if (anchor_read(&ledger.chain, &ledger.anchor) < 0) {
+        ledger.anchor = (Anchor){.first = 1};
+        if (store_get(BEGUN)) {
+            log_error("the audit record's anchor is missing or has been altered");
+            ledger.written.number++;
+        }
+    } else if (ledger.written.number <= ledger.anchor.last.number) {
+        if (ledger.written.number < ledger.anchor.last.number)
+            log_error("the audit record has been cut short");
+        ledger.written = ledger.anchor.last;
+    }
+    ledger.added = ledger.written;
+    return 0;
+}
+
+int ledger_open(int parent, Error *error) {
+    if (mkdirat(parent, DIRECTORY, 0700) < 0 && errno != EEXIST)
+        return ERROR_ERRNO(error, negative_errno(), "cannot make the audit record's directory");
+    int fd = openat(parent, DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return ERROR_ERRNO(error, negative_errno(), "cannot open the audit record's directory");
+    if (store_derive("audit", &ledger.key, error) < 0)
+        return -EIO;
+
+    ledger.chain = (Chain){fd, ledger.key.data};
+    ledger.segment = -EBADF;
+    int r = find_end(error);
+    if (r >= 0 && (r = begin_segment()) < 0)
+        return UNRECORDED(error, r);
+    if (r < 0 || flush(error) < 0)
+        return -EIO;
+    task_start(keep_flushing, NULL);
+    return store_get(BEGUN) ? 0 : store_change(JSON_PACK({BEGUN, json_boolean(true)}), error);
+}
+
+/* Reading */
+
+typedef struct Reading {
+    Search search;
+    Anchor anchor;
+    Error *error;
+    int result;
+} Reading;
+
+static void run_search(void *userdata) {
+    Reading *reading = userdata;
+
+    reading->result = chain_search(&ledger.chain, &reading->search);
+}
+
+/* One at a time, so that readers cannot take every core. */
+static int offload(void (*work)(void *userdata), Reading *reading) {
+    static Lock turn;
+
+    lock_acquire(&turn, NEVER);
+    int r = task_offload(work, reading);
+    lock_release(&turn);
+    return r < 0 ? ERROR_ERRNO(reading->error, r, "cannot start a thread") : reading->result;
+}
+
+int ledger_read(IpcCall *call, Answer *answer, Error *error) {
+    AUTO_JSON json_object *records = json_array();
+    Reading reading = {.search.records = records, .error = error};
+    Search *search = &reading.search;
+    json_object *where = NULL;
+    const char *cursor = "0-0";
+    int64_t limit = 0;
+    char *rest = NULL;
+    Scope scope;
+
+    if (JSON_UNPACK(call->params, error, FIELD_SCOPE(&where),
+                    FIELD_STRING("cursor", &cursor, OPTIONAL, 1, 64),
+                    FIELD_STRING("since", &search->since, OPTIONAL, 1, 64),
+                    FIELD_INTEGER("limit", &limit, REQUIRED, 1, 1000)) < 0 ||
+        scope_parse(where, &scope, error) < 0)
+        return -EINVAL;
+    search->organisation = scope.organisation;
+    search->project = scope.project;
+    search->sandbox = *scope.sandbox ? scope.sandbox : NULL;
+    search->limit = (size_t)limit;
+    search->segment = strtoull(cursor, &rest, 10);
+    if (*rest == '-')
+        search->offset = strtoull(rest + 1, &rest, 10);
+    if (*rest || !strchr(cursor, '-') || search->offset > INT32_MAX)
+        return ERROR_SET(error, "invalid_argument", "the cursor is not one that a page gave");
+
+    int r = offload(run_search, &reading);
+    if (r < 0)
+        return ERROR_ERRNO(error, r, "cannot read the audit record");
+    AUTO_FREE char *next = text_format("%" PRIu64 "-%" PRIu64, search->segment, search->offset);
+    answer->result = JSON_PACK({"records", TAKE(records)}, {"cursor", json_str(next)},
+                               {"more", json_boolean(search->more)});
+    return 0;
+}
+
+static void run_verify(void *userdata) {
+    Reading *reading = userdata;
+
+    reading->result = chain_verify(&ledger.chain, &reading->anchor, reading->error);
+}
+
+int ledger_verify(IpcCall *call, Answer *answer, Error *error) {
+    Reading reading = {.error = error};
+    int r;
+
+    /* Old records may be dropped meanwhile, which is no damage. */
+    do {
+        reading.anchor = (Anchor){ledger.anchor.first, ledger.written};
+        r = offload(run_verify, &reading);
+        lock_acquire(&ledger.flushing, NEVER);
+        lock_release(&ledger.flushing);
+    } while (r < 0 && reading.anchor.first != ledger.anchor.first);
+    if (r < 0)
+        return r;
+    answer->result = JSON_PACK({"first", json_int((int64_t)reading.anchor.first)},
+                               {"last", json_int((int64_t)reading.anchor.last.number)},
+                               {"head", json_str(reading.anchor.last.mac)});
+    return 0;
+}

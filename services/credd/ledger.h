@@ -1,0 +1,21 @@
+/* The audit record of each use, refusal and change, which chain.h lays out. */
+#pragma once
+
+#include "services/common/task.h"
+
+/* For a task, once the store is open. */
+int ledger_open(int parent, Error *error);
+
+/* Takes a record, and stamps it. It counts for nothing before ledger_commit(). */
+void ledger_add(json_object *record);
+/* Writes what was added, all or none. It survives the end of this process at once, and a loss of
+ * power from about a second later. */
+int ledger_commit(Error *error);
+
+/* Records an act and waits for the disk, before the act is done. Takes the record. For a task. */
+int ledger_announce(json_object *record, Error *error);
+/* The same, and then does store_change(). If that fails, another record says so. */
+int ledger_change(json_object *record, json_object *changes, Error *error);
+
+int ledger_read(IpcCall *call, Answer *answer, Error *error);
+int ledger_verify(IpcCall *call, Answer *answer, Error *error);

@@ -1,0 +1,122 @@
+/* bulkhead-credd(8). */
+#include <fcntl.h>
+#include <sys/utsname.h>
+
+#include "services/common/daemon.h"
+#include "services/common/egress/policy_file.h"
+#include "services/common/relay/relay.h"
+#include "services/common/spawner.h"
+#include "services/credd/authority.h"
+#include "services/credd/holder.h"
+#include "services/credd/ledger.h"
+#include "services/credd/listener.h"
+#include "services/credd/store.h"
+#include "services/credd/worker/worker.h"
+
+static int listener = -EBADF;
+static int directory = -EBADF;
+static struct utsname host;
+
+static int status(IpcCall *call, Error *error) {
+    json_object *result = daemon_describe();
+
+    json_object_object_add(result, "sandboxes", json_int((int64_t)holders_count()));
+    ipc_reply(call, result, NULL);
+    return 0;
+}
+
+static int public_keys(IpcCall *call, Error *error) {
+    ipc_reply(call,
+              JSON_PACK({"sandbox_root", json_str(authority_root())},
+                        {"api_root", json_str(listener_root())},
+                        {"seal_key", secrets_public_key()}),
+              NULL);
+    return 0;
+}
+
+static int rotate_master_key(IpcCall *call, Answer *answer, Error *error) {
+    store_lock();
+    int r = store_rotate_master(error);
+    store_unlock();
+    return ledger_announce(JSON_PACK({"event", json_str("master.rotate")},
+                                     {"result", json_str(r < 0 ? "failed" : "ok")}),
+                           r < 0 ? &(Error){0} : error) < 0
+               ? -EIO
+               : r;
+}
+
+TASK_METHOD(master_rotate, rotate_master_key)
+TASK_METHOD(ca_rotate, authority_rotate)
+TASK_METHOD(tls_certificate, listener_certificate)
+TASK_METHOD(tls_import, listener_import)
+TASK_METHOD(set_secret, secret_set)
+TASK_METHOD(delete_secret, secret_delete)
+TASK_METHOD(audit_read, ledger_read)
+TASK_METHOD(audit_verify, ledger_verify)
+
+static const IpcMethod methods[] = {
+    {"status", status},
+    {"public.keys", public_keys},
+    {"master.rotate", master_rotate},
+    {"ca.rotate", ca_rotate},
+    {"tls.certificate", tls_certificate},
+    {"tls.sign", listener_sign},
+    {"tls.import", tls_import},
+    {"secret.set", set_secret},
+    {"secret.delete", delete_secret},
+    {"secret.list", secret_list},
+    {"sandbox.register", holder_register},
+    {"sandbox.preview", holder_preview},
+    {"audit.read", audit_read},
+    {"audit.verify", audit_verify},
+    {0},
+};
+
+static void prepare_and_serve(void *userdata) {
+    Error error;
+
+    if (ledger_open(directory, &error) < 0 || authority_open(&error) < 0 ||
+        listener_open(host.nodename, &error) < 0 || secrets_load(&error) < 0)
+        daemon_fail(&error);
+    daemon_ready(listener, methods);
+}
+
+static void read_credential(MasterKeys *keys) {
+    const char *place = getenv("CREDENTIALS_DIRECTORY");
+    AUTO_FREE char *path = place ? text_format("%s/" MASTER_CREDENTIAL, place) : NULL;
+    Error error;
+
+    int r = path ? master_read(keys, AT_FDCWD, path, &error) : 0;
+    if (r < 0 && r != -ENOENT)
+        daemon_fail(&error);
+}
+
+int main(int argc, char **argv) {
+    static const SpawnerOptions workers = {&policy_nursery, &policy_injector, .descriptors = 2048,
+                                           .memory = 256 * MIB, .run = worker_run};
+    MasterKeys keys = {0};
+    Error error;
+
+    daemon_init(&policy_credd, argc, argv);
+    listener = daemon_take_socket(SOCK_SEQPACKET);
+    AUTO_FREE char *roots = daemon_config_path(UPSTREAM_ROOTS_FILE);
+    if (relay_load_tls(roots, &error) < 0)
+        daemon_fail(&error);
+
+    /* Workers descend from a process that has never seen a key or the store. */
+    int nursery = spawner_fork(&workers);
+    read_credential(&keys);
+    uname(&host);
+    daemon_confine(&policy_credd, NULL);
+
+    AUTO_FREE char *path = text_format("%s/credd", this_daemon.state_dir);
+    directory = checked(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (directory < 0)
+        error_format_errno(&error, directory, "cannot open %s", path);
+    if (directory < 0 || store_open(directory, &keys, &error) < 0)
+        daemon_fail(&error);
+    helpers_watch();
+    sessions_start(ipc_client_adopt("credd's nursery", nursery));
+    task_start(prepare_and_serve, NULL);
+    return daemon_run();
+}

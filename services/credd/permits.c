@@ -1,0 +1,234 @@
+/* Decides whether a request gets its secrets, and records that before it says so. Nothing is
+ * decided ahead, so a rotation, a revocation or an expiry applies from the next request. */
+#include <inttypes.h>
+
+#include "services/common/clock.h"
+#include "services/common/daemon.h"
+#include "services/credd/holder.h"
+#include "services/credd/ledger.h"
+
+#define MINUTE (60 * SEC)
+/* Further ones are counted, and recorded as one. */
+#define REFUSALS_PER_SECOND 20
+#define RECORDED_TEXT_MAX 300
+/* What a reply may hold of new values. A request that needs more asks again. */
+#define VALUES_BYTES (8 * KIB)
+
+typedef struct Match {
+    Secret *secret;
+    const Binding *binding;
+} Match;
+
+typedef struct Use {
+    const Petition *petition;
+    Attempt attempt;
+    Match matches[SECRETS_ATTACHED_MAX];
+    size_t count;
+} Use;
+
+/* Records */
+
+static void add_text(json_object *record, const char *name, const char *text) {
+    char copy[RECORDED_TEXT_MAX + 1];
+
+    TEXT_COPY(copy, text);
+    text_sanitize(copy);
+    json_object_object_add(record, name, json_str(copy));
+}
+
+static json_object *record_of(const Use *use, const char *event, const Secret *secret) {
+    json_object *record = scope_record(&use->petition->holder->scope, event, NULL);
+
+    if (secret) {
+        add_text(record, "secret", secret->name);
+        add_text(record, "scope", secret->scope);
+        add_text(record, "version", secret->version);
+    }
+    add_text(record, "host", use->petition->host);
+    if (use->attempt.method) {
+        json_object_object_add(record, "port", json_int(use->attempt.port));
+        add_text(record, "method", use->attempt.method);
+        add_text(record, "path", use->attempt.target);
+    }
+    return record;
+}
+
+void permits_end(Holder *holder) {
+    Error ignored;
+
+    loop_cancel(&holder->refusal_timer);
+    if (holder->unrecorded_refusals == 0)
+        return;
+    json_object *record = scope_record(&holder->scope, "refusal", NULL);
+    add_text(record, "result", "refused");
+    add_text(record, "reason", "too many refusals to record one by one");
+    json_object_object_add(record, "count", json_int(holder->unrecorded_refusals));
+    holder->unrecorded_refusals = 0;
+    ledger_add(record);
+    ledger_commit(&ignored);
+}
+
+static int on_refusal_timer(sd_event_source *source, uint64_t now, void *holder) {
+    permits_end(holder);
+    return 0;
+}
+
+static void add_refusal(const Use *use, const Secret *secret, const char *reason) {
+    Holder *holder = use->petition->holder;
+
+    if (bucket_take(&holder->refusals, REFUSALS_PER_SECOND, SEC, loop_now())) {
+        if (holder->unrecorded_refusals++ == 0)
+            loop_timer(&holder->refusal_timer, SEC, on_refusal_timer, holder);
+        return;
+    }
+    json_object *record = record_of(use, "refusal", secret);
+    add_text(record, "result", "refused");
+    add_text(record, "reason", reason);
+    ledger_add(record);
+}
+
+void permits_record_refusal(Holder *holder, const char *host, const char *reason) {
+    Error ignored;
+
+    add_refusal(&(Use){&(Petition){holder, host}}, NULL, reason);
+    ledger_commit(&ignored);
+}
+
+/* Deciding */
+
+/* Takes the reason. */
+static json_object *refuse(const Use *use, const Secret *secret, uint64_t wait, char *reason) {
+    AUTO_FREE char *owned = reason;
+
+    add_refusal(use, secret, reason);
+    return JSON_PACK({"reason", json_str(reason)},
+                     {"retry_after", wait ? json_int((int64_t)((wait + SEC - 1) / SEC)) : NULL});
+}
+
+/* Of two secrets for one header, the one that was attached first is used. */
+static void find_matches(Use *use) {
+    Secret *const *secrets = use->petition->holder->secrets;
+
+    for (size_t i = 0; i < SECRETS_ATTACHED_MAX; i++) {
+        const Binding *binding =
+            secrets[i] ? bindings_match(&secrets[i]->bindings, &use->attempt) : NULL;
+        for (size_t j = 0; binding && j < use->count; j++)
+            if (strcasecmp(use->matches[j].binding->header, binding->header) == 0)
+                binding = NULL;
+        if (binding)
+            use->matches[use->count++] = (Match){secrets[i], binding};
+    }
+}
+
+static uint64_t sandbox_rate(const Holder *holder) {
+    uint64_t limit = this_daemon.settings.secrets_sandbox_rate;
+
+    return holder->rate && (!limit || holder->rate < limit) ? holder->rate : limit;
+}
+
+/* The refusal, or NULL. */
+static json_object *check(const Use *use, uint64_t now) {
+    const Holder *holder = use->petition->holder;
+    uint64_t rate = sandbox_rate(holder);
+    uint64_t wait = 0;
+
+    if (streq(use->attempt.method, "TRACE"))
+        return refuse(use, NULL, 0, text_format("TRACE would echo the secret"));
+    if (use->count == 0 || !regime_decide(&holder->regime, &use->attempt).credentialed)
+        return refuse(use, NULL, 0, text_format("no attached secret is bound to this request"));
+    for (size_t i = 0; i < use->count; i++) {
+        const Secret *secret = use->matches[i].secret;
+        if (secret->expires && secret->expires <= time_now())
+            return refuse(use, secret, 0, text_format("the secret %s has expired", secret->name));
+        if (secret->rate && (wait = bucket_wait(&secret->uses, secret->rate, MINUTE, now)))
+            return refuse(use, secret, wait,
+                          text_format("the secret %s may be used %" PRIu64 " times a minute",
+                                      secret->name, secret->rate));
+    }
+    if (rate && (wait = bucket_wait(&holder->uses, rate, MINUTE, now)))
+        return refuse(use, use->matches[0].secret, wait,
+                      text_format("the sandbox may use secrets %" PRIu64 " times a minute", rate));
+    return NULL;
+}
+
+/* Returns the id by which the worker knows that value, or NULL if the reply has no room for it. */
+static json_object *provide(const Petition *petition, const Match *match, json_object *values,
+                            Error *error) {
+    AUTO_FREE char *id = text_format("%s/%td", match->secret->version,
+                                     match->binding - match->secret->bindings.items);
+    AUTO_LOCKED Locked value = {0};
+
+    if (json_member(petition->given, id) || json_member(values, id))
+        return json_str(id);
+    if (strlen(json_text(values)) > VALUES_BYTES || secret_reveal(match->secret, &value, error) < 0)
+        return NULL;
+    json_object_object_add(values, id, binding_render(match->binding, value.data));
+    return json_str(id);
+}
+
+static json_object *decide(Use *use, json_object *values, Error *error) {
+    Holder *holder = use->petition->holder;
+    AUTO_JSON json_object *ids = json_array();
+    uint64_t now = loop_now();
+
+    find_matches(use);
+    json_object *refusal = check(use, now);
+    if (refusal)
+        return refusal;
+    for (size_t i = 0; i < use->count; i++) {
+        json_object *id = provide(use->petition, &use->matches[i], values, error);
+        if (!id)
+            return *error->code
+                       ? refuse(use, use->matches[i].secret, 0, text_format("%s", error->message))
+                       : json_empty();
+        json_object_array_add(ids, id);
+    }
+
+    if (sandbox_rate(holder))
+        bucket_take(&holder->uses, sandbox_rate(holder), MINUTE, now);
+    for (size_t i = 0; i < use->count; i++) {
+        Secret *secret = use->matches[i].secret;
+        json_object *record = record_of(use, "use", secret);
+        if (secret->rate)
+            bucket_take(&secret->uses, secret->rate, MINUTE, now);
+        add_text(record, "result", "ok");
+        ledger_add(record);
+    }
+    return TAKE(ids);
+}
+
+static const char *text_at(json_object *request, size_t index) {
+    json_object *item = json_object_is_type(request, json_type_array)
+                            ? json_object_array_get_idx(request, index)
+                            : NULL;
+
+    return json_object_is_type(item, json_type_string) ? json_object_get_string(item) : "";
+}
+
+int permits_decide(const Petition *petition, json_object *requests, json_object **ret,
+                   Error *error) {
+    AUTO_JSON json_object *permits = json_array();
+    AUTO_JSON json_object *values = json_empty();
+    Address literal;
+
+    holder_refresh(petition->holder);
+    for (size_t i = 0; i < json_object_array_length(requests); i++) {
+        json_object *request = json_object_array_get_idx(requests, i);
+        Use use = {petition,
+                   {.port = petition->port,
+                    .scheme = SCHEME_HTTPS,
+                    .method = text_at(request, 0),
+                    .target = text_at(request, 1)}};
+        attempt_aim(&use.attempt, petition->host, &literal);
+        *error->code = '\0';
+        json_object_array_add(permits, decide(&use, values, error));
+    }
+    if (ledger_commit(error) < 0)
+        return -EIO;
+
+    json_object_object_foreach (values, id, value) {
+        json_object_object_add(petition->given, id, json_boolean(value != NULL));
+    }
+    *ret = JSON_PACK({"permits", TAKE(permits)}, {"values", TAKE(values)});
+    return 0;
+}

@@ -1,0 +1,39 @@
+/* The stored secrets. No method gives a value back. */
+#pragma once
+
+#include "services/common/bucket.h"
+#include "services/common/id.h"
+#include "services/common/secret.h"
+#include "services/common/task.h"
+#include "services/credd/binding.h"
+#include "services/credd/locked.h"
+
+/* Valid until the store next changes. */
+typedef struct Secret {
+    char *path;
+    const char *name, *scope, *version;
+    Bindings bindings;
+    uint64_t rate, expires; /* uses in a minute, and a time; each 0 for none */
+    Bucket uses;
+    json_object *entry;
+} Secret;
+
+/* Reads them from the store, and makes the key that values are sealed to. For a task. */
+int secrets_load(Error *error);
+
+/* The secret of that name in the nearest scope, or NULL. */
+Secret *secret_resolve(const Scope *scope, const char *name);
+int secret_reveal(const Secret *secret, Locked *ret, Error *error);
+
+/* Reads {"organisation", "project", "sandbox"}, from which the result borrows. */
+int scope_parse(json_object *object, Scope *ret, Error *error);
+#define FIELD_SCOPE(out) FIELD_OBJECT("scope", out, REQUIRED, 1, 3)
+/* A record for the ledger, about that scope. The key is the id of the API key that asked. */
+json_object *scope_record(const Scope *scope, const char *event, const char *key);
+
+int secret_set(IpcCall *call, Answer *answer, Error *error);
+/* Without a name, deletes all of a sandbox's own. */
+int secret_delete(IpcCall *call, Answer *answer, Error *error);
+/* Those of one scope, in pages, by name. */
+int secret_list(IpcCall *call, Error *error);
+json_object *secrets_public_key(void);

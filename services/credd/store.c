@@ -1,0 +1,252 @@
+/* The store. Its file is MAGIC, the data key in a box, and the entries in another. */
+#include "services/credd/store.h"
+
+#include <fcntl.h>
+
+#include "services/common/base64.h"
+#include "services/common/id.h"
+#include "services/common/log.h"
+#include "services/common/task.h"
+#include "services/credd/durable.h"
+
+#define MAGIC "bulkhead store 1\n"
+#define MAGIC_SIZE (sizeof(MAGIC) - 1)
+#define KEY_BOX_SIZE (KEY_SIZE + BOX_OVERHEAD)
+#define HEAD_SIZE (MAGIC_SIZE + KEY_BOX_SIZE)
+#define STORE_MAX (64 * MIB)
+
+static struct {
+    int directory;
+    MasterKeys masters;
+    bool from_credential;
+    Locked data_key;
+    json_object *entries;
+    uint64_t generation;
+    Lock lock;
+} store;
+
+static int write_file(const void *master, const char *text, Error *error) {
+    AUTO_BUFFER Buffer file = {0};
+
+    buffer_append(&file, MAGIC, MAGIC_SIZE);
+    box_close(master, MAGIC "key", store.data_key.data, KEY_SIZE, &file);
+    box_close(master, MAGIC "entries", text, strlen(text), &file);
+    if (file.size > STORE_MAX)
+        return ERROR_SET(error, "no_capacity", "credd's store is full; delete some secrets");
+
+    int r = durable_replace(store.directory, STORE_FILE, file.data, file.size);
+    return r < 0 ? ERROR_SET(error, "unavailable", "cannot write credd's store: %s", strerror(-r))
+                 : 0;
+}
+
+/* Returns the index of the master key that fits. */
+static int decrypt(const Buffer *file, Error *error) {
+    size_t index = 0;
+
+    if (file->size < HEAD_SIZE + BOX_OVERHEAD || memcmp(file->data, MAGIC, MAGIC_SIZE) != 0)
+        return ERROR_SET(error, "internal",
+                         "credd's store is cut short, or is not one that this release can read; "
+                         "restore it from a backup");
+    while (index < store.masters.count &&
+           box_open(master_key(&store.masters, index), MAGIC "key", file->data + MAGIC_SIZE,
+                    KEY_BOX_SIZE, store.data_key.data) < 0)
+        index++;
+    if (index == store.masters.count)
+        return ERROR_SET(error, "internal",
+                         "%s; give credd the key that the store was written with, in its file "
+                         "" MASTER_FILE " or the credential " MASTER_CREDENTIAL,
+                         index ? "the master key does not open credd's store"
+                               : "credd has a store but no master key");
+
+    size_t size = file->size - HEAD_SIZE;
+    AUTO_FREE char *text = must(malloc(size));
+    if (box_open(master_key(&store.masters, index), MAGIC "entries", file->data + HEAD_SIZE, size,
+                 text) < 0 ||
+        json_parse_object(text, size - BOX_OVERHEAD, &store.entries, error) < 0)
+        return ERROR_SET(error, "internal", "credd's store is damaged; restore it from a backup");
+    return (int)index;
+}
+
+static int create(Error *error) {
+    if (store.masters.count == 0 && (master_generate(&store.masters, error) < 0 ||
+                                     master_write(&store.masters, 1, store.directory, error) < 0))
+        return -EIO;
+    random_bytes(store.data_key.data, KEY_SIZE);
+    store.entries = json_empty();
+    log_info("making a new store");
+    return write_file(master_key(&store.masters, 0), "{}", error);
+}
+
+/* Ends a rotation, or a move from the file to a credential, wherever it had got to. */
+static int settle(size_t fitting, Error *error) {
+    if (fitting > 0) {
+        int r = write_file(master_key(&store.masters, 0), json_text(store.entries), error);
+        if (r < 0)
+            return r;
+        log_info("encrypted the store under the new master key");
+    }
+    if (!store.from_credential)
+        return store.masters.count > 1 ? master_write(&store.masters, 1, store.directory, error)
+                                       : 0;
+    if (unlinkat(store.directory, MASTER_FILE, 0) < 0 && errno != ENOENT)
+        return ERROR_ERRNO(error, negative_errno(), "cannot remove " MASTER_FILE);
+    return 0;
+}
+
+int store_open(int directory, MasterKeys *keys, Error *error) {
+    AUTO_BUFFER Buffer file = {0};
+
+    store.directory = directory;
+    store.from_credential = keys->count > 0;
+    store.masters = *keys;
+    store.generation = 1;
+    *keys = (MasterKeys){0};
+
+    int r = master_read(&store.masters, directory, MASTER_FILE, error);
+    if ((r < 0 && r != -ENOENT) || locked_allocate(KEY_SIZE, &store.data_key, error) < 0)
+        return -EIO;
+
+    r = durable_read(directory, STORE_FILE, STORE_MAX, &file);
+    if (r < 0 && r != -ENOENT)
+        return ERROR_ERRNO(error, r, "cannot read credd's store");
+    r = r == -ENOENT ? create(error) : decrypt(&file, error);
+    return r < 0 ? r : settle((size_t)r, error);
+}
+
+void store_close(void) {
+    master_done(&store.masters);
+    locked_done(&store.data_key);
+    json_object_put(TAKE(store.entries));
+}
+
+json_object *store_get(const char *name) {
+    return json_member(store.entries, name);
+}
+
+json_object *store_entries(void) {
+    return store.entries;
+}
+
+uint64_t store_generation(void) {
+    return store.generation;
+}
+
+void store_lock(void) {
+    lock_acquire(&store.lock, NEVER);
+}
+
+void store_unlock(void) {
+    lock_release(&store.lock);
+}
+
+typedef struct Writing {
+    char *text;
+    const MasterKeys *keys;
+    size_t listed; /* how many of them to put in their file first, if any */
+    Error *error;
+    int result;
+} Writing;
+
+static void write_all_files(void *userdata) {
+    Writing *writing = userdata;
+    int r = 0;
+
+    if (writing->listed)
+        r = master_write(writing->keys, writing->listed, store.directory, writing->error);
+    if (r >= 0 && writing->text)
+        r = write_file(master_key(writing->keys, 0), writing->text, writing->error);
+    writing->result = r;
+}
+
+static int offload(json_object *entries, const MasterKeys *keys, size_t listed, Error *error) {
+    AUTO_FREE char *text = entries ? must(strdup(json_text(entries))) : NULL;
+    Writing writing = {text, keys, listed, error};
+
+    int r = task_offload(write_all_files, &writing);
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot start writing the store") : writing.result;
+}
+
+static void overlay(json_object *entries, json_object *changes) {
+    json_object_object_foreach (changes, name, entry) {
+        if (entry)
+            json_object_object_add(entries, name, json_object_get(entry));
+        else
+            json_object_object_del(entries, name);
+    }
+}
+
+int store_change(json_object *changes, Error *error) {
+    AUTO_JSON json_object *owned = changes;
+    AUTO_JSON json_object *next = json_empty();
+
+    overlay(next, store.entries);
+    overlay(next, owned);
+    int r = offload(next, &store.masters, 0, error);
+    if (r < 0)
+        return r;
+    json_object_put(store.entries);
+    store.entries = TAKE(next);
+    store.generation++;
+    return 0;
+}
+
+int store_rotate_master(Error *error) {
+    AUTO_MASTER MasterKeys keys = {0};
+
+    if (store.from_credential)
+        return ERROR_SET(error, "conflict",
+                         "the master key is a systemd credential, which credd cannot write; put a "
+                         "new key on the line above the old one, restart bulkhead-credd.service, "
+                         "and then remove the old one");
+
+    /* The file lists both keys for as long as the store may be under either. */
+    if (master_generate(&keys, error) < 0 ||
+        master_add(&keys, master_key(&store.masters, 0), error) < 0 ||
+        offload(store.entries, &keys, 2, error) < 0)
+        return -EIO;
+    master_done(&store.masters);
+    store.masters = keys;
+    keys = (MasterKeys){0};
+    return offload(NULL, &store.masters, 1, error);
+}
+
+json_object *store_wrap(const char *context, const void *data, size_t size) {
+    AUTO_BUFFER Buffer box = {0};
+    uint8_t key[KEY_SIZE];
+
+    mac_compute(store.data_key.data, "wrap", "", 0, key);
+    box_close(key, context, data, size, &box);
+    explicit_bzero(key, sizeof(key));
+
+    AUTO_FREE char *text = base64_encode(box.data, box.size);
+    return json_str(text);
+}
+
+int store_unwrap(const char *context, const char *wrapped, Locked *ret, Error *error) {
+    AUTO_BUFFER Buffer box = {0};
+    Locked plain = {0};
+    uint8_t key[KEY_SIZE];
+
+    if (base64_decode(wrapped, &box) < 0 || box.size < BOX_OVERHEAD)
+        return ERROR_SET(error, "internal", "an entry of the store is malformed");
+    int r = locked_allocate(box.size - BOX_OVERHEAD, &plain, error);
+    if (r < 0)
+        return r;
+
+    mac_compute(store.data_key.data, "wrap", "", 0, key);
+    r = box_open(key, context, box.data, box.size, plain.data);
+    explicit_bzero(key, sizeof(key));
+    if (r < 0) {
+        locked_done(&plain);
+        return ERROR_SET(error, "internal", "an entry of the store does not belong where it is");
+    }
+    *ret = plain;
+    return 0;
+}
+
+int store_derive(const char *purpose, Locked *ret, Error *error) {
+    int r = locked_allocate(KEY_SIZE, ret, error);
+    if (r >= 0)
+        mac_compute(store.data_key.data, "derive", purpose, strlen(purpose), ret->data);
+    return r;
+}

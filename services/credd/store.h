@@ -1,0 +1,38 @@
+/* The store: named JSON entries in one encrypted file, which each change replaces whole.
+ *
+ * The master key encrypts the entries and a data key. Values and private keys are wrapped once more
+ * under that, and stay wrapped in memory, so only a few keys have to be locked there. */
+#pragma once
+
+#include "libipc/fields.h"
+#include "services/credd/master.h"
+
+#define STORE_FILE "store"
+
+/* Opens the store in the directory, or makes one, blocking. The keys are those of a systemd
+ * credential, perhaps none, and are taken. The directory must stay open. */
+int store_open(int directory, MasterKeys *keys, Error *error);
+void store_close(void);
+
+/* Borrowed until the next change, and not to be altered. NULL if there is no such entry. */
+json_object *store_get(const char *name);
+json_object *store_entries(void);
+/* Grows with every change. */
+uint64_t store_generation(void);
+
+/* A task holds this from before it reads what it will change, until after it has changed it. */
+void store_lock(void);
+void store_unlock(void);
+
+/* Takes an object of entries to set, in which null deletes. They take effect together, once they
+ * are on the disk. For a task that holds the lock. */
+int store_change(json_object *changes, Error *error);
+/* Encrypts the store under a new master key. For a task that holds the lock. */
+int store_rotate_master(Error *error);
+
+/* A JSON string that unwraps only in the same context. */
+json_object *store_wrap(const char *context, const void *data, size_t size);
+int store_unwrap(const char *context, const char *wrapped, Locked *ret, Error *error);
+
+/* A key of KEY_SIZE bytes for that purpose, which stays the same for the life of the store. */
+int store_derive(const char *purpose, Locked *ret, Error *error);

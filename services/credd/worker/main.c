@@ -1,0 +1,239 @@
+/* A worker's connections and requests. Each connection is a link from the gateway's worker, in
+ * plain HTTP, and a link to the server, in the same version. */
+#include "services/common/egress/host.h"
+#include "services/common/task.h"
+#include "services/credd/worker/responses.h"
+#include "services/credd/worker/worker.h"
+
+#define PARENT_PATIENCE (30 * SEC)
+/* Without a connection, before the worker and its secrets go. */
+#define IDLE_LIFE (10 * SEC)
+#define BATCH_BYTES (12 * KIB)
+#define SECRET_PATH_MAX 4096
+
+typedef struct Connection Connection;
+
+typedef struct End {
+    Connection *connection;
+    Link *link; /* NULL once it has closed */
+} End;
+
+struct Connection {
+    End client, server;
+    Upstream *upstream;
+    IpcCall *opening; /* until the server has been verified */
+    unsigned references;
+};
+
+typedef struct Waiter {
+    Exchange *exchange;
+    Connection *connection;
+    STAILQ_ENTRY(Waiter) link;
+} Waiter;
+
+typedef STAILQ_HEAD(Waiters, Waiter) Waiters;
+
+static char host[HOST_SIZE];
+static uint16_t port;
+static IpcClient *parent;
+static json_object *values;
+static size_t connections;
+static int64_t opened;
+static Waiters waiting = STAILQ_HEAD_INITIALIZER(waiting);
+static Waiters asking = STAILQ_HEAD_INITIALIZER(asking);
+static sd_event_source *asker, *idler;
+
+/* Connections */
+
+static void ignore(const Error *error, json_object *result, IpcFds *fds, void *userdata) {
+}
+
+static int on_idle(sd_event_source *source, uint64_t now, void *userdata) {
+    if (connections == 0)
+        ipc_call(parent, "retire", JSON_PACK({"opened", json_int(opened)}), NULL, PARENT_PATIENCE,
+                 ignore, NULL);
+    return 0;
+}
+
+static void release(Connection *connection) {
+    if (--connection->references > 0)
+        return;
+    upstream_release(connection->upstream);
+    free(connection);
+    if (--connections == 0)
+        loop_timer(&idler, IDLE_LIFE, on_idle, NULL);
+}
+
+static void on_established(bool http2, void *userdata) {
+    Connection *connection = ((End *)userdata)->connection;
+    int fd = ipc_fds_take(&connection->opening->fds, "client");
+
+    connection->references++;
+    connection->client = (End){connection, relay_serve(fd, NULL, NULL, &connection->client)};
+    ipc_reply(TAKE(connection->opening), JSON_PACK({"http2", json_boolean(http2)}), NULL);
+}
+
+static void on_closed(const Error *error, void *userdata) {
+    End *end = userdata;
+    Connection *connection = end->connection;
+
+    end->link = NULL;
+    if (connection->opening)
+        ipc_reply_error(TAKE(connection->opening),
+                        error ? error : &(Error){"handshake", "the server closed the connection"});
+    if (connection->client.link)
+        link_drain(connection->client.link);
+    if (connection->server.link)
+        link_drain(connection->server.link);
+    release(connection);
+}
+
+static int open_connection(IpcCall *call, Error *error) {
+    Connection *connection = NEW(Connection);
+    bool http2 = json_object_get_boolean(json_member(call->params, "http2"));
+
+    connections++;
+    opened++;
+    *connection = (Connection){
+        .upstream = upstream_new(&(UpstreamOptions){.secure = true, .never_index = true}),
+        .opening = call,
+        .references = 1};
+    connection->server = (End){connection, upstream_add(connection->upstream, &connection->server)};
+    link_connect(connection->server.link, ipc_fds_take(&call->fds, "server"), host, http2);
+    return 0;
+}
+
+/* Requests */
+
+static void inject(Exchange *exchange, json_object *ids) {
+    responses_prepare(exchange);
+    for (size_t i = 0; i < json_object_array_length(ids); i++) {
+        json_object *value =
+            json_member(values, json_object_get_string(json_object_array_get_idx(ids, i)));
+        fields_remove(&exchange->request.fields, json_string(value, "header"));
+        fields_add(&exchange->request.fields, json_string(value, "header"),
+                   json_string(value, "value"));
+    }
+}
+
+static void settle(Waiter *waiter, json_object *permit, const Error *error) {
+    Exchange *exchange = waiter->exchange;
+    json_object *delay = error ? NULL : json_member(permit, "retry_after");
+
+    if (error) {
+        exchange_refuse(exchange, 503, "egress failed: %s", error->message);
+    } else if (json_object_is_type(permit, json_type_array)) {
+        inject(exchange, permit);
+        exchange_forward(exchange, waiter->connection->upstream);
+    } else if (json_member(permit, "reason")) {
+        if (delay)
+            fields_add(&exchange->response.fields, "Retry-After", json_text(delay));
+        exchange_refuse(exchange, delay ? 429 : 403, "egress denied: %s",
+                        json_string(permit, "reason"));
+    } else {
+        STAILQ_INSERT_TAIL(&waiting, waiter, link);
+        return;
+    }
+    release(waiter->connection);
+    free(waiter);
+}
+
+static void learn(json_object *fresh) {
+    json_object_object_foreach (fresh, id, value) {
+        json_object *masks = json_member(value, "masks");
+        for (size_t i = 0; i < json_object_array_length(masks); i++)
+            responses_mask(json_object_get_string(json_object_array_get_idx(masks, i)));
+        json_object_object_add(values, id, json_object_get(value));
+    }
+}
+
+static void on_permits(const Error *error, json_object *result, IpcFds *fds, void *userdata) {
+    json_object *permits = json_member(result, "permits");
+    Waiter *waiter;
+
+    if (!error)
+        learn(json_member(result, "values"));
+    for (size_t i = 0; (waiter = STAILQ_FIRST(&asking)); i++) {
+        STAILQ_REMOVE_HEAD(&asking, link);
+        settle(waiter, error ? NULL : json_object_array_get_idx(permits, i), error);
+    }
+    sd_event_source_set_enabled(asker, SD_EVENT_ONESHOT);
+}
+
+/* Without the query, and with what is not ASCII escaped, as JSON needs it and a server reads it. */
+static json_object *path_of(const char *target) {
+    AUTO_BUFFER Buffer path = {0};
+
+    for (const char *at = target; *at && *at != '?'; at++)
+        if (*at > 0)
+            buffer_append(&path, at, 1);
+        else
+            buffer_printf(&path, "%%%02X", (unsigned char)*at);
+    return json_str(buffer_text(&path));
+}
+
+/* One call is open at a time, and takes all the requests that have gathered. */
+static int ask(sd_event_source *source, void *userdata) {
+    size_t bytes = 0;
+    Waiter *waiter;
+
+    if (STAILQ_EMPTY(&waiting) || !STAILQ_EMPTY(&asking))
+        return 0;
+    json_object *requests = json_array();
+    while ((waiter = STAILQ_FIRST(&waiting)) && bytes < BATCH_BYTES &&
+           json_object_array_length(requests) < PERMITS_AT_ONCE) {
+        json_object *request = json_array();
+        json_object *path = path_of(waiter->exchange->target);
+        bytes += (size_t)json_object_get_string_len(path);
+        json_object_array_add(request, json_str(waiter->exchange->method));
+        json_object_array_add(request, path);
+        json_object_array_add(requests, request);
+        STAILQ_REMOVE_HEAD(&waiting, link);
+        STAILQ_INSERT_TAIL(&asking, waiter, link);
+    }
+    ipc_call(parent, "permits", JSON_PACK({"requests", requests}), NULL, PARENT_PATIENCE,
+             on_permits, NULL);
+    return 0;
+}
+
+static void on_request(Exchange *exchange, void *userdata) {
+    if (!authority_agrees(exchange->authority, host, port)) {
+        exchange_refuse(exchange, 403, "egress denied: the request is not for %s", host);
+        return;
+    }
+    if (strcspn(exchange->target, "?") > SECRET_PATH_MAX || strlen(exchange->method) > 32) {
+        exchange_refuse(exchange, 414,
+                        "egress denied: a request with a secret may have a path of %d bytes",
+                        SECRET_PATH_MAX);
+        return;
+    }
+
+    Waiter *waiter = NEW(Waiter);
+    *waiter = (Waiter){exchange, ((End *)userdata)->connection};
+    waiter->connection->references++;
+    STAILQ_INSERT_TAIL(&waiting, waiter, link);
+    sd_event_source_set_enabled(asker, SD_EVENT_ONESHOT);
+}
+
+static void on_parent_gone(void *userdata) {
+    _exit(EXIT_SUCCESS);
+}
+
+void worker_run(json_object *params, IpcFds *fds) {
+    static const IpcMethod methods[] = {{"connection.open", open_connection}, {0}};
+    static const RelayHooks hooks = {.request = on_request,
+                                     .response = responses_check_head,
+                                     .filter = responses_filter,
+                                     .ended = responses_end,
+                                     .established = on_established,
+                                     .closed = on_closed};
+
+    TEXT_COPY(host, json_string(params, "host"));
+    port = (uint16_t)json_integer(params, "port");
+    values = json_empty();
+    parent = ipc_client_adopt("credd", ipc_fds_take(fds, "parent"));
+    ipc_server_adopt(ipc_fds_take(fds, "orders"), methods, on_parent_gone, NULL);
+    relay_start(&hooks);
+    if (sd_event_add_defer(loop(), &asker, ask, NULL) >= 0)
+        sd_event_loop(loop());
+}

@@ -1,0 +1,10 @@
+/* The dialer: the one process that reads what the resolver and the upstream proxy answer. It knows
+ * no policy, and its answers are checked again. It has two methods:
+ *
+ *   resolve  takes "name"; yields "addresses"
+ *   tunnel   takes "target" and a "socket" to the proxy; answers once the proxy has connected it */
+#pragma once
+
+#define ADDRESSES_MAX 16
+
+void dialer_run(int channel);

@@ -1,0 +1,60 @@
+/* bulkhead-gatewayd(8). */
+#include "services/common/daemon.h"
+#include "services/common/egress/policy_file.h"
+#include "services/common/relay/relay.h"
+#include "services/common/spawner.h"
+#include "services/gatewayd/dialer.h"
+#include "services/gatewayd/journal.h"
+#include "services/gatewayd/outbound.h"
+#include "services/gatewayd/tenant.h"
+#include "services/gatewayd/worker/worker.h"
+
+static json_object *operator_file;
+
+static int policy_expand(IpcCall *call, Error *error) {
+    json_object *policy = NULL;
+    json_object *result = NULL;
+
+    if (JSON_UNPACK(call->params, error, FIELD_OBJECT("policy", &policy, OPTIONAL, 0, 16)) < 0 ||
+        operator_expand(operator_file, policy, &result, error) < 0)
+        return -EINVAL;
+    ipc_reply(call, result, NULL);
+    return 0;
+}
+
+static const IpcMethod methods[] = {
+    {"status", daemon_status},         {"sandbox.attach", tenant_attach},
+    {"sandbox.update", tenant_update}, {"policy.expand", policy_expand},
+    {"audit.read", journal_read},      {0},
+};
+
+int main(int argc, char **argv) {
+    static const SpawnerOptions workers = {
+        &policy_zygote,      &policy_worker,       .descriptors = 4 * CONNECTIONS_MAX,
+        .memory = 256 * MIB, .file_size = 4 * MIB, .run = worker_run};
+    Routing routing;
+    Error error;
+
+    daemon_init(&policy_gatewayd, argc, argv);
+    int listener = daemon_take_socket(SOCK_SEQPACKET);
+    AUTO_FREE char *roots = daemon_config_path(UPSTREAM_ROOTS_FILE);
+    AUTO_FREE char *operators = daemon_config_path(OPERATOR_POLICY_FILE);
+    if (routing_parse(&this_daemon.settings, &routing, &error) < 0)
+        daemon_fail(&error);
+
+    /* Both children are forked before the loop exists, and before any sandbox is known. */
+    int dialer = helper_fork(&policy_dialer, dialer_run);
+    if (relay_load_tls(roots, &error) < 0)
+        daemon_fail(&error);
+    int zygote = spawner_fork(&workers);
+    daemon_confine(&policy_gatewayd, NULL);
+
+    if (*this_daemon.settings.egress_policy_file &&
+        operator_file_load(operators, &operator_file, &error) < 0)
+        daemon_fail(&error);
+    helpers_watch();
+    outbound_start(ipc_client_adopt("the resolver", dialer), &routing);
+    tenants_start(ipc_client_adopt("the zygote", zygote), json_member(operator_file, "ceiling"));
+    daemon_ready(listener, methods);
+    return daemon_run();
+}

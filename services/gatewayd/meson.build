@@ -1,0 +1,10 @@
+# The parts that need no I/O beyond a file, which the unit tests link too.
+gateway_names = declare_dependency(
+  link_with: static_library('gateway_names', 'worker/dns.c', 'worker/names.c', dependencies: egress))
+
+executable(
+  'bulkhead-gatewayd',
+  'dialer.c', 'journal.c', 'main.c', 'outbound.c', 'requests.c', 'tenant.c',
+  'worker/certificates.c', 'worker/clients.c', 'worker/lookups.c', 'worker/main.c',
+  'worker/servers.c',
+  dependencies: [gateway_names, libcares, relay], install: true, install_dir: libexec)

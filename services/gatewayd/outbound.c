@@ -1,0 +1,193 @@
+/* Opens the connections that leave the host. */
+#include "services/gatewayd/outbound.h"
+
+#include <linux/rtnetlink.h>
+#include <netinet/tcp.h>
+
+#include "services/common/task.h"
+#include "services/gatewayd/dialer.h"
+
+#define DIALER_PATIENCE (25 * SEC)
+#define CONNECT_PATIENCE (15 * SEC)
+/* For an address, while there are others to try. */
+#define CONNECT_HASTE (3 * SEC)
+
+typedef struct Addresses {
+    Address items[ADDRESSES_MAX];
+    size_t count;
+} Addresses;
+
+static IpcClient *dialer;
+static Routing routing;
+
+void outbound_start(IpcClient *client, const Routing *settings) {
+    dialer = client;
+    routing = *settings;
+}
+
+static int resolve(const char *host, Addresses *ret, Error *error) {
+    AUTO_ANSWER Answer answer = {0};
+    json_object *texts = NULL;
+
+    ret->count = address_parse(host, &ret->items[0]);
+    if (ret->count > 0)
+        return 0;
+    if (task_call(dialer, "resolve", JSON_PACK({"name", json_str(host)}), NULL, DIALER_PATIENCE,
+                  &answer, error) < 0 ||
+        JSON_UNPACK(answer.result, error,
+                    FIELD_ARRAY("addresses", &texts, REQUIRED, 0, ADDRESSES_MAX)) < 0)
+        return ERROR_SET(error, "unreachable", "%s", error->message);
+    for (size_t i = 0; i < json_object_array_length(texts); i++) {
+        const char *text = json_object_get_string(json_object_array_get_idx(texts, i));
+        ret->count += text && address_parse(text, &ret->items[ret->count]);
+    }
+    return ret->count ? 0 : ERROR_SET(error, "unreachable", "%s has no address", host);
+}
+
+/* Asks the kernel each time, since the host's addresses change. Doubt counts as yes. */
+static bool is_own(const Address *address) {
+    bool ipv4 = address_is_ipv4(address);
+    unsigned short size = ipv4 ? 4 : 16;
+    struct {
+        struct nlmsghdr header;
+        struct rtmsg route;
+        struct rtattr destination;
+        uint8_t bytes[1024];
+    } message = {
+        .header = {NLMSG_LENGTH(sizeof(struct rtmsg) + RTA_LENGTH(size)), RTM_GETROUTE,
+                   NLM_F_REQUEST},
+        .route = {ipv4 ? AF_INET : AF_INET6, (unsigned char)(8 * size)},
+        .destination = {(unsigned short)RTA_LENGTH(size), RTA_DST},
+    };
+
+    memcpy(message.bytes, address->bytes + sizeof(address->bytes) - size, size);
+    AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE);
+    if (fd < 0 || send(fd, &message, message.header.nlmsg_len, 0) < 0 ||
+        recv(fd, &message, sizeof(message), 0) < (ssize_t)NLMSG_LENGTH(sizeof(struct rtmsg)))
+        return true;
+    return message.header.nlmsg_type == RTM_NEWROUTE && message.route.rtm_type != RTN_UNICAST;
+}
+
+static const char *forbidden_kind(const Address *address, uint16_t port) {
+    Address inner = address_unwrap(address);
+    const char *kind = address_internal_kind(address);
+
+    if (rules_allowing(&routing.internal, &(Attempt){.address = address, .port = port}))
+        return NULL;
+    return kind ? kind : is_own(address) || is_own(&inner) ? "this host's own" : NULL;
+}
+
+/* The address is NULL before the name has been resolved. A refusal is recorded. */
+static int judge(const Wish *wish, const Address *address, Decision *decision, Error *error) {
+    Attempt attempt = {.port = wish->port};
+    Address literal;
+
+    if (!attempt_aim(&attempt, wish->host, &literal))
+        return ERROR_SET(error, "denied", "that is not a host");
+    attempt.address = address ? address : attempt.address;
+
+    Verdict verdict = regime_decide(wish->regime, &attempt);
+    const char *kind = address && decision->address ? forbidden_kind(address, wish->port) : NULL;
+    decision->rule = verdict.rule;
+    decision->reason = verdict.reason;
+    decision->allowed = false;
+    if (verdict.passage == PASSAGE_DENIED) {
+        AUTO_FREE char *text = verdict_explain(&verdict, &attempt);
+        error_format(error, "denied", "%s", text);
+    } else if (wish->opaque && verdict.passage != PASSAGE_OPAQUE) {
+        error_format(error, "denied", "the policy lets only HTTP requests go to %s", wish->host);
+        decision->reason = error->message;
+    } else if (kind) {
+        /* The guest is not told which address it is. */
+        error_format(error, "denied",
+                     "the address of %s is internal (%s); the operator can list it in "
+                     "egress.internal",
+                     wish->host, kind);
+        decision->reason = error->message;
+        decision->rule = NULL;
+    } else {
+        decision->allowed = true;
+        return 0;
+    }
+    tally_add(wish->tally, decision);
+    return -EACCES;
+}
+
+static int connect_to(const Address *address, uint16_t port, uint64_t patience) {
+    SocketAddress target;
+    socklen_t size = address_to_socket(address, port, &target);
+    int failure = 0;
+
+    AUTO_CLOSE int fd = socket(target.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int)) < 0 ||
+        setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){120}, sizeof(int)) < 0 ||
+        (connect(fd, &target.any, size) < 0 && errno != EINPROGRESS))
+        return negative_errno();
+    if (task_wait_fd(fd, POLLOUT, loop_now() + patience) < 0)
+        return -ETIMEDOUT;
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof(failure)});
+    return failure ? -failure : take_fd(&fd);
+}
+
+static int connect_by_proxy(const char *host, uint16_t port, Error *error) {
+    AUTO_FREE char *target = text_format(strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, port);
+    AUTO_FDS IpcFds fds = {0};
+    AUTO_CLOSE int fd = -EBADF;
+    Addresses proxies;
+
+    if (resolve(routing.proxy, &proxies, error) < 0)
+        return -EHOSTUNREACH;
+    for (size_t i = 0; fd < 0 && i < proxies.count; i++)
+        fd = connect_to(&proxies.items[i], routing.proxy_port, CONNECT_HASTE);
+    int r = fd < 0 ? fd : ipc_fds_put_copy(&fds, "socket", fd);
+    if (r < 0)
+        return ERROR_SET(error, "unreachable", "cannot reach the upstream proxy: %s", strerror(-r));
+    if (task_call(dialer, "tunnel", JSON_PACK({"target", json_str(target)}), &fds, DIALER_PATIENCE,
+                  NULL, error) < 0)
+        return ERROR_SET(error, "unreachable", "%s", error->message);
+    return take_fd(&fd);
+}
+
+/* Where the proxy resolves a name, the address is one that no rule is about. */
+static int try_address(const Wish *wish, const Address *address, bool resolved, uint64_t patience,
+                       Error *error) {
+    char text[ADDRESS_TEXT_SIZE];
+    Decision decision = {"upstream", .host = wish->host, .port = wish->port,
+                         .address = resolved ? address_format(address, text) : NULL};
+    AUTO_CLOSE int fd = -EBADF;
+
+    if (judge(wish, address, &decision, error) < 0)
+        return -EACCES;
+    if (!tally_add(wish->tally, &decision))
+        return ERROR_SET(error, "denied", "too many different attempts to record; try again");
+    if (*routing.proxy)
+        fd = connect_by_proxy(resolved ? text : wish->host, wish->port, error);
+    else if ((fd = connect_to(address, wish->port, patience)) < 0)
+        error_format(error, "unreachable", "cannot connect to %s port %u: %s", wish->host,
+                     wish->port, strerror(-fd));
+    /* The policy may have been replaced meanwhile. */
+    decision.address = NULL;
+    return fd < 0 ? fd : judge(wish, address, &decision, error) < 0 ? -EACCES : take_fd(&fd);
+}
+
+int outbound_connect(const Wish *wish, Address *ret, Error *error) {
+    Decision decision = {"upstream", .host = wish->host, .port = wish->port};
+    bool resolves = !routing.proxy_resolves || !name_is_normal(wish->host);
+    Addresses addresses = {.count = 1};
+    int fd = -EHOSTUNREACH;
+
+    if (judge(wish, NULL, &decision, error) < 0 ||
+        (resolves && resolve(wish->host, &addresses, error) < 0))
+        return -EINVAL;
+    for (size_t i = 0; fd < 0 && i < addresses.count; i++) {
+        Error failure;
+        fd = try_address(wish, &addresses.items[i], resolves,
+                         i + 1 < addresses.count ? CONNECT_HASTE : CONNECT_PATIENCE, &failure);
+        if (fd >= 0)
+            *ret = addresses.items[i];
+        else if (i == 0)
+            *error = failure;
+    }
+    return fd;
+}

@@ -1,0 +1,105 @@
+/* What a worker may ask of the parent. The worker may have been taken over. */
+#include "services/common/daemon.h"
+#include "services/gatewayd/outbound.h"
+#include "services/gatewayd/tenant.h"
+
+#define CONNECTING_MAX 128
+#define CREDD_PATIENCE (10 * SEC)
+
+/* "generation" is that of the orders which the worker has carried out. */
+static int await_orders(IpcCall *call, Error *error) {
+    Tenant *tenant = ipc_call_userdata(call);
+    int64_t obeyed = 0;
+
+    if (tenant->awaiting_orders)
+        return ERROR_SET(error, "conflict", "a call for orders is open already");
+    if (JSON_UNPACK(call->params, error,
+                    FIELD_INTEGER("generation", &obeyed, REQUIRED, 0, tenant->generation)) < 0)
+        return -EINVAL;
+    tenant->obeyed = obeyed;
+    tenant->awaiting_orders = call;
+    tenant_give_orders(tenant);
+    event_raise(&tenant->changed);
+    return 0;
+}
+
+/* Answers once they have left the tally, so that the next ones find room in it. */
+static int report(IpcCall *call, Error *error) {
+    Tenant *tenant = ipc_call_userdata(call);
+    json_object *records = NULL;
+    Decision decision;
+
+    if (JSON_UNPACK(call->params, error,
+                    FIELD_ARRAY("records", &records, REQUIRED, 1, TALLY_RECORDS + 1)) < 0)
+        return -EINVAL;
+    for (size_t i = 0; i < json_object_array_length(records); i++) {
+        if (decision_parse(json_object_array_get_idx(records, i), &decision, error) < 0)
+            return -EINVAL;
+        tally_add(&tenant->tally, &decision);
+    }
+    if (tenant->reporting || tenant->ending)
+        ipc_reply(call, NULL, NULL);
+    else
+        tenant->reporting = call;
+    return 0;
+}
+
+/* The tenant of a call that runs as a task, by when the worker may have gone. */
+static int hold_tenant(IpcCall *call, Tenant **ret, Error *error) {
+    Tenant *tenant = ipc_call_userdata(call);
+
+    if (!tenant)
+        return ERROR_SET(error, "unavailable", "the worker has gone");
+    *ret = tenant_ref(tenant);
+    return 0;
+}
+
+static int connect_for_worker(IpcCall *call, Answer *answer, Error *error) {
+    uint64_t rate = this_daemon.settings.egress_connection_rate;
+    AUTO_TENANT Tenant *tenant = NULL;
+    char text[ADDRESS_TEXT_SIZE];
+    Wish wish = {.host = ""};
+    int64_t port = 0;
+    Address address;
+
+    if (hold_tenant(call, &tenant, error) < 0 ||
+        JSON_UNPACK(call->params, error,
+                    FIELD_STRING("host", &wish.host, REQUIRED, 1, HOST_SIZE - 1),
+                    FIELD_INTEGER("port", &port, REQUIRED, 1, UINT16_MAX),
+                    FIELD_BOOLEAN("opaque", &wish.opaque, OPTIONAL)) < 0)
+        return -EINVAL;
+    if (tenant->connecting == CONNECTING_MAX)
+        return ERROR_SET(error, "unreachable", "%d connections are being made already",
+                         CONNECTING_MAX);
+
+    wish.port = (uint16_t)port;
+    wish.regime = &tenant->regime;
+    wish.tally = &tenant->tally;
+    tenant->connecting++;
+    for (uint64_t wait; (wait = bucket_take(&tenant->connects, rate, SEC, loop_now()));)
+        task_sleep(wait);
+    int fd = outbound_connect(&wish, &address, error);
+    tenant->connecting--;
+    if (fd < 0)
+        return fd;
+    answer->result = JSON_PACK({"address", json_str(address_format(&address, text))});
+    return ipc_fds_put(&answer->fds, "socket", fd);
+}
+TASK_METHOD(open_connection, connect_for_worker)
+
+static int ask_for_channel(IpcCall *call, Answer *answer, Error *error) {
+    AUTO_TENANT Tenant *tenant = NULL;
+
+    return hold_tenant(call, &tenant, error) < 0 ? -EINVAL
+                                                 : task_call(tenant->credd, "channel.open", NULL,
+                                                             NULL, CREDD_PATIENCE, answer, error);
+}
+TASK_METHOD(open_credd, ask_for_channel)
+
+const IpcMethod worker_methods[] = {
+    {"orders", await_orders},
+    {"report", report},
+    {"connect", open_connection},
+    {"credd.open", open_credd},
+    {0},
+};

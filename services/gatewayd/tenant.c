@@ -1,0 +1,238 @@
+/* A sandbox as gatewayd's parent knows it. */
+#include "services/gatewayd/tenant.h"
+
+#include "services/common/log.h"
+#include "services/gatewayd/journal.h"
+
+/* For a worker to obey, before it is killed. */
+#define WORKER_PATIENCE (5 * SEC)
+#define ZYGOTE_PATIENCE (30 * SEC)
+/* Between the starts of two workers, so that a guest that crashes them costs little. */
+#define RESTART_INTERVAL (250 * MSEC)
+
+static LIST_HEAD(, Tenant) tenants;
+static IpcClient *zygote;
+static json_object *ceiling;
+
+void tenants_start(IpcClient *client, json_object *limit) {
+    zygote = client;
+    ceiling = limit;
+}
+
+Tenant *tenant_ref(Tenant *tenant) {
+    tenant->references++;
+    return tenant;
+}
+
+void tenant_unrefp(Tenant **pointer) {
+    Tenant *tenant = *pointer;
+
+    if (!tenant || --tenant->references > 0)
+        return;
+    journal_add(tenant->id, tenant->project, tally_take(&tenant->tally));
+    tally_done(&tenant->tally);
+    ipc_fds_done(&tenant->fds);
+    ipc_client_free(tenant->credd);
+    regime_done(&tenant->regime);
+    json_object_put(tenant->orders);
+    free(tenant);
+}
+
+void tenant_give_orders(Tenant *tenant) {
+    if (tenant->awaiting_orders && (tenant->ending || tenant->obeyed != tenant->generation))
+        ipc_reply(TAKE(tenant->awaiting_orders),
+                  tenant->ending ? NULL : json_object_get(tenant->orders), NULL);
+}
+
+/* The worker */
+
+static void on_worker_gone(void *userdata) {
+    Tenant *tenant = userdata;
+
+    ipc_server_free(TAKE(tenant->worker));
+    if (tenant->awaiting_orders)
+        ipc_reply(TAKE(tenant->awaiting_orders), NULL, NULL);
+    event_raise(&tenant->changed);
+}
+
+/* Returns its pidfd. */
+static int start_worker(Tenant *tenant, Error *error) {
+    static const char *const shared[] = {"tcp", "dns", "names"};
+    AUTO_ANSWER Answer answer = {0};
+    AUTO_FDS IpcFds fds = {0};
+    int r = 0;
+
+    AUTO_CLOSE int channel = ipc_pair(&fds, "parent");
+    for (size_t i = 0; channel >= 0 && r >= 0 && i < COUNT(shared); i++)
+        r = ipc_fds_put_copy(&fds, shared[i], ipc_fds_get(&tenant->fds, shared[i]));
+    if (channel < 0 || r < 0)
+        return ERROR_ERRNO(error, r < 0 ? r : channel, "cannot start a worker");
+    r = task_call(zygote, "spawn", NULL, &fds, ZYGOTE_PATIENCE, &answer, error);
+    if (r < 0)
+        return r;
+
+    log_about(LOG_DEBUG, tenant->id, "started the worker %d",
+              (int)json_integer(answer.result, "pid"));
+    tenant->obeyed = 0;
+    tenant->worker = ipc_server_adopt(take_fd(&channel), worker_methods, on_worker_gone, tenant);
+    return ipc_fds_take(&answer.fds, "process");
+}
+
+/* Returns once the worker has hung up, or has been too slow to obey. */
+static void watch_worker(Tenant *tenant) {
+    uint64_t deadline = NEVER;
+
+    while (tenant->worker) {
+        struct pollfd vmm = {tenant->ending ? -1 : ipc_fds_get(&tenant->fds, "process"), POLLIN};
+        if (!tenant->ending && tenant->obeyed == tenant->generation)
+            deadline = NEVER;
+        else if (deadline == NEVER)
+            deadline = loop_now() + WORKER_PATIENCE;
+        if (task_wait(&vmm, 1, &tenant->changed, deadline) < 0) {
+            log_about(LOG_WARNING, tenant->id, "killing a worker that does not obey");
+            return;
+        }
+        tenant->ending |= vmm.revents != 0;
+        tenant_give_orders(tenant);
+    }
+}
+
+static void run_worker(Tenant *tenant) {
+    AUTO_FDS IpcFds fds = {0};
+    Error error;
+
+    tenant->has_worker = true;
+    AUTO_CLOSE int process = start_worker(tenant, &error);
+    if (process < 0) {
+        log_about(LOG_WARNING, tenant->id, "%s", error.message);
+    } else {
+        watch_worker(tenant);
+        /* One that has only closed its socket would go on under an old policy. */
+        ipc_fds_put_copy(&fds, "process", process);
+        task_call(zygote, "kill", NULL, &fds, ZYGOTE_PATIENCE, NULL, &error);
+        task_wait_fd(process, POLLIN, loop_now() + ZYGOTE_PATIENCE);
+    }
+    tenant->has_worker = false;
+    on_worker_gone(tenant);
+}
+
+static void live(void *userdata) {
+    AUTO_TENANT Tenant *tenant = userdata;
+    struct pollfd fds[] = {{ipc_fds_get(&tenant->fds, "process"), POLLIN},
+                           {ipc_fds_get(&tenant->fds, "tcp"), POLLIN},
+                           {ipc_fds_get(&tenant->fds, "dns"), POLLIN}};
+
+    while (!tenant->ending && task_wait(fds, COUNT(fds), NULL, NEVER) >= 0 && !fds[0].revents) {
+        uint64_t next = loop_now() + RESTART_INTERVAL;
+        run_worker(tenant);
+        task_wait(fds, 1, NULL, next);
+    }
+    LIST_REMOVE(tenant, link);
+    tenant->ending = true;
+    ipc_fds_done(&tenant->fds);
+    if (tenant->reporting)
+        ipc_reply(TAKE(tenant->reporting), NULL, NULL);
+}
+
+/* api's methods */
+
+/* While the journal is full, the batch in the tally is the last, and the worker's waits. */
+static void deliver(void *userdata) {
+    AUTO_TENANT Tenant *tenant = userdata;
+
+    while (journal_is_full() && !tenant->ending)
+        task_sleep(SEC);
+    tally_resume(&tenant->tally);
+}
+
+static void on_batch(json_object *records, void *userdata) {
+    Tenant *tenant = userdata;
+
+    journal_add(tenant->id, tenant->project, records);
+    if (tenant->reporting)
+        ipc_reply(TAKE(tenant->reporting), NULL, NULL);
+    task_start(deliver, tenant_ref(tenant));
+}
+
+static int take_orders(Tenant *tenant, IpcCall *call, Error *error) {
+    json_object *policy = NULL;
+    json_object *credentials = NULL;
+    const char *id = "";
+    Regime regime;
+
+    if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id),
+                    FIELD_INTEGER("project", &tenant->project, OPTIONAL, 1, INT64_MAX - 1),
+                    FIELD_OBJECT("policy", &policy, REQUIRED, 0, 16),
+                    FIELD_ARRAY("credentials", &credentials, OPTIONAL, 0, RULES_MAX)) < 0 ||
+        id_check(id, error) < 0)
+        return -EINVAL;
+    AUTO_JSON json_object *orders =
+        JSON_PACK({"policy", json_object_get(policy)}, {"ceiling", json_object_get(ceiling)},
+                  {"credentials", json_object_get(credentials)},
+                  {"generation", json_int(tenant->generation + 1)});
+    if (regime_parse(orders, &regime, error) < 0)
+        return -EINVAL;
+
+    TEXT_COPY(tenant->id, id);
+    regime_done(&tenant->regime);
+    tenant->regime = regime;
+    json_object_put(tenant->orders);
+    tenant->orders = TAKE(orders);
+    tenant->generation++;
+    if (ipc_fds_get(&call->fds, "credd") >= 0)
+        ipc_client_attach(tenant->credd, ipc_fds_take(&call->fds, "credd"));
+    return 0;
+}
+
+/* A sandbox that has a new VMM may still be listed with the old one, which has ended. */
+static Tenant *find(const char *id) {
+    Tenant *tenant;
+
+    LIST_FOREACH (tenant, &tenants, link)
+        if (streq(tenant->id, id) &&
+            poll(&(struct pollfd){ipc_fds_get(&tenant->fds, "process"), POLLIN}, 1, 0) == 0)
+            break;
+    return tenant;
+}
+
+int tenant_attach(IpcCall *call, Error *error) {
+    static const char *const needed[] = {"tcp", "dns", "names", "process"};
+    AUTO_TENANT Tenant *tenant = NEW(Tenant);
+
+    *tenant = (Tenant){.credd = ipc_client_new("credd", NULL),
+                       .tally = {on_batch, tenant, .scale = 3},
+                       .references = 1};
+    for (size_t i = 0; i < COUNT(needed); i++)
+        if (ipc_fds_put(&tenant->fds, needed[i], ipc_fds_take(&call->fds, needed[i])) < 0)
+            return ERROR_SET(error, "invalid_argument", "the descriptor %s is missing", needed[i]);
+    if (take_orders(tenant, call, error) < 0)
+        return -EINVAL;
+    if (find(tenant->id))
+        return ERROR_SET(error, "conflict", "the sandbox is attached already");
+
+    log_about(LOG_DEBUG, tenant->id, "attached");
+    LIST_INSERT_HEAD(&tenants, tenant, link);
+    task_start(live, TAKE(tenant));
+    ipc_reply(call, NULL, NULL);
+    return 0;
+}
+
+static int update(IpcCall *call, Answer *answer, Error *error) {
+    Tenant *found = find(json_string(call->params, "id"));
+
+    if (!found)
+        return ERROR_SET(error, "not_found", "the sandbox is not attached");
+    AUTO_TENANT Tenant *tenant = tenant_ref(found);
+    int r = take_orders(tenant, call, error);
+    int64_t generation = tenant->generation;
+
+    event_raise(&tenant->changed);
+    /* watch_worker() bounds this. */
+    while (r >= 0 && tenant->has_worker && tenant->obeyed < generation)
+        task_wait(NULL, 0, &tenant->changed, NEVER);
+    return r;
+}
+
+int tenant_update(IpcCall *call, Error *error) {
+    return task_serve(call, update);
+}

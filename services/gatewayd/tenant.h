@@ -1,0 +1,57 @@
+/* A sandbox as gatewayd's parent knows it: its policy, its sockets and its worker.
+ *
+ * The parent never reads those sockets. It starts a worker when one becomes readable, so a sandbox
+ * that has sent nothing costs no process, and a worker that has ended is replaced in the same way.
+ * A tenant lasts for as long as its VMM does. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "libipc/client.h"
+#include "libipc/server.h"
+#include "services/common/bucket.h"
+#include "services/common/egress/ruleset.h"
+#include "services/common/egress/tally.h"
+#include "services/common/id.h"
+#include "services/common/task.h"
+
+typedef struct Tenant {
+    char id[ID_SIZE];
+    int64_t project;
+    IpcFds fds;       /* "tcp", "dns", "names" and the VMM's "process" */
+    IpcClient *credd; /* the channel that api had bound to this sandbox */
+
+    Regime regime;
+    json_object *orders; /* the same, as the worker is told it */
+    int64_t generation, obeyed;
+
+    bool has_worker;   /* from before it is started until it has ended */
+    IpcServer *worker; /* NULL once it has hung up */
+    IpcCall *awaiting_orders, *reporting;
+    Event changed;
+    bool ending;
+
+    Tally tally;
+    Bucket connects;
+    unsigned connecting;
+    unsigned references;
+    LIST_ENTRY(Tenant) link;
+} Tenant;
+
+void tenants_start(IpcClient *zygote, json_object *ceiling);
+
+/* api's methods. Both take "id", "policy" and "credentials", and a channel to "credd". */
+
+/* Also takes "project" and the tenant's descriptors. */
+int tenant_attach(IpcCall *call, Error *error);
+/* Answers once the policy is enforced, or with "not_found". */
+int tenant_update(IpcCall *call, Error *error);
+
+Tenant *tenant_ref(Tenant *tenant);
+void tenant_unrefp(Tenant **tenant);
+#define AUTO_TENANT CLEANUP(tenant_unrefp)
+/* Answers the worker's call for orders, if there is one and there is news. */
+void tenant_give_orders(Tenant *tenant);
+
+/* requests.c: the methods of a worker. Its socket says whose it is; nothing that it sends does. */
+extern const IpcMethod worker_methods[];

@@ -1,0 +1,148 @@
+/* A worker's start and end, and its calls to the parent and to credd. */
+#include "services/gatewayd/worker/names.h"
+#include "services/gatewayd/worker/worker.h"
+
+#define PATIENCE (90 * SEC)
+/* The parent answers these calls when it has reason to, and its end is the worker's. */
+#define FOR_EVER (UINT64_C(3650) * 24 * 3600 * SEC)
+
+Regime regime;
+
+static IpcClient *parent, *credd;
+static Tally tally;
+
+/* Records */
+
+static void on_reported(const Error *error, json_object *result, IpcFds *fds, void *userdata) {
+    tally_resume(&tally);
+}
+
+static void report(json_object *records, void *userdata) {
+    ipc_call(parent, "report", JSON_PACK({"records", records}), NULL, FOR_EVER, on_reported, NULL);
+}
+
+Verdict worker_decide(const Attempt *attempt, const char *host) {
+    Verdict verdict = regime_decide(&regime, attempt);
+    const Decision decision = {
+        .kind = attempt->method ? "request"
+                : attempt->port ? "connection"
+                                : "lookup",
+        .allowed = verdict.passage != PASSAGE_DENIED,
+        .reason = verdict.reason,
+        .rule = verdict.rule,
+        .host = host,
+        .port = attempt->port,
+        .scheme = attempt->scheme == SCHEME_HTTPS  ? "https"
+                  : attempt->scheme == SCHEME_HTTP ? "http"
+                                                   : NULL,
+        .method = attempt->method,
+        .target = attempt->target,
+    };
+
+    if (!tally_add(&tally, &decision) && decision.allowed)
+        return (Verdict){PASSAGE_DENIED, NULL, "too many different attempts to record; try again",
+                         .passing = true};
+    return verdict;
+}
+
+void worker_record_refusal(const char *kind, const char *host, uint16_t port, const char *reason) {
+    tally_add(&tally, &(Decision){kind, false, reason, .host = host, .port = port});
+}
+
+Passage party_passage(const Party *party) {
+    Attempt attempt = {.port = party->port};
+    Address literal;
+
+    attempt_aim(&attempt, party->host, &literal);
+    if (party->has_address)
+        attempt.address = &party->address;
+    return regime_decide(&regime, &attempt).passage;
+}
+
+/* Calls */
+
+int worker_connect(const char *host, uint16_t port, bool opaque, Address *ret, Error *error) {
+    AUTO_ANSWER Answer answer = {0};
+
+    int r = task_call(parent, "connect",
+                      JSON_PACK({"host", json_str(host)}, {"port", json_int(port)},
+                                {"opaque", json_boolean(opaque)}),
+                      NULL, PATIENCE, &answer, error);
+    if (r < 0)
+        return r;
+    address_parse(json_string(answer.result, "address"), ret);
+    return ipc_fds_take(&answer.fds, "socket");
+}
+
+static int reach_credd(Error *error) {
+    static Lock opening;
+    AUTO_ANSWER Answer answer = {0};
+    int r = 0;
+
+    lock_acquire(&opening, NEVER);
+    if (!ipc_client_is_connected(credd) &&
+        (r = task_call(parent, "credd.open", NULL, NULL, PATIENCE, &answer, error)) >= 0)
+        ipc_client_attach(credd, ipc_fds_take(&answer.fds, "channel"));
+    lock_release(&opening);
+    return r;
+}
+
+int worker_ask_credd(const char *method, json_object *params, IpcFds *fds, Answer *ret,
+                     Error *error) {
+    AUTO_JSON json_object *owned = params;
+
+    return reach_credd(error) < 0
+               ? -EIO
+               : task_call(credd, method, TAKE(owned), fds, PATIENCE, ret, error);
+}
+
+/* Life */
+
+static void enforce(json_object *orders) {
+    Regime next = {0};
+    Error error;
+
+    /* What does not parse, or is empty, allows nothing. */
+    regime_parse(orders, &next, &error);
+    regime_done(&regime);
+    regime = next;
+    clients_enforce();
+    servers_enforce();
+    task_sleep(0); /* for the links to act on it */
+}
+
+/* Calling again confirms the last orders. Orders without a generation mean that the VM has ended.
+ */
+static void obey(void *userdata) {
+    IpcFds *fds = userdata;
+    int64_t generation = 0;
+    Error error;
+
+    do {
+        AUTO_ANSWER Answer answer = {0};
+        bool first = generation == 0;
+        task_call(parent, "orders", JSON_PACK({"generation", json_int(generation)}), NULL, FOR_EVER,
+                  &answer, &error);
+        generation = json_integer(answer.result, "generation");
+        if (first) {
+            names_open(ipc_fds_take(fds, "names"));
+            clients_start(ipc_fds_take(fds, "tcp"));
+            lookups_start(ipc_fds_take(fds, "dns"));
+        }
+        enforce(answer.result);
+    } while (generation > 0);
+
+    task_call(parent, "report", JSON_PACK({"records", tally_take(&tally)}), NULL, SEC, NULL,
+              &error);
+    _exit(EXIT_SUCCESS);
+}
+
+void worker_run(json_object *params, IpcFds *fds) {
+    parent = ipc_client_adopt("gatewayd", ipc_fds_take(fds, "parent"));
+    credd = ipc_client_new("credd", NULL);
+    tally = (Tally){report, .scale = 1};
+    /* There may be a task for each connection, and all their stacks count against the limit. */
+    task_limit_stacks(128 * KIB);
+    task_start(obey, fds);
+    sd_event_loop(loop());
+}

@@ -1,0 +1,127 @@
+/* The connections to servers. One that needs a credential is handed to credd, which does the TLS;
+ * the worker then speaks plain HTTP to credd's worker. */
+#include "services/gatewayd/worker/worker.h"
+
+typedef struct Pool {
+    Route route;
+    char host[HOST_SIZE];
+    Upstream *upstream;
+    LIST_ENTRY(Pool) link;
+} Pool;
+
+typedef struct Server {
+    Party party;
+    const Pool *pool;
+    bool dialling;
+} Server;
+
+static LIST_HEAD(, Pool) pools;
+static LIST_HEAD(, Party) servers;
+static size_t server_count;
+
+/* Takes the socket, and returns the one to credd's worker. */
+static int hand_to_credd(const Route *route, int fd, bool *ret_http2, Error *error) {
+    AUTO_ANSWER Answer answer = {0};
+    AUTO_FDS IpcFds fds = {0};
+
+    ipc_fds_put(&fds, "server", fd);
+    int r =
+        worker_ask_credd("connection.open",
+                         JSON_PACK({"host", json_str(route->host)}, {"port", json_int(route->port)},
+                                   {"http2", json_boolean(route->http2)}),
+                         &fds, &answer, error);
+    if (r < 0)
+        return r;
+    *ret_http2 = json_object_get_boolean(json_member(answer.result, "http2"));
+    return ipc_fds_take(&answer.fds, "client");
+}
+
+static int open_socket(Server *server, bool *http2, Error *error) {
+    const Route *route = &server->pool->route;
+
+    if (server_count > CONNECTIONS_MAX)
+        return ERROR_SET(error, "unavailable", "the sandbox has %d connections to servers open",
+                         CONNECTIONS_MAX);
+    int fd = worker_connect(route->host, route->port, false, &server->party.address, error);
+    server->party.has_address = fd >= 0;
+    if (fd >= 0 && route->credentialed)
+        fd = hand_to_credd(route, fd, http2, error);
+    if (fd < 0 || party_passage(&server->party) != PASSAGE_DENIED)
+        return fd;
+    close(fd);
+    return ERROR_SET(error, "denied", "the policy has been replaced");
+}
+
+static void connect_server(void *userdata) {
+    Server *server = userdata;
+    const Route *route = &server->pool->route;
+    bool http2 = route->http2;
+    Error error;
+
+    int fd = open_socket(server, &http2, &error);
+    server->dialling = false;
+    if (fd >= 0) {
+        link_connect(server->party.link, fd,
+                     route->secure && !route->credentialed ? route->host : NULL, http2);
+        return;
+    }
+    if (error_is(&error, "handshake"))
+        worker_record_refusal("connection", route->host, route->port, error.message);
+    link_fail(server->party.link,
+              error_is(&error, "denied")        ? 403
+              : error_is(&error, "unavailable") ? 503
+                                                : 502,
+              error.message);
+}
+
+static void dial(void *userdata) {
+    const Pool *pool = userdata;
+    Server *server = NEW(Server);
+
+    *server = (Server){{.is_server = true, .port = pool->route.port}, pool, true};
+    TEXT_COPY(server->party.host, pool->host);
+    server->party.link = upstream_add(pool->upstream, server);
+    LIST_INSERT_HEAD(&servers, &server->party, siblings);
+    server_count++;
+    task_start(connect_server, server);
+}
+
+static bool routes_agree(const Route *a, const Route *b) {
+    return a->port == b->port && a->secure == b->secure && a->http2 == b->http2 &&
+           a->credentialed == b->credentialed && streq(a->host, b->host);
+}
+
+Upstream *servers_find(const Route *route) {
+    for (Pool *pool = LIST_FIRST(&pools), *next; pool; pool = next) {
+        next = LIST_NEXT(pool, link);
+        if (routes_agree(&pool->route, route))
+            return pool->upstream;
+        if (upstream_release(pool->upstream)) {
+            LIST_REMOVE(pool, link);
+            free(pool);
+        }
+    }
+
+    Pool *pool = NEW(Pool);
+    TEXT_COPY(pool->host, route->host);
+    pool->route = *route;
+    pool->route.host = pool->host;
+    pool->upstream = upstream_new(&(UpstreamOptions){
+        .secure = route->secure, .http2 = route->http2, .dial = dial, .userdata = pool});
+    LIST_INSERT_HEAD(&pools, pool, link);
+    return pool->upstream;
+}
+
+void server_closed(Party *party) {
+    LIST_REMOVE(party, siblings);
+    server_count--;
+    free(party);
+}
+
+void servers_enforce(void) {
+    Party *party;
+
+    LIST_FOREACH (party, &servers, siblings)
+        if (!((Server *)party)->dialling && party_passage(party) == PASSAGE_DENIED)
+            link_abort(party->link);
+}

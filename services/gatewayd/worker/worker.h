@@ -1,0 +1,74 @@
+/* A worker: the process that reads one sandbox's DNS, TLS and HTTP. It cannot open a socket or a
+ * file. What it needs, it asks of gatewayd's parent and of credd, which both check for themselves.
+ */
+#pragma once
+
+#include "services/common/egress/ruleset.h"
+#include "services/common/egress/tally.h"
+#include "services/common/relay/relay.h"
+#include "services/common/task.h"
+
+/* From the guest, and as many again to servers. */
+#define CONNECTIONS_MAX 512
+
+/* main.c */
+void worker_run(json_object *params, IpcFds *fds);
+extern Regime regime;
+
+/* Decides, and records it. An attempt that cannot be recorded is denied. */
+Verdict worker_decide(const Attempt *attempt, const char *host);
+/* Records a refusal for a reason other than the policy. The host may be NULL. */
+void worker_record_refusal(const char *kind, const char *host, uint16_t port, const char *reason);
+
+/* For use in tasks. The first returns a socket, and where it leads. */
+int worker_connect(const char *host, uint16_t port, bool opaque, Address *ret, Error *error);
+int worker_ask_credd(const char *method, json_object *params, IpcFds *fds, Answer *ret,
+                     Error *error);
+
+/* What every link's userdata begins with. */
+typedef struct Party {
+    bool is_server;
+    char host[HOST_SIZE];
+    uint16_t port;
+    Address address; /* once a socket leads there */
+    bool has_address;
+    Link *link;
+    LIST_ENTRY(Party) siblings;
+} Party;
+
+/* The verdict on the party's connection as a whole, which is not recorded. */
+Passage party_passage(const Party *party);
+
+/* clients.c: the guest's connections. */
+void clients_start(int listener);
+/* Closes whatever the regime now forbids. */
+void clients_enforce(void);
+
+/* servers.c: the connections to servers, in a pool for each. */
+typedef struct Route {
+    const char *host;
+    uint16_t port;
+    bool secure, http2, credentialed;
+} Route;
+
+Upstream *servers_find(const Route *route);
+void server_closed(Party *party);
+void servers_enforce(void);
+
+/* certificates.c: what the guest is shown in a server's place. */
+typedef struct Certificate {
+    char host[HOST_SIZE];
+    gnutls_certificate_credentials_t credentials;
+    uint64_t issued_at;
+    unsigned users;
+    LIST_ENTRY(Certificate) link;
+} Certificate;
+
+/* For use in a task. */
+int certificate_get(const char *host, Certificate **ret, Error *error);
+void certificate_release(Certificate *certificate);
+
+/* lookups.c: the guest's DNS. */
+void lookups_start(int socket);
+/* Serves a TCP connection until it ends. For use in a task. */
+void lookups_serve_stream(int fd);
