@@ -12,6 +12,7 @@ import pytest
 pytest.register_assert_rewrite("rig")
 
 from rig import network  # noqa: E402
+from rig.outside import Outside  # noqa: E402
 from rig.stack import Stack, helper_program  # noqa: E402
 
 
@@ -43,16 +44,30 @@ def scratch(workspace):
 
 
 @pytest.fixture(scope="session")
-def stack(workspace):
-    """The stack that most tests share. It has no settings beyond the engine's."""
-    with contextlib.closing(Stack(workspace / "shared")) as shared:
+def internet(workspace):
+    (workspace / "outside").mkdir()
+    return Outside(workspace / "outside")
+
+
+@pytest.fixture
+def outside(internet):
+    """The test hosts, which have seen nothing yet."""
+    internet.forget()
+    return internet
+
+
+@pytest.fixture(scope="session")
+def stack(workspace, internet):
+    """The stack that most tests share. Its only settings lead it to the test hosts."""
+    with contextlib.closing(Stack(workspace / "shared", internet.settings)) as shared:
         shared.first_up = shared.up()
         yield shared
 
 
 @pytest.fixture(scope="session")
-def spare_state(workspace, stack):
-    with contextlib.closing(Stack(workspace / "spare", {"vm.engine": stack.engine})) as spare:
+def spare_state(workspace, stack, internet):
+    settings = internet.settings | {"vm.engine": stack.engine}
+    with contextlib.closing(Stack(workspace / "spare", settings)) as spare:
         yield spare
 
 

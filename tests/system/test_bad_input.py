@@ -181,8 +181,8 @@ def test_ambiguous_http_is_refused_and_the_connection_closed(client, headers):
 
 @pytest.mark.parametrize(
     "data",
-    [b"\x16\x03\x01\x02\x00\x01\x00", b"hello\r\n\r\n", b"POST /api/v1/sandboxes HTTP/1.1\r\n\r\n"],
-    ids=["tls", "text", "no-host"],
+    [b"\x00\x03\x01\x02\x00\x01\x00", b"hello\r\n\r\n", b"POST /api/v1/sandboxes HTTP/1.1\r\n\r\n"],
+    ids=["binary", "text", "no-host"],
 )
 def test_what_is_not_http(client, data):
     exchange(client, data).expect_error(400, "bad_request")

@@ -22,6 +22,7 @@ CAPABILITY_BITS = {
     "setgid": 6,
     "setuid": 7,
     "setpcap": 8,
+    "net_bind_service": 10,
     "net_admin": 12,
     "sys_admin": 21,
     "mknod": 27,
@@ -29,9 +30,11 @@ CAPABILITY_BITS = {
 # Written out here, so that widening policy/ fails a test.
 CAPABILITIES = {
     "api": [],
+    "credd": [],
+    "gatewayd": [],
     "volumed": [],
     "vmd": [],
-    "netd": ["net_admin", "sys_admin"],
+    "netd": ["net_admin", "net_bind_service", "sys_admin"],
     "launcher": ["dac_override", "kill", "setgid", "setuid", "setpcap", "sys_admin", "mknod"],
 }
 PROCESSES = (*DAEMONS, "launcher")
@@ -114,7 +117,7 @@ def forbidden_calls(name, pid):
     calls = [(("personality", QUERY_PERSONALITY), 0), (("kill", pid, 0), 0)]
     if name != "launcher":
         calls.append((("execve", ""), -errno.ENOENT))
-    if name in ("volumed", "vmd", "launcher"):
+    if name in ("credd", "volumed", "vmd", "launcher"):
         calls.append((("socket", socket.AF_INET, -1), -errno.EINVAL))
     return calls
 
@@ -169,6 +172,8 @@ def call_as(stack, daemon, user, method, **params):
 # For each daemon, its client and a call of that client's that changes nothing.
 CLIENTS = {
     "api": ("root", "key.list", {}),
+    "credd": ("bulkhead-api", "tls.certificate", {}),
+    "gatewayd": ("bulkhead-api", "policy.expand", {}),
     "netd": ("bulkhead-api", "network.create", {}),
     "vmd": ("bulkhead-api", "vm.stop", {"id": "a" * 20}),
     "volumed": ("bulkhead-api", "sandbox.delete", {"id": "a" * 20}),
@@ -204,7 +209,7 @@ def test_a_peer_with_the_wrong_uid_is_refused(stack, daemon, stranger):
     )
 
 
-@pytest.mark.parametrize("daemon", ["netd", "vmd", "volumed"])
+@pytest.mark.parametrize("daemon", ["credd", "gatewayd", "netd", "vmd", "volumed"])
 def test_even_root_may_call_only_its_own_methods(stack, daemon):
     _, method, params = CLIENTS[daemon]
     assert "result" in call_as(stack, daemon, "root", "status")

@@ -101,33 +101,6 @@ def test_another_size_gets_one_base_snapshot(stack, api, guest):
     assert 420 < kibibytes / 1024 <= 512
 
 
-def test_a_guest_reaches_no_host_even_with_a_route(stack, sandbox):
-    assert sandbox.output("ip", "route") == ""
-    # With the tap's MAC address for the test host, packets leave without waiting for ARP.
-    sandbox.sh(f"""ip link set eth0 up
-        ip address add 198.51.100.2/24 dev eth0
-        ip neighbour add {TEST_HOST} lladdr 02:42:48:00:00:01 dev eth0""")
-
-    with socket.create_server((TEST_HOST, 0)) as server:
-        port = server.getsockname()[1]
-        sent = "cat /sys/class/net/eth0/statistics/tx_packets"
-        before = int(sandbox.sh(sent))
-        for address in (TEST_HOST, "127.0.0.1"):
-            script = f"exec 3<>/dev/tcp/{address}/{port}"
-            result = sandbox.run("bash", "-c", script, timeout_ms=int(1500 * PATIENCE))
-            assert result.exit["exit_code"] != 0
-        assert int(sandbox.sh(sent)) > before
-
-        with socket.create_connection((TEST_HOST, port)) as control:
-            first, peer = server.accept()
-            first.close()
-            assert peer == control.getsockname()
-
-    interfaces = (stack.vmm(sandbox).proc / "net/dev").read_text().splitlines()[2:]
-    assert {"control", "egress"} <= {line.split(":")[0].strip() for line in interfaces}
-    assert TEST_HOST not in (stack.vmm(sandbox).proc / "net/fib_trie").read_text()
-
-
 def test_wrecking_the_guests_network_and_processes_does_not_cut_it_off(sandbox):
     sandbox.sh("""for name in $(ls /sys/class/net); do ip link set "$name" down; done
         kill -9 1; kill -9 -1 || true""")

@@ -173,6 +173,12 @@ class Sandbox:
     def delete(self):
         self.client.request("DELETE", self.path).expect(204)
 
+    def allow(self, *rules, **policy):
+        """Replaces the egress policy."""
+        return self.client.request(
+            "PUT", f"{self.path}/egress", {"allow": list(rules), **policy}
+        ).expect(200)
+
     def start(self, *argv, **fields):
         return Command(self.client, self.commands, {"argv": list(argv), **fields})
 

@@ -3,9 +3,12 @@
 import contextlib
 import json
 import os
+import select
 import socket
 
 from rig.waiting import SHORT
+
+CALL_ID = 1 << 40
 
 
 @contextlib.contextmanager
@@ -43,3 +46,17 @@ def exchange(connection, message):
 
 def call(connection, method, **params):
     return exchange(connection, json.dumps({"id": 1, "method": method, "params": params}).encode())
+
+
+def call_with_fds(connection, method, params, fds):
+    """Takes files by name. Returns the reply, and its descriptors by name."""
+    request = {"id": CALL_ID, "method": method, "params": params, "fds": list(fds)}
+    socket.send_fds(
+        connection, [json.dumps(request).encode()], [fd.fileno() for fd in fds.values()]
+    )
+    while True:
+        select.select([connection], [], [], SHORT)
+        data, received, _, _ = socket.recv_fds(connection, 1 << 16, 8)
+        # On a socket that was taken from a worker, its own calls are answered too.
+        if (reply := json.loads(data))["id"] == CALL_ID:
+            return reply, dict(zip(reply.get("fds", []), received, strict=True))

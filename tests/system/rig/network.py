@@ -8,6 +8,7 @@ import itertools
 import os
 import socket
 import struct
+import subprocess
 
 # From the range for documentation. It stands for a host that is not the guest itself.
 TEST_HOST = "198.51.100.1"
@@ -32,6 +33,8 @@ def seal():
         for request, value in ((SIOCSIFADDR, TEST_HOST), (SIOCSIFNETMASK, "255.255.255.255")):
             address = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(value))
             fcntl.ioctl(handle, request, address)
+    # Stand-in addresses, for rig.tenant.
+    subprocess.run(["ip", "route", "add", "local", "198.18.0.0/15", "dev", "lo"], check=True)
 
 
 def _ask_kernel(kind, attributes):

@@ -15,7 +15,7 @@ from rig import host, ipc
 from rig.api import Client
 from rig.waiting import LONG, SHORT, wait_until
 
-DAEMONS = ("api", "netd", "vmd", "volumed")
+DAEMONS = ("api", "credd", "gatewayd", "netd", "vmd", "volumed")
 VM_UID_BASE = 1879048192
 # Settings that are given to every stack, by the variables that hold them.
 FROM_ENVIRONMENT = {"vm.engine": "BULKHEAD_TEST_ENGINE", "vm.firecracker": "BULKHEAD_FIRECRACKER"}
@@ -38,6 +38,10 @@ def common_settings():
     return {key: os.environ[name] for key, name in FROM_ENVIRONMENT.items() if os.environ.get(name)}
 
 
+def parse_exports(text):
+    return dict(word.split("=", 1) for word in shlex.split(text) if word != "export")
+
+
 class Stack:
     def __init__(self, state_dir, settings=None):
         self.state_dir = state_dir
@@ -46,7 +50,7 @@ class Stack:
         self.environment = {
             name: value
             for name, value in os.environ.items()
-            if name not in ("BULKHEAD_URL", "BULKHEAD_API_KEY")
+            if name not in ("BULKHEAD_URL", "BULKHEAD_API_KEY", "BULKHEAD_SEAL_KEY")
         } | {"BULKHEAD_STATE_DIR": str(state_dir)}
         self.url = self.runtime_dir = self.engine = self.ready_at = None
         self._keys = []
@@ -103,10 +107,10 @@ class Stack:
             [program(), *arguments], env=self.environment | (env or {}), **pipes | options
         )
 
-    def cli(self, *arguments, **options):
-        with self.spawn(*arguments, **options) as process:
+    def cli(self, *arguments, input=b"", **options):
+        with self.spawn(*arguments, **{"stdin": subprocess.PIPE} | options) as process:
             try:
-                stdout, stderr = process.communicate(timeout=LONG)
+                stdout, stderr = process.communicate(input or None, timeout=LONG)
             finally:
                 process.kill()
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
@@ -120,15 +124,15 @@ class Stack:
         return json.loads(self.cli("status", "--json").stdout)
 
     def exports(self):
-        lines = self.output("env").splitlines()
-        return dict(shlex.split(line)[1].split("=", 1) for line in lines if line.startswith("ex"))
+        return parse_exports(self.output("env"))
 
-    def client(self, project=None, organisation="tests", name="test"):
+    def client(self, project=None, organisation="tests", name="test", role="user"):
         """A client with a new key, by default for a new project."""
         project = project or f"project-{next(_project_numbers)}"
-        options = ["--project", project, "--organisation", organisation]
-        self._keys.append(self.output("key", "create", name, *options).strip())
-        return Client(self.url, self._keys[-1])
+        options = ["--project", project, "--organisation", organisation, "--role", role]
+        key = self.output("key", "create", name, *options).strip()
+        self._keys += [key] if role != "auditor" else []
+        return Client(self.url, key)
 
     def delete_sandboxes(self):
         """Those of every client that was made since the last call."""
@@ -162,6 +166,19 @@ class Stack:
         if name == "launcher":
             return self.process(self.describe("vmd")["launcher"])
         return self.process(self.describe(name)["pid"])
+
+    def named(self, name):
+        """The daemons' children are called DAEMON-POLICY."""
+        return [each for each in self.processes() if each.name == name[:15]]
+
+    def worker(self, sandbox):
+        """The gateway's worker, which holds that sandbox's table of names."""
+        (found,) = (
+            each
+            for each in self.named("gatewayd-worker")
+            if any(f"/{sandbox.id}/" in target for target in each.descriptors())
+        )
+        return found
 
     def vmms(self):
         return [each for each in self.processes() if each.uid >= VM_UID_BASE]

@@ -1,0 +1,92 @@
+"""A sandbox without a VM, whose traffic comes from the host.
+
+It is registered with credd and attached to gatewayd just as api does it, with sockets on loopback in
+place of those in a guest's namespace. This is for tests that send exact bytes, and for benchmarks.
+"""
+
+import contextlib
+import os
+import pwd
+import secrets
+import socket
+import ssl
+import subprocess
+import tempfile
+
+from rig import ipc
+from rig.api import API
+from rig.outside.resolver import question
+from rig.waiting import SHORT
+
+
+class Tenant(contextlib.ExitStack):
+    """The guest's connections can go to only one port, which the tenant is made for."""
+
+    def __init__(self, stack, client, policy, port=443, attached=()):
+        super().__init__()
+        self.id, self.port = secrets.token_hex(10), port
+        self._stack = stack
+        self._listener = self.enter_context(socket.create_server(("", port), backlog=1024))
+        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._dns = self.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        self._dns.bind(("127.0.0.1", 0))
+        # It stands for the VMM, with which a tenant ends.
+        vmm = self.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
+        process = self.enter_context(open(os.pidfd_open(vmm.pid)))
+
+        owner = client.request("GET", f"{API}/project").expect(200)
+        scope = {
+            "organisation": owner["organisation"],
+            "project": owner["project"],
+            "sandbox": self.id,
+        }
+        registered, fds = self._call(
+            "credd", "sandbox.register", scope=scope, policy=policy, secrets=attached
+        )
+        with open(fds["channel"]) as channel, tempfile.TemporaryFile() as names:
+            for each in (self._listener, self._dns):
+                each.setblocking(False)
+            fds = {
+                "tcp": self._listener,
+                "dns": self._dns,
+                "names": names,
+                "process": process,
+                "credd": channel,
+            }
+            self._call(
+                "gatewayd",
+                "sandbox.attach",
+                fds,
+                id=self.id,
+                project=1,
+                policy=policy,
+                **registered,
+            )
+        self.root = client.request("GET", f"{API}/egress/ca").expect(200)["certificate"]
+
+    def _call(self, daemon, method, fds=None, **params):
+        api = pwd.getpwnam("bulkhead-api")
+        with ipc.connect(self._stack.socket(daemon), api.pw_uid, api.pw_gid) as connection:
+            reply, received = ipc.call_with_fds(connection, method, params, fds or {})
+        assert "result" in reply, reply
+        return reply["result"], received
+
+    def ask(self, query):
+        with socket.socket(type=socket.SOCK_DGRAM) as client:
+            client.settimeout(SHORT)
+            client.sendto(query, self._dns.getsockname())
+            return client.recv(4096)
+
+    def resolve(self, name):
+        answer = self.ask(question(name))
+        assert answer[3] & 15 == 0, f"{name} does not resolve"
+        return socket.inet_ntoa(answer[-4:])
+
+    def connect(self, name):
+        return socket.create_connection((self.resolve(name), self.port), timeout=SHORT)
+
+    def connect_tls(self, name, protocol="http/1.1", sni=None):
+        context = ssl.create_default_context(cadata=self.root)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        context.set_alpn_protocols([protocol])
+        return context.wrap_socket(self.connect(name), server_hostname=sni or name)
