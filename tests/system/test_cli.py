@@ -4,6 +4,7 @@ import json
 import signal
 
 import pytest
+
 from rig.waiting import SHORT, eventually
 
 

@@ -4,6 +4,7 @@ resolver saw, and has a control in which the same traffic is allowed, and arrive
 import socket
 
 import pytest
+
 from rig.egress import await_record, curl, python
 from rig.network import TEST_HOST
 from rig.outside import NO, OK, PRIVATE, RESOLVER

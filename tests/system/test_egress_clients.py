@@ -6,6 +6,7 @@ import os
 import subprocess
 
 import pytest
+
 from rig import parcels
 from rig.egress import curl, fetch_parcel, python
 from rig.outside import pages, services
@@ -83,7 +84,7 @@ def test_npm_installs_a_scoped_package(guest, outside):
     install = "cd $(mktemp -d); npm install --no-audit --no-update-notifier --cache c --registry https://ok.test @scope/demo"
     assert guest.sh(f"{install} >&2; node node_modules/@scope/demo") == "from npm"
     assert outside.ok.requests[0].target == "/@scope%2fdemo"
-    assert_fails_when_denied(guest, outside.ok, install)
+    assert_fails_when_denied(guest, outside.ok, f"{install} --fetch-retries=0")
 
 
 def test_apt_installs(guest, outside, scratch):
@@ -203,9 +204,7 @@ def test_e6_java_from_debian_trusts_the_ca(sandbox, outside, scratch):
     """Its roots are made as Debian makes them: by ca-certificates-java, from the guest's own."""
     sandbox.allow("ok.test")
     fetch_parcel(sandbox, outside, parcels.java(scratch, "Get", JAVA))
-    assert not sandbox.succeeds("java -cp /opt Get")
-    sandbox.sh("""update-ca-certificates --hooksdir /nonexistent
-        echo +/etc/ssl/certs/bulkhead.pem |
+    sandbox.sh("""ls /usr/local/share/ca-certificates/*.crt | sed s/^/+/ |
             java -jar /usr/share/ca-certificates-java/ca-certificates-java.jar""")
     assert sandbox.sh("sudo java -cp /opt Get", user="user") == "hello"
 

@@ -10,6 +10,7 @@ import h2.config
 import h2.connection
 import h2.events
 import pytest
+
 from rig.outside import pages
 from rig.outside.resolver import question
 from rig.tenant import Tenant

@@ -1,13 +1,11 @@
 """What a sandbox is like from inside."""
 
 import os
-import socket
 import time
 from pathlib import Path
 
 import pytest
 
-from rig.network import TEST_HOST
 from rig.waiting import PATIENCE, wait_until
 
 

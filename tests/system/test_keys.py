@@ -3,8 +3,6 @@
 import hashlib
 import json
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -85,10 +83,8 @@ def test_revoking_a_key_takes_effect_at_once_and_spares_the_others(stack):
 def test_only_the_hash_of_a_key_is_stored(stack):
     client = stack.client()
     assert client.ids() == []
-    newest = max(Path("/usr/lib/postgresql").glob("*/bin/pg_dump"), key=lambda path: path.parts[4])
-    command = [newest, "--host", stack.runtime_dir / "db", "bulkhead"]
-    dump = subprocess.check_output(command, user="bulkhead-api", group="bulkhead-api", cwd="/")
-    stored = dump.decode() + "".join(path.read_text() for path in stack.state_dir.glob("log/*"))
+    stored = stack.dump_database().decode()
+    stored += "".join(path.read_text() for path in stack.state_dir.glob("log/*"))
 
     assert hashlib.sha256(client.key.encode()).hexdigest() in stored
     assert client.key[-24:] not in stored

@@ -4,6 +4,7 @@ import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
 from rig.api import API, SANDBOXES
+from rig.egress import set_secret
 from rig.openapi import METHODS
 
 
@@ -26,12 +27,45 @@ def test_the_document_is_well_formed(api):
         Draft202012Validator.check_schema(schema)
 
 
-def test_every_documented_operation_works(api):
+def use_administration(api):
+    api.request("PUT", f"{API}/projects/another").expect(200)
+    assert "another" in str(api.request("GET", f"{API}/projects").expect(200))
+    quota = api.request("PUT", f"{API}/projects/another/quota", {"cpus": 3}).expect(200)
+    assert api.request("GET", f"{API}/projects/another/quota").expect(200) == quota
+    key = api.request("POST", f"{API}/keys", {"name": "another"}).expect(201)
+    assert key["id"] in str(api.request("GET", f"{API}/keys").expect(200))
+    api.request("DELETE", f"{API}/keys/{key['id']}").expect(204)
+
+
+def use_egress(api, sandbox):
+    sandbox.allow("ok.test")
+    set_secret(api, "name", "value", "api.test").expect(200)
+    api.request("PUT", f"{sandbox.path}/secrets/name").expect(200)
+    api.request(
+        "POST", f"{API}/egress/check", {"attempt": "api.test", "sandbox": sandbox.id}
+    ).expect(200)
+    for path in (
+        "egress/ca",
+        "secrets",
+        "audit/egress",
+        "audit/secrets",
+        f"sandboxes/{sandbox.id}/egress/suggestions",
+    ):
+        api.request("GET", f"{API}/{path}").expect(200)
+    api.request("POST", f"{API}/audit/verify").expect(200)
+    api.request("DELETE", f"{sandbox.path}/secrets/name").expect(200)
+    api.request("DELETE", f"{API}/secrets/name").expect(204)
+
+
+def test_every_documented_operation_works(stack):
+    api = stack.client(organisation="documented", role="admin")
+    use_administration(api)
     for name in ("health", "openapi.json", "project"):
         api.request("GET", f"{API}/{name}").expect(200)
     sandbox = api.create(template="base", cpus=1, memory_mib=512, env={"A": "1"})
     assert api.ids() == [sandbox.get()["id"]]
     sandbox.output("true", user="user", cwd="/", env={"B": "2"}, timeout_ms=3600000)
+    use_egress(api, sandbox)
     sandbox.delete()
 
     assert api.succeeded == set(api.document.operations)

@@ -12,10 +12,14 @@ NUMBERS = {
     "close": 3,
     "getpid": 39,
     "socket": 41,
+    "connect": 42,
+    "sendto": 44,
     "execve": 59,
     "kill": 62,
+    "ptrace": 101,
     "personality": 135,
     "openat": 257,
+    "pidfd_open": 434,
 }
 REGISTERS = """r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs eflags
     rsp ss fs_base gs_base ds es fs gs"""

@@ -201,6 +201,16 @@ class Stack:
             "open namespaces": {target for target in held if target.startswith("net:")},
         }
 
+    def dump_database(self):
+        programs = Path("/usr/lib/postgresql").glob("*/bin/pg_dump")
+        command = [
+            max(programs, key=lambda path: path.parts[4]),
+            "--host",
+            self.runtime_dir / "db",
+            "bulkhead",
+        ]
+        return subprocess.check_output(command, user="bulkhead-api", group="bulkhead-api", cwd="/")
+
     def log(self, name):
         return (self.state_dir / "log" / f"{name}.log").read_text(errors="replace")
 
