@@ -14,8 +14,8 @@ bulkhead-api - serve Bulkhead's HTTP API
 PostgreSQL, and has the other daemons bring it about. It relays commands and
 their output between clients and guests.
 
-It inherits two sockets, from systemd or from *bulkhead up*: one for HTTP
-(_bulkhead-http.socket_, 127.0.0.1:8470) and _/run/bulkhead/api.sock_, on which
+It inherits two sockets, from systemd or from *bulkhead up*: one for HTTP and
+HTTPS (_bulkhead-http.socket_, 127.0.0.1:8470) and _/run/bulkhead/api.sock_, on which
 root manages keys and the base template. The API describes itself at
 */api/v1/openapi.json*.
 
@@ -41,9 +41,11 @@ that clients present, and can make network connections from the host. They
 cannot open a sandbox's disk or another file of the host, choose what a VMM
 executes or mounts, or gain a capability.
 
-The listener has no TLS. Keep it on loopback, behind a proxy that adds TLS.
+They can use any secret at its bound hosts, and see those that clients send
+unsealed from then on. They cannot read a stored secret or change its binding.
+The listener's TLS key stays in credd.
 
 # SEE ALSO
 
-*bulkhead*(1), *bulkhead.conf*(5), *bulkhead-netd*(8), *bulkhead-vmd*(8),
-*bulkhead-volumed*(8)
+*bulkhead*(1), *bulkhead.conf*(5), *bulkhead-credd*(8), *bulkhead-gatewayd*(8),
+*bulkhead-netd*(8), *bulkhead-vmd*(8), *bulkhead-volumed*(8)

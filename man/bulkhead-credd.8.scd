@@ -1,1 +1,64 @@
 bulkhead-credd(8)
+
+# NAME
+
+bulkhead-credd - keep Bulkhead's secrets and keys, and use them for others
+
+# SYNOPSIS
+
+*bulkhead-credd* [*--config* _FILE_] [*--state-dir* _DIR_] [*--runtime-dir* _DIR_]
+
+# DESCRIPTION
+
+*bulkhead-credd* stores secrets, adds them to the requests that they are bound
+to, and records each use. It is also the CA that guests trust, and signs for the
+API's TLS. It has three kinds of process:
+
+*bulkhead-credd*
+	The parent, which has the store and decides on each request.
+
+*credd-injector*
+	A worker for one sandbox's connections to one host. It verifies the server,
+	adds the header, and masks the secret in the response.
+
+*credd-nursery*
+	Forks the workers. It is itself forked before any key is read.
+
+It inherits _/run/bulkhead/credd.sock_. There api sets secrets and registers
+sandboxes, and root rotates keys, imports a certificate and verifies the record.
+No method gives a value or a private key back.
+
+# FILES
+
+_/var/lib/bulkhead/credd/store_
+	The secrets and keys, encrypted.
+
+_/var/lib/bulkhead/credd/master.key_
+	The key to the store, unless the unit has the credential *master-key*. Either
+	holds keys of 64 hexadecimal digits, one a line. The store is kept under the
+	first, and may be opened with any.
+
+_/var/lib/bulkhead/credd/audit/_
+	The record, a line for each use, refusal and change.
+
+# SIGNALS
+
+SIGHUP reloads the live settings of *bulkhead.conf*(5). SIGTERM ends the daemon
+at once; whatever it has acknowledged is on the disk. Requests that need it fail
+until it is back.
+
+# SECURITY
+
+All of it runs as *bulkhead-credd* with no capability, and cannot open a network
+socket. It does not start if the master key does not open the store.
+
+A worker reads a server's TLS and HTTP, and requests that the gateway has
+rewritten. It cannot open a socket or a file, signal or trace. Whoever takes one
+over gets the secrets that its sandbox may use at that host, and no others.
+
+The parent reads only messages. Whoever takes it over has every secret and both
+CAs.
+
+# SEE ALSO
+
+*bulkhead*(1), *bulkhead.conf*(5), *bulkhead-gatewayd*(8), *systemd-creds*(1)

@@ -1,1 +1,66 @@
 bulkhead-gatewayd(8)
+
+# NAME
+
+bulkhead-gatewayd - answer sandboxes' DNS, and enforce their egress policies
+
+# SYNOPSIS
+
+*bulkhead-gatewayd* [*--config* _FILE_] [*--state-dir* _DIR_] [*--runtime-dir* _DIR_]
+
+# DESCRIPTION
+
+All that a guest sends ends at *bulkhead-gatewayd*, which decides by the
+sandbox's policy and opens a connection of its own. It has four kinds of process:
+
+*bulkhead-gatewayd*
+	The parent. It keeps each sandbox's policy and sockets, opens the
+	connections that leave, and queues the records of decisions for api.
+
+*gatewayd-worker*
+	One for each sandbox that has sent anything. It answers DNS, terminates TLS,
+	and judges and rewrites each request.
+
+*gatewayd-zygote*
+	Forks the workers.
+
+*gatewayd-dialer*
+	Resolves names, and speaks to the upstream proxy.
+
+It inherits _/run/bulkhead/gatewayd.sock_, on which api attaches sandboxes,
+replaces policies and reads records, and root may call *status*. It stores
+nothing. When it ends, so does every connection; api then attaches the sandboxes
+again, and their stand-in addresses stay valid.
+
+The file that *egress.policy_file* names is JSON, with comments if you like:
+
+```
+{
+  "ceiling": {"internet": true, "deny": ["*.corp.example.com"]},
+  "profiles": {"reading": {"allow": ["GET https://docs.example.com/*"]}}
+}
+```
+
+# SIGNALS
+
+SIGHUP reloads the live settings of *bulkhead.conf*(5), which those about egress
+are not. SIGTERM ends the daemon at once. Sandboxes keep running either way.
+
+# SECURITY
+
+All of it runs as *bulkhead-gatewayd* with no capability, and holds no secret.
+
+A worker reads hostile bytes from its guest and from servers. It cannot open a
+socket or a file, signal or trace. The parent checks each connection that it
+asks for, and credd each certificate. Whoever takes one over can speak freely to
+the hosts and ports that its sandbox's policy allows, keep those connections
+when the policy changes, and falsify that sandbox's records of requests.
+
+The parent reads only messages, and the dialer only DNS and a proxy's answer.
+Whoever takes either over can connect anywhere from the host. From the parent
+they can also read every sandbox's traffic, and use its secrets at their bound
+hosts, but not read them.
+
+# SEE ALSO
+
+*bulkhead*(1), *bulkhead.conf*(5), *bulkhead-credd*(8), *bulkhead-netd*(8)

@@ -12,11 +12,11 @@ bulkhead-netd - make the network namespaces of sandboxes
 
 *bulkhead-netd* makes a network namespace for each sandbox, with two taps and
 nftables rules and no link to any other namespace. It also opens the sockets on
-which api reaches a guest's agent. It hands both out as descriptors, and keeps
-no state.
+which api reaches a guest's agent, and those on which the gateway gets all else
+that the guest sends. It hands all of them out as descriptors, and keeps no state.
 
-It inherits _/run/bulkhead/netd.sock_, on which api may call *network.create*
-and *network.connect*, and root may call *status*.
+It inherits _/run/bulkhead/netd.sock_, on which api may call *network.create*,
+*network.connect* and *network.listen*, and root may call *status*.
 
 # SIGNALS
 
@@ -25,8 +25,9 @@ at once, as it has nothing to save. Sandboxes keep running either way.
 
 # SECURITY
 
-It runs as *bulkhead-netd* with CAP_NET_ADMIN and CAP_SYS_ADMIN, and is trusted
-like root. It therefore reads no packet and no byte from a guest, and its
+It runs as *bulkhead-netd* with CAP_NET_ADMIN, CAP_NET_BIND_SERVICE and
+CAP_SYS_ADMIN, and is trusted like root.
+ It therefore reads no packet and no byte from a guest, and its
 methods take no arguments but a namespace's descriptor.
 
 It leaves the host's network namespace before it serves. Its seccomp filter

@@ -14,9 +14,9 @@ A sandbox is a virtual machine with its own kernel and disk, in which commands
 run as root. *bulkhead* is a client of the HTTP API that makes and uses
 sandboxes, and the tool that administers the installation on this host.
 
-Commands about sandboxes use *BULKHEAD_URL* and *BULKHEAD_API_KEY*. Without
-those, or with *--state-dir*, root uses the installation on this host. All other
-commands are for root on the host.
+Commands use *BULKHEAD_URL* and *BULKHEAD_API_KEY*. Without those, or with
+*--state-dir*, root uses the installation on this host. The commands under "This
+host" are for root there alone.
 
 # COMMANDS
 
@@ -26,8 +26,8 @@ commands are for root on the host.
 	Create a sandbox, run the command in it, and delete it. Takes the options
 	of both *create* and *exec*.
 
-*create* [*--template* _NAME_] [*--cpus* _N_] [*--memory* _SIZE_] [*--env* _NAME_=_VALUE_]...
-	Create a sandbox and print its id.
+*create* [*--template* _NAME_] [*--cpus* _N_] [*--memory* _SIZE_] [*--env* _NAME_=_VALUE_]... [_POLICY_] [*--secret* _NAME_[=_VAR_]]...
+	Create a sandbox and print its id. Without a policy it can reach nothing.
 
 *exec* _ID_ [*--user* _NAME_] [*--cwd* _DIR_] [*--env* _NAME_=_VALUE_]... [*--timeout* _TIME_] *--* _COMMAND_...
 	Run a command in a sandbox. Its output and exit status pass through.
@@ -40,6 +40,60 @@ commands are for root on the host.
 
 *rm* _ID_...
 	Delete sandboxes, with their disks.
+
+## Egress
+
+A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--policy*.
+
+*policy show* _ID_
+	Print a sandbox's policy.
+
+*policy set* _ID_ [_POLICY_]
+	Replace it, and return once the connections that it forbids are closed.
+
+*policy check* [_POLICY_] [*--sandbox* _ID_] [_METHOD_] _URL_
+	Explain what a policy decides, without any traffic. Fails if it denies.
+
+*policy suggest* _ID_
+	Print, for review, the narrowest rules that allow what a sandbox has tried.
+	The sandbox may have been deleted.
+
+*policy ca*
+	Print the root certificate that sandboxes trust.
+
+*audit* [*--sandbox* _ID_] [*--since* _WHEN_] [*--follow*] [*--json*]
+	Show the project's records of egress and of secrets, oldest first. The JSON
+	is one object a line.
+
+*audit verify*
+	Check the chain of credd's records. Fails at an edit or a gap.
+
+## Secrets
+
+*secret set* _NAME_ *--host* _HOST_... [*--header* _TEMPLATE_]... [*--method* _METHOD_]... [*--path* _PREFIX_]... [*--rate* _N_] [*--expires* _WHEN_]
+	Store or rotate a secret. The value is read from standard input, and sealed
+	to credd's key.
+
+*secret ls*, *secret rm* _NAME_
+	List the secrets without their values, or revoke one.
+
+*secret attach* _ID_ _NAME_[=_VAR_], *secret detach* _ID_ _NAME_
+	Let a running sandbox use a secret, or take it away.
+
+## Keys and projects
+
+*key create* _NAME_ [*--project* _NAME_] [*--organisation* _NAME_] [*--role* _ROLE_] [*--expires* _WHEN_] [*--exports*]
+	Make an API key and print it. It cannot be shown again.
+
+*key ls*, *key revoke* _ID_
+	List the API keys, or revoke one.
+
+*project create* _NAME_, *project ls*
+	Make a project in the key's organisation, or list them.
+
+*project quota* _NAME_ [*--sandboxes* _N_] [*--cpus* _N_] [*--memory* _SIZE_]
+	Show a project's limits and use, after changing those that are given. The
+	value *none* lifts one.
 
 ## This host
 
@@ -69,16 +123,14 @@ commands are for root on the host.
 	nothing of the host, so it can be compared between releases.
 
 *env*
-	Print the lines that export *BULKHEAD_URL* and root's *BULKHEAD_API_KEY*.
+	Print the lines that export the settings of a client, with root's admin key.
 
-*key create* _NAME_ [*--project* _NAME_] [*--organisation* _NAME_] [*--json*]
-	Make an API key and print it. It cannot be shown again.
+*rotate ca*, *rotate master-key*
+	Replace the intermediate CA, or the key of credd's store. Sandboxes go on.
 
-*key ls* [*--json*]
-	List the API keys.
-
-*key revoke* _ID_
-	Revoke an API key.
+*tls import* _CHAIN_ _KEY_, *tls reset*
+	Serve the API with the certificate in those PEM files, or with credd's own
+	again.
 
 *template export* _FILE_
 	Write the base template to a file, building it first if need be.
@@ -107,8 +159,42 @@ commands are for root on the host.
 *--timeout* _TIME_
 	Kill the command after that long, such as *30s* or *5m*.
 
+*--allow* _RULE_, *--deny* _RULE_
+	A rule is *example.com* or *\*.example.com* (HTTP and HTTPS on their usual
+	ports), *GET https://example.com/v1/\** (method, port and path),
+	*tcp://example.com:22* (any protocol, unread), or an address or network with
+	an optional port. Deny wins.
+
+*--internet*
+	Allow every public host that no rule denies.
+
+*--profile* _NAME_, *--policy* _FILE_
+	Add one of the operator's named policies, or start from one in a JSON file.
+
+*--secret* _NAME_[=_VAR_], *--secret-rate* _N_
+	Attach a secret, which allows its bindings, with a placeholder in the
+	variable. Limit the sandbox's requests with a secret to so many a minute.
+
+*--host* _HOST_[:_PORT_], *--header* _TEMPLATE_, *--method* _METHOD_, *--path* _PREFIX_
+	A secret's binding. Give one header for all hosts, or one for each. The
+	default is "Authorization: Bearer {}". "Authorization: Basic USER:{}" is
+	encoded in base64.
+
+*--rate* _N_, *--expires* _WHEN_
+	The most uses of a secret in a minute. The end of a secret or a key, such as
+	*30d* or *2030-01-31T12:00:00Z*.
+
+*--scope* *organisation*, *--sandbox* _ID_
+	The scope of a secret, if not the project. The nearest scope wins.
+
 *--project* _NAME_, *--organisation* _NAME_
-	Whom a key belongs to. Each is made on first use, and defaults to *default*.
+	Whom a key belongs to. Root makes each on first use, and defaults to *default*.
+
+*--role* *admin* | *user* | *auditor*
+	What a key may do. The default is *user*.
+
+*--exports*
+	Print all the settings that a client on another machine needs.
 
 *--listen* _HOST_:_PORT_
 	The API's address. The default is 127.0.0.1:8470, or a free port if that is
@@ -133,6 +219,12 @@ commands are for root on the host.
 
 *BULKHEAD_URL*, *BULKHEAD_API_KEY*
 	The API and the key to use.
+
+*BULKHEAD_CA_CERT*
+	The only root, in PEM, to trust for the API's certificate.
+
+*BULKHEAD_SEAL_KEY*
+	credd's public key, to which *secret set* seals values.
 
 *BULKHEAD_STATE_DIR*
 	The default for *--state-dir*; otherwise _/var/lib/bulkhead_.
@@ -160,5 +252,6 @@ bulkhead rm "$id"
 
 # SEE ALSO
 
-*bulkhead.conf*(5), *bulkhead-api*(8), *bulkhead-netd*(8), *bulkhead-vmd*(8),
+*bulkhead.conf*(5), *bulkhead-api*(8), *bulkhead-credd*(8),
+*bulkhead-gatewayd*(8), *bulkhead-netd*(8), *bulkhead-vmd*(8),
 *bulkhead-volumed*(8), *bulkhead-setup*(8), *bulkhead-image*(8)

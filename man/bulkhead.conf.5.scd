@@ -42,11 +42,11 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	machine that adds TLS.
 
 *audit.days* = _N_ (live)
-	For how many days the records of egress decisions are kept. The default is
+	For how many days the records of egress and of secrets are kept. The default is
 	30.
 
 *audit.records* = _N_ (live)
-	The most such records that are kept; the oldest go first. The default is
+	The most records that are kept of each kind; the oldest go first. The default is
 	10000000.
 
 *confinement.waive* = _LIST_
@@ -62,6 +62,10 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 *egress.ca_file* = _PATH_
 	A PEM file of roots that are trusted upstream, beside the system's.
 
+*egress.connection_rate* = _N_
+	The most connections that a sandbox may open in a second, which bounds its
+	TLS handshakes too. Further ones wait. The default is 500.
+
 *egress.internal* = _LIST_
 	Internal addresses and networks that a sandbox may reach if its policy allows
 	it, with or without a port, such as *10.1.2.0/24:5432*. Loopback, link-local,
@@ -69,8 +73,7 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 
 *egress.policy_file* = _PATH_
 	A JSON file with the *ceiling* that no sandbox exceeds and with named
-	*profiles*. The user bulkhead-gatewayd must be able to read it. See
-	*bulkhead-gatewayd*(8).
+	*profiles*. See *bulkhead-gatewayd*(8).
 
 *egress.proxy* = *http://*_HOST_:_PORT_
 	An HTTP proxy through which every connection leaves, by CONNECT.

@@ -3,7 +3,7 @@
 #include "services/api/routes.h"
 #include "services/common/egress/ruleset.h"
 
-/* With more, one rule covers the directory that they share. */
+/* With more below one first segment, one rule covers the directory that they share. */
 #define PATHS_MAX 4
 
 static void add_rule(json_object *rules, json_object *row, const char *target, bool below) {
@@ -62,11 +62,11 @@ int route_egress_suggest(Request *request, Error *error) {
         "             THEN to_json((array_agg(DISTINCT path))[1:5]) END AS paths "
         "    FROM egress_records WHERE project_id = $1 AND sandbox = $2 AND kind <> 'upstream' "
         "      AND (allowed OR reason = '" REASON_NO_RULE "') AND reason <> '" REASON_SECRET "' "
-        "    GROUP BY 1, 2, 3, 4, 5) "
+        "    GROUP BY 1, 2, 3, 4, 5, split_part(path, '/', 2)) "
         "SELECT * FROM tried t WHERE NOT EXISTS (SELECT FROM tried finer WHERE finer.host = t.host "
         "    AND (t.kind = 'lookup' AND finer.kind <> 'lookup' "
         "         OR t.kind = 'connection' AND finer.kind = 'request' AND finer.port = t.port)) "
-        "ORDER BY host, port, method LIMIT 1000"};
+        "ORDER BY host, port, method, first LIMIT 1000"};
     AUTO_JSON json_object *rows = NULL;
 
     if (id_check(request->ids[0], error) < 0 ||

@@ -13,7 +13,7 @@ COMMAND = ["echo", "x"]
 
 
 def main():
-    with running_stack() as stack:
+    with running_stack() as (stack, _):
         client = LeanClient(stack)
         model = client.checked.create()
         with contextlib.closing(BareVmm(stack, model)) as vmm:

@@ -13,11 +13,13 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1] / "system"))
 
 from rig import network
+from rig.outside import Outside
 from rig.stack import Stack, helper_program
 
 
 @contextlib.contextmanager
 def running_stack(settings=None):
+    """Yields the stack and the test hosts."""
     subprocess.run([helper_program("bulkhead-image"), "build"], check=True, stdout=sys.stderr)
     network.seal()
     home = Path(
@@ -25,9 +27,12 @@ def running_stack(settings=None):
     )
     home.chmod(0o755)
     try:
-        with contextlib.closing(Stack(home / "state", settings)) as stack:
+        outside = Outside(home)
+        with contextlib.closing(
+            Stack(home / "state", outside.settings | (settings or {}))
+        ) as stack:
             stack.up()
-            yield stack
+            yield stack, outside
     finally:
         shutil.rmtree(home)
 

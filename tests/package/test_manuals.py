@@ -16,7 +16,7 @@ def page(name, section):
 
 
 def test_every_command_and_option_is_described():
-    commands = re.findall(r"^  (\w+(?: \w+)?) ", bulkhead("--help"), re.MULTILINE)
+    commands = re.findall(r"^  (\w+(?: [\w-]+)?) ", bulkhead("--help"), re.MULTILINE)
     assert {"run", "key ls"} < set(commands)
 
     text = page("bulkhead", 1)
@@ -50,7 +50,7 @@ def complete(line):
     [
         ("bulkhead priv", {"privileges"}),
         ("bulkhead key rev", {"revoke"}),
-        ("bulkhead key create --pro", {"--project"}),
+        ("bulkhead key create --proj", {"--project"}),
         ("bulkhead run -- ls --t", set()),
     ],
 )

@@ -14,7 +14,7 @@ from rig.stack import DAEMONS
 EXPOSURE_MAX = {"api": 1.4, "credd": 0.5, "gatewayd": 1.4, "netd": 2.0, "vmd": 2.8, "volumed": 1.4}
 # The score underrates CAP_SYS_ADMIN, so each set is written out. The other daemons have none.
 CAPABILITIES = {
-    "netd": "cap_net_admin cap_sys_admin",
+    "netd": "cap_net_bind_service cap_net_admin cap_sys_admin",
     "vmd": "cap_dac_override cap_kill cap_setgid cap_setuid cap_setpcap cap_sys_admin cap_mknod",
 }
 

@@ -7,8 +7,8 @@ import json
 import mmap
 import os
 import re
-import resource
 import secrets
+import subprocess
 import threading
 
 import pytest
@@ -252,21 +252,23 @@ def test_records_that_are_cut_off_while_credd_is_down_stay_missed(spare):
 
 
 def test_a_use_that_cannot_be_recorded_does_not_happen(stack, api, outside):
+    def limit_files(size):
+        command = ["prlimit", f"--pid={credd.pid}", f"--fsize={size}:"]
+        subprocess.run(command, user="bulkhead-credd", group="bulkhead-credd", cwd="/", check=True)
+
     set_secret(api, "token", "the-value", "api.test").expect(200)
     credd = stack.daemon("credd")
     with Tenant(stack, api, {}, attached=["token"]) as tenant:
         line = Line(tenant)
         assert line.get("/before").status == 200
         size = max((stack.state_dir / "credd/audit").glob("*.log")).stat().st_size
-        usual = resource.prlimit(
-            credd.pid, resource.RLIMIT_FSIZE, (size + 10, resource.RLIM_INFINITY)
-        )
+        limit_files(size + 10)
         try:
             response = line.get("/unrecorded")
             assert (response.status, "audit record" in response.text) == (503, True)
             set_secret(api, "token", "unrecorded").expect_error(503, "unavailable", "audit record")
         finally:
-            resource.prlimit(credd.pid, resource.RLIMIT_FSIZE, usual)
+            limit_files("unlimited")
         assert line.get("/after").status == 200
     assert [(each.path, each.get("Authorization")) for each in outside.ok.requests] == [
         (path, "Bearer the-value") for path in ("/before", "/after")

@@ -57,7 +57,11 @@ def test_the_declarations_are_sorted_and_owe_nothing_to_the_host(stack, spare):
 
     assert json.dumps(stopped["policies"]) == json.dumps(policies)
     assert not stopped["ok"]
-    assert policies["netd"]["capabilities"] == ["cap_net_admin", "cap_sys_admin"]
+    assert policies["netd"]["capabilities"] == [
+        "cap_net_admin",
+        "cap_net_bind_service",
+        "cap_sys_admin",
+    ]
     assert "unshare(CLONE_NEWNET)" in policies["netd"]["system_calls"]
     assert {"path": "$config", "access": ["read"]} in policies["netd"]["paths"]
     assert {"user": "root", "methods": ["status"]} in policies["netd"]["peers"]

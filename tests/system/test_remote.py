@@ -45,7 +45,7 @@ def test_a_remote_client_works_over_tls_until_its_key_is_revoked(served, outside
     )
 
     for change, cause in [
-        ({"BULKHEAD_URL": f"http://{HOST}:8470"}, b"TLS"),
+        ({"BULKHEAD_URL": f"http://{HOST}:8470"}, b"use https://"),
         # The sandboxes' CA certifies workers, so it must not vouch for the API.
         ({"BULKHEAD_CA_CERT": served.output("policy", "ca")}, b"is not trusted"),
     ]:
@@ -117,7 +117,7 @@ def test_what_each_role_may_do(stack):
             if client.request(
                 method,
                 template.replace("{name}", "roles").format(id="a" * 20, pid=1, port=1),
-                {"absent": 1} if method in ("POST", "PUT") else None,
+                b'{"absent": 1}' if method in ("POST", "PUT") else None,
             ).status
             == 403
         }

@@ -7,6 +7,8 @@ support = declare_dependency(
 # Each test_NAME.c, with what it needs beyond libipc, policy and services/common.
 unit_tests = {
   'buffer': [],
+  'credd': credd_parts,
+  'egress': egress,
   'fields': [],
   'frame': [],
   'http': [],
@@ -14,6 +16,7 @@ unit_tests = {
   'ipc': [],
   'lifecycle': api_decisions,
   'message': [],
+  'names': [egress, gateway_names],
   'policy': [],
   'quantity': [],
   'record': [],

@@ -1,0 +1,150 @@
+#!/usr/bin/python3
+"""Drives the gateway from the host's side, beside nginx with one worker. Run it as root.
+
+Both terminate TLS, encrypt again, verify the server and log. The server is another nginx, and the
+client is wrk. All of them share the host's cores.
+"""
+
+import contextlib
+import re
+import statistics
+import subprocess
+import sys
+import time
+
+from harness import judge, running_stack
+from rig.egress import set_secret
+from rig.outside import OK
+from rig.tenant import Tenant
+from rig.waiting import wait_until
+
+ROUNDS, SECONDS = 5, 3
+PORT, PEER_PORT = 9443, 9444
+TOKEN = "sk-0123456789abcdef0123456789abcdef"
+SETTINGS = {"secrets.sandbox_rate": 0, "egress.connection_rate": 100000}
+UNITS = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
+
+NGINX = """
+daemon off; user root; worker_processes 1; pid {home}/{name}.pid; error_log stderr;
+events {{ worker_connections 1024; }}
+http {{
+    ssl_protocols TLSv1.3; ssl_certificate {certificate}; ssl_certificate_key {key};
+    keepalive_requests 100000000; client_body_temp_path {home}; proxy_temp_path {home};
+    fastcgi_temp_path {home}; uwsgi_temp_path {home}; scgi_temp_path {home};
+    {body}
+}}
+"""
+SERVER = "access_log off; server {{ listen {address}:{port} ssl; root {home}; }}"
+PEER = """
+access_log {home}/access.log;
+upstream origin {{ server {address}:{port}; keepalive 64; keepalive_requests 100000000; }}
+server {{
+    listen 127.0.0.1:{own_port} ssl;
+    location / {{
+        proxy_pass https://origin; proxy_http_version 1.1; proxy_set_header Connection "";
+        proxy_max_temp_file_size 0; proxy_ssl_protocols TLSv1.3; proxy_ssl_name ok.test;
+        proxy_ssl_verify on; proxy_ssl_trusted_certificate {root};
+    }}
+}}
+"""
+# wrk sends the name that it connected to as SNI, so the stand-in addresses go in a hosts file.
+WITH_HOSTS = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"']
+
+
+@contextlib.contextmanager
+def nginx(outside, name, body, start=subprocess.Popen):
+    home, (certificate, key) = outside.directory, outside.authority.good_files
+    body = body.format(
+        home=home, address=OK, port=PORT, own_port=PEER_PORT, root=outside.authority.root_file
+    )
+    (home / name).write_text(
+        NGINX.format(home=home, name=name, certificate=certificate, key=key, body=body)
+    )
+    with start(["nginx", "-c", home / name]) as process:
+        try:
+            wait_until((home / f"{name}.pid").exists, "nginx listens")
+            yield
+        finally:
+            process.terminate()
+
+
+def drive(hosts, url, connections):
+    """Returns requests and bytes a second."""
+    command = [*WITH_HOSTS, hosts, "wrk", "-t1", f"-c{connections}", f"-d{SECONDS}s", url]
+    report = subprocess.check_output(command, text=True)
+    assert "Non-2xx" not in report, report
+    assert "Socket errors" not in report, report
+    amount, unit = re.search(r"Transfer/sec: +([\d.]+)(\w+)", report).groups()
+    return float(re.search(r"Requests/sec: +([\d.]+)", report)[1]), float(amount) * UNITS[unit]
+
+
+def compare(hosts, origins, path, connections, index):
+    """The median for each origin, over rounds in which they take turns."""
+    rounds = [
+        [drive(hosts, origin + path, connections)[index] for origin in origins]
+        for _ in range(ROUNDS)
+    ]
+    return [statistics.median(samples) for samples in zip(*rounds, strict=True)]
+
+
+def private_kib(process):
+    rollup = (process.proc / "smaps_rollup").read_text()
+    return sum(map(int, re.findall(r"Private_\w+: +(\d+)", rollup)))
+
+
+def measure_idle_worker(stack, client):
+    """That of a real sandbox, which has used TLS, once its connections have been closed."""
+    sandbox = client.create(egress={"allow": ["ok.test"]})
+    sandbox.sh("curl -sSf https://ok.test/noise?size=10000000 >/dev/null")
+    time.sleep(40)
+    kib = private_kib(stack.worker(sandbox))
+    sandbox.delete()
+    return kib
+
+
+def main():
+    with running_stack(SETTINGS) as (stack, outside), contextlib.ExitStack() as parts:
+        client = stack.client()
+        idle = measure_idle_worker(stack, client)
+        (outside.directory / "small").write_bytes(bytes(1 << 10))
+        (outside.directory / "large").write_bytes(bytes(16 << 20))
+        parts.enter_context(
+            nginx(
+                outside, "server", SERVER, lambda command: outside.within(subprocess.Popen, command)
+            )
+        )
+        parts.enter_context(nginx(outside, "peer", PEER))
+        set_secret(client, "token", TOKEN, f"api.test:{PORT}").expect(200)
+        tenant = parts.enter_context(
+            Tenant(stack, client, {"allow": [f"https://ok.test:{PORT}"]}, PORT, ["token"])
+        )
+        hosts = outside.directory / "hosts"
+        hosts.write_text(
+            "".join(f"{tenant.resolve(name)} {name}\n" for name in ("ok.test", "api.test"))
+        )
+
+        origins = [
+            f"https://127.0.0.1:{PEER_PORT}",
+            f"https://ok.test:{PORT}",
+            f"https://api.test:{PORT}",
+        ]
+        rates = compare(hosts, origins, "/small", 32, 0)
+        speeds = compare(hosts, origins, "/large", 4, 1)
+
+    names = ("nginx", "the gateway", "the gateway, with a credential")
+    for name, rate, speed in zip(names, rates, speeds, strict=True):
+        print(f"{name:<32} {rate:8.0f} requests of 1 KiB a second {speed / 1e6:8.0f} MB/s")
+    return all(
+        [
+            judge("requests beside nginx", rates[1] / rates[0], at_least=0.7),
+            judge("throughput beside nginx", speeds[1] / speeds[0], at_least=0.7),
+            judge(
+                "requests with a credential beside those without", rates[2] / rates[1], at_least=0.5
+            ),
+            judge("an idle worker's private memory, in MiB", idle / 1024, at_most=1),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

@@ -1,0 +1,75 @@
+/* services/gatewayd/worker/dns.c and names.c */
+#include <sys/mman.h>
+
+#include "services/gatewayd/worker/dns.h"
+#include "services/gatewayd/worker/names.h"
+#include "tests/unit/support.h"
+
+#define QUERY "\0\7\1\0\0\1\0\0\0\0\0\0\2Ok\4test\0\0\1\0\1"
+
+static void no_part_of_a_query_is_taken_for_a_whole_one(void **state) {
+    AUTO_BUFFER Buffer answer = {0};
+    DnsQuery query;
+
+    for (size_t size = 1; size < sizeof(QUERY) - 1; size++) {
+        AUTO_FREE char *part = exact_copy(QUERY, size);
+        assert_int_equal(dns_parse(part, size, &query), size < 12 ? -EBADMSG : DNS_MALFORMED);
+    }
+    assert_int_equal(dns_parse(BYTES(QUERY), &query), DNS_OK);
+    assert_string_equal(query.name, "ok.test");
+    dns_answer(&query, DNS_OK, &(struct in_addr){0}, &answer);
+    assert_int_equal(dns_parse(answer.data, answer.size, &query), -EBADMSG);
+}
+
+static void a_name_may_have_253_bytes_and_no_more(void **state) {
+    for (char last = 61; last <= 62; last++) {
+        AUTO_FREE char *label = repeated('a', 63);
+        AUTO_BUFFER Buffer bytes = {0};
+        DnsQuery query;
+
+        buffer_append(&bytes, QUERY, 12);
+        buffer_printf(&bytes, "\77%s\77%s\77%s%c%.*s", label, label, label, last, last, label);
+        buffer_append(&bytes, BYTES("\0\0\1\0\1"));
+        assert_int_equal(dns_parse(bytes.data, bytes.size, &query),
+                         last == 61 ? DNS_OK : DNS_MALFORMED);
+    }
+}
+
+static struct in_addr assign(int number) {
+    AUTO_FREE char *name = text_format("n%d.test", number);
+    struct in_addr address;
+
+    assert_int_equal(names_assign(name, &address), 0);
+    assert_true(is_stand_in(address));
+    return address;
+}
+
+static void an_address_names_its_host_or_nothing_and_outlives_the_worker(void **state) {
+    AUTO_CLOSE int file = memfd_create("names", MFD_CLOEXEC);
+    struct in_addr last = {0};
+    char name[HOST_SIZE];
+
+    names_open(dup(file));
+    struct in_addr first = assign(0);
+    assert_int_equal(assign(0).s_addr, first.s_addr);
+    for (int i = 1; i < NAMES_MAX; i++)
+        last = assign(i);
+
+    names_open(dup(file));
+    assert_true(names_find(first, name));
+    assert_string_equal(name, "n0.test");
+    assert_int_equal(assign(NAMES_MAX - 1).s_addr, last.s_addr);
+    assert_int_not_equal(assign(NAMES_MAX).s_addr, first.s_addr);
+    assert_false(names_find(first, name));
+    assert_true(lseek(file, 0, SEEK_END) < (off_t)(3 * MIB));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_part_of_a_query_is_taken_for_a_whole_one),
+        cmocka_unit_test(a_name_may_have_253_bytes_and_no_more),
+        cmocka_unit_test(an_address_names_its_host_or_nothing_and_outlives_the_worker),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
