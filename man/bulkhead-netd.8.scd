@@ -27,7 +27,7 @@ at once, as it has nothing to save. Sandboxes keep running either way.
 
 It runs as *bulkhead-netd* with CAP_NET_ADMIN, CAP_NET_BIND_SERVICE and
 CAP_SYS_ADMIN, and is trusted like root.
- It therefore reads no packet and no byte from a guest, and its
+It therefore reads no packet and no byte from a guest, and its
 methods take no arguments but a namespace's descriptor.
 
 It leaves the host's network namespace before it serves. Its seccomp filter

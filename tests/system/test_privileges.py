@@ -35,14 +35,17 @@ def recorded_as_vmm(stack, pid):
 
 
 def test_every_process_is_reported_and_is_as_declared(stack, guest):
+    assert not guest.succeeds("getent hosts no.test")
     found = report(stack)
     processes = {each["pid"]: each for each in found["processes"]}
     vmm = processes[stack.vmm(guest).pid]
 
     assert found["ok"], drift(stack)
-    assert set(processes) == {
-        each.pid for each in [*map(stack.daemon, (*DAEMONS, "launcher")), *stack.vmms()]
-    }
+    assert {each.pid for each in [*map(stack.daemon, (*DAEMONS, "launcher")), *stack.vmms()]} < set(
+        processes
+    )
+    assert processes[stack.worker(guest).pid]["policy"] == "worker"
+    assert {"dialer", "zygote", "nursery"} < {each["policy"] for each in processes.values()}
     assert (vmm["sandbox"], vmm["policy"]) == (guest.id, stack.engine.split("-")[0])
     assert vmm["observed"]["writable_mounts"] == ["/", "/vm/disk"]
     assert {each["observed"]["filter"] for each in processes.values()} == {
