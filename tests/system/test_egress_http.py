@@ -9,6 +9,7 @@ import threading
 import h2.config
 import h2.connection
 import h2.events
+import h2.settings
 import pytest
 
 from rig.outside import pages
@@ -198,6 +199,29 @@ def test_a_body_that_ends_with_its_connection_arrives(tenant, outside):
         outside.ok, b"HTTP/1.1 103 Early\r\n\r\nHTTP/1.1 200 OK\r\n\r\nto the end"
     )
     assert ask(tenant, request) == (200, "to the end")
+
+
+def test_such_a_body_is_whole_though_it_ends_while_the_client_is_behind(tenant, outside):
+    body = pages.noise(66_000)
+    answer_with(outside.ok, b"HTTP/1.1 200 OK\r\n\r\n" + body)
+    state = h2.connection.H2Connection()
+    state.initiate_connection()
+    state.update_settings({h2.settings.SettingCodes.INITIAL_WINDOW_SIZE: 0})
+    fields = {":method": "GET", ":scheme": "https", ":authority": "old.test", ":path": "/raw"}
+    state.send_headers(1, fields.items(), end_stream=True)
+    events = []
+    with tenant.connect_tls("old.test", "h2") as connection:
+        connection.sendall(state.data_to_send())
+        wait_until(lambda: outside.ok.requests, "the server answers")
+        for _ in range(20):
+            assert ask(tenant, GET) == (200, "hello")
+        for stream in (None, 1):
+            state.increment_flow_control_window(1 << 20, stream)
+        while state.open_outbound_streams:
+            connection.sendall(state.data_to_send())
+            events += state.receive_data(connection.recv(65536))
+    assert b"".join(getattr(each, "data", b"") for each in events) == body
+    assert any(isinstance(each, h2.events.StreamEnded) for each in events)
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ static void read_body(Link *link, Exchange *exchange) {
     if (exchange->status != 101 &&
         (!exchange_response_has_body(exchange) || exchange->response.length == 0)) {
         exchange_end_response(exchange);
-    } else if (exchange->response.body.size >= BUFFER_FULL) {
+    } else if (exchange->response.body.size >= BUFFER_FULL && link->in.size > 0) {
         return;
     } else if (exchange->status == 101 || (!message->chunked && exchange->response.length < 0)) {
         link->draining = true;
