@@ -81,6 +81,17 @@ static void a_doubtful_path_is_enough_to_deny_and_not_to_allow(void **state) {
     assert_int_equal(path_match("/admin", "/a/..;/admin"), PATH_MAY_MATCH);
 }
 
+static void an_escape_within_a_star_hides_no_other_doubt(void **state) {
+    static const char *const paths[] = {"/p/a%2Fb/keys/",  "//p/a%2fb/keys", "/p/a%2Fb/KEYS",
+                                        "/p/a%2Fb/keys;x", "/p/a%3F/keys/",  "/p/a%252Fb/keys/",
+                                        "/p/a\\b/keys/",   "/p%2Fa%23/keys"};
+
+    for (size_t i = 0; i < COUNT(paths); i++)
+        if (path_match("/p/*/keys", paths[i]) != PATH_MAY_MATCH)
+            fail_msg("%s passes a deny rule", paths[i]);
+    assert_int_equal(path_match("/p/*/keys", "/p/a%2Fb/issues"), PATH_DIFFERS);
+}
+
 static Passage decide(const char *json, const char *host, uint16_t port, const char *method) {
     Attempt attempt = {.port = port, .scheme = method ? SCHEME_HTTPS : SCHEME_ANY, method, "/a"};
     AUTO_JSON json_object *object = NULL;
@@ -167,6 +178,7 @@ int main(void) {
         cmocka_unit_test(internal_addresses_are_known_in_every_spelling),
         cmocka_unit_test(a_rule_has_one_normal_spelling),
         cmocka_unit_test(a_doubtful_path_is_enough_to_deny_and_not_to_allow),
+        cmocka_unit_test(an_escape_within_a_star_hides_no_other_doubt),
         cmocka_unit_test(the_decision_for_each_kind_of_rule),
         cmocka_unit_test(a_tally_coarsens_and_then_refuses_but_counts_all),
         cmocka_unit_test(a_bucket_gives_its_rate_at_once_and_then_refills),

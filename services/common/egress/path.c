@@ -1,5 +1,6 @@
 /* Matches a request's path against a rule's. Servers differ in how they read a path, so there are
  * two readings, the most literal and the most liberal, and only a path that matches in both does.
+ * One that matches in neither may still match in a reading between them.
  */
 #include "services/common/egress/path.h"
 
@@ -127,6 +128,36 @@ static bool glob_matches(const char *pattern, const char *path, bool parent) {
     return !*path && (!*pattern || (parent && streq(pattern, "/*")));
 }
 
+/* Turns the escapes of these bytes into plain text, and a backslash too if it is among them. */
+static char *without_meaning(const char *path, const char *bytes) {
+    char *copy = must(strdup(path));
+
+    for (char *at = copy; *at; at++) {
+        int byte = *at == '\\' ? *at : escaped_byte(at);
+        if (byte > 0 && strchr(bytes, byte))
+            *at = '_';
+    }
+    return copy;
+}
+
+/* Many servers forgive letter case and empty segments, yet keep a%2Fb as one segment. Only a star
+ * before the pattern's end can tell that from the liberal reading. */
+static bool matches_between(const char *pattern, const char *path) {
+    static const char *const kept[] = {"/\\?#;% ", "\\?#;% ", "?#;% "};
+    const char *star = strchr(pattern, '*');
+    bool matches = false;
+
+    if (!star || !star[1] || !strpbrk(path, "%\\"))
+        return false;
+    for (size_t i = 0; !matches && i < COUNT(kept); i++) {
+        AUTO_FREE char *wanted = without_meaning(pattern, kept[i]);
+        AUTO_FREE char *given = without_meaning(path, kept[i]);
+        read_liberally(wanted);
+        matches = read_liberally(given) && glob_matches(wanted, given, true);
+    }
+    return matches;
+}
+
 int path_check_pattern(const char *pattern, Error *error) {
     AUTO_FREE char *copy = must(strdup(pattern));
 
@@ -150,6 +181,8 @@ PathMatch path_match(const char *pattern, const char *target) {
     if (*path != '/' || !read_literally(path))
         return PATH_MAY_MATCH;
     bool literally = glob_matches(wanted, path, false);
+    if (!literally && matches_between(wanted, path))
+        return PATH_MAY_MATCH;
 
     read_liberally(wanted);
     if (!read_liberally(path))
