@@ -5,10 +5,13 @@ import datetime
 import gzip
 import hashlib
 import json
+import struct
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import h2.events
 import pytest
 
 from rig import parcels
@@ -16,10 +19,11 @@ from rig.api import API, SANDBOXES
 from rig.egress import curl, fetch_parcel, python, records, set_secret
 from rig.outside import pages, services
 from rig.outside.pages import Response
+from rig.outside.site import Http2
 from rig.tenant import Tenant
 from rig.waiting import SHORT, wait_until
 from test_egress_clients import WEBSOCKET
-from test_egress_http import read_response
+from test_egress_http import exchange_http2, read_response
 
 TOKEN = "sk-test/0123456789+abcdef"
 BEARER = f"Bearer {TOKEN}"
@@ -313,6 +317,35 @@ def test_an_echo_is_masked_over_http2_with_its_trailers(holder, outside):
     )
     output = holder.sh("curl -sS --http2 -D - https://api.test/leak")
     assert (output.count(MASK), TOKEN in output) == (3, False)
+
+
+class Leaving(Http2):
+    """Says at the first request that it takes no other, and goes on with that one."""
+
+    def _handle(self, event):
+        if isinstance(event, h2.events.RequestReceived) and event.stream_id == 1:
+            self._socket.sendall(
+                self._state.data_to_send() + struct.pack(">IBIII", 0x807, 0, 0, 1, 0)
+            )
+        super()._handle(event)
+
+
+def test_requests_go_on_while_a_leaving_server_finishes_a_stream(stack, api, outside):
+    def serve(connection):
+        with outside.authority.accept(connection) as secure:
+            Leaving(outside.ok, secure).serve()
+
+    tap = pages.Tap(outside.ok)
+    with outside.server(serve) as port, ThreadPoolExecutor(1) as threads:
+        set_secret(api, "token", TOKEN, f"api.test:{port}").expect(200)
+        with Tenant(stack, api, {}, port, ["token"]) as tenant:
+            streaming = threads.submit(exchange_http2, tenant, "api.test", {":path": "/tap"})
+            wait_until(lambda: outside.ok.requests, "the stream begins")
+            assert exchange_http2(tenant, "api.test", {":method": "POST"}) == [(200, b"hello")]
+            tap.pour(b"the end")
+            tap.pour(None)
+            assert streaming.result() == [(200, b"the end")]
+    assert authorizations(outside.ok) == [[BEARER]] * 2
 
 
 def test_each_use_refusal_and_change_is_recorded(stack, api, line):

@@ -124,13 +124,22 @@ static bool begin_response(Link *link, Exchange *exchange) {
     return true;
 }
 
+static void take_goaway(Link *link) {
+    link->draining = true;
+    if (link->is_client)
+        return;
+    if (relay_hooks->going_away)
+        relay_hooks->going_away(link->userdata);
+    upstream_offer(link);
+}
+
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *userdata) {
     Link *link = userdata;
     Exchange *exchange = exchange_of(link, frame->hd.stream_id);
     bool ends = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
 
     if (frame->hd.type == NGHTTP2_GOAWAY)
-        link->draining = true;
+        take_goaway(link);
     if (!exchange || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
         return 0;
     if (frame->hd.type == NGHTTP2_HEADERS && !incoming(link, exchange)->started &&
@@ -283,7 +292,9 @@ static void tend_client(Link *link, Exchange *exchange) {
     if (exchange->response.started && !exchange->response.head_sent)
         submit_response(link, exchange);
     if (exchange->broken && exchange->response.body.size == 0) {
-        reset(link, stream, NGHTTP2_INTERNAL_ERROR);
+        /* The client may safely repeat what no server has taken. */
+        bool taken = exchange->request.head_sent || exchange->response.started;
+        reset(link, stream, taken ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_REFUSED_STREAM);
         exchange_leave_client(exchange);
         return;
     }

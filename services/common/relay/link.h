@@ -108,7 +108,7 @@ void exchange_lose_server(Exchange *exchange, bool unprocessed, const char *mess
 /* upstream.c */
 void upstream_enqueue(Upstream *upstream, Exchange *exchange);
 void upstream_dequeue(Exchange *exchange);
-/* The link may have room for more exchanges. */
+/* The link may have room for more exchanges, or will never have again. */
 void upstream_offer(Link *link);
 void upstream_establish(Link *link, bool http2);
 void upstream_remove(Link *link);

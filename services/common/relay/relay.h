@@ -57,6 +57,8 @@ typedef struct RelayHooks {
     void (*ended)(Exchange *exchange);
     /* A link to a server is ready for requests. */
     void (*established)(bool http2, void *userdata);
+    /* An HTTP/2 server takes no new requests, though it may go on with those that it has. */
+    void (*going_away)(void *userdata);
     /* A link is about to be freed. The error is NULL after an orderly end. It has the code
      * "handshake" if TLS failed, and never quotes the peer. */
     void (*closed)(const Error *error, void *userdata);
@@ -94,7 +96,7 @@ typedef struct UpstreamOptions {
     bool secure;      /* for :scheme */
     bool http2;       /* one link may carry many requests, unless the server turns out to lack it */
     bool never_index; /* keeps requests out of HPACK's table, where their sizes would leak */
-    /* Must call upstream_add(). Without it, requests are broken off when no link is left. */
+    /* Must call upstream_add(). Without it, requests are broken off when no link takes any. */
     void (*dial)(void *userdata);
     void *userdata;
 } UpstreamOptions;

@@ -44,6 +44,15 @@ static Link *find_room(const Upstream *upstream) {
     return link;
 }
 
+static bool all_are_draining(const Upstream *upstream) {
+    const Link *link;
+
+    TAILQ_FOREACH (link, &upstream->links, in_pool)
+        if (!link->draining)
+            return false;
+    return true;
+}
+
 static void fail_first(Upstream *upstream, int status, const char *message) {
     Exchange *exchange = TAILQ_FIRST(&upstream->waiting);
 
@@ -69,7 +78,7 @@ static void dispatch(Upstream *upstream) {
             link_wake(exchange->client);
     }
     if (!upstream->options.dial) {
-        while (upstream->waiting_count > 0 && TAILQ_EMPTY(&upstream->links))
+        while (upstream->waiting_count > 0 && all_are_draining(upstream))
             fail_first(upstream, 0, NULL);
         return;
     }

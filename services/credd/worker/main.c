@@ -73,6 +73,14 @@ static void on_established(bool http2, void *userdata) {
     ipc_reply(TAKE(connection->opening), JSON_PACK({"http2", json_boolean(http2)}), NULL);
 }
 
+/* The gateway's worker then opens another connection for its next request. */
+static void on_going_away(void *userdata) {
+    const Connection *connection = ((End *)userdata)->connection;
+
+    if (connection->client.link)
+        link_drain(connection->client.link);
+}
+
 static void on_closed(const Error *error, void *userdata) {
     End *end = userdata;
     Connection *connection = end->connection;
@@ -226,6 +234,7 @@ void worker_run(json_object *params, IpcFds *fds) {
                                      .filter = responses_filter,
                                      .ended = responses_end,
                                      .established = on_established,
+                                     .going_away = on_going_away,
                                      .closed = on_closed};
 
     TEXT_COPY(host, json_string(params, "host"));
