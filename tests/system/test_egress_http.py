@@ -238,6 +238,29 @@ def test_a_broken_server_yields_a_502(tenant, outside, data):
     assert ask(tenant, GET) == (200, "hello")
 
 
+def test_a_server_that_closes_with_its_handshake_is_not_dialled_for_ever(stack, outside):
+    def serve(connection):
+        served.append(1)
+        incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        secure = context.wrap_bio(incoming, outgoing, server_side=True)
+        while data := connection.recv(65536):
+            incoming.write(data)
+            with contextlib.suppress(ssl.SSLWantReadError):
+                secure.do_handshake()
+                secure.unwrap()
+            connection.sendall(outgoing.read())
+
+    served = []
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    context.load_cert_chain(*outside.authority.good_files)
+    with (
+        outside.server(serve) as port,
+        Tenant(stack, stack.client(), {"allow": [f"https://ok.test:{port}"]}, port) as tenant,
+    ):
+        assert (ask(tenant, GET)[0], len(served)) == (502, 1)
+
+
 def test_a_reader_that_stalls_holds_the_server_back(stack, tenant, outside):
     sent = []
     piece = bytes(1 << 20)

@@ -157,8 +157,8 @@ void exchange_lose_server(Exchange *exchange, bool unprocessed, const char *mess
     Upstream *upstream = server->upstream;
     bool unsent = !exchange->request.head_sent;
     /* The server may have closed an idle connection just as this request set out. */
-    bool stale = server->reused && exchange->status == 0 && server->in.size == 0;
-    bool harmless = unsent || (!exchange->has_body &&
+    bool stale = server->reused && server->in.size == 0;
+    bool harmless = unsent || (!exchange->has_body && exchange->status == 0 &&
                                (unprocessed || (stale && is_idempotent(exchange->method))));
 
     if (!harmless || exchange->retried || !exchange->client || exchange->broken) {

@@ -211,6 +211,9 @@ static void choose_protocol(Link *link) {
     if (link->handshaking) {
         if (link->at_end)
             link_break(link, "handshake", "the connection ended during the TLS handshake");
+    } else if (!link->is_client && link->at_end) {
+        /* It would get no exchange, and so be dialled again and again. */
+        link_break(link, "dial", "the server closed the connection");
     } else if (!link->is_client) {
         upstream_establish(link, tls_chose_http2(link));
     } else if (link->tls
