@@ -8,6 +8,7 @@
 #include "services/gatewayd/dialer.h"
 
 #define DIALER_PATIENCE (25 * SEC)
+#define DIALER_SHARE 16
 #define CONNECT_PATIENCE (15 * SEC)
 /* For an address, while there are others to try. */
 #define CONNECT_HASTE (3 * SEC)
@@ -25,15 +26,31 @@ void outbound_start(IpcClient *client, const Routing *settings) {
     routing = *settings;
 }
 
-static int resolve(const char *host, Addresses *ret, Error *error) {
+/* Takes the parameters. */
+static int ask_dialer(DialerShare *share, const char *method, json_object *params, IpcFds *fds,
+                      Answer *ret, Error *error) {
+    uint64_t deadline = loop_now() + DIALER_PATIENCE;
+    AUTO_JSON json_object *owned = params;
+
+    while (share->calls == DIALER_SHARE)
+        if (task_wait(NULL, 0, &share->freed, deadline) < 0)
+            return ERROR_SET(error, "unreachable", "the sandbox's earlier lookups take too long");
+    share->calls++;
+    int r = task_call(dialer, method, TAKE(owned), fds, DIALER_PATIENCE, ret, error);
+    share->calls--;
+    event_raise(&share->freed);
+    return r;
+}
+
+static int resolve(DialerShare *share, const char *host, Addresses *ret, Error *error) {
     AUTO_ANSWER Answer answer = {0};
     json_object *texts = NULL;
 
     ret->count = address_parse(host, &ret->items[0]);
     if (ret->count > 0)
         return 0;
-    if (task_call(dialer, "resolve", JSON_PACK({"name", json_str(host)}), NULL, DIALER_PATIENCE,
-                  &answer, error) < 0 ||
+    if (ask_dialer(share, "resolve", JSON_PACK({"name", json_str(host)}), NULL, &answer, error) <
+            0 ||
         JSON_UNPACK(answer.result, error,
                     FIELD_ARRAY("addresses", &texts, REQUIRED, 0, ADDRESSES_MAX)) < 0)
         return ERROR_SET(error, "unreachable", "%s", error->message);
@@ -130,21 +147,20 @@ static int connect_to(const Address *address, uint16_t port, uint64_t patience) 
     return failure ? -failure : take_fd(&fd);
 }
 
-static int connect_by_proxy(const char *host, uint16_t port, Error *error) {
+static int connect_by_proxy(DialerShare *share, const char *host, uint16_t port, Error *error) {
     AUTO_FREE char *target = text_format(strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, port);
     AUTO_FDS IpcFds fds = {0};
     AUTO_CLOSE int fd = -EBADF;
     Addresses proxies;
 
-    if (resolve(routing.proxy, &proxies, error) < 0)
+    if (resolve(share, routing.proxy, &proxies, error) < 0)
         return -EHOSTUNREACH;
     for (size_t i = 0; fd < 0 && i < proxies.count; i++)
         fd = connect_to(&proxies.items[i], routing.proxy_port, CONNECT_HASTE);
     int r = fd < 0 ? fd : ipc_fds_put_copy(&fds, "socket", fd);
     if (r < 0)
         return ERROR_SET(error, "unreachable", "cannot reach the upstream proxy: %s", strerror(-r));
-    if (task_call(dialer, "tunnel", JSON_PACK({"target", json_str(target)}), &fds, DIALER_PATIENCE,
-                  NULL, error) < 0)
+    if (ask_dialer(share, "tunnel", JSON_PACK({"target", json_str(target)}), &fds, NULL, error) < 0)
         return ERROR_SET(error, "unreachable", "%s", error->message);
     return take_fd(&fd);
 }
@@ -162,7 +178,7 @@ static int try_address(const Wish *wish, const Address *address, bool resolved, 
     if (!tally_add(wish->tally, &decision))
         return ERROR_SET(error, "denied", "too many different attempts to record; try again");
     if (*routing.proxy)
-        fd = connect_by_proxy(resolved ? text : wish->host, wish->port, error);
+        fd = connect_by_proxy(wish->share, resolved ? text : wish->host, wish->port, error);
     else if ((fd = connect_to(address, wish->port, patience)) < 0)
         error_format(error, "unreachable", "cannot connect to %s port %u: %s", wish->host,
                      wish->port, strerror(-fd));
@@ -178,7 +194,7 @@ int outbound_connect(const Wish *wish, Address *ret, Error *error) {
     int fd = -EHOSTUNREACH;
 
     if (judge(wish, NULL, &decision, error) < 0 ||
-        (resolves && resolve(wish->host, &addresses, error) < 0))
+        (resolves && resolve(wish->share, wish->host, &addresses, error) < 0))
         return -EINVAL;
     for (size_t i = 0; fd < 0 && i < addresses.count; i++) {
         Error failure;

@@ -4,8 +4,15 @@
 #include "libipc/client.h"
 #include "services/common/egress/routing.h"
 #include "services/common/egress/tally.h"
+#include "services/common/task.h"
 
 void outbound_start(IpcClient *dialer, const Routing *routing);
+
+/* A sandbox's calls to the dialer, which takes only so many from all sandboxes together. */
+typedef struct DialerShare {
+    unsigned calls;
+    Event freed;
+} DialerShare;
 
 typedef struct Wish {
     const char *host; /* a normal name, or an address */
@@ -13,6 +20,7 @@ typedef struct Wish {
     bool opaque;          /* the bytes are to pass unread */
     const Regime *regime; /* which may change while the connection is being made */
     Tally *tally;
+    DialerShare *share;
 } Wish;
 
 /* Returns a connected socket, and where it leads. The error has the code "denied" or "unreachable".

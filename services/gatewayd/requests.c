@@ -75,6 +75,7 @@ static int connect_for_worker(IpcCall *call, Answer *answer, Error *error) {
     wish.port = (uint16_t)port;
     wish.regime = &tenant->regime;
     wish.tally = &tenant->tally;
+    wish.share = &tenant->share;
     tenant->connecting++;
     for (uint64_t wait; (wait = bucket_take(&tenant->connects, rate, SEC, loop_now()));)
         task_sleep(wait);

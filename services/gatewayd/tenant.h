@@ -14,6 +14,7 @@
 #include "services/common/egress/tally.h"
 #include "services/common/id.h"
 #include "services/common/task.h"
+#include "services/gatewayd/outbound.h"
 
 typedef struct Tenant {
     char id[ID_SIZE];
@@ -34,6 +35,7 @@ typedef struct Tenant {
     Tally tally;
     Bucket connects;
     unsigned connecting;
+    DialerShare share;
     unsigned references;
     LIST_ENTRY(Tenant) link;
 } Tenant;

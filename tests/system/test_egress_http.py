@@ -358,6 +358,26 @@ def test_an_address_that_was_never_given_leads_nowhere(tenant):
         connection.recv(1)
 
 
+def test_slow_names_do_not_use_up_the_resolver(stack, tenant, outside, monkeypatch):
+    def ignore_slow(query):
+        reply = answer(query)
+        return b"" if b"\x04slow" in query else reply
+
+    def slow_names():
+        return {name for name in list(outside.resolver.asked) if name.endswith(".slow.test")}
+
+    answer = outside.resolver._answer
+    monkeypatch.setattr(outside.resolver, "_answer", ignore_slow)
+    with Tenant(stack, stack.client(), {"allow": ["tcp://*.slow.test:7000"]}, 7000) as greedy:
+        for number in range(40):
+            greedy.enter_context(greedy.connect(f"n{number}.slow.test"))
+        wait_until(lambda: len(slow_names()) >= 16, "the lookups begin")
+        assert ask(tenant, GET) == (200, "hello")
+        assert len(slow_names()) == 16
+        monkeypatch.undo()
+        eventually(lambda: len(slow_names()), 40)
+
+
 def test_connections_past_the_limit_are_refused(stack, outside):
     release = threading.Event()
     served = []
