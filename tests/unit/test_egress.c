@@ -72,6 +72,16 @@ static void a_rule_has_one_normal_spelling(void **state) {
     }
 }
 
+static void a_network_is_not_taken_for_a_path(void **state) {
+    AUTO_RULE Rule rule = {0};
+    Error error;
+
+    assert_int_not_equal(rule_parse("https://203.0.113.0/24", &rule, &error), 0);
+    assert_contains(error.message, "a network or a path");
+    assert_int_not_equal(rule_parse("GET http://203.0.113.0/24:8080/a", &rule, &error), 0);
+    assert_int_equal(rule_parse("https://203.0.113.7/24", &rule, &error), 0);
+}
+
 static void a_doubtful_path_is_enough_to_deny_and_not_to_allow(void **state) {
     assert_int_equal(path_match("/v1/*", "/v1/a/b?c=/../d"), PATH_MATCHES);
     assert_int_equal(path_match("/*/b", "/a/b"), PATH_MATCHES);
@@ -177,6 +187,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(internal_addresses_are_known_in_every_spelling),
         cmocka_unit_test(a_rule_has_one_normal_spelling),
+        cmocka_unit_test(a_network_is_not_taken_for_a_path),
         cmocka_unit_test(a_doubtful_path_is_enough_to_deny_and_not_to_allow),
         cmocka_unit_test(an_escape_within_a_star_hides_no_other_doubt),
         cmocka_unit_test(the_decision_for_each_kind_of_rule),

@@ -155,6 +155,19 @@ static int take_authority(char *text, Rule *rule, Error *error) {
     return r < 0 || !port ? r : take_ports(port, rule, error);
 }
 
+/* As in https://10.0.0.0/8, where a deny rule would cover next to nothing. */
+static bool path_resembles_prefix(const Rule *rule) {
+    char address[ADDRESS_TEXT_SIZE];
+    Network network;
+    Error ignored;
+
+    if (rule->name || !rule->path)
+        return false;
+    AUTO_FREE char *text = text_format("%s/%.*s", address_format(&rule->network.first, address),
+                                       (int)strcspn(rule->path + 1, ":/"), rule->path + 1);
+    return network_parse(text, &network, &ignored) >= 0;
+}
+
 static int check_whole(const Rule *rule, Error *error) {
     if (rule->scheme == SCHEME_TCP && rule_is_partial(rule))
         return REFUSE(error, "tcp:// is not read, so it has no method or path");
@@ -165,6 +178,9 @@ static int check_whole(const Rule *rule, Error *error) {
                              "or tcp://");
     if (rule->scheme == SCHEME_ANY && !rule->name && rule_is_partial(rule))
         return REFUSE(error, "a method or a path at an address needs http:// or https://");
+    if (path_resembles_prefix(rule))
+        return REFUSE(error, "it could mean a network or a path; write a network without http:// "
+                             "or https://, or escape the path's first digit, as in %%38");
     return 0;
 }
 
