@@ -87,6 +87,8 @@ static void a_doubtful_path_is_enough_to_deny_and_not_to_allow(void **state) {
     assert_int_equal(path_match("/*/b", "/a/b"), PATH_MATCHES);
     assert_int_equal(path_match("/*/b", "/a/a/b"), PATH_DIFFERS);
     assert_int_equal(path_match("/v1/*", "/v2/a"), PATH_DIFFERS);
+    assert_int_equal(path_match("/v2/a", "/v2/ab"), PATH_DIFFERS);
+    assert_int_equal(path_match("/v2/a", "/v2/a?b"), PATH_MATCHES);
     assert_int_not_equal(path_match("/v1/*", "/v1/%2E%2e/a"), PATH_MATCHES);
     assert_int_equal(path_match("/admin", "/a/..;/admin"), PATH_MAY_MATCH);
 }

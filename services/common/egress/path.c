@@ -140,24 +140,6 @@ static char *without_meaning(const char *path, const char *bytes) {
     return copy;
 }
 
-/* Many servers forgive letter case and empty segments, yet keep a%2Fb as one segment. Only a star
- * before the pattern's end can tell that from the liberal reading. */
-static bool matches_between(const char *pattern, const char *path) {
-    static const char *const kept[] = {"/\\?#;% ", "\\?#;% ", "?#;% "};
-    const char *star = strchr(pattern, '*');
-    bool matches = false;
-
-    if (!star || !star[1] || !strpbrk(path, "%\\"))
-        return false;
-    for (size_t i = 0; !matches && i < COUNT(kept); i++) {
-        AUTO_FREE char *wanted = without_meaning(pattern, kept[i]);
-        AUTO_FREE char *given = without_meaning(path, kept[i]);
-        read_liberally(wanted);
-        matches = read_liberally(given) && glob_matches(wanted, given, true);
-    }
-    return matches;
-}
-
 int path_check_pattern(const char *pattern, Error *error) {
     AUTO_FREE char *copy = must(strdup(pattern));
 
@@ -173,21 +155,69 @@ int path_check_pattern(const char *pattern, Error *error) {
     return 0;
 }
 
-PathMatch path_match(const char *pattern, const char *target) {
-    AUTO_FREE char *wanted = must(strdup(pattern));
-    AUTO_FREE char *path = must(strndup(target, strcspn(target, "?")));
+/* Many servers forgive letter case and empty segments, yet keep a%2Fb as one segment. These are the
+ * readings between, by the bytes whose escapes they leave alone. */
+static const char *const undecoded[] = {"/\\?#;% ", "\\?#;% ", "?#;% "};
 
-    read_literally(wanted);
-    if (*path != '/' || !read_literally(path))
+typedef struct Readings {
+    char *given, *literal, *liberal;
+    char *between[COUNT(undecoded)]; /* NULL where there is none of its own */
+    bool sound;
+} Readings;
+
+/* A request meets up to thousands of rules, in credd too, which all sandboxes share. So the last
+ * path's readings are kept. */
+static const Readings *read_target(const char *target) {
+    static Readings last;
+    size_t length = (size_t)(strchrnul(target, '?') - target);
+
+    if (last.given && strncmp(last.given, target, length) == 0 && !last.given[length])
+        return &last;
+    free(last.given);
+    free(last.literal);
+    free(last.liberal);
+    last.given = must(strndup(target, length));
+    last.literal = must(strdup(last.given));
+    last.sound = *target == '/' && read_literally(last.literal);
+    last.liberal = must(strdup(last.literal));
+    last.sound &= read_liberally(last.liberal);
+    for (size_t i = 0; i < COUNT(undecoded); i++) {
+        free(TAKE(last.between[i]));
+        if (!strpbrk(last.literal, "%\\"))
+            continue;
+        last.between[i] = without_meaning(last.literal, undecoded[i]);
+        last.sound &= read_liberally(last.between[i]);
+    }
+    return &last;
+}
+
+/* Only a star before the pattern's end can tell these readings from the liberal one. */
+static bool matches_between(const char *pattern, const Readings *path) {
+    const char *star = strchr(pattern, '*');
+    bool matches = false;
+
+    for (size_t i = 0; star && star[1] && !matches && i < COUNT(undecoded) && path->between[i];
+         i++) {
+        AUTO_FREE char *wanted = without_meaning(pattern, undecoded[i]);
+        read_liberally(wanted);
+        matches = glob_matches(wanted, path->between[i], true);
+    }
+    return matches;
+}
+
+PathMatch path_match(const char *pattern, const char *target) {
+    const Readings *path = read_target(target);
+    AUTO_FREE char *wanted = must(strdup(pattern));
+
+    if (!path->sound)
         return PATH_MAY_MATCH;
-    bool literally = glob_matches(wanted, path, false);
+    read_literally(wanted);
+    bool literally = glob_matches(wanted, path->literal, false);
     if (!literally && matches_between(wanted, path))
         return PATH_MAY_MATCH;
 
     read_liberally(wanted);
-    if (!read_liberally(path))
-        return PATH_MAY_MATCH;
-    bool liberally = glob_matches(wanted, path, true);
+    bool liberally = glob_matches(wanted, path->liberal, true);
 
     return literally && liberally   ? PATH_MATCHES
            : literally || liberally ? PATH_MAY_MATCH
