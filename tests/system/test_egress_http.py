@@ -352,8 +352,8 @@ def test_malformed_dns_is_answered_or_ignored(tenant):
 
 def test_an_address_that_was_never_given_leads_nowhere(tenant):
     with (
-        socket.create_connection(("198.19.0.1", 443), SHORT) as connection,
         pytest.raises(ConnectionResetError),
+        socket.create_connection(("198.19.0.1", 443), SHORT) as connection,
     ):
         connection.recv(1)
 
