@@ -39,7 +39,9 @@ libsystemd = dependency('libsystemd')
 threads = dependency('threads')
 
 llhttp = dependency('libllhttp', required: false)
-if not llhttp.found()
+if llhttp.found()
+  llhttp_for_agent = dependency('libllhttp', static: true)
+else
   # Debian 12 has llhttp only as sources, in the package node-llhttp.
   llhttp_arguments = ['-isystem/usr/share/include/llhttp', '-DLLHTTP_STRICT_MODE=1']
   llhttp = declare_dependency(
@@ -48,6 +50,7 @@ if not llhttp.found()
       'llhttp', '/usr/share/llhttp/api.c', '/usr/share/llhttp/http.c', '/usr/share/llhttp/llhttp.c',
       c_args: [llhttp_arguments, '-w']),
   )
+  llhttp_for_agent = llhttp
 endif
 
 subdir('libipc')

@@ -7,6 +7,17 @@
 int command_run(const Arguments *arguments, Error *error);
 int command_exec(const Arguments *arguments, Error *error);
 
+int command_shell(const Arguments *arguments, Error *error);
+int command_ps(const Arguments *arguments, Error *error);
+int command_attach(const Arguments *arguments, Error *error);
+int command_wait(const Arguments *arguments, Error *error);
+int command_kill(const Arguments *arguments, Error *error);
+int command_cp(const Arguments *arguments, Error *error);
+int command_forward(const Arguments *arguments, Error *error);
+int command_url(const Arguments *arguments, Error *error);
+int command_mcp(const Arguments *arguments, Error *error);
+int command_usage(const Arguments *arguments, Error *error);
+int command_reboot(const Arguments *arguments, Error *error);
 int command_create(const Arguments *arguments, Error *error);
 int command_ls(const Arguments *arguments, Error *error);
 int command_inspect(const Arguments *arguments, Error *error);

@@ -4,13 +4,19 @@
 #include "libipc/fields.h"
 #include "services/common/buffer.h"
 
+typedef struct ServerEvent {
+    char name[32];
+    uint64_t id; /* 0 if it has none */
+    json_object *data;
+} ServerEvent;
+
 typedef struct EventReader {
-    int (*handle)(const char *name, json_object *data, void *userdata, Error *error);
+    int (*handle)(const ServerEvent *event, void *userdata, Error *error);
     void *userdata;
 
     Buffer pending; /* an unfinished line */
     Buffer data;
-    char name[32];
+    ServerEvent event;
 } EventReader;
 
 /* Takes the stream in pieces of any size, and calls the handler for each whole event. */

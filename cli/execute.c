@@ -1,73 +1,17 @@
-/* `bulkhead run` and `bulkhead exec`. */
-#include <poll.h>
+/* `bulkhead run`, `exec` and `shell`. */
+#include <inttypes.h>
 
 #include "cli/commands.h"
-#include "cli/events.h"
 #include "cli/sandboxes.h"
 #include "cli/terminal.h"
+#include "cli/work/raw_mode.h"
+#include "cli/work/session.h"
 #include "services/common/quantity.h"
 
-/* As timeout(1) and the shell have them. */
-#define EXIT_TIMEOUT 124
-#define EXIT_NOT_EXECUTABLE 126
-#define EXIT_NOT_FOUND 127
-
-static int pass_on(int fd, Buffer *bytes, Error *error) {
-    while (bytes->size > 0 && !interrupted) {
-        ssize_t count = write(fd, bytes->data, bytes->size);
-        if (count >= 0)
-            buffer_consume(bytes, (size_t)count);
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-        else if (errno == EPIPE)
-            interrupted = SIGPIPE;
-        else if (errno != EINTR)
-            return ERROR_ERRNO(error, negative_errno(), "cannot write the command's output");
-    }
-    return interrupted ? ERROR_SET(error, "internal", "interrupted") : 0;
-}
-
-static int on_event(const char *name, json_object *data, void *userdata, Error *error) {
-    AUTO_BUFFER Buffer bytes = {0};
-    int *status = userdata;
-
-    if (streq(name, "stdout") || streq(name, "stderr")) {
-        int r = event_bytes(data, &bytes, error);
-        return r < 0
-                   ? r
-                   : pass_on(streq(name, "stdout") ? STDOUT_FILENO : STDERR_FILENO, &bytes, error);
-    }
-    if (streq(name, "error"))
-        return ERROR_SET(error, json_string(data, "code"), "%s", json_string(data, "message"));
-    if (streq(name, "exit"))
-        *status = json_object_get_boolean(json_member(data, "timed_out"))
-                      ? EXIT_TIMEOUT
-                      : (uint8_t)json_integer(data, "exit_code");
-    return 0;
-}
-
-static int consume(const char *data, size_t size, void *userdata, Error *error) {
-    return events_feed(userdata, data, size, error);
-}
-
-/* Returns the exit status. */
-static int execute(Api *api, const char *id, json_object *command, Error *error) {
-    int status = -1;
-    CLEANUP(events_done) EventReader reader = {.handle = on_event, .userdata = &status};
-    AUTO_FREE char *path = NULL;
-
-    int r = sandbox_path(id, "/commands", &path, error);
-    if (r >= 0)
-        r = api_request(api, &(Request){"POST", path, command, consume, &reader}, NULL, error);
-    if (status >= 0)
-        return status;
-    if (r >= 0)
-        return ERROR_SET(error, "unavailable", "the connection ended before the command did");
-    if (!error_is(error, "command_not_found") && !error_is(error, "command_not_executable"))
-        return r;
-    say("%s", error->message);
-    return error_is(error, "command_not_found") ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
-}
+/* The user's shell is named in the guest's /etc/passwd, and a template may have only sh. */
+#define LOGIN_SHELL                                                                                \
+    "shell=$(getent passwd \"$(id -u)\" 2>/dev/null | cut -d: -f7); "                              \
+    "[ -x \"$shell\" ] || shell=/bin/sh; SHELL=$shell exec \"$shell\" -l"
 
 static int describe_command(const Arguments *arguments, char *const *words, json_object **ret,
                             Error *error) {
@@ -94,15 +38,63 @@ static int describe_command(const Arguments *arguments, char *const *words, json
     return 0;
 }
 
-/* A signal needs no handling here: when the connection closes, the server kills the command. */
-int command_exec(const Arguments *arguments, Error *error) {
+static void add_terminal(json_object *command) {
+    const char *type = getenv("TERM");
+
+    if (!json_member(command, "env"))
+        json_object_object_add(command, "env", json_empty());
+    if (type && *type && text_is_utf8(type, strlen(type)) &&
+        !json_member(json_member(command, "env"), "TERM"))
+        json_object_object_add(json_member(command, "env"), "TERM", json_str(type));
+    json_object_object_add(command, "terminal", screen_size());
+}
+
+/* Returns the exit status. A command in the background has only its pid filled in. */
+static int execute(const Arguments *arguments, Session *session, json_object *command,
+                   Error *error) {
+    Follower *follower = &session->follower;
+
+    session->owner = true;
+    session->input |= arguments->values[OPTION_INTERACTIVE] != NULL;
+    session->terminal |= arguments->values[OPTION_TTY] != NULL;
+    if (session->input)
+        json_object_object_add(command, "stdin", json_boolean(true));
+    if (session->terminal)
+        add_terminal(command);
+
+    if (arguments->values[OPTION_BACKGROUND])
+        return process_start(follower->api, follower->sandbox, command, &follower->pid, error) < 0
+                   ? refusal_status(error)
+                   : EXIT_SUCCESS;
+    json_object_object_add(command, "kill_on_disconnect", json_boolean(true));
+    return session_run(session, command, error);
+}
+
+static int execute_in(const Arguments *arguments, Session *session, char *const *words,
+                      Error *error) {
     AUTO_JSON json_object *command = NULL;
     AUTO_API Api api = {0};
 
-    if (describe_command(arguments, arguments->operands.items + 1, &command, error) < 0 ||
+    if (describe_command(arguments, words, &command, error) < 0 ||
         api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0)
         return -EINVAL;
-    return execute(&api, arguments->operands.items[0], command, error);
+
+    session->follower = (Follower){&api, arguments->operands.items[0]};
+    int r = execute(arguments, session, command, error);
+    if (r == EXIT_SUCCESS && arguments->values[OPTION_BACKGROUND])
+        printf("%" PRId64 "\n", session->follower.pid);
+    session->follower.api = NULL;
+    return r;
+}
+
+int command_exec(const Arguments *arguments, Error *error) {
+    return execute_in(arguments, &(Session){0}, arguments->operands.items + 1, error);
+}
+
+/* As with ssh, input that is no terminal is a script. */
+int command_shell(const Arguments *arguments, Error *error) {
+    return execute_in(arguments, &(Session){.input = true, .terminal = isatty(STDIN_FILENO)},
+                      (char *const[]){"/bin/sh", "-c", LOGIN_SHELL, NULL}, error);
 }
 
 int command_run(const Arguments *arguments, Error *error) {
@@ -118,7 +110,11 @@ int command_run(const Arguments *arguments, Error *error) {
     interrupts_catch();
     if (sandbox_create(&api, arguments, id, error) < 0)
         return -EINVAL;
-    int r = interrupted ? EXIT_FAILURE : execute(&api, id, command, error);
+    int r = interrupted ? EXIT_FAILURE : execute(arguments, &(Session){{&api, id}}, command, error);
+    if (r == EXIT_SUCCESS && arguments->values[OPTION_BACKGROUND] && !interrupted) {
+        puts(id);
+        return r;
+    }
 
     interrupts_defer();
     if (sandbox_delete(&api, id, &cleanup) >= 0 || error_is(&cleanup, "not_found"))

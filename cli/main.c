@@ -7,22 +7,45 @@
 /* Where the exit status is a sandboxed command's, this one stands for any failure of ours. */
 #define EXIT_OWN_FAILURE 125
 
+#define ENV_OPTIONS (WITH(ENV) | WITH(ENV_FILE))
 #define CREATE_OPTIONS                                                                             \
-    (WITH(TEMPLATE) | WITH(CPUS) | WITH(MEMORY) | POLICY_OPTIONS | WITH(SECRET) | WITH(SECRET_RATE))
+    (WITH(TEMPLATE) | WITH(CPUS) | WITH(MEMORY) | WITH(DISK) | WITH(LABEL) | ENV_OPTIONS |         \
+     POLICY_OPTIONS | WITH(SECRET) | WITH(SECRET_RATE))
 #define SCOPE_OPTIONS (WITH(SCOPE) | WITH(SANDBOX))
-#define EXEC_OPTIONS (WITH(USER) | WITH(CWD) | WITH(ENV) | WITH(TIMEOUT))
+#define SHELL_OPTIONS (WITH(USER) | WITH(CWD) | ENV_OPTIONS)
+#define EXEC_OPTIONS                                                                               \
+    (SHELL_OPTIONS | WITH(TIMEOUT) | WITH(INTERACTIVE) | WITH(TTY) | WITH(BACKGROUND))
 
 static int command_help(const Arguments *arguments, Error *error);
 
 static const Command commands[] = {
     {"run", command_run, "Run a command in a new sandbox, then delete the sandbox", "-- COMMAND...",
      1, MANY, CREATE_OPTIONS | EXEC_OPTIONS, .runs_command = true},
-    {"create", command_create, "Create a sandbox and print its id",
-     .options = CREATE_OPTIONS | WITH(ENV)},
+    {"create", command_create, "Create a sandbox and print its id", .options = CREATE_OPTIONS},
     {"exec", command_exec, "Run a command in a sandbox", "ID -- COMMAND...", 2, MANY, EXEC_OPTIONS,
      .runs_command = true},
-    {"ls", command_ls, "List the project's sandboxes", .options = WITH(JSON)},
+    {"shell", command_shell, "Open a login shell in a sandbox", "ID", 1, 1, SHELL_OPTIONS,
+     .runs_command = true},
+    {"ps", command_ps, "List the commands that a sandbox remembers", "ID", 1, 1, WITH(JSON)},
+    {"attach", command_attach, "Print a command's output from its start, and follow it", "ID PID",
+     2, 2, WITH(INTERACTIVE), .runs_command = true},
+    {"wait", command_wait, "Wait for a command to end", "ID PID", 2, 2, .runs_command = true},
+    {"kill", command_kill, "Kill a command and all that it has started", "ID PID", 2, 2,
+     WITH(SIGNAL)},
+    {"cp", command_cp, "Copy a file or a tree into a sandbox, or out of one", "[ID:]FROM [ID:]TO",
+     2, 2, WITH(USER)},
+    {"forward", command_forward, "Pass local TCP connections to a sandbox's port",
+     "ID [[HOST:]LOCAL:]PORT", 2, 2},
+    {"url", command_url, "Print the address of a sandbox's HTTP port, with its token", "ID PORT", 2,
+     2, WITH(RENEW)},
+    {"mcp", command_mcp, "Serve the Model Context Protocol on standard input and output",
+     .options = CREATE_OPTIONS | WITH(SANDBOXES)},
+    {"ls", command_ls, "List the project's sandboxes",
+     .options = WITH(LABEL) | WITH(STATE) | WITH(JSON)},
     {"inspect", command_inspect, "Describe a sandbox", "ID", 1, 1, WITH(JSON)},
+    {"usage", command_usage, "Show a sandbox's use of CPU, memory and disk", "ID", 1, 1,
+     WITH(JSON)},
+    {"reboot", command_reboot, "Boot a sandbox again from its disk", "ID", 1, 1},
     {"rm", command_rm, "Delete sandboxes", "ID...", 1, MANY},
     {"policy show", command_policy_show, "Print a sandbox's egress policy", "ID", 1, 1, WITH(JSON)},
     {"policy set", command_policy_set, "Replace a sandbox's egress policy", "ID", 1, 1,

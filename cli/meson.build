@@ -10,9 +10,16 @@ host = declare_dependency(
   dependencies: egress,
 )
 
+mcp_tools = custom_target(input: 'mcp/tools.json', output: 'mcp_tools.c',
+                          command: [embed, 'mcp_tools', '@INPUT@'])
+
 executable(
   'bulkhead',
   'api.c', 'arguments.c', 'endpoint.c', 'events.c', 'execute.c', 'keys.c', 'main.c', 'output.c',
+  'env_file.c', 'work/escape.c', 'work/follow.c', 'work/input.c', 'work/operands.c',
+  'work/processes.c', 'work/raw_mode.c', 'work/session.c', 'work/signals.c',
+  'work/forward.c', 'copy/copy.c', 'copy/download.c', 'copy/upload.c',
+  'mcp/commands.c', 'mcp/owned.c', 'mcp/server.c', 'mcp/tools.c', mcp_tools,
   'audit.c', 'policy.c', 'projects.c', 'secrets.c', 'host/credd.c',
   'sandboxes.c', 'host/doctor.c', 'host/doctor_isolation.c', 'host/doctor_requirements.c',
   'host/lifecycle.c', 'host/status.c', 'host/templates.c', 'privileges/declared.c',

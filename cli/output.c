@@ -7,9 +7,21 @@
 
 #define COLUMNS_MAX 8
 
+/* JSON allows DEL and the C1 controls as they are, but a terminal would obey them. */
+static void print_json_text(const char *text) {
+    for (const uint8_t *at = (const uint8_t *)text; *at; at++)
+        if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
+            printf("\\u%04x", *++at);
+        else if (*at == 0x7f)
+            fputs("\\u007f", stdout);
+        else
+            putchar(*at);
+    putchar('\n');
+}
+
 void print_json(json_object *value) {
-    puts(json_object_to_json_string_ext(value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED |
-                                                   JSON_C_TO_STRING_NOSLASHESCAPE));
+    print_json_text(json_object_to_json_string_ext(
+        value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
 /* Some values come from a guest, and must not be able to drive the terminal. */

@@ -1,7 +1,8 @@
-/* `bulkhead create`, `ls`, `inspect` and `rm`. */
+/* `bulkhead create`, `ls`, `inspect`, `usage`, `reboot` and `rm`. */
 #include "cli/sandboxes.h"
 
 #include "cli/commands.h"
+#include "cli/env_file.h"
 #include "cli/output.h"
 #include "cli/policy.h"
 #include "cli/terminal.h"
@@ -48,52 +49,80 @@ int expiry_pack(const Arguments *arguments, json_object **ret, Error *error) {
     return 0;
 }
 
-int environment_pack(const Arguments *arguments, json_object **ret, Error *error) {
-    AUTO_JSON json_object *variables = arguments->all[OPTION_ENV].count > 0 ? json_empty() : NULL;
-
-    for (size_t i = 0; i < arguments->all[OPTION_ENV].count; i++) {
-        const char *item = arguments->all[OPTION_ENV].items[i];
+/* Adds each NAME=VALUE that an option was given to the object. */
+static int pairs_add(const Strings *items, const char *option, json_object *object, Error *error) {
+    for (size_t i = 0; i < items->count; i++) {
+        const char *item = items->items[i];
         const char *equals = strchr(item, '=');
-        if (!equals || equals == item || !text_is_utf8(item, strlen(item)))
-            return ERROR_SET(error, "usage", "--env takes NAME=VALUE in UTF-8, not \"%.80s\"",
-                             item);
 
+        if (!equals || equals == item || !text_is_utf8(item, strlen(item)))
+            return ERROR_SET(error, "usage", "%s takes NAME=VALUE in UTF-8, not \"%.80s\"", option,
+                             item);
         AUTO_FREE char *name = must(strndup(item, (size_t)(equals - item)));
-        json_object_object_add(variables, name, json_str(equals + 1));
+        json_object_object_add(object, name, json_str(equals + 1));
     }
-    *ret = TAKE(variables);
+    return 0;
+}
+
+int environment_pack(const Arguments *arguments, json_object **ret, Error *error) {
+    const Strings *files = &arguments->all[OPTION_ENV_FILE];
+    AUTO_JSON json_object *variables = json_empty();
+
+    for (size_t i = 0; i < files->count; i++)
+        if (env_file_load(files->items[i], variables, error) < 0)
+            return -EINVAL;
+    if (pairs_add(&arguments->all[OPTION_ENV], "--env", variables, error) < 0)
+        return -EINVAL;
+    *ret = json_object_object_length(variables) > 0 ? TAKE(variables) : NULL;
     return 0;
 }
 
 /* The server knows the limits, so only the form is checked here. */
-static int describe_wanted(const Arguments *arguments, json_object **ret, Error *error) {
-    const char *cpus = arguments->values[OPTION_CPUS];
-    const char *memory = arguments->values[OPTION_MEMORY];
-    const char *secret_rate = arguments->values[OPTION_SECRET_RATE];
+static int numbers_add(const Arguments *arguments, json_object *wanted, Error *error) {
+    static const struct {
+        Option option;
+        bool is_size;
+        const char *flag, *member;
+    } numbers[] = {
+        {OPTION_CPUS, false, "--cpus", "cpus"},
+        {OPTION_MEMORY, true, "--memory", "memory_mib"},
+        {OPTION_DISK, true, "--disk", "disk_mib"},
+        {OPTION_SECRET_RATE, false, "--secret-rate", "secret_rate_per_minute"},
+    };
+
+    for (size_t i = 0; i < COUNT(numbers); i++) {
+        const char *text = arguments->values[numbers[i].option];
+        uint64_t value = 0;
+
+        if (!text)
+            continue;
+        if ((numbers[i].is_size ? parse_size : parse_count)(text, &value, error) < 0)
+            return ERROR_SET(error, "usage", "%s: %s", numbers[i].flag, error->message);
+        if (numbers[i].is_size)
+            value = value / MIB + (value % MIB != 0);
+        json_object_object_add(wanted, numbers[i].member, json_int((int64_t)value));
+    }
+    return 0;
+}
+
+int sandbox_pack(const Arguments *arguments, json_object **ret, Error *error) {
+    AUTO_JSON json_object *labels = json_empty();
     AUTO_JSON json_object *policy = NULL;
     AUTO_JSON json_object *secrets = NULL;
     json_object *environment = NULL;
-    uint64_t rate = 0;
-    uint64_t count = 0;
-    uint64_t bytes = 0;
 
-    if (cpus && parse_count(cpus, &count, error) < 0)
-        return ERROR_SET(error, "usage", "--cpus: %s", error->message);
-    if (memory && parse_size(memory, &bytes, error) < 0)
-        return ERROR_SET(error, "usage", "--memory: %s", error->message);
-    if (secret_rate && parse_count(secret_rate, &rate, error) < 0)
-        return ERROR_SET(error, "usage", "--secret-rate: %s", error->message);
-    if (policy_pack(arguments, &policy, error) < 0 ||
+    if (pairs_add(&arguments->all[OPTION_LABEL], "--label", labels, error) < 0 ||
+        policy_pack(arguments, &policy, error) < 0 ||
         attachments_pack(arguments, &secrets, error) < 0 ||
         environment_pack(arguments, &environment, error) < 0)
         return -EINVAL;
 
-    uint64_t mebibytes = bytes / MIB + (bytes % MIB != 0);
-    *ret = JSON_PACK({"template", json_str(arguments->values[OPTION_TEMPLATE])},
-                     {"cpus", cpus ? json_int((int64_t)count) : NULL},
-                     {"memory_mib", memory ? json_int((int64_t)mebibytes) : NULL},
-                     {"env", environment}, {"egress", TAKE(policy)}, {"secrets", TAKE(secrets)},
-                     {"secret_rate_per_minute", secret_rate ? json_int((int64_t)rate) : NULL});
+    AUTO_JSON json_object *wanted = JSON_PACK(
+        {"template", json_str(arguments->values[OPTION_TEMPLATE])}, {"labels", TAKE(labels)},
+        {"env", environment}, {"egress", TAKE(policy)}, {"secrets", TAKE(secrets)});
+    if (numbers_add(arguments, wanted, error) < 0)
+        return -EINVAL;
+    *ret = TAKE(wanted);
     return 0;
 }
 
@@ -103,7 +132,7 @@ int sandbox_create(Api *api, const Arguments *arguments, char id[static ID_SIZE]
     /* A program that reads our stderr expects the sandboxed command's bytes alone. */
     bool watched = isatty(STDERR_FILENO);
 
-    int r = describe_wanted(arguments, &wanted, error);
+    int r = sandbox_pack(arguments, &wanted, error);
     if (r < 0)
         return r;
 
@@ -152,22 +181,43 @@ int command_ls(const Arguments *arguments, Error *error) {
         {0},
     };
     AUTO_JSON json_object *sandboxes = json_array();
+    AUTO_JSON json_object *labels = json_empty();
+    AUTO_FREE char *path = must(strdup("/sandboxes"));
     AUTO_API Api api = {0};
 
+    if (pairs_add(&arguments->all[OPTION_LABEL], "--label", labels, error) < 0)
+        return -EINVAL;
+    json_object_object_foreach (labels, name, value) {
+        AUTO_FREE char *parameter = text_format("label.%s", name);
+        query_add(&path, parameter, json_object_get_string(value));
+    }
+    query_add(&path, "state", arguments->values[OPTION_STATE]);
     if (api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
-        api_list(&api, "/sandboxes", "sandboxes", sandboxes, error) < 0)
+        api_list(&api, path, "sandboxes", sandboxes, error) < 0)
         return -EINVAL;
     print_rows(arguments, sandboxes, columns);
     return EXIT_SUCCESS;
 }
 
-int command_inspect(const Arguments *arguments, Error *error) {
-    AUTO_JSON json_object *sandbox = NULL;
+static int show(const Arguments *arguments, const char *suffix, Error *error) {
+    AUTO_JSON json_object *answer = NULL;
 
-    int r = sandbox_call(arguments, &(Request){"GET", ""}, &sandbox, error);
+    int r = sandbox_call(arguments, &(Request){"GET", suffix}, &answer, error);
     if (r >= 0)
-        print_object(arguments, sandbox);
+        print_object(arguments, answer);
     return r;
+}
+
+int command_inspect(const Arguments *arguments, Error *error) {
+    return show(arguments, "", error);
+}
+
+int command_usage(const Arguments *arguments, Error *error) {
+    return show(arguments, "/usage", error);
+}
+
+int command_reboot(const Arguments *arguments, Error *error) {
+    return sandbox_call(arguments, &(Request){"POST", "/reboot"}, NULL, error);
 }
 
 int command_rm(const Arguments *arguments, Error *error) {

@@ -8,10 +8,12 @@
 /* The allocated path of a sandbox and the suffix, once the id is known to be safe in a URL. */
 int sandbox_path(const char *id, const char *suffix, char **ret, Error *error);
 
-/* The --env options as an object, which is NULL if there are none. */
+/* The --env-file and --env options as an object, which is NULL if there are none. */
 int environment_pack(const Arguments *arguments, json_object **ret, Error *error);
 
-/* Creates the sandbox that the options describe. */
+/* The body of a request for the sandbox that the options describe. */
+int sandbox_pack(const Arguments *arguments, json_object **ret, Error *error);
+/* Creates that sandbox. */
 int sandbox_create(Api *api, const Arguments *arguments, char id[static ID_SIZE], Error *error);
 int sandbox_delete(Api *api, const char *id, Error *error);
 

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <sys/eventfd.h>
 
@@ -44,20 +43,25 @@ static void *report_progress(void *unused) {
     return NULL;
 }
 
-void progress_begin(const char *title, uint64_t delay) {
+int thread_start(pthread_t *ret, void *(*run)(void *userdata), void *userdata) {
     sigset_t all;
     sigset_t before;
 
+    /* Reading the terminal from the background must still stop the job. */
+    sigfillset(&all);
+    sigdelset(&all, SIGTTIN);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int r = pthread_create(ret, NULL, run, userdata);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return -r;
+}
+
+void progress_begin(const char *title, uint64_t delay) {
     progress.title = title;
     progress.delay = delay;
     progress.stop = eventfd(0, EFD_CLOEXEC);
-
-    /* Signals must reach the thread that waits for the step. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (progress.stop >= 0 && pthread_create(&progress.thread, NULL, report_progress, NULL) != 0)
+    if (progress.stop >= 0 && thread_start(&progress.thread, report_progress, NULL) < 0)
         closep(&progress.stop);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void progress_end(void) {

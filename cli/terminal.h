@@ -1,6 +1,7 @@
 /* What the programs tell the person who runs them, and how that person interrupts them. */
 #pragma once
 
+#include <pthread.h>
 #include <signal.h>
 
 #include "libipc/text.h"
@@ -15,6 +16,9 @@ void say(const char *format, ...) PRINTF(1, 2);
  * nothing may fork before progress_end(). */
 void progress_begin(const char *title, uint64_t delay);
 void progress_end(void);
+
+/* Starts a thread that leaves signals to the main one. */
+int thread_start(pthread_t *ret, void *(*run)(void *userdata), void *userdata);
 
 /* Opens whichever of descriptors 0 to 2 is closed, so that no other file takes its place. */
 void terminal_init(void);

@@ -4,9 +4,12 @@ install_data('bulkhead-image', install_dir: libexec, install_mode: 'rwxr-xr-x')
 if get_option('b_sanitize') == 'none'
   executable(
     'bulkhead-agent',
-    'agent/boot.c', 'agent/identity.c', 'agent/main.c', 'agent/network.c', 'agent/session.c',
-    'agent/spawn.c', 'agent/trust.c', '../libipc/text.c', '../services/common/buffer.c',
-    '../services/common/frame.c', '../services/common/string_list.c',
+    'agent/accounts.c', 'agent/boot.c', 'agent/command.c', 'agent/files.c', 'agent/identity.c',
+    'agent/main.c', 'agent/network.c', 'agent/output.c', 'agent/port.c', 'agent/session.c',
+    'agent/spawn.c', 'agent/transfer.c', 'agent/tree.c', 'agent/trust.c', 'agent/usage.c',
+    'agent/watch.c', 'agent/worker.c', '../libipc/text.c', '../services/common/buffer.c',
+    '../services/common/frame.c', '../services/common/http.c', '../services/common/string_list.c',
+    dependencies: llhttp_for_agent,
     include_directories: root, link_args: '-static-pie', pie: false, c_args: '-fPIE',
     install: true, install_dir: libexec)
 endif

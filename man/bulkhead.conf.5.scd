@@ -100,6 +100,9 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 *sandbox.cpus* = _N_ (live)
 	Virtual CPUs of a sandbox that asks for no number, up to 32. The default is 1.
 
+*sandbox.disk* = _SIZE_ (live)
+	The size of the disk of a sandbox that asks for none, from 2G. The default is 8G.
+
 *sandbox.memory* = _SIZE_ (live)
 	Memory of a sandbox that asks for no size, from 128M to 256G. The default is
 	512M.

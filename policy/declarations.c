@@ -210,7 +210,7 @@ const Policy policy_netd = {
     .calls = CALLS(basic, data_memory, netd_calls),
     .paths = PATHS(USES("$config", ACCESS_READ), NEEDS("$devices/tun", ACCESS_READ | ACCESS_WRITE)),
     .peers = PEERS({"root", "status"},
-                   {"bulkhead-api", "network.create network.connect network.listen"}),
+                   {"bulkhead-api", "status network.create network.connect network.listen"}),
 };
 
 const Policy policy_gatewayd = {
@@ -280,11 +280,10 @@ const Policy policy_volumed = {
     .calls = CALLS(basic, data_memory, threads, volumed_calls),
     .paths = PATHS(USES("$config", ACCESS_READ),
                    NEEDS("$state/storage", ACCESS_READ | ACCESS_WRITE | ACCESS_MANAGE)),
-    .peers = PEERS(
-        {"root", "status"},
-        {"bulkhead-api",
-         "template.create template.delete base.create base.delete sandbox.create sandbox.delete "
-         "sandbox.names"}),
+    .peers = PEERS({"root", "status"},
+                   {"bulkhead-api", "status template.create template.delete base.create "
+                                    "base.delete sandbox.create sandbox.delete "
+                                    "sandbox.names"}),
 };
 
 const Policy policy_vmd = {

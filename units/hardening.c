@@ -14,7 +14,7 @@
 
 /* What the dynamic loader and the libraries' constructors call, and main() up to policy_apply(). */
 #define STARTUP_CALLS                                                                              \
-    "access", "capget", "connect", "flock", "getdents64", "landlock_add_rule",                     \
+    "access", "capget", "close_range", "connect", "flock", "getdents64", "landlock_add_rule",      \
         "landlock_create_ruleset", "landlock_restrict_self", "prctl", "readlink", "readlinkat",    \
         "seccomp", "socketpair", "umask", "uname"
 

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <poll.h>
-#include <sys/types.h>
+#include <pwd.h>
 
+#include "libipc/text.h"
 #include "services/common/frame.h"
 #include "services/common/string_list.h"
 
@@ -11,6 +12,9 @@
 void boot(void);
 _Noreturn void die(const char *action);
 int put_file(const char *path, const char *text);
+/* Allocated, and empty if it cannot be read. */
+char *get_file(const char *path);
+void make_parents(const char *path);
 
 /* network.c: returns the listening socket of the control channel. */
 int network_start(void);
@@ -25,35 +29,44 @@ int trust_install(const Frame *frame);
 /* Sets the variables for those that look at no system file. */
 void trust_set_environment(void);
 
-/* spawn.c */
-typedef struct Command {
-    Strings arguments;
-    Strings variables;
-    char *user;
-    char *directory;
-} Command;
+/* usage.c */
+void usage_put(Buffer *out);
 
-typedef struct Child {
-    pid_t pid;
-    int report; /* yields a SpawnFailure, or ends once the program runs */
-    int output[2];
-} Child;
+/* accounts.c: the guest's own files, read directly, since a static program cannot load NSS. */
+const struct passwd *account_find(const char *user);
+/* Also enters its home. */
+int account_become(const struct passwd *account);
+/* The path is relative to the working directory, or starts with ~. Returns it whole, allocated. */
+char *path_from_home(const char *path);
+/* Each is valid until the next call. */
+const char *user_name(uid_t uid);
+const char *group_name(gid_t gid);
 
-typedef struct SpawnFailure {
-    uint32_t step;
-    uint32_t code;
-} SpawnFailure;
+/* tree.c: a cgroup for each command, from which its descendants do not stray by forking. */
+void trees_prepare(void);
+/* Returns its number, or 0 if the guest's cgroups have been broken. */
+uint64_t tree_create(void);
+/* As fork(). */
+pid_t tree_fork(uint64_t tree);
+void tree_signal(uint64_t tree, pid_t leader, int signal);
+bool tree_is_empty(uint64_t tree);
+bool tree_ran_out_of_memory(uint64_t tree);
+/* Fails while it has a process. */
+bool tree_remove(uint64_t tree);
 
-void command_done(Command *command);
-int spawn(const Command *command, Child *ret);
+/* main.c: each round of the loop, everything says what it waits for, and then looks at the result.
+ */
+int64_t now_ms(void);
+/* Returns a slot. A negative descriptor is skipped. */
+size_t wait_for(int fd, short events);
+void wait_until(int64_t time_ms);
+short waited(size_t slot);
 
-/* session.c: one connection from the host, and the command that it may have started. */
-typedef struct Session Session;
-#define SESSION_FDS 4
+/* session.c: the connections from the host. */
+void session_begin(int fd);
+bool sessions_have_room(void);
+void sessions_prepare(void);
+void sessions_dispatch(void);
 
-Session *session_new(int fd);
-/* Fills in what to wait for, and returns the most milliseconds to wait, or -1. */
-int session_prepare(const Session *session, struct pollfd fds[static SESSION_FDS]);
-/* Returns false once the session is over and has been freed. */
-bool session_dispatch(Session *session, const struct pollfd fds[static SESSION_FDS]);
-void session_reap(Session *session, pid_t pid, int status);
+/* worker.c: takes over the connection in a process of its own, since files and ports can block. */
+int worker_start(int fd, Buffer *in, const char *user, Frame *request);

@@ -3,10 +3,12 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/reboot.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <termios.h>
 
@@ -25,6 +27,25 @@ int put_file(const char *path, const char *text) {
     if (fd < 0 || write(fd, text, size) < 0 || ftruncate(fd, (off_t)size) < 0)
         return negative_errno();
     return 0;
+}
+
+char *get_file(const char *path) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    Buffer text = {0};
+
+    while (fd >= 0 && text.size < 16 * MIB && buffer_read(&text, fd, 4 * KIB) > 0)
+        continue;
+    return buffer_text(&text);
+}
+
+void make_parents(const char *path) {
+    AUTO_FREE char *copy = must(strdup(path));
+
+    for (char *slash = strchr(copy + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(copy, 0755);
+        *slash = '/';
+    }
 }
 
 static void load_modules(void) {
@@ -84,11 +105,39 @@ static void mount_system(void) {
     chmod("/run/lock", 01777);
 }
 
+/* The host makes the disk as large as the sandbox asks for. */
+static void fill_disk(void) {
+    AUTO_CLOSE int device = open("/dev/vda", O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int root = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct statvfs status;
+    uint64_t bytes = 0;
+
+    if (ioctl(device, BLKGETSIZE64, &bytes) < 0 || fstatvfs(root, &status) < 0 ||
+        ioctl(root, _IOW('f', 16, uint64_t) /* EXT4_IOC_RESIZE_FS */,
+              &(uint64_t){bytes / status.f_bsize}) < 0)
+        perror("agent: cannot grow the file system");
+}
+
+/* An image without an init has neither command. The signals are those of BusyBox's. */
+static void provide_power_commands(void) {
+    static const char *const commands[][2] = {{"/sbin/reboot", "#!/bin/sh\nkill -TERM 1\n"},
+                                              {"/sbin/poweroff", "#!/bin/sh\nkill -USR2 1\n"}};
+
+    for (size_t i = 0; i < COUNT(commands); i++)
+        if (access(commands[i][0], F_OK) < 0 && put_file(commands[i][0], commands[i][1]) >= 0)
+            chmod(commands[i][0], 0755);
+}
+
 void boot(void) {
     umask(0022);
     load_modules();
     switch_root();
     mount_system();
+    fill_disk();
+    provide_power_commands();
+    /* A pid names a command for as long as it is remembered, so it should not come round soon. */
+    put_file("/proc/sys/kernel/pid_max", "4194304");
+    trees_prepare();
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){65536, 1048576});
     if (identity_prepare() < 0)
         die("prepare the boot id");

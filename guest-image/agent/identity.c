@@ -81,6 +81,9 @@ int identity_assume(Frame *frame) {
         return r;
 
     /* A root file system need not have an /etc. */
+    AUTO_FREE char *earlier = get_file("/etc/hostname");
+    if (streq(earlier, line))
+        return 0; /* the sandbox has been rebooted */
     put_file("/etc/hostname", line);
     random_id("xxxxxxxxxxxx4xxx8xxxxxxxxxxxxxxx\n", "/etc/machine-id");
     name_in_hosts(name);
@@ -90,7 +93,7 @@ int identity_assume(Frame *frame) {
 int identity_set_clock(Frame *frame) {
     uint64_t nanoseconds = 0;
 
-    int r = frame_take_integer(frame, 8, &nanoseconds);
+    int r = frame_take_numbers(frame, &nanoseconds, 1);
     if (r < 0)
         return r;
 

@@ -1,78 +1,89 @@
 /* bulkhead-agent: boots the guest, reaps its orphans, and serves the host.
  *
- * All of it happens in PID 1, which no process in the guest can kill. */
-#include "guest-image/agent/agent.h"
-
+ * Commands are kept in PID 1, which no process in the guest can kill. */
 #include <signal.h>
+#include <sys/reboot.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 
-#define SESSIONS_MAX 1024
+#include "guest-image/agent/command.h"
 
-enum {
-    SLOT_LISTENER,
-    SLOT_CHILDREN,
-    SLOT_SESSIONS,
-};
+static struct pollfd *fds;
+static size_t count, capacity;
+static int64_t wake_at;
 
-static Session *sessions[SESSIONS_MAX];
-static size_t session_count;
-static struct pollfd fds[SLOT_SESSIONS + SESSIONS_MAX * SESSION_FDS];
+int64_t now_ms(void) {
+    struct timespec time = {0};
 
-static int watch_children(void) {
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
+
+size_t wait_for(int fd, short events) {
+    if (count == capacity)
+        fds = must(reallocarray(fds, capacity += 256, sizeof(*fds)));
+    fds[count] = (struct pollfd){fd, events, 0};
+    return count++;
+}
+
+void wait_until(int64_t time_ms) {
+    wake_at = MIN_OF(wake_at, time_ms);
+}
+
+short waited(size_t slot) {
+    return fds[slot].revents;
+}
+
+static int watch_signals(void) {
     sigset_t signals;
 
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGUSR2);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     int fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     if (fd < 0)
-        die("watch for children");
+        die("watch for signals");
     return fd;
 }
 
-static void reap(int children) {
+static void handle_signal(int signals) {
     struct signalfd_siginfo signal;
     int status;
 
-    if (read(children, &signal, sizeof(signal)) < 0)
+    if (read(signals, &signal, sizeof(signal)) < 0)
         return;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        for (size_t i = 0; i < session_count; i++)
-            session_reap(sessions[i], pid, status);
-}
-
-static struct pollfd *session_fds(size_t index) {
-    return &fds[SLOT_SESSIONS + index * SESSION_FDS];
-}
-
-static void serve_once(int listener, int children) {
-    int timeout = -1;
-    size_t kept = 0;
-
-    fds[SLOT_LISTENER] = (struct pollfd){session_count < SESSIONS_MAX ? listener : -1, POLLIN, 0};
-    fds[SLOT_CHILDREN] = (struct pollfd){children, POLLIN, 0};
-    for (size_t i = 0; i < session_count; i++) {
-        int most = session_prepare(sessions[i], session_fds(i));
-        if (most >= 0 && (timeout < 0 || most < timeout))
-            timeout = most;
+    if (signal.ssi_signo != SIGCHLD) {
+        kill(-1, SIGKILL);
+        sync();
+        reboot(signal.ssi_signo == SIGTERM ? RB_AUTOBOOT : RB_POWER_OFF);
     }
-    if (poll(fds, SLOT_SESSIONS + session_count * SESSION_FDS, timeout) < 0)
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        commands_reap(pid, status);
+}
+
+static void serve_once(int listener, int signals) {
+    count = 0;
+    wake_at = INT64_MAX;
+    size_t arrivals = wait_for(sessions_have_room() ? listener : -1, POLLIN);
+    size_t signalled = wait_for(signals, POLLIN);
+    commands_prepare();
+    sessions_prepare();
+
+    int64_t left = wake_at == INT64_MAX ? -1 : wake_at - MIN_OF(wake_at, now_ms());
+    if (poll(fds, count, (int)MIN_OF(left, INT32_MAX)) < 0)
         return;
+    if (waited(signalled))
+        handle_signal(signals);
+    commands_dispatch();
+    sessions_dispatch();
 
-    if (fds[SLOT_CHILDREN].revents)
-        reap(children);
-    for (size_t i = 0; i < session_count; i++)
-        if (session_dispatch(sessions[i], session_fds(i)))
-            sessions[kept++] = sessions[i];
-    session_count = kept;
-
-    int fd = fds[SLOT_LISTENER].revents
-                 ? accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)
-                 : -1;
+    int fd = waited(arrivals) ? accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1;
     if (fd >= 0)
-        sessions[session_count++] = session_new(fd);
+        session_begin(fd);
 }
 
 int main(void) {
@@ -82,8 +93,8 @@ int main(void) {
     }
 
     boot();
-    int children = watch_children();
+    int signals = watch_signals();
     int listener = network_start();
     for (;;)
-        serve_once(listener, children);
+        serve_once(listener, signals);
 }

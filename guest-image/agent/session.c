@@ -1,240 +1,311 @@
-/* One connection from the host, and the command that it may have started. */
-#include "guest-image/agent/agent.h"
-
+/* The connections from the host, and their requests. */
 #include <signal.h>
 #include <sys/ioctl.h>
-#include <sys/wait.h>
-#include <time.h>
+#include <sys/socket.h>
 
-#define CHUNK (64 * KIB)
+#include "guest-image/agent/command.h"
 
-enum {
-    SLOT_SOCKET,
-    SLOT_REPORT,
-    SLOT_OUTPUT, /* stdout, then stderr */
-};
+#define SESSIONS_MAX 1024
+#define KILL_POLL_MS 10
 
 typedef enum Phase {
-    DESCRIBING,
+    LISTENING,
     STARTING,
-    RUNNING,
-    /* The command's result is out. What its descendants still write is read and dropped, so that
-     * they neither block nor die of SIGPIPE. */
-    FINISHED,
+    READING,
+    WAITING,
+    KILLING,
+    WRITING,
 } Phase;
 
-struct Session {
+typedef struct Session {
     int fd;
     Buffer in, out;
     Phase phase;
-    Command command;
-    Child child;
-    int64_t deadline; /* in milliseconds, or 0 */
-    bool timed_out;
-    bool exited;
-    int status;
-};
+    Description description;
+    Command *command; /* in any phase but the first */
+    bool announced;   /* STARTED has been sent */
+    Reader reader;
+    Buffer unwritten;
+    size_t slot;
+    LIST_ENTRY(Session) link;
+} Session;
 
-static int64_t now(void) {
-    struct timespec time = {0};
+static LIST_HEAD(, Session) sessions;
+static size_t session_count;
 
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000 + time.tv_nsec / 1000000;
+bool sessions_have_room(void) {
+    return session_count < SESSIONS_MAX;
 }
 
-Session *session_new(int fd) {
-    Session *session = NEW(Session);
-
-    *session = (Session){.fd = fd, .child = {0, -EBADF, {-EBADF, -EBADF}}};
-    return session;
+static void enter(Session *session, Phase phase, Command *command) {
+    if (session->phase == READING)
+        LIST_REMOVE(&session->reader, link);
+    if (session->command)
+        session->command->sessions--;
+    session->phase = phase;
+    session->command = command;
+    if (command)
+        command->sessions++;
+    if (command && phase == READING)
+        LIST_INSERT_HEAD(&command->output.readers, &session->reader, link);
 }
 
-static void kill_command(const Session *session) {
-    if (session->child.pid <= 0 || session->exited)
+static void answer(Session *session, int result) {
+    if (result < 0)
+        frame_put_numbers(&session->out, FRAME_FAILED, STEP_OTHER, (uint64_t)-result);
+    else
+        frame_put(&session->out, FRAME_DONE, NULL, 0);
+}
+
+/* Requests */
+
+static void run(Session *session, Frame *frame) {
+    Command *command = NULL;
+    uint64_t numbers[4] = {0};
+
+    frame_take_numbers(frame, numbers, COUNT(numbers));
+    session->description.flags = numbers[1];
+    session->description.columns = numbers[2];
+    session->description.rows = numbers[3];
+    int r = command_start(&session->description, numbers[0], &command);
+    if (r < 0) {
+        answer(session, r);
         return;
-    kill(-session->child.pid, SIGKILL);
-    kill(session->child.pid, SIGKILL); /* it may not lead its group yet */
+    }
+    /* It reads from the start, so that nothing is dropped before the command is known to run. */
+    session->reader.offset = 0;
+    enter(session, command->description.flags & RUN_DETACHED ? STARTING : READING, command);
+    session->announced = false;
 }
 
-static void hang_up(Session *session) {
-    kill_command(session);
-    closep(&session->fd);
-    closep(&session->child.report);
-    buffer_done(&session->in);
-    buffer_done(&session->out);
-    session->phase = FINISHED;
-    session->deadline = 0;
+static int resize(const Command *command, const uint64_t *size) {
+    return checked(
+        ioctl(command->input, TIOCSWINSZ, &(struct winsize){(uint16_t)size[1], (uint16_t)size[0]}));
 }
 
-static int run(Session *session, Frame *frame) {
-    uint64_t limit = 0;
-
-    int r = frame_take_integer(frame, 8, &limit);
-    if (r >= 0)
-        r = spawn(&session->command, &session->child);
-    if (r < 0)
-        return r;
-    session->phase = STARTING;
-    session->deadline = limit ? now() + (int64_t)limit : 0;
-    return 0;
+static void act_on_command(Session *session, FrameType type, Command *command,
+                           const uint64_t *rest) {
+    if (type == FRAME_ATTACH && rest[0] > command->output.end) {
+        answer(session, -ERANGE);
+    } else if (type == FRAME_ATTACH) {
+        session->reader.offset = rest[0];
+        session->announced = false;
+        enter(session, READING, command);
+    } else if (type == FRAME_WAIT) {
+        enter(session, WAITING, command);
+    } else if (type == FRAME_KILL) {
+        command_signal(command, SIGKILL, true);
+        enter(session, KILLING, command);
+    } else if (command->ended) {
+        answer(session, -ESRCH);
+    } else if (type == FRAME_SIGNAL) {
+        command_signal(command, (int)rest[0], rest[1]);
+        answer(session, 0);
+    } else if (type == FRAME_RESIZE) {
+        answer(session,
+               command->description.flags & RUN_TERMINAL ? resize(command, rest) : -ENOTTY);
+    } else {
+        answer(session, command->input < 0 ? -EPIPE : 0);
+        enter(session, WRITING, command);
+    }
 }
 
-static char *payload_text(const Frame *frame) {
-    return must(strndup(frame->data, frame->size));
+static void address_command(Session *session, Frame *frame) {
+    uint64_t numbers[3] = {0};
+
+    frame_take_numbers(frame, numbers, COUNT(numbers));
+    Command *command = command_find(numbers[0]);
+    if (!command && (frame->type != FRAME_LIST || numbers[0] != 0)) {
+        frame_put_numbers(&session->out, FRAME_FAILED, STEP_FIND, ENOENT);
+    } else if (frame->type == FRAME_LIST) {
+        commands_list(numbers[0], &session->out);
+        answer(session, 0);
+    } else {
+        act_on_command(session, frame->type, command, numbers + 1);
+    }
 }
 
-/* Returns 1 where the host expects DONE. */
-static int obey(Session *session, Frame *frame) {
-    Command *command = &session->command;
+static void replace(char **text, const Frame *frame) {
+    free(*text);
+    *text = must(strndup(frame->data, frame->size));
+}
+
+/* Returns false if the connection is no longer this process's. */
+static bool obey(Session *session, Frame *frame) {
+    Description *description = &session->description;
     int r;
 
     switch (frame->type) {
     case FRAME_SYNC:
         sync();
-        return 1;
+        answer(session, 0);
+        break;
     case FRAME_IDENTITY:
-        r = identity_assume(frame);
-        return r < 0 ? r : 1;
+        answer(session, identity_assume(frame));
+        break;
     case FRAME_CLOCK:
-        r = identity_set_clock(frame);
-        return r < 0 ? r : 1;
+        answer(session, identity_set_clock(frame));
+        break;
     case FRAME_TRUST:
-        r = trust_install(frame);
-        return r < 0 ? r : 1;
+        answer(session, trust_install(frame));
+        break;
+    case FRAME_USAGE:
+        usage_put(&session->out);
+        break;
     case FRAME_ARGUMENT:
-        strings_add(&command->arguments, payload_text(frame));
-        return 0;
     case FRAME_VARIABLE:
-        strings_add(&command->variables, payload_text(frame));
-        return 0;
+        strings_add(frame->type == FRAME_ARGUMENT ? &description->arguments
+                                                  : &description->variables,
+                    must(strndup(frame->data, frame->size)));
+        break;
     case FRAME_USER:
-        free(command->user);
-        command->user = payload_text(frame);
-        return 0;
     case FRAME_DIRECTORY:
-        free(command->directory);
-        command->directory = payload_text(frame);
-        return 0;
+        replace(frame->type == FRAME_USER ? &description->user : &description->directory, frame);
+        break;
     case FRAME_RUN:
-        return run(session, frame);
+        run(session, frame);
+        break;
+    case FRAME_FILE:
+    case FRAME_CONNECT:
+        r = worker_start(session->fd, &session->in, description->user, frame);
+        if (r >= 0)
+            return false;
+        answer(session, r);
+        break;
     default:
-        return -EOPNOTSUPP;
+        if (frame->type >= FRAME_ATTACH && frame->type <= FRAME_LIST)
+            address_command(session, frame);
+        else
+            answer(session, -EOPNOTSUPP);
     }
+    return true;
 }
 
-static void receive(Session *session) {
+/* Input */
+
+/* Returns whether all of it has gone. PID 1 gets no SIGPIPE. */
+static bool write_input(Session *session) {
+    Buffer *bytes = &session->unwritten;
+    ssize_t size = bytes->size > 0 ? write(session->command->input, bytes->data, bytes->size) : 0;
+
+    if (size < 0 && errno != EAGAIN) {
+        answer(session, -EPIPE);
+        buffer_done(bytes);
+    }
+    buffer_consume(bytes, size > 0 ? (size_t)size : 0);
+    return bytes->size == 0;
+}
+
+static void take_input(Session *session, Frame *frame) {
+    uint64_t closes = 0;
+
+    if (frame->type == FRAME_DATA) {
+        buffer_append(&session->unwritten, frame->data, frame->size);
+        return;
+    }
+    frame_take_numbers(frame, &closes, 1);
+    if (closes && !(session->command->description.flags & RUN_TERMINAL))
+        closep(&session->command->input);
+    answer(session, 0);
+    enter(session, LISTENING, NULL);
+}
+
+/* Each round */
+
+static bool handle_frames(Session *session) {
     Frame frame;
+    int r = -EAGAIN;
 
-    int r = buffer_read(&session->in, session->fd, 16 * KIB);
-    if (r == -EAGAIN)
-        return;
-    if (r <= 0) {
-        hang_up(session);
-        return;
+    while ((session->phase == LISTENING || (session->phase == WRITING && write_input(session))) &&
+           (r = frame_take(&session->in, &frame)) == 0)
+        if (session->phase == WRITING)
+            take_input(session, &frame);
+        else if (!obey(session, &frame))
+            return false;
+    return r != -EPROTO;
+}
+
+/* Returns whether the request has had its whole answer. */
+static bool report(Session *session) {
+    const Command *command = session->command;
+    Buffer *out = &session->out;
+
+    if (session->phase == KILLING) {
+        if (command->ended && tree_is_empty(command->tree))
+            answer(session, 0);
+        return out->size > 0;
     }
-    while ((r = frame_take(&session->in, &frame)) == 0) {
-        int outcome = session->phase == DESCRIBING ? obey(session, &frame) : -EBUSY;
-        if (outcome < 0)
-            frame_put_pair(&session->out, FRAME_FAILED, STEP_OTHER, (uint32_t)-outcome);
-        else if (outcome > 0)
-            frame_put(&session->out, FRAME_DONE, NULL, 0);
-    }
-    if (r != -EAGAIN)
-        hang_up(session);
-}
-
-static void read_report(Session *session) {
-    SpawnFailure failure;
-
-    ssize_t size = read(session->child.report, &failure, sizeof(failure));
-    if (size < 0)
-        return;
-    closep(&session->child.report);
-    if (size == 0)
-        frame_put_u32(&session->out, FRAME_STARTED, (uint32_t)session->child.pid);
-    else
-        frame_put_pair(&session->out, FRAME_FAILED, failure.step, failure.code);
-    session->phase = size == 0 ? RUNNING : FINISHED;
-}
-
-static ssize_t relay(Session *session, int stream, size_t most) {
-    static char chunk[CHUNK];
-
-    ssize_t size = read(session->child.output[stream], chunk, MIN_OF(most, CHUNK));
-    if (size == 0)
-        closep(&session->child.output[stream]);
-    if (size > 0 && session->phase == RUNNING)
-        frame_put(&session->out, stream ? FRAME_STDERR : FRAME_STDOUT, chunk, (size_t)size);
-    return size;
-}
-
-/* All that the command wrote is in the pipes by now. Waiting for their end instead would wait for
- * whatever it left in the background. */
-static void finish(Session *session) {
-    for (int stream = 0; stream < 2; stream++) {
-        int left = 0;
-        ioctl(session->child.output[stream], FIONREAD, &left);
-        for (ssize_t size = 1; left > 0 && size > 0; left -= (int)size)
-            size = relay(session, stream, (size_t)left);
-    }
-
-    if (WIFEXITED(session->status))
-        frame_put_pair(&session->out, FRAME_EXITED, ENDING_EXIT,
-                       (uint32_t)WEXITSTATUS(session->status));
-    else
-        frame_put_pair(&session->out, FRAME_EXITED,
-                       session->timed_out ? ENDING_TIMEOUT : ENDING_SIGNAL,
-                       (uint32_t)WTERMSIG(session->status));
-    session->phase = FINISHED;
-}
-
-int session_prepare(const Session *session, struct pollfd fds[static SESSION_FDS]) {
-    /* A host that reads slowly makes the command wait. */
-    bool wanted =
-        session->phase == FINISHED || (session->phase == RUNNING && session->out.size < CHUNK);
-
-    fds[SLOT_SOCKET] =
-        (struct pollfd){session->fd, session->out.size ? POLLIN | POLLOUT : POLLIN, 0};
-    fds[SLOT_REPORT] = (struct pollfd){session->child.report, POLLIN, 0};
-    for (int stream = 0; stream < 2; stream++)
-        fds[SLOT_OUTPUT + stream] =
-            (struct pollfd){wanted ? session->child.output[stream] : -1, POLLIN, 0};
-
-    if (session->deadline == 0)
-        return -1;
-    int64_t left = session->deadline - now();
-    return left < 0 ? 0 : (int)MIN_OF(left, INT32_MAX);
-}
-
-bool session_dispatch(Session *session, const struct pollfd fds[static SESSION_FDS]) {
-    if (fds[SLOT_SOCKET].revents & ~POLLOUT)
-        receive(session);
-    if (fds[SLOT_REPORT].revents && session->phase == STARTING)
-        read_report(session);
-    for (int stream = 0; stream < 2; stream++)
-        if (fds[SLOT_OUTPUT + stream].revents)
-            relay(session, stream, CHUNK);
-
-    if (session->deadline && now() >= session->deadline) {
-        session->deadline = 0;
-        session->timed_out = !session->exited;
-        kill_command(session);
-    }
-    if (session->phase == RUNNING && session->exited)
-        finish(session);
-    if (buffer_send(&session->out, session->fd) < 0)
-        hang_up(session);
-
-    if (session->fd >= 0 || session->child.output[0] >= 0 || session->child.output[1] >= 0)
+    if (command->report >= 0)
+        return false;
+    if (command->failure[1]) {
+        frame_put_record(out, FRAME_FAILED, command->failure, COUNT(command->failure), NULL);
         return true;
-    command_done(&session->command);
-    free(session);
-    return false;
+    }
+    if (session->phase != WAITING && !session->announced)
+        frame_put_numbers(out, FRAME_STARTED, (uint64_t)command->pid);
+    session->announced = true;
+    if (session->phase == READING && out->size < 64 * KIB)
+        output_read(&command->output, &session->reader, out);
+    if (session->phase == STARTING)
+        return true;
+    if (!command->ended ||
+        (session->phase == READING && session->reader.offset < command->output.end))
+        return false;
+    frame_put_record(out, FRAME_EXITED, command->ending, COUNT(command->ending), NULL);
+    return true;
 }
 
-void session_reap(Session *session, pid_t pid, int status) {
-    if (session->child.pid != pid || session->exited)
-        return;
-    session->exited = true;
-    session->status = status;
+static bool serve(Session *session, bool readable) {
+    int r = readable ? buffer_read(&session->in, session->fd, 128 * KIB) : -EAGAIN;
+
+    if ((r <= 0 && r != -EAGAIN) || !handle_frames(session))
+        return false;
+    if (session->phase != LISTENING && session->phase != WRITING && report(session))
+        enter(session, LISTENING, NULL);
+    return buffer_send(&session->out, session->fd) >= 0;
+}
+
+static void session_end(Session *session) {
+    enter(session, LISTENING, NULL);
+    LIST_REMOVE(session, link);
+    session_count--;
+    description_done(&session->description);
+    buffer_done(&session->in);
+    buffer_done(&session->out);
+    buffer_done(&session->unwritten);
+    close(session->fd);
+    free(session);
+}
+
+void session_begin(int fd) {
+    Session *session = NEW(Session);
+
+    session->fd = fd;
+    LIST_INSERT_HEAD(&sessions, session, link);
+    session_count++;
+    if (!serve(session, true))
+        session_end(session);
+}
+
+void sessions_prepare(void) {
+    Session *session;
+
+    LIST_FOREACH (session, &sessions, link) {
+        bool blocked = session->unwritten.size > 0;
+        bool behind = session->phase == READING && session->announced &&
+                      session->reader.offset < session->command->output.end;
+        session->slot = wait_for(session->fd, (short)((blocked ? 0 : POLLIN) |
+                                                      (session->out.size || behind ? POLLOUT : 0)));
+        wait_for(blocked ? session->command->input : -1, POLLOUT);
+        if (session->phase == KILLING || (blocked && session->command->input < 0))
+            wait_until(now_ms() + KILL_POLL_MS);
+    }
+}
+
+void sessions_dispatch(void) {
+    for (Session *session = LIST_FIRST(&sessions), *next; session; session = next) {
+        next = LIST_NEXT(session, link);
+        if (!serve(session, waited(session->slot) & ~POLLOUT))
+            session_end(session);
+    }
 }

@@ -1,56 +1,29 @@
 /* Starts a command in a session of its own, as the user and with the environment it asks for. */
-#include "guest-image/agent/agent.h"
-
 #include <fcntl.h>
-#include <grp.h>
-#include <pwd.h>
 #include <signal.h>
+#include <sys/ioctl.h>
+#include <termios.h>
 
-#define GROUPS_MAX 64
+#include "guest-image/agent/command.h"
 
-void command_done(Command *command) {
-    strings_done(&command->arguments);
-    strings_done(&command->variables);
-    free(TAKE(command->user));
-    free(TAKE(command->directory));
+/* The child's three standard streams, and its end of the report. */
+typedef struct Ends {
+    int fds[4];
+} Ends;
+
+static void ends_done(Ends *ends) {
+    for (size_t i = 0; i < COUNT(ends->fds); i++)
+        closep(&ends->fds[i]);
 }
 
-/* Reads the files themselves, since a static program cannot load the guest's NSS modules. */
-static const struct passwd *find_account(const char *user) {
-    static struct passwd root = {.pw_name = "root", .pw_dir = "/root", .pw_shell = "/bin/sh"};
-    AUTO_FCLOSE FILE *file = fopen("/etc/passwd", "re");
-    char *end;
-
-    unsigned long number = strtoul(user, &end, 10);
-    for (const struct passwd *account; file && (account = fgetpwent(file));)
-        if (streq(account->pw_name, user) || (*end == '\0' && account->pw_uid == number))
-            return account;
-    errno = ENOENT;
-    return streq(user, "root") ? &root : NULL;
+void description_done(Description *description) {
+    strings_done(&description->arguments);
+    strings_done(&description->variables);
+    free(TAKE(description->user));
+    free(TAKE(description->directory));
 }
 
-static int become(const struct passwd *account) {
-    gid_t groups[GROUPS_MAX] = {account->pw_gid};
-    size_t count = 1;
-
-    if (account->pw_uid == 0)
-        return 0;
-
-    AUTO_FCLOSE FILE *file = fopen("/etc/group", "re");
-    for (const struct group *group; file && (group = fgetgrent(file));)
-        for (char **member = group->gr_mem; *member; member++)
-            if (streq(*member, account->pw_name) && count < GROUPS_MAX)
-                groups[count++] = group->gr_gid;
-
-    /* Lets the user open /dev/stdout and /dev/stderr. */
-    if (fchown(STDOUT_FILENO, account->pw_uid, account->pw_gid) < 0 ||
-        fchown(STDERR_FILENO, account->pw_uid, account->pw_gid) < 0)
-        return -1;
-    return setgroups(count, groups) < 0 || setgid(account->pw_gid) < 0 ? -1
-                                                                       : setuid(account->pw_uid);
-}
-
-static void set_environment(const Command *command, const struct passwd *account) {
+static void set_environment(const Description *description, const struct passwd *account) {
     clearenv();
     setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", 1);
     setenv("LANG", "C.UTF-8", 1);
@@ -58,67 +31,99 @@ static void set_environment(const Command *command, const struct passwd *account
     setenv("USER", account->pw_name, 1);
     setenv("LOGNAME", account->pw_name, 1);
     setenv("SHELL", account->pw_shell, 1);
+    if (description->flags & RUN_TERMINAL)
+        setenv("TERM", "xterm-256color", 1);
     trust_set_environment();
-    for (size_t i = 0; i < command->variables.count; i++)
-        putenv(command->variables.items[i]);
+    for (size_t i = 0; i < description->variables.count; i++)
+        putenv(description->variables.items[i]);
 }
 
 /* Returns only on failure, with the step that failed and errno set. */
-static FrameStep execute(const Command *command, int out, int err) {
+static FrameStep execute(const Description *description, const Ends *ends) {
+    char *const *words = description->arguments.items;
     sigset_t none;
 
     sigemptyset(&none);
-    int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(out, STDOUT_FILENO) < 0 ||
-        dup2(err, STDERR_FILENO) < 0 || setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (dup2(ends->fds[fd], fd) < 0)
+            return STEP_OTHER;
+    if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
+        ((description->flags & RUN_TERMINAL) && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
         return STEP_OTHER;
 
-    const struct passwd *account = find_account(command->user ? command->user : "root");
-    if (!account || become(account) < 0)
+    const struct passwd *account = account_find(description->user);
+    /* Lets the user open /dev/stdout and its like. */
+    for (int fd = !(description->flags & RUN_INPUT); account && account->pw_uid && fd < 3; fd++)
+        if (fchown(fd, account->pw_uid, (gid_t)-1) < 0)
+            return STEP_OTHER;
+    if (!account || account_become(account) < 0)
         return STEP_USER;
-
-    /* A relative directory starts from home, or from / for an account without one. */
-    if (chdir(account->pw_dir) < 0 && chdir("/") < 0)
-        return STEP_DIRECTORY;
-    if (command->directory && chdir(command->directory) < 0)
+    if (description->directory && chdir(path_from_home(description->directory)) < 0)
         return STEP_DIRECTORY;
 
-    set_environment(command, account);
-    execvp(command->arguments.items[0], command->arguments.items);
+    set_environment(description, account);
+    if (description->flags & RUN_SHELL) {
+        execl("/bin/bash", "/bin/bash", "-l", "-c", words[0], NULL);
+        execl("/bin/sh", "/bin/sh", "-c", words[0], NULL);
+    } else {
+        execvp(words[0], words);
+    }
     return STEP_EXECUTE;
 }
 
-typedef struct Pipe {
+/* Our end does not block. */
+static int open_pipe(int *ours, int *theirs, bool we_read) {
     int ends[2];
-} Pipe;
 
-static void pipe_done(Pipe *pipe) {
-    closep(&pipe->ends[0]);
-    closep(&pipe->ends[1]);
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    *ours = ends[!we_read];
+    *theirs = ends[we_read];
+    return fcntl(*ours, F_SETFL, O_NONBLOCK);
 }
 
-static int pipe_open(Pipe *pipe) {
-    return pipe2(pipe->ends, O_CLOEXEC) < 0 ? -1 : fcntl(pipe->ends[0], F_SETFL, O_NONBLOCK);
+static int open_pipes(Command *command, Ends *ends) {
+    if (open_pipe(&command->streams[0], &ends->fds[1], true) < 0 ||
+        open_pipe(&command->streams[1], &ends->fds[2], true) < 0)
+        return -1;
+    return command->description.flags & RUN_INPUT
+               ? open_pipe(&command->input, &ends->fds[0], false)
+               : (ends->fds[0] = open("/dev/null", O_RDONLY | O_CLOEXEC));
 }
 
-int spawn(const Command *command, Child *ret) {
-    CLEANUP(pipe_done) Pipe report = {{-EBADF, -EBADF}};
-    CLEANUP(pipe_done) Pipe out = {{-EBADF, -EBADF}};
-    CLEANUP(pipe_done) Pipe err = {{-EBADF, -EBADF}};
+static int open_terminal(Command *command, Ends *ends) {
+    const struct winsize size = {(uint16_t)command->description.rows,
+                                 (uint16_t)command->description.columns};
+    int master = command->streams[0] =
+        open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+    struct termios modes;
 
-    if (command->arguments.count == 0)
+    if (master < 0 || unlockpt(master) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0 ||
+        tcgetattr(master, &modes) < 0)
+        return -1;
+    modes.c_iflag |= IUTF8;
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if ((ends->fds[fd] = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
+            return -1;
+    command->input = fcntl(master, F_DUPFD_CLOEXEC, 3);
+    return command->input < 0 ? -1 : tcsetattr(master, TCSANOW, &modes);
+}
+
+int spawn(Command *command) {
+    CLEANUP(ends_done) Ends ends = {{-EBADF, -EBADF, -EBADF, -EBADF}};
+
+    if (command->description.arguments.count == 0)
         return -EINVAL;
-    if (pipe_open(&report) < 0 || pipe_open(&out) < 0 || pipe_open(&err) < 0)
+    if (open_pipe(&command->report, &ends.fds[3], true) < 0 ||
+        (command->description.flags & RUN_TERMINAL ? open_terminal : open_pipes)(command, &ends) <
+            0)
         return negative_errno();
 
-    pid_t pid = fork();
-    if (pid < 0)
-        return negative_errno();
-    if (pid == 0) {
-        SpawnFailure failure = {.step = execute(command, out.ends[1], err.ends[1])};
-        failure.code = (uint32_t)errno;
-        _exit(write(report.ends[1], &failure, sizeof(failure)) < 0 ? 126 : 127);
+    command->pid = tree_fork(command->tree);
+    if (command->pid == 0) {
+        uint64_t failure[2] = {execute(&command->description, &ends)};
+        failure[1] = (uint64_t)errno;
+        _exit(write(ends.fds[3], failure, sizeof(failure)) < 0 ? 126 : 127);
     }
-    *ret = (Child){pid, take_fd(&report.ends[0]), {take_fd(&out.ends[0]), take_fd(&err.ends[0])}};
-    return 0;
+    return checked(command->pid);
 }

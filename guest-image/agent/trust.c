@@ -22,29 +22,16 @@ static const char *const variables[][2] = {
     {"DENO_CERT", GUEST_ROOT_FILE},
 };
 
-static void make_parents(const char *path) {
-    AUTO_FREE char *copy = must(strdup(path));
-
-    for (char *slash = strchr(copy + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(copy, 0755);
-        *slash = '/';
-    }
-}
-
 /* Adds the text unless the file has it, since several names may lead to one file. */
 static int add_once(const char *path, const char *text, int flags) {
     AUTO_CLOSE int fd = open(path, O_RDWR | O_APPEND | O_CLOEXEC | flags, 0644);
-    AUTO_BUFFER Buffer old = {0};
 
     if (fd < 0)
         return negative_errno();
-    while (buffer_read(&old, fd, 64 * KIB) > 0 && old.size < 16 * MIB)
-        continue;
-    if (strstr(buffer_text(&old), text))
+    AUTO_FREE char *old = get_file(path);
+    if (strstr(old, text))
         return 0;
-    return checked(
-        dprintf(fd, "%s%s", old.size && old.data[old.size - 1] != '\n' ? "\n" : "", text));
+    return checked(dprintf(fd, "%s%s", *old && old[strlen(old) - 1] != '\n' ? "\n" : "", text));
 }
 
 /* sudo, su and sshd each start from an empty environment. */

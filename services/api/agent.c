@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#define READ_SIZE (128 * KIB)
+#define READ_SIZE (256 * KIB)
 #define BOOT_DEADLINE (600 * SEC)
 #define ENDED(error) ERROR_SET(error, "guest_failed", "the sandbox's VM has ended")
 
@@ -42,70 +42,104 @@ void agent_done(Agent *agent) {
 void agents_cut_off(Machine *machine) {
     Agent *agent;
 
-    LIST_FOREACH (agent, &machine->agents, link)
+    LIST_FOREACH (agent, &machine->agents, link) {
+        agent->stale = true;
         if (!agent->waiting)
             closep(&agent->fd);
+    }
 }
 
-/* Sends and reads whatever the socket allows, after one wait. */
-static int exchange(Agent *agent, int client, uint64_t deadline, Error *error) {
-    struct pollfd fds[] = {{agent->fd, agent->out.size ? POLLIN | POLLOUT : POLLIN, 0},
-                           {client, POLLRDHUP, 0}};
+int agent_exchange(Agent *agent, struct pollfd *other, uint64_t deadline, Error *error) {
+    /* A failure to send shows when the socket is read. */
+    bool queued = agent->out.size > 0;
+    bool sent = agent->fd >= 0 && buffer_send(&agent->out, agent->fd) >= 0 && queued &&
+                agent->out.size == 0;
+    struct pollfd fds[] = {{agent->fd, agent->out.size ? POLLIN | POLLOUT : POLLIN, 0}, *other};
 
     if (agent->fd < 0)
         return ENDED(error);
     agent->waiting = true;
-    int r = task_wait(fds, COUNT(fds), &agent->machine->ended, deadline);
+    int r =
+        task_wait(fds, COUNT(fds), &agent->machine->ended, sent && agent->hurried ? 0 : deadline);
     agent->waiting = false;
-
-    if (!agent->machine->running) {
+    other->revents = fds[1].revents;
+    if (!agent->machine->running || agent->stale) {
         closep(&agent->fd);
         return ENDED(error);
     }
-    if (r < 0 || fds[1].revents) {
+    if (r < 0 && !(sent && agent->hurried)) {
         error_format(error, "guest_failed", "the guest's agent did not answer in time");
-        return r < 0 ? r : -ECANCELED;
+        return r;
     }
 
-    r = buffer_send(&agent->out, agent->fd);
-    if (r >= 0 && (fds[0].revents & ~POLLOUT) &&
-        (r = buffer_read(&agent->in, agent->fd, READ_SIZE)) == 0)
-        r = -ECONNRESET;
-    if (r < 0 && r != -EAGAIN)
+    r = fds[0].revents & ~POLLOUT ? buffer_read(&agent->in, agent->fd, READ_SIZE) : -EAGAIN;
+    if (r <= 0 && r != -EAGAIN)
         return ERROR_SET(error, "guest_failed", "the connection to the guest's agent failed: %s",
-                         strerror(-r));
+                         strerror(r ? -r : ECONNRESET));
     return 0;
+}
+
+int agent_take(Agent *agent, Frame *ret, Error *error) {
+    int r = frame_take(&agent->in, ret);
+
+    return r < 0 && r != -EAGAIN
+               ? ERROR_SET(error, "guest_failed", "the guest's agent sent a malformed frame")
+               : r;
 }
 
 int agent_receive(Agent *agent, int client, uint64_t deadline, Frame *ret, Error *error) {
     int r;
 
-    while ((r = frame_take(&agent->in, ret)) == -EAGAIN)
-        if ((r = exchange(agent, client, deadline, error)) < 0)
+    while ((r = agent_take(agent, ret, error)) == -EAGAIN) {
+        struct pollfd other = {client, POLLRDHUP};
+        if ((r = agent_exchange(agent, &other, deadline, error)) < 0)
             return r;
-    return r < 0 ? ERROR_SET(error, "guest_failed", "the guest's agent sent a malformed frame") : 0;
+        if (other.revents) {
+            error_format(error, "bad_request", "the client left before the guest had answered");
+            return -ECANCELED;
+        }
+    }
+    return r;
+}
+
+int agent_failure(Frame *frame, FrameStep *ret_step) {
+    uint64_t numbers[2] = {STEP_OTHER, EPROTO};
+
+    if (frame->type == FRAME_FAILED)
+        frame_take_numbers(frame, numbers, COUNT(numbers));
+    if (ret_step)
+        *ret_step = numbers[0] <= STEP_FIND ? (FrameStep)numbers[0] : STEP_OTHER;
+    return numbers[1] > 0 && numbers[1] < 4096 ? (int)numbers[1] : EPROTO;
+}
+
+static int confirm_within(Agent *agent, uint64_t patience, const char *action, Error *error) {
+    Frame frame;
+
+    int r = agent_receive(agent, -1, loop_now() + patience, &frame, error);
+    if (r < 0 || frame.type == FRAME_DONE)
+        return r;
+    return ERROR_SET(error, "guest_failed", "the guest cannot %s: %s", action,
+                     strerror(agent_failure(&frame, NULL)));
 }
 
 int agent_confirm(Agent *agent, const char *action, Error *error) {
-    uint64_t step = 0;
-    uint64_t code = EPROTO;
-    Frame frame;
+    return confirm_within(agent, AGENT_PATIENCE, action, error);
+}
 
-    int r = agent_receive(agent, -1, loop_now() + AGENT_PATIENCE, &frame, error);
-    if (r < 0 || frame.type == FRAME_DONE)
-        return r;
-    if (frame.type == FRAME_FAILED && frame_take_integer(&frame, 4, &step) >= 0)
-        frame_take_integer(&frame, 4, &code);
-    return ERROR_SET(error, "guest_failed", "the guest cannot %s: %s", action,
-                     strerror((int)(code & 0xffff)));
+int agent_sync(Machine *machine, uint64_t patience, Error *error) {
+    AUTO_AGENT Agent agent = {0};
+
+    int r = agent_connect(&agent, machine, error);
+    frame_put(&agent.out, FRAME_SYNC, NULL, 0);
+    return r < 0 ? r : confirm_within(&agent, patience, "flush its disk", error);
 }
 
 static void put_clock(Agent *agent) {
     struct timespec now = {0};
 
     clock_gettime(CLOCK_REALTIME, &now);
-    frame_put_u64(&agent->out, FRAME_CLOCK,
-                  (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec);
+    frame_put_numbers(&agent->out, FRAME_CLOCK,
+                      (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec);
 }
 
 int agent_await_boot(Machine *machine, Error *error) {

@@ -8,13 +8,18 @@
 /* For the agent to answer. A guest under emulation, on a busy host, can be very slow. */
 #define AGENT_PATIENCE (120 * SEC)
 
+#define UNEXPECTED(error) ERROR_SET(error, "guest_failed", "the guest's agent broke the protocol")
+
 typedef struct Agent {
     Buffer out; /* frames to send */
+
+    bool hurried; /* agent_exchange() returns once that is empty, for the caller to add more */
 
     Machine *machine;
     int fd;
     Buffer in;
     bool waiting;
+    bool stale; /* its VM has ended, though the machine may have another by now */
     LIST_ENTRY(Agent) link;
 } Agent;
 
@@ -29,10 +34,20 @@ int agent_receive(Agent *agent, int client, uint64_t deadline, Frame *ret, Error
 /* Waits for the DONE that answers one request. The action completes "the guest cannot ...". */
 int agent_confirm(Agent *agent, const char *action, Error *error);
 
+/* One wait, after which it has sent and read what it could. The
+ * other descriptor, whose events it fills in, may be negative. */
+int agent_exchange(Agent *agent, struct pollfd *other, uint64_t deadline, Error *error);
+/* Takes a frame that has arrived. -EAGAIN if none has. */
+int agent_take(Agent *agent, Frame *ret, Error *error);
+/* Returns the errno of a FAILED frame, and EPROTO for any other. The step is optional. */
+int agent_failure(Frame *frame, FrameStep *ret_step);
+
 /* Waits until a guest that is booting answers. */
 int agent_await_boot(Machine *machine, Error *error);
 /* Makes a restored guest a machine of its own: randomness, names and the time. */
 int agent_personalise(Machine *machine, Error *error);
+
+int agent_sync(Machine *machine, uint64_t patience, Error *error);
 
 /* For machine.c, when the VM has ended. */
 void agents_cut_off(Machine *machine);

@@ -43,7 +43,7 @@ static int warm_up(Machine *machine, Error *error) {
     frame_put_text(&agent.out, FRAME_ARGUMENT, "sh");
     frame_put_text(&agent.out, FRAME_ARGUMENT, "-c");
     frame_put_text(&agent.out, FRAME_ARGUMENT, WARM_UP);
-    frame_put_u64(&agent.out, FRAME_RUN, AGENT_PATIENCE / MSEC);
+    frame_put_numbers(&agent.out, FRAME_RUN, AGENT_PATIENCE / MSEC);
     while (r >= 0 && frame.type != FRAME_EXITED && frame.type != FRAME_FAILED)
         r = loop_now() < deadline ? agent_receive(&agent, -1, deadline, &frame, error)
                                   : ERROR_SET(error, "guest_failed", "the guest does not settle");
@@ -52,13 +52,8 @@ static int warm_up(Machine *machine, Error *error) {
 
 /* Flushing leaves the clones nothing to write out, each for itself. */
 static int settle(Machine *machine, Error *error) {
-    AUTO_AGENT Agent agent = {0};
+    int r = agent_sync(machine, AGENT_PATIENCE, error);
 
-    int r = agent_connect(&agent, machine, error);
-    frame_put(&agent.out, FRAME_SYNC, NULL, 0);
-    if (r >= 0)
-        r = agent_confirm(&agent, "flush its disk", error);
-    agent_done(&agent);
     task_sleep(50 * MSEC); /* for the guest to see the connection end */
     return r;
 }
@@ -72,7 +67,7 @@ static int boot_and_save(Machine *machine, const Shape *shape, Error *error) {
     /* Personalising once brings the files and code that it needs into the snapshot. */
     static int (*const steps[])(Machine *, Error *) = {agent_personalise, warm_up, settle,
                                                        pause_and_save};
-    AUTO_FREE char *console = NULL;
+    AUTO_JSON json_object *ending = NULL;
     Error stopping;
 
     int r = machine_start(machine, shape, NULL, error);
@@ -83,17 +78,20 @@ static int boot_and_save(Machine *machine, const Shape *shape, Error *error) {
     for (size_t i = 0; r >= 0 && i < COUNT(steps); i++)
         r = steps[i](machine, error);
 
-    int stopped = machine_stop(machine, &console, r < 0 ? &stopping : error);
+    int stopped = machine_stop(machine, &ending, r < 0 ? &stopping : error);
     if (r < 0 && error_is(error, "guest_failed"))
         return ERROR_SET(error, "guest_failed", "the template does not boot: %s; its console: %s",
-                         error->message, console && *console ? console : "nothing");
+                         error->message,
+                         *json_string(ending, "console") ? json_string(ending, "console")
+                                                         : "nothing");
     return r < 0 ? r : stopped;
 }
 
 static int make(const Shape *shape, json_object **ret, Error *error) {
-    static Statement record = {"WITH done AS (DELETE FROM garbage WHERE id = $1 RETURNING id) "
-                               "INSERT INTO bases (id, template_id, cpus, memory_mib, fingerprint) "
-                               "SELECT id, $2, $3, $4, $5 FROM done RETURNING id"};
+    static Statement record = {
+        "WITH done AS (DELETE FROM garbage WHERE id = $1 RETURNING id) "
+        "INSERT INTO bases (id, template_id, cpus, memory_mib, fingerprint, disk_mib) "
+        "SELECT id, $2, $3, $4, $5, $6 FROM done RETURNING id"};
     AUTO_DRAFT Draft draft = {0};
     Machine machine;
 
@@ -112,7 +110,8 @@ static int make(const Shape *shape, json_object **ret, Error *error) {
     return r < 0 ? r
                  : database_get(&record,
                                 PARAMS(draft.id, shape->template, NUMBER(shape->cpus),
-                                       NUMBER(shape->memory_mib), shape->engine.lineage),
+                                       NUMBER(shape->memory_mib), shape->engine.lineage,
+                                       NUMBER(shape->disk_mib)),
                                 ret, error);
 }
 
@@ -121,14 +120,15 @@ static Claim *find_claim(const Shape *shape) {
 
     LIST_FOREACH (claim, &claims, link)
         if (streq(claim->shape->template, shape->template) && claim->shape->cpus == shape->cpus &&
-            claim->shape->memory_mib == shape->memory_mib)
+            claim->shape->memory_mib == shape->memory_mib &&
+            claim->shape->disk_mib == shape->disk_mib)
             break;
     return claim;
 }
 
 int base_provide(const Shape *shape, char ret[static ID_SIZE], Error *error) {
     static Statement find = {"SELECT id FROM bases WHERE template_id = $1 AND cpus = $2 "
-                             "AND memory_mib = $3 AND fingerprint = $4"};
+                             "AND memory_mib = $3 AND fingerprint = $4 AND disk_mib = $5"};
     AUTO_JSON json_object *row = NULL;
     Claim claim = {shape};
 
@@ -139,7 +139,7 @@ int base_provide(const Shape *shape, char ret[static ID_SIZE], Error *error) {
 
     int r = database_get(&find,
                          PARAMS(shape->template, NUMBER(shape->cpus), NUMBER(shape->memory_mib),
-                                shape->engine.lineage),
+                                shape->engine.lineage, NUMBER(shape->disk_mib)),
                          &row, error);
     if (r >= 0 && !row)
         r = make(shape, &row, error);

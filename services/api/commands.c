@@ -1,21 +1,21 @@
-/* /api/v1/sandboxes/ID/commands: runs a command, and relays its output as server-sent events. */
-#include <gnutls/gnutls.h>
+/* Starts a command, and relays its output as server-sent events. */
+#include "services/api/commands.h"
+
 #include <limits.h>
 
-#include "services/api/agent.h"
 #include "services/api/attachments.h"
 #include "services/api/environment.h"
-#include "services/api/lifecycle.h"
+#include "services/api/metrics.h"
 #include "services/api/routes.h"
+#include "services/common/base64.h"
 
-#define HEARTBEAT (15 * SEC)
 #define TIMEOUT_MS_MAX (INT64_C(365) * 24 * 3600 * 1000)
-#define UNEXPECTED(error) ERROR_SET(error, "guest_failed", "the guest's agent broke the protocol")
 
 typedef struct Command {
-    json_object *argv, *env;
-    const char *user, *cwd;
-    int64_t timeout_ms;
+    json_object *argv, *env, *terminal;
+    const char *shell, *user, *cwd;
+    int64_t timeout_ms, columns, rows;
+    bool input, background, tied;
 } Command;
 
 static const char *argument(const Command *command, size_t index) {
@@ -23,14 +23,26 @@ static const char *argument(const Command *command, size_t index) {
 }
 
 static int parse_command(json_object *body, Command *command, Error *error) {
-    if (JSON_UNPACK(
-            body, error, FIELD_ARRAY("argv", &command->argv, REQUIRED, 1, 65536),
-            FIELD_STRING("user", &command->user, OPTIONAL, 1, 256),
-            FIELD_STRING("cwd", &command->cwd, OPTIONAL, 1, PATH_MAX - 1), FIELD_ENV(&command->env),
-            FIELD_INTEGER("timeout_ms", &command->timeout_ms, OPTIONAL, 0, TIMEOUT_MS_MAX)) < 0)
+    if (JSON_UNPACK(body, error, FIELD_ARRAY("argv", &command->argv, OPTIONAL, 1, 65536),
+                    FIELD_STRING("shell", &command->shell, OPTIONAL, 0, FRAME_PAYLOAD_MAX),
+                    FIELD_STRING("user", &command->user, OPTIONAL, 1, 256),
+                    FIELD_STRING("cwd", &command->cwd, OPTIONAL, 1, PATH_MAX - 1),
+                    FIELD_ENV(&command->env),
+                    FIELD_INTEGER("timeout_ms", &command->timeout_ms, OPTIONAL, 0, TIMEOUT_MS_MAX),
+                    FIELD_BOOLEAN("stdin", &command->input, OPTIONAL),
+                    FIELD_OBJECT("terminal", &command->terminal, OPTIONAL, 0, 16),
+                    FIELD_BOOLEAN("background", &command->background, OPTIONAL),
+                    FIELD_BOOLEAN("kill_on_disconnect", &command->tied, OPTIONAL)) < 0 ||
+        (command->terminal &&
+         JSON_UNPACK(command->terminal, error,
+                     FIELD_INTEGER("columns", &command->columns, OPTIONAL, 1, TERMINAL_SIZE_MAX),
+                     FIELD_INTEGER("rows", &command->rows, OPTIONAL, 1, TERMINAL_SIZE_MAX)) < 0))
         return -EINVAL;
+    if (!command->argv == !command->shell)
+        return ERROR_SET(error, "invalid_argument",
+                         "a command needs one of \"argv\" and \"shell\"");
 
-    for (size_t i = 0; i < json_object_array_length(command->argv); i++) {
+    for (size_t i = 0; command->argv && i < json_object_array_length(command->argv); i++) {
         json_object *item = json_object_array_get_idx(command->argv, i);
         if (!json_object_is_type(item, json_type_string) ||
             (size_t)json_object_get_string_len(item) > FRAME_PAYLOAD_MAX)
@@ -41,7 +53,13 @@ static int parse_command(json_object *body, Command *command, Error *error) {
 }
 
 static void put_command(const Command *command, const Sandbox *sandbox, Buffer *out) {
-    for (size_t i = 0; i < json_object_array_length(command->argv); i++)
+    uint64_t flags = (command->input ? RUN_INPUT : 0U) | (command->terminal ? RUN_TERMINAL : 0U) |
+                     (command->background ? RUN_DETACHED : 0U) | (command->tied ? RUN_TIED : 0U) |
+                     (command->shell ? RUN_SHELL : 0U);
+
+    if (command->shell)
+        frame_put_text(out, FRAME_ARGUMENT, command->shell);
+    for (size_t i = 0; command->argv && i < json_object_array_length(command->argv); i++)
         frame_put_text(out, FRAME_ARGUMENT, argument(command, i));
     attachments_put_frames(json_member(sandbox->record, "secrets"), out);
     environment_put_frames(json_member(sandbox->record, "env"), out);
@@ -50,113 +68,103 @@ static void put_command(const Command *command, const Sandbox *sandbox, Buffer *
         frame_put_text(out, FRAME_USER, command->user);
     if (command->cwd)
         frame_put_text(out, FRAME_DIRECTORY, command->cwd);
-    frame_put_u64(out, FRAME_RUN, (uint64_t)command->timeout_ms);
-}
-
-static int take_pair(Frame *frame, uint64_t *ret_first, uint64_t *ret_second, Error *error) {
-    if (frame_take_integer(frame, 4, ret_first) < 0 || frame_take_integer(frame, 4, ret_second) < 0)
-        return UNEXPECTED(error);
-    return 0;
+    frame_put_numbers(out, FRAME_RUN, (uint64_t)command->timeout_ms, flags,
+                      (uint64_t)command->columns, (uint64_t)command->rows);
 }
 
 static int explain_refusal(const Command *command, Frame *frame, Error *error) {
-    uint64_t step = 0;
-    uint64_t code = 0;
+    FrameStep step = STEP_OTHER;
+    int code = agent_failure(frame, &step);
 
-    if (take_pair(frame, &step, &code, error) < 0)
-        return -EINVAL;
-
-    const char *cause = strerror((int)(code & 0xffff));
+    if (frame->type != FRAME_FAILED)
+        return UNEXPECTED(error);
     if (step == STEP_USER && code == ENOENT)
         return ERROR_SET(error, "user_not_found", "the sandbox has no user \"%s\"",
                          command->user ? command->user : "root");
     if (step == STEP_DIRECTORY)
         return ERROR_SET(error, "directory_not_found", "cannot enter %.400s: %s",
-                         command->cwd ? command->cwd : "/", cause);
+                         command->cwd ? command->cwd : "/", strerror(code));
     if (step == STEP_EXECUTE)
         return ERROR_SET(error, code == ENOENT ? "command_not_found" : "command_not_executable",
-                         "cannot run \"%.400s\": %s", argument(command, 0), cause);
-    return ERROR_SET(error, "guest_failed", "the guest cannot start a process: %s", cause);
+                         "cannot run \"%.400s\": %s",
+                         command->shell ? "/bin/sh" : argument(command, 0), strerror(code));
+    return ERROR_SET(error, "guest_failed", "the guest cannot start a process: %s", strerror(code));
 }
 
 static json_object *describe_output(const Frame *frame) {
-    gnutls_datum_t encoded = {0};
-
     if (text_is_utf8(frame->data, frame->size))
         return JSON_PACK({"text", must(json_object_new_string_len(frame->data, (int)frame->size))});
 
-    gnutls_base64_encode2(&(gnutls_datum_t){(uint8_t *)frame->data, (unsigned)frame->size},
-                          &encoded);
-    json_object *text = must(json_object_new_string_len(must(encoded.data), (int)encoded.size));
-    gnutls_free(encoded.data);
-    return JSON_PACK({"base64", text});
+    AUTO_FREE char *encoded = base64_encode(frame->data, frame->size);
+    return JSON_PACK({"base64", json_str(encoded)});
 }
 
-static int report_exit(Request *request, Frame *frame, Error *error) {
-    uint64_t ending = 0;
-    uint64_t number = 0;
+int ending_describe(const uint64_t *numbers, json_object **ret, Error *error) {
+    static const char *const causes[ENDING_COUNT] = {"exit", "signal", "timeout", "out_of_memory"};
 
-    if (take_pair(frame, &ending, &number, error) < 0 || ending > ENDING_TIMEOUT ||
-        number > (ending == ENDING_EXIT ? 255 : 127))
+    if (numbers[0] >= ENDING_COUNT || numbers[1] > 255 || numbers[2] > 127)
         return UNEXPECTED(error);
-
-    int64_t value = (int64_t)number;
-    respond_event(request, "exit",
-                  JSON_PACK({"exit_code", json_int(ending == ENDING_EXIT ? value : 128 + value)},
-                            {"signal", ending == ENDING_EXIT ? NULL : json_int(value)},
-                            {"timed_out", json_boolean(ending == ENDING_TIMEOUT)}));
+    *ret = JSON_PACK({"exit_code", json_from_count(numbers[1])},
+                     {"cause", json_str(causes[numbers[0]])},
+                     {"signal", numbers[2] ? json_from_count(numbers[2]) : NULL});
     return 0;
 }
 
-/* Reads no more from the guest than the client has taken. A client that leaves ends the relay, and
- * the agent kills a command whose connection has closed. */
-static int relay(Request *request, Agent *agent, Error *error) {
-    for (int sent = 0; sent >= 0;) {
-        Frame frame;
+/* Returns 1 after the last event. */
+static int relay_frame(Visit *visit, uint64_t *offset, Error *error) {
+    Frame *frame = &visit->frame;
+    json_object *data = NULL;
+    const char *name = "exit";
+    uint64_t numbers[3];
 
-        int r = agent_receive(agent, request->transport.fd, loop_now() + HEARTBEAT, &frame, error);
-        if (r == -ETIMEDOUT)
-            sent = respond_event(request, NULL, NULL);
-        else if (r < 0)
-            return r == -ECANCELED ? 0 : r;
-        else if (frame.type == FRAME_STDOUT || frame.type == FRAME_STDERR)
-            sent = respond_event(request, frame.type == FRAME_STDOUT ? "stdout" : "stderr",
-                                 describe_output(&frame));
-        else
-            return frame.type == FRAME_EXITED ? report_exit(request, &frame, error)
-                                              : UNEXPECTED(error);
+    if (frame->type == FRAME_STDOUT || frame->type == FRAME_STDERR) {
+        name = frame->type == FRAME_STDOUT ? "stdout" : "stderr";
+        data = describe_output(frame);
+        *offset += frame->size;
+    } else if (frame->type == FRAME_GAP && frame_take_numbers(frame, numbers, 1) >= 0) {
+        name = "gap";
+        data = JSON_PACK({"bytes", json_from_count(numbers[0])});
+        *offset += numbers[0];
+    } else if (frame->type != FRAME_EXITED || frame_take_numbers(frame, numbers, 3) < 0 ||
+               ending_describe(numbers, &data, error) < 0) {
+        return UNEXPECTED(error);
     }
-    return 0;
+    return respond_event(visit->request, name, data, *offset) < 0 || frame->type == FRAME_EXITED;
+}
+
+/* Reads no more from the guest than the client has taken. */
+int commands_relay(Visit *visit, uint64_t offset, Error *error) {
+    uint64_t pid = 0;
+
+    if (frame_take_numbers(&visit->frame, &pid, 1) < 0)
+        return UNEXPECTED(error);
+    respond_events(visit->request);
+    int r = respond_event(visit->request, "start", JSON_PACK({"pid", json_from_count(pid)}), 0) < 0;
+    while (r == 0 && (r = visit_next_event(visit, error)) >= 0)
+        r = relay_frame(visit, &offset, error);
+    return r == -ECANCELED ? 0 : r;
 }
 
 int route_command_run(Request *request, Error *error) {
     AUTO_JSON json_object *body = NULL;
-    AUTO_SANDBOX Sandbox *sandbox = NULL;
-    AUTO_AGENT Agent agent = {0};
-    Command command = {0};
+    AUTO_VISIT Visit visit = {request};
+    Command command = {.columns = 80, .rows = 24};
     uint64_t pid = 0;
-    Frame frame;
 
     if (request_json(request, &body, error) < 0 || parse_command(body, &command, error) < 0 ||
-        sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error) < 0 ||
-        sandbox_await_running(sandbox, error) < 0 ||
-        agent_connect(&agent, &sandbox->machine, error) < 0)
+        visit_begin(&visit, error) < 0)
         return -EINVAL;
+    put_command(&command, visit.sandbox, &visit.agent.out);
+    if (visit_next(&visit, AGENT_PATIENCE, error) < 0)
+        return -EIO;
+    if (visit.frame.type != FRAME_STARTED)
+        return explain_refusal(&command, &visit.frame, error);
 
-    put_command(&command, sandbox, &agent.out);
-    int r =
-        agent_receive(&agent, request->transport.fd, loop_now() + AGENT_PATIENCE, &frame, error);
-    if (r == -ECANCELED)
-        return ERROR_SET(error, "bad_request", "the client left before the command had started");
-    if (r < 0)
-        return r;
-    if (frame.type == FRAME_FAILED)
-        return explain_refusal(&command, &frame, error);
-    if (frame.type != FRAME_STARTED || frame_take_integer(&frame, 4, &pid) < 0)
+    metrics_count_command();
+    if (!command.background)
+        return commands_relay(&visit, 0, error);
+    if (frame_take_numbers(&visit.frame, &pid, 1) < 0)
         return UNEXPECTED(error);
-
-    respond_events(request);
-    if (respond_event(request, "start", JSON_PACK({"pid", json_int((int64_t)pid)})) < 0)
-        return 0;
-    return relay(request, &agent, error);
+    respond_json(request, 201, JSON_PACK({"pid", json_from_count(pid)}));
+    return 0;
 }

@@ -23,13 +23,29 @@ static struct {
 
 static Engine engine;
 
-int daemon_call(Peer peer, const char *method, json_object *params, IpcFds *fds, Answer *ret,
-                Error *error) {
+static IpcClient *client_of(Peer peer) {
     if (!peers[peer].client) {
         AUTO_FREE char *path = daemon_socket_path(this_daemon.runtime_dir, peers[peer].name);
         peers[peer].client = ipc_client_new(peers[peer].name, path);
     }
-    return task_call(peers[peer].client, method, params, fds, peers[peer].patience, ret, error);
+    return peers[peer].client;
+}
+
+const char *daemon_name(Peer peer) {
+    return peers[peer].name;
+}
+
+json_object *daemon_probe(Peer peer) {
+    AUTO_ANSWER Answer answer = {0};
+    Error error;
+
+    task_call(client_of(peer), "status", NULL, NULL, SEC, &answer, &error);
+    return TAKE(answer.result);
+}
+
+int daemon_call(Peer peer, const char *method, json_object *params, IpcFds *fds, Answer *ret,
+                Error *error) {
+    return task_call(client_of(peer), method, params, fds, peers[peer].patience, ret, error);
 }
 
 int daemon_connect(Peer peer) {

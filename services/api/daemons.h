@@ -15,6 +15,9 @@ typedef enum Peer {
 /* As task_call(). */
 int daemon_call(Peer peer, const char *method, json_object *params, IpcFds *fds, Answer *ret,
                 Error *error);
+const char *daemon_name(Peer peer);
+/* Its status, or NULL if it does not answer within a moment. */
+json_object *daemon_probe(Peer peer);
 /* A connection of the caller's own. */
 int daemon_connect(Peer peer);
 /* For a method that takes only an id. */

@@ -89,11 +89,17 @@ int egress_apply(Sandbox *sandbox, Error *error) {
     }
     if (r < 0)
         return r;
-    /* A stricter policy must not wait for credd. Without it, no request gets a secret. */
+    /* A stricter policy must not wait for credd. Until it is back, the requests that it was last
+     * known to be needed for fail. */
     int known =
         ask_credd("sandbox.register", &access, json_integer(record, "secret_rate_per_minute"),
                   regime.result, &registered, error);
     Error credd = *error;
+    if (known >= 0) {
+        json_object_put(sandbox->credentials);
+        sandbox->credentials = json_object_get(json_member(regime.result, "credentials"));
+    }
+    json_object_object_add(regime.result, "credentials", json_object_get(sandbox->credentials));
 
     int channel = ipc_fds_get(&registered.fds, "channel");
     json_object *orders = regime.result;

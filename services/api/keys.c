@@ -40,6 +40,13 @@ static int role_parse(const char *name, Role *ret, Error *error) {
     return 0;
 }
 
+bool key_is_within(const char *text) {
+    while ((text = strstr(text, KEY_PREFIX)))
+        if (strspn(text += strlen(KEY_PREFIX), "0123456789abcdef") >= 2 * (size_t)KEY_BYTES)
+            return true;
+    return false;
+}
+
 int key_authenticate(const char *key, Caller *ret, Error *error) {
     static Statement find = {
         "SELECT k.id, k.role, k.project_id, p.name AS project, o.name AS organisation, "
@@ -99,8 +106,9 @@ int key_create(const Caller *caller, json_object *params, json_object **ret, Err
     /* A key that expires cannot make one that lives longer. */
     static Statement insert = {
         "INSERT INTO keys (id, project_id, name, prefix, sha256, role, expires_at) "
-        "VALUES ($1, $2, $3, $4, $5, $6, "
-        "        least($7::timestamptz, (SELECT expires_at FROM keys WHERE id = $8))) "
+        "SELECT $1, $2, $3, $4, $5, $6, least($7::timestamptz, maker.expires_at) "
+        "FROM (SELECT) one LEFT JOIN keys maker ON maker.id = $8 "
+        "WHERE $8 IS NULL OR maker.id IS NOT NULL "
         "RETURNING id, name, $9::text AS organisation, $10::text AS project, role, prefix, "
         "          created_at, expires_at"};
     NewKey wanted = {.name = "", .role = "user"};
@@ -123,8 +131,8 @@ int key_create(const Caller *caller, json_object *params, json_object **ret, Err
                                 wanted.role, wanted.expires_at, caller ? caller->key_id : NULL,
                                 wanted.project.organisation, wanted.project.name),
                          ret, error);
-    if (r < 0)
-        return r;
+    if (r < 0 || !*ret)
+        return r < 0 ? r : ERROR_SET(error, "unauthenticated", "the API key has been revoked");
     json_object_object_add(*ret, "key", json_str(key));
     log_info("%s created the %s key %s for %s/%s", caller ? caller->key_id : "root", wanted.role,
              id, wanted.project.organisation, wanted.project.name);

@@ -19,6 +19,8 @@ typedef struct Caller {
     char key_id[ID_SIZE];
 } Caller;
 
+/* Whether any part of the text has the shape of a key. */
+bool key_is_within(const char *text);
 int key_authenticate(const char *key, Caller *ret, Error *error);
 
 /* Root calls these on the administration socket, without a caller, and for any organisation. */

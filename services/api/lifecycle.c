@@ -6,6 +6,7 @@
 #include "services/api/database.h"
 #include "services/api/egress.h"
 #include "services/api/garbage.h"
+#include "services/api/metrics.h"
 #include "services/api/projects.h"
 #include "services/api/quota.h"
 #include "services/common/daemon.h"
@@ -15,6 +16,9 @@
 #define PATIENCE (120 * SEC)
 /* For a failed create to be cleared away before it is reported. */
 #define DISCARD_PATIENCE (10 * SEC)
+
+/* For a guest to flush its disk before a reboot. */
+#define SYNC_PATIENCE (15 * SEC)
 
 static Hardware host;
 
@@ -110,19 +114,97 @@ void sandbox_discard(Sandbox *sandbox) {
     await_removal(sandbox, DISCARD_PATIENCE);
 }
 
-/* Failing */
+/* Failing and rebooting */
 
 /* The disk stays until the sandbox is deleted. */
-static int record_failure(Sandbox *sandbox, Error *error) {
-    AUTO_FREE char *console = NULL;
+static int fail(Sandbox *sandbox, const char *cause, json_object *ending, Error *error) {
+    const char *console = json_string(ending, "console");
+    AUTO_FREE char *reason =
+        text_format("%s%s%s", cause, *console ? "; the console: " : "", console);
 
-    int r = machine_stop(&sandbox->machine, &console, error);
-    if (r < 0)
-        return r;
-
-    AUTO_FREE char *reason = *console ? text_format("its VM has ended; the console: %s", console)
-                                      : text_format("its VM has ended");
     return sandbox_transition(sandbox, STATE_FAILED, reason, NULL, error);
+}
+
+static int boot(Sandbox *sandbox, Error *error) {
+    Shape shape = {.cpus = json_integer(sandbox->record, "cpus"),
+                   .memory_mib = sandbox->memory_mib};
+    Machine *machine = &sandbox->machine;
+
+    engine_forget();
+    if (machine_stop(machine, NULL, error) < 0 || engine_identify(&shape.engine, error) < 0 ||
+        machine_restart(machine, &shape, error) < 0 || egress_apply(sandbox, error) < 0 ||
+        agent_await_boot(machine, error) < 0 || agent_personalise(machine, error) < 0 ||
+        sandbox_amend(sandbox, JSON_PACK({"engine", json_str(shape.engine.name)}), error) < 0)
+        return -EIO;
+    return sandbox_transition(sandbox, STATE_RUNNING, NULL, NULL, error);
+}
+
+/* For a sandbox that is rebooting. It fails only while a daemon or the database is away. */
+static int boot_or_fail(Sandbox *sandbox, Error *error) {
+    AUTO_JSON json_object *ending = NULL;
+
+    int r = boot(sandbox, error);
+    if (r >= 0 || error_is(error, "unavailable"))
+        return r;
+    AUTO_FREE char *cause = text_format("it does not boot: %s", error->message);
+    r = machine_stop(&sandbox->machine, &ending, error);
+    return r < 0 ? r : fail(sandbox, cause, ending, error);
+}
+
+/* Releases the lock, which the caller took. */
+static void finish_reboot(void *userdata) {
+    AUTO_SANDBOX Sandbox *sandbox = userdata;
+
+    persist(sandbox, boot_or_fail, "be rebooted");
+    lock_release(&sandbox->lock);
+}
+
+static int begin_reboot(Sandbox *sandbox, Error *error) {
+    const Hardware wanted = {(uint64_t)json_integer(sandbox->record, "cpus"),
+                             (uint64_t)sandbox->memory_mib};
+    AUTO_RESERVATION Reservation quota = {sandbox->project_id, 0, (int64_t)wanted.cpus,
+                                          sandbox->memory_mib};
+
+    /* A guest that is stuck is rebooted all the same. */
+    if (sandbox->state == STATE_RUNNING)
+        agent_sync(&sandbox->machine, SYNC_PATIENCE, error);
+    else if (quota_reserve(&quota, error) < 0 ||
+             capacity_check(&this_daemon.settings, &host, sandboxes_load(), &wanted, error) < 0)
+        return -EINVAL;
+    return sandbox_transition(sandbox, STATE_REBOOTING, NULL, NULL, error);
+}
+
+int sandbox_reboot(Sandbox *sandbox, Error *error) {
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EINVAL;
+    if (begin_reboot(sandbox, error) < 0) {
+        lock_release(&sandbox->lock);
+        return -EINVAL;
+    }
+    task_start(finish_reboot, sandbox_ref(sandbox));
+    return sandbox_await_running(sandbox, error);
+}
+
+/* For a running sandbox whose VM has ended. */
+static int record_end(Sandbox *sandbox, Error *error) {
+    AUTO_JSON json_object *ending = NULL;
+
+    if (sandbox->state == STATE_REBOOTING)
+        return boot_or_fail(sandbox, error);
+    int r = machine_stop(&sandbox->machine, &ending, error);
+    const char *cause = json_string(ending, "cause");
+    if (r >= 0 && streq(cause, "reboot") &&
+        (r = sandbox_transition(sandbox, STATE_REBOOTING, NULL, NULL, error)) >= 0)
+        return boot_or_fail(sandbox, error);
+
+    AUTO_FREE char *panic =
+        text_format("its kernel has panicked: %s", json_string(ending, "panic"));
+    return r < 0 ? r
+                 : fail(sandbox,
+                        streq(cause, "panic")  ? panic
+                        : streq(cause, "halt") ? "the guest has powered off"
+                                               : "its VM has ended",
+                        ending, error);
 }
 
 static void mourn(void *userdata) {
@@ -130,7 +212,7 @@ static void mourn(void *userdata) {
 
     lock_acquire(&sandbox->lock, NEVER);
     if (sandbox->state == STATE_RUNNING && !sandbox->machine.running)
-        persist(sandbox, record_failure, "be marked as failed");
+        persist(sandbox, record_end, "be marked as failed");
     lock_release(&sandbox->lock);
 }
 
@@ -154,8 +236,9 @@ int sandbox_await_running(Sandbox *sandbox, Error *error) {
         return r;
     lock_release(&sandbox->lock);
     if (sandbox->state == STATE_FAILED)
-        return ERROR_SET(error, "conflict", "the sandbox %s has failed: %s", id,
-                         json_string(sandbox->record, "reason"));
+        return ERROR_SET(error, "conflict",
+                         "the sandbox %s has failed, and `bulkhead reboot` may bring it back: %s",
+                         id, json_string(sandbox->record, "reason"));
     if (sandbox->state != STATE_RUNNING)
         return ERROR_SET(error, "conflict", "the sandbox %s is %s", id, state_name(sandbox->state));
     return 0;
@@ -167,22 +250,23 @@ static int insert_row(Sandbox *sandbox, const SandboxOptions *options, Shape *sh
     static Statement insert = {
         "INSERT INTO sandboxes (id, project_id, state, template, template_id, cpus, memory_mib, "
         "                       env, engine, labels, idempotency_key, request_sha256, "
-        "                       egress, secrets, secret_rate_per_minute) "
+        "                       egress, secrets, secret_rate_per_minute, disk_mib) "
         "SELECT $1, $2, 'creating', name, id, $4, $5, $6, $7, $8, $9, $10, $11, $12, "
-        "       nullif($13::integer, 0) "
+        "       nullif($13::integer, 0), $14 "
         "FROM templates WHERE name = $3 "
         "ORDER BY version DESC LIMIT 1 RETURNING *"};
     json_object *record = NULL;
 
-    int r = database_get(
-        &insert,
-        PARAMS(sandbox->machine.id, NUMBER(options->project_id), options->template,
-               NUMBER(shape->cpus), NUMBER(shape->memory_mib),
-               options->env ? json_text(options->env) : "{}", shape->engine.name,
-               options->labels ? json_text(options->labels) : "{}", options->idempotency_key,
-               options->request_sha256, options->egress ? json_text(options->egress) : "{}",
-               options->secrets ? json_text(options->secrets) : "[]", NUMBER(options->secret_rate)),
-        &record, error);
+    int r = database_get(&insert,
+                         PARAMS(sandbox->machine.id, NUMBER(options->project_id), options->template,
+                                NUMBER(shape->cpus), NUMBER(shape->memory_mib),
+                                options->env ? json_text(options->env) : "{}", shape->engine.name,
+                                options->labels ? json_text(options->labels) : "{}",
+                                options->idempotency_key, options->request_sha256,
+                                options->egress ? json_text(options->egress) : "{}",
+                                options->secrets ? json_text(options->secrets) : "[]",
+                                NUMBER(options->secret_rate), NUMBER(shape->disk_mib)),
+                         &record, error);
     if (r < 0)
         return r;
     if (!record)
@@ -194,7 +278,8 @@ static int insert_row(Sandbox *sandbox, const SandboxOptions *options, Shape *sh
 }
 
 static int assemble(Sandbox *sandbox, const SandboxOptions *options, Error *error) {
-    Shape shape = {.cpus = options->cpus, .memory_mib = options->memory_mib};
+    Shape shape = {
+        .cpus = options->cpus, .memory_mib = options->memory_mib, .disk_mib = options->disk_mib};
     char base[ID_SIZE];
 
     int r = engine_identify(&shape.engine, error);
@@ -243,6 +328,8 @@ int sandbox_create(const SandboxOptions *options, Sandbox **ret, Error *error) {
     const Access access = {options->project_id, NULL, options->egress, options->secrets,
                            options->secrets};
 
+    uint64_t began = loop_now();
+
     int r = options->egress || options->secrets ? egress_preview(&access, NULL, error) : 0;
     if (r >= 0)
         r = quota_reserve(&quota, error);
@@ -252,6 +339,7 @@ int sandbox_create(const SandboxOptions *options, Sandbox **ret, Error *error) {
         r = create_once(options, ret, error);
     if (r < 0 && error_is(error, "stale"))
         TEXT_COPY(error->code, "unavailable");
+    metrics_count_create(r >= 0, loop_now() - began);
     return r;
 }
 
@@ -259,7 +347,7 @@ int sandbox_create(const SandboxOptions *options, Sandbox **ret, Error *error) {
 
 static int attach_or_fail(Sandbox *sandbox, Error *error) {
     int r = machine_attach(&sandbox->machine, error);
-    return r < 0 && error_is(error, "not_found") ? record_failure(sandbox, error) : r;
+    return r < 0 && error_is(error, "not_found") ? record_end(sandbox, error) : r;
 }
 
 static void adopt(void *userdata) {
@@ -284,9 +372,9 @@ int sandboxes_recover(Error *error) {
                              json_string(record, "id"), json_string(record, "state"));
 
         AUTO_SANDBOX Sandbox *sandbox = add(record, state);
-        if (state == STATE_RUNNING) {
+        if (state == STATE_RUNNING || state == STATE_REBOOTING) {
             lock_acquire(&sandbox->lock, NEVER);
-            task_start(adopt, TAKE(sandbox));
+            task_start(state == STATE_RUNNING ? adopt : finish_reboot, TAKE(sandbox));
         } else if (state == STATE_CREATING || state == STATE_DELETING) {
             sandbox_assume(sandbox, STATE_DELETING, NULL);
             task_start(dismantle, TAKE(sandbox));

@@ -9,7 +9,7 @@
 typedef struct SandboxOptions {
     int64_t project_id;
     const char *template;
-    int64_t cpus, memory_mib;
+    int64_t cpus, memory_mib, disk_mib;
     json_object *env, *labels;
     json_object *egress, *secrets; /* each in its normal form, or NULL */
     int64_t secret_rate;
@@ -23,6 +23,9 @@ int sandbox_create(const SandboxOptions *options, Sandbox **ret, Error *error);
 int sandbox_delete(Sandbox *sandbox, Error *error);
 /* Deletes a sandbox that nobody has been told of, even while the database is down. */
 void sandbox_discard(Sandbox *sandbox);
+
+/* Boots a running or failed sandbox afresh from its disk. Returns once it can run a command. */
+int sandbox_reboot(Sandbox *sandbox, Error *error);
 
 /* Takes the lock of a sandbox that is not being deleted. */
 int sandbox_lock_for_change(Sandbox *sandbox, Error *error);

@@ -44,20 +44,17 @@ int machine_attach(Machine *machine, Error *error) {
     return 0;
 }
 
-int machine_start(Machine *machine, const Shape *shape, const char *base, Error *error) {
+static int launch(Machine *machine, const Shape *shape, const char *base, bool reboots,
+                  Error *error) {
     AUTO_ANSWER Answer network = {0};
 
-    int r = daemon_call(VOLUMED, "sandbox.create",
-                        JSON_PACK({"id", json_str(machine->id)}, {"base", json_str(base)},
-                                  {"template", json_str(base ? NULL : shape->template)}),
-                        NULL, NULL, error);
-    if (r >= 0)
-        r = daemon_call(NETD, "network.create", NULL, NULL, &network, error);
+    int r = daemon_call(NETD, "network.create", NULL, NULL, &network, error);
     if (r >= 0)
         r = daemon_call(VMD, "vm.start",
                         JSON_PACK({"id", json_str(machine->id)}, {"base", json_str(base)},
                                   {"cpus", json_int(shape->cpus)},
                                   {"memory_mib", json_int(shape->memory_mib)},
+                                  {"reboots", json_boolean(reboots)},
                                   {"fingerprint", json_str(shape->engine.fingerprint)}),
                         &network.fds, NULL, error);
     if (r < 0 && error_is(error, "stale"))
@@ -71,14 +68,28 @@ int machine_start(Machine *machine, const Shape *shape, const char *base, Error 
                : r;
 }
 
-int machine_stop(Machine *machine, char **ret_console, Error *error) {
+int machine_start(Machine *machine, const Shape *shape, const char *base, Error *error) {
+    int r = daemon_call(VOLUMED, "sandbox.create",
+                        JSON_PACK({"id", json_str(machine->id)}, {"base", json_str(base)},
+                                  {"template", json_str(base ? NULL : shape->template)},
+                                  {"disk_mib", base ? NULL : json_int(shape->disk_mib)}),
+                        NULL, NULL, error);
+
+    return r < 0 ? r : launch(machine, shape, base, false, error);
+}
+
+int machine_restart(Machine *machine, const Shape *shape, Error *error) {
+    return launch(machine, shape, NULL, true, error);
+}
+
+int machine_stop(Machine *machine, json_object **ret_ending, Error *error) {
     AUTO_ANSWER Answer answer = {0};
 
     detach(machine);
     int r =
         daemon_call(VMD, "vm.stop", JSON_PACK({"id", json_str(machine->id)}), NULL, &answer, error);
-    if (r >= 0 && ret_console)
-        *ret_console = must(strdup(json_string(answer.result, "console")));
+    if (r >= 0 && ret_ending)
+        *ret_ending = TAKE(answer.result);
     return r;
 }
 

@@ -7,7 +7,7 @@
 
 typedef struct Shape {
     char template[ID_SIZE];
-    int64_t cpus, memory_mib;
+    int64_t cpus, memory_mib, disk_mib;
     Engine engine;
 } Shape;
 
@@ -29,10 +29,12 @@ void machine_init(Machine *machine, const char *id);
 /* Restores the base or, without one, boots the template. The error has the code "stale" if vmd's
  * engine is no longer the shape's. After any failure, machine_remove() clears up. */
 int machine_start(Machine *machine, const Shape *shape, const char *base, Error *error);
+/* Boots a machine that has been stopped from its own disk. */
+int machine_restart(Machine *machine, const Shape *shape, Error *error);
 /* Finds the VM that an earlier api started. The error has the code "not_found" if there is none. */
 int machine_attach(Machine *machine, Error *error);
 
-/* Both may be repeated. The first keeps the disk, and yields the console's last words, if wanted.
- */
-int machine_stop(Machine *machine, char **ret_console, Error *error);
+/* Both may be repeated. The first keeps the disk, and yields, if wanted, what vmd knows of how
+ * the VM ended: {"console", "cause", "panic"}. */
+int machine_stop(Machine *machine, json_object **ret_ending, Error *error);
 int machine_remove(Machine *machine, Error *error);

@@ -16,11 +16,12 @@ api_decisions = declare_dependency(
 
 executable(
   'bulkhead-api',
-  'agent.c', 'bases.c', 'commands.c', 'daemons.c', 'database.c', 'environment.c', 'garbage.c',
-  'keys.c', 'lifecycle.c', 'machine.c', 'main.c', 'migrate.c', 'routes.c', 'sandbox.c',
-  'sandbox_routes.c', 'server.c', 'templates.c', 'tls_identity.c', 'transport.c',
-  'idempotency.c', 'labels.c', 'listing.c', 'quota.c',
-  'admin_routes.c', 'attachments.c', 'audit.c', 'egress.c', 'egress_routes.c', 'projects.c',
-  'secret_routes.c', 'suggestions.c',
+  'admin_routes.c', 'agent.c', 'attachments.c', 'audit.c', 'bases.c', 'command_routes.c',
+  'commands.c', 'daemons.c', 'database.c', 'egress.c', 'egress_routes.c', 'entries.c',
+  'environment.c', 'file_routes.c', 'garbage.c', 'idempotency.c', 'keys.c', 'labels.c',
+  'lifecycle.c', 'listing.c', 'machine.c', 'main.c', 'metrics.c', 'migrate.c', 'ports.c',
+  'projects.c', 'proxy.c', 'quota.c', 'request.c', 'response.c', 'routes.c', 'sandbox.c',
+  'sandbox_routes.c', 'secret_routes.c', 'server.c', 'suggestions.c', 'templates.c',
+  'tls_identity.c', 'transport.c', 'visit.c',
   embedded, wiping_heap,
-  dependencies: [api_decisions, egress, libpq], install: true, install_dir: libexec)
+  dependencies: [api_decisions, libpq, relay], install: true, install_dir: libexec)

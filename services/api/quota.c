@@ -13,9 +13,9 @@ int quota_describe(int64_t project_id, json_object **ret, Error *error) {
     static Statement read = {
         "SELECT quota_sandboxes AS sandboxes, quota_cpus AS cpus, quota_memory_mib AS memory_mib, ("
         "    SELECT json_build_object('sandboxes', count(*), "
-        "        'cpus', coalesce(sum(cpus) FILTER (WHERE state IN ('running', 'paused')), 0), "
+        "        'cpus', coalesce(sum(cpus) FILTER (WHERE state IN ('running', 'rebooting')), 0), "
         "        'memory_mib', "
-        "        coalesce(sum(memory_mib) FILTER (WHERE state IN ('running', 'paused')), 0)) "
+        "        coalesce(sum(memory_mib) FILTER (WHERE state IN ('running', 'rebooting')), 0)) "
         "    FROM sandboxes WHERE project_id = $1 AND state NOT IN ('creating', 'deleting')"
         ") AS used FROM projects WHERE id = $1"};
 

@@ -34,6 +34,7 @@ typedef struct Route {
 static const Route routes[] = {
     {"GET", API "/health", route_health, ANYONE},
     {"GET", API "/openapi.json", route_openapi, ANYONE},
+    {"GET", API "/metrics", route_metrics, READERS},
     {"GET", API "/project", route_project, READERS},
     {"GET", API "/projects", route_project_list, ADMINS},
     {"PUT", API "/projects/*", route_project_create, ADMINS},
@@ -47,7 +48,32 @@ static const Route routes[] = {
     {"POST", API "/sandboxes", route_sandbox_create},
     {"GET", API "/sandboxes/*", route_sandbox_get, READERS},
     {"DELETE", API "/sandboxes/*", route_sandbox_delete},
+    {"POST", API "/sandboxes/*/reboot", route_sandbox_reboot},
+    {"GET", API "/sandboxes/*/usage", route_sandbox_usage, READERS},
+
+    {"GET", API "/sandboxes/*/commands", route_command_list},
     {"POST", API "/sandboxes/*/commands", route_command_run},
+    {"GET", API "/sandboxes/*/commands/*", route_command_list},
+    {"DELETE", API "/sandboxes/*/commands/*", route_command_kill},
+    {"GET", API "/sandboxes/*/commands/*/events", route_command_events},
+    {"GET", API "/sandboxes/*/commands/*/exit", route_command_wait},
+    {"POST", API "/sandboxes/*/commands/*/input", route_command_input},
+    {"POST", API "/sandboxes/*/commands/*/signal", route_command_signal},
+    {"POST", API "/sandboxes/*/commands/*/resize", route_command_resize},
+
+    {"GET", API "/sandboxes/*/files", route_file_read},
+    {"PUT", API "/sandboxes/*/files", route_file_write},
+    {"DELETE", API "/sandboxes/*/files", route_file_remove},
+    {"GET", API "/sandboxes/*/files/stat", route_file_stat},
+    {"GET", API "/sandboxes/*/files/list", route_file_list},
+    {"GET", API "/sandboxes/*/files/watch", route_file_watch},
+    {"POST", API "/sandboxes/*/files/mkdir", route_file_mkdir},
+    {"POST", API "/sandboxes/*/files/move", route_file_move},
+    {"POST", API "/sandboxes/*/files/symlink", route_file_symlink},
+    {"POST", API "/sandboxes/*/files/chmod", route_file_chmod},
+
+    {"GET", API "/sandboxes/*/ports/*", route_port_connect},
+    {"POST", API "/sandboxes/*/port-token", route_port_token},
 
     {"PUT", API "/sandboxes/*/egress", route_egress_set},
     {"GET", API "/sandboxes/*/egress/suggestions", route_egress_suggest, READERS},
@@ -78,11 +104,13 @@ static bool matches(const char *pattern, const char *target, char **segments) {
     return *target == '\0' || *target == '?';
 }
 
-static int authenticate(Request *request, Error *error) {
+int request_authenticate(Request *request, Role least, Error *error) {
     const char *authorization = http_header(&request->message, "Authorization");
     const char *key = http_header(&request->message, "X-API-Key");
 
-    if (!key && authorization && strncasecmp(authorization, "Bearer ", 7) == 0)
+    /* On the way to a guest's port, one of the two may be for the server there. */
+    if ((!key || !key_is_within(key)) && authorization &&
+        strncasecmp(authorization, "Bearer ", 7) == 0)
         key = authorization + 7 + strspn(authorization + 7, " ");
 
     int r = key ? key_authenticate(key, &request->caller, error)
@@ -91,19 +119,16 @@ static int authenticate(Request *request, Error *error) {
                             "prints one");
     if (r < 0 && error_is(error, "unauthenticated"))
         buffer_printf(&request->headers, "WWW-Authenticate: Bearer\r\n");
+    if (r >= 0 && request->caller.role < least)
+        return ERROR_SET(error, "permission_denied", "this needs a key with the role %s, not %s",
+                         role_name(least), role_name(request->caller.role));
     return r;
 }
 
 static int admit(Request *request, Audience audience, Error *error) {
     Role least = audience == ADMINS ? ROLE_ADMIN : audience == USERS ? ROLE_USER : ROLE_AUDITOR;
 
-    if (audience == ANYONE)
-        return 0;
-    int r = authenticate(request, error);
-    if (r >= 0 && request->caller.role < least)
-        return ERROR_SET(error, "permission_denied", "this needs a key with the role %s, not %s",
-                         role_name(least), role_name(request->caller.role));
-    return r;
+    return audience == ANYONE ? 0 : request_authenticate(request, least, error);
 }
 
 int routes_dispatch(Request *request, Error *error) {
@@ -111,6 +136,8 @@ int routes_dispatch(Request *request, Error *error) {
     const char *target = request->message.target;
     AUTO_BUFFER Buffer allowed = {0};
 
+    if (request_is_for_port(request))
+        return route_port_request(request, error);
     for (const Route *route = routes; route < routes + COUNT(routes); route++) {
         if (!matches(route->path, target, NULL))
             continue;

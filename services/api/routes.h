@@ -4,12 +4,14 @@
 #include "services/api/server.h"
 
 int routes_dispatch(Request *request, Error *error);
+int request_authenticate(Request *request, Role least, Error *error);
 
 /* sandbox_routes.c */
 int route_sandbox_create(Request *request, Error *error);
 int route_sandbox_list(Request *request, Error *error);
 int route_sandbox_get(Request *request, Error *error);
 int route_sandbox_delete(Request *request, Error *error);
+int route_sandbox_reboot(Request *request, Error *error);
 
 /* commands.c */
 int route_command_run(Request *request, Error *error);
@@ -43,3 +45,35 @@ int route_secret_detach(Request *request, Error *error);
 int route_audit_egress(Request *request, Error *error);
 int route_audit_secrets(Request *request, Error *error);
 int route_audit_verify(Request *request, Error *error);
+
+/* command_routes.c */
+int route_command_list(Request *request, Error *error);
+int route_command_events(Request *request, Error *error);
+int route_command_wait(Request *request, Error *error);
+int route_command_input(Request *request, Error *error);
+int route_command_signal(Request *request, Error *error);
+int route_command_resize(Request *request, Error *error);
+int route_command_kill(Request *request, Error *error);
+
+/* file_routes.c */
+int route_file_read(Request *request, Error *error);
+int route_file_write(Request *request, Error *error);
+int route_file_list(Request *request, Error *error);
+int route_file_watch(Request *request, Error *error);
+int route_file_stat(Request *request, Error *error);
+int route_file_remove(Request *request, Error *error);
+int route_file_mkdir(Request *request, Error *error);
+int route_file_chmod(Request *request, Error *error);
+int route_file_move(Request *request, Error *error);
+int route_file_symlink(Request *request, Error *error);
+
+/* metrics.c */
+int route_metrics(Request *request, Error *error);
+int route_sandbox_usage(Request *request, Error *error);
+
+/* ports.c */
+int route_port_request(Request *request, Error *error);
+int route_port_connect(Request *request, Error *error);
+int route_port_token(Request *request, Error *error);
+/* Such a request goes to the guest, whatever its path. */
+bool request_is_for_port(const Request *request);

@@ -65,15 +65,22 @@ void sandbox_unrefp(Sandbox **sandbox) {
     if (!*sandbox || --(*sandbox)->references > 0)
         return;
     json_object_put((*sandbox)->record);
+    json_object_put((*sandbox)->credentials);
     free(*sandbox);
 }
 
-int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error) {
+Sandbox *sandbox_peek(const char *id) {
     Sandbox *const *found = tfind(id, &tree, compare);
 
-    if (!found || (*found)->project_id != project_id)
+    return found ? *found : NULL;
+}
+
+int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error) {
+    Sandbox *found = sandbox_peek(id);
+
+    if (!found || found->project_id != project_id)
         return ERROR_SET(error, "not_found", "there is no sandbox \"%.64s\" in this project", id);
-    *ret = sandbox_ref(*found);
+    *ret = sandbox_ref(found);
     return 0;
 }
 
@@ -110,7 +117,7 @@ int sandbox_transition(Sandbox *sandbox, State state, const char *reason, const 
 }
 
 int sandbox_amend(Sandbox *sandbox, json_object *columns, Error *error) {
-#define AMENDABLE "egress, secrets, owns_secrets"
+#define AMENDABLE "egress, secrets, owns_secrets, engine, port_token"
     static Statement update = {"UPDATE sandboxes s SET (" AMENDABLE ") = (SELECT " AMENDABLE
                                " FROM jsonb_populate_record(s, $2)) WHERE id = $1 RETURNING *"};
     AUTO_JSON json_object *owned = columns;
@@ -143,19 +150,13 @@ void sandboxes_done(Sandboxes *sandboxes) {
 }
 
 json_object *sandbox_describe(json_object *record) {
-    static const char *const shown[] = {"id",
-                                        "state",
-                                        "reason",
-                                        "template",
-                                        "cpus",
-                                        "memory_mib",
-                                        "env",
-                                        "engine",
-                                        "created_at",
-                                        "labels",
-                                        "egress",
-                                        "secrets",
-                                        "secret_rate_per_minute"};
+    static const char *const shown[] = {"id",         "state",
+                                        "reason",     "template",
+                                        "cpus",       "memory_mib",
+                                        "env",        "engine",
+                                        "created_at", "labels",
+                                        "disk_mib",   "egress",
+                                        "secrets",    "secret_rate_per_minute"};
     json_object *description = json_empty();
 
     for (size_t i = 0; i < COUNT(shown); i++)

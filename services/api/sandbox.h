@@ -10,8 +10,9 @@ typedef struct Sandbox {
     json_object *record; /* the row, as last read */
     int64_t project_id, memory_mib;
     State state;
-    Lock lock;          /* held throughout each change of state */
-    bool egress_queued; /* a task is about to tell the gateway of it again */
+    Lock lock;                /* held throughout each change of state */
+    json_object *credentials; /* the rules of its secrets, as credd last gave them */
+    bool egress_queued;       /* a task is about to tell the gateway of it again */
     bool removed;
     Event gone;
     unsigned references;
@@ -25,6 +26,8 @@ Sandbox *sandbox_ref(Sandbox *sandbox);
 void sandbox_unrefp(Sandbox **sandbox);
 #define AUTO_SANDBOX CLEANUP(sandbox_unrefp)
 
+/* In any project, and without a reference. NULL if there is none. */
+Sandbox *sandbox_peek(const char *id);
 /* Returns a reference. Another project's sandbox is not found, like one that does not exist. */
 int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error);
 

@@ -14,6 +14,7 @@ int route_sandbox_create(Request *request, Error *error) {
         .template = "base",
         .cpus = (int64_t)this_daemon.settings.sandbox_cpus,
         .memory_mib = (int64_t)(this_daemon.settings.sandbox_memory / MIB),
+        .disk_mib = (int64_t)(this_daemon.settings.sandbox_disk / MIB),
     };
     AUTO_JSON json_object *body = NULL;
     AUTO_JSON json_object *policy = NULL;
@@ -21,16 +22,17 @@ int route_sandbox_create(Request *request, Error *error) {
     AUTO_SANDBOX Sandbox *sandbox = NULL;
 
     if (request_json(request, &body, error) < 0 ||
-        JSON_UNPACK(body, error,
-                    FIELD_STRING("template", &options.template, OPTIONAL, 1, NAME_LENGTH_MAX),
-                    FIELD_INTEGER("cpus", &options.cpus, OPTIONAL, 1, CPUS_MAX),
-                    FIELD_INTEGER("memory_mib", &options.memory_mib, OPTIONAL, MEMORY_MIB_MIN,
-                                  MEMORY_MIB_MAX),
-                    FIELD_ENV(&options.env), FIELD_LABELS("labels", &options.labels),
-                    FIELD_OBJECT("egress", &options.egress, OPTIONAL, 0, 16),
-                    FIELD_SECRETS(&options.secrets),
-                    FIELD_INTEGER("secret_rate_per_minute", &options.secret_rate, OPTIONAL, 1,
-                                  60000000)) < 0 ||
+        JSON_UNPACK(
+            body, error, FIELD_STRING("template", &options.template, OPTIONAL, 1, NAME_LENGTH_MAX),
+            FIELD_INTEGER("cpus", &options.cpus, OPTIONAL, 1, CPUS_MAX),
+            FIELD_INTEGER("memory_mib", &options.memory_mib, OPTIONAL, MEMORY_MIB_MIN,
+                          MEMORY_MIB_MAX),
+            FIELD_INTEGER("disk_mib", &options.disk_mib, OPTIONAL, DISK_MIB_MIN, DISK_MIB_MAX),
+            FIELD_ENV(&options.env), FIELD_LABELS("labels", &options.labels),
+            FIELD_OBJECT("egress", &options.egress, OPTIONAL, 0, 16),
+            FIELD_SECRETS(&options.secrets),
+            FIELD_INTEGER("secret_rate_per_minute", &options.secret_rate, OPTIONAL, 1, 60000000)) <
+            0 ||
         environment_check(options.env, error) < 0 || labels_check(options.labels, error) < 0 ||
         (options.egress && policy_normalize(options.egress, &policy, error) < 0) ||
         attachments_parse(options.secrets, &secrets, error) < 0)
@@ -106,4 +108,14 @@ int route_sandbox_delete(Request *request, Error *error) {
     if (r >= 0)
         respond(request, 204, NULL, NULL, 0);
     return r;
+}
+
+int route_sandbox_reboot(Request *request, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+
+    if (sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error) < 0 ||
+        sandbox_reboot(sandbox, error) < 0)
+        return -EINVAL;
+    respond_json(request, 200, sandbox_describe(sandbox->record));
+    return 0;
 }

@@ -6,6 +6,9 @@
 #include "services/common/http.h"
 
 #define JSON_BODY_MAX MIB
+/* For a head or a JSON body to arrive. */
+#define REQUEST_DEADLINE (30 * SEC)
+#define UNKNOWN_LENGTH UINT64_MAX
 
 typedef struct Request {
     HttpMessage message;
@@ -14,10 +17,12 @@ typedef struct Request {
     Buffer headers; /* further lines for the response */
 
     Transport transport;
-    Buffer in;
+    Buffer in, out;
     bool continued; /* "Expect: 100-continue" has been met */
     bool answered;  /* the response has begun */
-    bool streaming;
+    bool proxied;   /* it is a guest's, and its body may go on arriving meanwhile */
+    bool events, chunked, bodiless;
+    uint64_t owed; /* of a stream's declared length */
     bool closing;
 } Request;
 
@@ -26,20 +31,43 @@ typedef int (*RequestHandler)(Request *request, Error *error);
 
 void server_start(int listener, RequestHandler handler);
 
+/* request.c */
+
+/* Reads from the connection into `in`. The second explains a failure of the first. */
+int request_receive(Request *request, uint64_t deadline);
+int request_incomplete(int cause, Error *error);
+/* Appends at least one byte of the body, unless that is complete. */
+int request_read(Request *request, Buffer *body, uint64_t deadline, Error *error);
 /* An empty body reads as {}. */
 int request_json(Request *request, json_object **ret, Error *error);
 /* The query's parameters, as an object of strings. */
 int request_query(const Request *request, json_object **ret, Error *error);
 
+/* The same, for values that need not be UTF-8, and so must not go into JSON as they are. */
+int request_query_of_bytes(const Request *request, json_object **ret, Error *error);
+/* Each reads a parameter that may be absent. */
+int query_number(const char *name, const char *text, uint64_t most, uint64_t *ret, Error *error);
+int query_flag(const char *name, const char *text, bool *ret, Error *error);
 /* Whether the client has closed its connection. */
 bool request_abandoned(const Request *request);
 
+/* response.c */
+
+/* Meets "Expect: 100-continue", once. */
+int respond_go_on(Request *request);
 /* The type is NULL for a response without a body. */
 void respond(Request *request, int status, const char *type, const char *body, size_t size);
 /* Takes the value. */
 void respond_json(Request *request, int status, json_object *value);
 
-/* Begins a response of server-sent events, which ends when the handler returns. */
+/* These begin a response that ends when the handler returns, and is cut off if it fails. */
+int respond_stream(Request *request, int status, const char *type, uint64_t length);
 void respond_events(Request *request);
-/* Waits for the client to take it. Takes the data. Without a name, sends only a sign of life. */
-int respond_event(Request *request, const char *name, json_object *data);
+/* Each waits for the client to take it. */
+int respond_piece(Request *request, const char *data, size_t size);
+/* Takes the data. Without a name, sends only a sign of life. An id of 0 is left out. */
+int respond_event(Request *request, const char *name, json_object *data, uint64_t id);
+
+/* For the server. A status of 0 is the one that goes with the error's code. */
+void respond_error(Request *request, int status, const Error *error);
+void respond_end(Request *request);

@@ -9,8 +9,9 @@ static const struct {
     bool occupies;
 } states[STATE_COUNT] = {
     [STATE_CREATING] = {"creating", TO(RUNNING) | TO(DELETING), true},
-    [STATE_RUNNING] = {"running", TO(FAILED) | TO(DELETING), true},
-    [STATE_FAILED] = {"failed", TO(DELETING), false},
+    [STATE_RUNNING] = {"running", TO(REBOOTING) | TO(FAILED) | TO(DELETING), true},
+    [STATE_REBOOTING] = {"rebooting", TO(RUNNING) | TO(FAILED) | TO(DELETING), true},
+    [STATE_FAILED] = {"failed", TO(REBOOTING) | TO(DELETING), false},
     [STATE_DELETING] = {"deleting", 0, true},
 };
 

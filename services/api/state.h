@@ -6,6 +6,7 @@
 typedef enum State {
     STATE_CREATING,
     STATE_RUNNING,
+    STATE_REBOOTING,
     STATE_FAILED,
     STATE_DELETING,
     STATE_COUNT,

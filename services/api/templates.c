@@ -27,7 +27,8 @@ static int store(const char *name, const char *digest, IpcFds *fds, json_object 
 
 static int prepare_default_base(const char *template, Error *error) {
     Shape shape = {.cpus = (int64_t)this_daemon.settings.sandbox_cpus,
-                   .memory_mib = (int64_t)(this_daemon.settings.sandbox_memory / MIB)};
+                   .memory_mib = (int64_t)(this_daemon.settings.sandbox_memory / MIB),
+                   .disk_mib = (int64_t)(this_daemon.settings.sandbox_disk / MIB)};
     char base[ID_SIZE];
 
     TEXT_COPY(shape.template, template);

@@ -3,7 +3,8 @@
 
 #include <endian.h>
 
-int frame_take_integer(Frame *frame, size_t size, uint64_t *ret) {
+static int take_number(Frame *frame, uint64_t *ret) {
+    const size_t size = sizeof(*ret);
     uint64_t value = 0;
 
     if (frame->size < size)
@@ -20,7 +21,7 @@ int frame_take(Buffer *in, Frame *ret) {
     Frame rest = {.data = in->data, .size = in->size};
     uint64_t header = 0;
 
-    if (frame_take_integer(&rest, FRAME_HEADER_SIZE, &header) < 0)
+    if (take_number(&rest, &header) < 0)
         return -EAGAIN;
 
     /* The zero bytes are read as part of the length, so that they must be zero. */
@@ -35,10 +36,35 @@ int frame_take(Buffer *in, Frame *ret) {
     return 0;
 }
 
-void frame_put(Buffer *out, FrameType type, const void *data, size_t size) {
-    uint64_t header = htobe64((uint64_t)FRAME_VERSION << 56 | (uint64_t)type << 48 | size);
+int frame_take_numbers(Frame *frame, uint64_t *ret, size_t count) {
+    int r = 0;
 
-    buffer_append(out, &header, sizeof(header));
+    for (size_t i = 0; r >= 0 && i < count; i++)
+        r = take_number(frame, &ret[i]);
+    return r;
+}
+
+const char *frame_take_string(Frame *frame) {
+    const char *text = frame->data;
+    const char *end = frame->size > 0 ? memchr(text, '\0', frame->size) : NULL;
+
+    if (!end)
+        return NULL;
+    frame->size -= (size_t)(end + 1 - text);
+    frame->data = end + 1;
+    return text;
+}
+
+static void put_number(Buffer *out, uint64_t value) {
+    buffer_append(out, &(uint64_t){htobe64(value)}, sizeof(value));
+}
+
+void frame_put_header(Buffer *out, FrameType type, size_t size) {
+    put_number(out, (uint64_t)FRAME_VERSION << 56 | (uint64_t)type << 48 | size);
+}
+
+void frame_put(Buffer *out, FrameType type, const void *data, size_t size) {
+    frame_put_header(out, type, size);
     buffer_append(out, data, size);
 }
 
@@ -46,16 +72,13 @@ void frame_put_text(Buffer *out, FrameType type, const char *text) {
     frame_put(out, type, text, strlen(text));
 }
 
-void frame_put_u32(Buffer *out, FrameType type, uint32_t value) {
-    value = htobe32(value);
-    frame_put(out, type, &value, sizeof(value));
-}
+void frame_put_record(Buffer *out, FrameType type, const uint64_t *numbers, size_t count,
+                      const char *const *strings) {
+    AUTO_BUFFER Buffer payload = {0};
 
-void frame_put_u64(Buffer *out, FrameType type, uint64_t value) {
-    value = htobe64(value);
-    frame_put(out, type, &value, sizeof(value));
-}
-
-void frame_put_pair(Buffer *out, FrameType type, uint32_t first, uint32_t second) {
-    frame_put_u64(out, type, (uint64_t)first << 32 | second);
+    for (size_t i = 0; i < count; i++)
+        put_number(&payload, numbers[i]);
+    for (; strings && *strings && payload.size + strlen(*strings) < FRAME_PAYLOAD_MAX; strings++)
+        buffer_append(&payload, *strings, strlen(*strings) + 1);
+    frame_put(out, type, payload.data, payload.size);
 }

@@ -2,7 +2,7 @@
  * operation. Old agents live on in snapshots, so types and layouts are only ever added.
  *
  * A frame is a version byte, a type byte, two zero bytes, a 32-bit length, and that many bytes.
- * Integers are big-endian. Strings have no terminator. */
+ * Integers are big-endian. */
 #pragma once
 
 #include "services/common/buffer.h"
@@ -13,42 +13,143 @@
 #define FRAME_PAYLOAD_MAX (128 * KIB - 1)
 #define FRAME_SEED_SIZE 32
 
+/* In braces stands a record: its numbers, each a u64, and then its strings, each ending in NUL. A
+ * reader ignores what follows the parts that it knows. Any request may be answered by FAILED. */
 typedef enum FrameType {
-    /* To the guest. Each is answered by DONE or FAILED. */
+    /* To the guest. Each is answered by DONE. */
     FRAME_SYNC = 1,     /* flush the disk */
     FRAME_IDENTITY = 2, /* a random seed, then the host name */
-    FRAME_CLOCK = 3,    /* u64 nanoseconds since 1970 */
+    FRAME_CLOCK = 3,    /* {nanoseconds since 1970} */
     FRAME_TRUST = 4,    /* a root certificate in PEM */
+    FRAME_USAGE = 5,    /* answered by NUMBERS, in the order of FrameUsage */
 
-    /* To the guest. RUN starts the command that the others described, and is answered by FAILED,
-     * or by STARTED, any output, and EXITED. Closing the connection early kills the command. */
+    /* To the guest, about commands. RUN starts the one that the four before it have described. It
+     * and ATTACH are answered by STARTED, any output and gaps, and EXITED. */
     FRAME_ARGUMENT = 16,
     FRAME_VARIABLE = 17, /* NAME=VALUE; a later one replaces an earlier one */
-    FRAME_USER = 18,
+    FRAME_USER = 18,     /* also for FILE */
     FRAME_DIRECTORY = 19,
-    FRAME_RUN = 20, /* u64 time limit in milliseconds, or 0 */
+    FRAME_RUN = 20,    /* {time limit in milliseconds or 0, FrameRunFlags, columns, rows} */
+    FRAME_ATTACH = 21, /* {pid, offset in the output of both streams together} */
+    FRAME_WAIT = 22,   /* {pid}: EXITED */
+    FRAME_INPUT = 23,  /* {pid}: DONE; then any DATA, and END {whether to close}: DONE */
+    FRAME_SIGNAL = 24, /* {pid, signal, whether to the whole tree}: DONE */
+    FRAME_KILL = 25,   /* {pid}: DONE, once the whole tree has gone */
+    FRAME_RESIZE = 26, /* {pid, columns, rows}: DONE */
+    FRAME_LIST = 27,   /* {pid, or 0 for all}: a COMMAND for each, and DONE */
+
+    /* To the guest. Each has the connection to itself from then on. */
+    FRAME_FILE = 32,    /* {FrameFileVerb, two numbers, path, a second path} */
+    FRAME_CONNECT = 33, /* {port, FramePortMode}: DONE, then DATA and END in both directions */
+    FRAME_DATA = 34,
+    FRAME_END = 35,
 
     /* To the host. */
     FRAME_DONE = 64,
-    FRAME_FAILED = 65,  /* u32 FrameStep, u32 errno */
-    FRAME_STARTED = 66, /* u32 pid */
+    FRAME_FAILED = 65,  /* {FrameStep, errno} */
+    FRAME_STARTED = 66, /* {pid} */
     FRAME_STDOUT = 67,
     FRAME_STDERR = 68,
-    FRAME_EXITED = 69, /* u32 FrameEnding, u32 exit code or signal */
+    FRAME_EXITED = 69,  /* {FrameEnding, exit code, signal or 0} */
+    FRAME_GAP = 70,     /* {bytes of output that are no longer kept} */
+    FRAME_COMMAND = 71, /* {the numbers of FrameCommand, user, arguments...} */
+    FRAME_ENTRY = 72,   /* {the numbers of FrameEntry, path, owner, group, a link's target} */
+    FRAME_CHANGE = 73,  /* {FrameChange, path} */
+    FRAME_NUMBERS = 74,
+    FRAME_RESPONSE = 75, /* {status, length or FRAME_NONE, name, value, name, value...} */
 } FrameType;
+
+#define FRAME_NONE UINT64_MAX
+/* Of the payload of a DATA frame. It is whole pages. */
+#define FRAME_DATA_MAX (124 * KIB)
 
 typedef enum FrameStep {
     STEP_OTHER = 0,
     STEP_USER = 1,
     STEP_DIRECTORY = 2,
     STEP_EXECUTE = 3,
+    STEP_FIND = 4, /* no command has that pid */
 } FrameStep;
 
 typedef enum FrameEnding {
     ENDING_EXIT = 0,
     ENDING_SIGNAL = 1,
     ENDING_TIMEOUT = 2,
+    ENDING_MEMORY = 3,
+    ENDING_COUNT,
 } FrameEnding;
+
+typedef enum FrameRunFlags {
+    RUN_INPUT = 1 << 0, /* keep standard input open */
+    RUN_TERMINAL = 1 << 1,
+    RUN_DETACHED = 1 << 2, /* answer with STARTED alone */
+    RUN_TIED = 1 << 3,     /* kill it once it has had no reader for some seconds */
+    RUN_SHELL = 1 << 4,    /* the one argument is a script */
+} FrameRunFlags;
+
+typedef enum FrameCommand {
+    COMMAND_PID,
+    COMMAND_FLAGS,
+    COMMAND_STARTED, /* microseconds since 1970 */
+    COMMAND_OUTPUT,
+    COMMAND_ENDING, /* FRAME_NONE while it runs; this and the next two are as in EXITED */
+    COMMAND_CODE,
+    COMMAND_SIGNAL,
+    COMMAND_NUMBERS,
+} FrameCommand;
+
+/* Each with its two numbers, and its answer. */
+typedef enum FrameFileVerb {
+    FILE_READ,    /* offset, length; the last bytes if the offset is NONE: ENTRY, DATA..., END */
+    FILE_WRITE,   /* mode or NONE, offset or WRITE_*: DONE; then DATA..., END: ENTRY */
+    FILE_STAT,    /* ENTRY */
+    FILE_LIST,    /* depth: DONE, ENTRY..., END */
+    FILE_WATCH,   /* whether recursive: DONE, CHANGE... */
+    FILE_MKDIR,   /* mode or NONE: ENTRY */
+    FILE_MOVE,    /* to the second path: ENTRY */
+    FILE_SYMLINK, /* to the second path: ENTRY */
+    FILE_CHMOD,   /* mode: ENTRY */
+    FILE_REMOVE,  /* whether recursive: DONE */
+} FrameFileVerb;
+
+#define WRITE_REPLACE FRAME_NONE
+#define WRITE_APPEND (FRAME_NONE - 1)
+
+typedef enum FrameEntry {
+    ENTRY_MODE, /* with the type, as Linux has it */
+    ENTRY_SIZE,
+    ENTRY_MODIFIED,    /* microseconds since 1970 */
+    ENTRY_TARGET_MODE, /* of what a link leads to, or 0 */
+    ENTRY_NUMBERS,
+} FrameEntry;
+
+typedef enum FrameChange {
+    CHANGE_CREATE,
+    CHANGE_WRITE,
+    CHANGE_REMOVE,
+    CHANGE_RENAME, /* the old name; the new one is a CREATE */
+    CHANGE_CHMOD,
+    CHANGE_OVERFLOW,
+    CHANGE_COUNT,
+} FrameChange;
+
+/* With HTTP the host sends a request as DATA, and the server's head comes back as a RESPONSE. */
+typedef enum FramePortMode {
+    PORT_TCP,
+    PORT_HTTP,
+    PORT_HTTP_HEAD, /* the response has no body */
+} FramePortMode;
+
+typedef enum FrameUsage {
+    USAGE_CPU_BUSY_MS,
+    USAGE_CPU_IDLE_MS,
+    USAGE_MEMORY_USED,
+    USAGE_MEMORY_CACHE,
+    USAGE_MEMORY_TOTAL,
+    USAGE_DISK_USED,
+    USAGE_DISK_TOTAL,
+    USAGE_NUMBERS,
+} FrameUsage;
 
 /* Points into the buffer that it came from, and is valid until that is next filled. */
 typedef struct Frame {
@@ -59,12 +160,16 @@ typedef struct Frame {
 
 /* Takes one frame off the buffer. -EAGAIN if it is incomplete, -EPROTO if it is malformed. */
 int frame_take(Buffer *in, Frame *ret);
-/* Takes an integer of up to 8 bytes off the front of the payload. -EPROTO if there is too little.
- */
-int frame_take_integer(Frame *frame, size_t size, uint64_t *ret);
+/* These take from the front of the payload. -EPROTO and NULL mean that there is too little. */
+int frame_take_numbers(Frame *frame, uint64_t *ret, size_t count);
+const char *frame_take_string(Frame *frame);
 
 void frame_put(Buffer *out, FrameType type, const void *data, size_t size);
 void frame_put_text(Buffer *out, FrameType type, const char *text);
-void frame_put_u32(Buffer *out, FrameType type, uint32_t value);
-void frame_put_u64(Buffer *out, FrameType type, uint64_t value);
-void frame_put_pair(Buffer *out, FrameType type, uint32_t first, uint32_t second);
+/* For a payload that is sent in another way. */
+void frame_put_header(Buffer *out, FrameType type, size_t size);
+/* The strings end with NULL, and may be NULL. Those that do not fit are left out. */
+void frame_put_record(Buffer *out, FrameType type, const uint64_t *numbers, size_t count,
+                      const char *const *strings);
+#define NUMBERS(...) (const uint64_t[]){__VA_ARGS__}, COUNT(((const uint64_t[]){__VA_ARGS__}))
+#define frame_put_numbers(out, type, ...) frame_put_record(out, type, NUMBERS(__VA_ARGS__), NULL)

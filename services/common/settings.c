@@ -49,6 +49,8 @@ static const Setting table[] = {
     {SETTING(limits, sandboxes, NUMBER, "1000"), .max = 100000, .live = true},
     {SETTING(log, level, CHOICE, "info"), .choices = "error, warning, info, debug", .live = true},
     {SETTING(sandbox, cpus, NUMBER, "1"), .min = 1, .max = CPUS_MAX, .live = true},
+    {SETTING(sandbox, disk, SIZE, "8G"), .min = DISK_MIB_MIN * MIB, .max = DISK_MIB_MAX * MIB,
+     .live = true},
     {SETTING(sandbox, memory, SIZE, "512M"), .min = MEMORY_MIB_MIN * MIB,
      .max = MEMORY_MIB_MAX * MIB, .live = true},
     {SETTING(secrets, plain_values, CHOICE, "allow"), .choices = "allow, forbid", .live = true},

@@ -13,6 +13,8 @@
 #define CPUS_MAX 32
 #define MEMORY_MIB_MIN 128
 #define MEMORY_MIB_MAX 262144
+#define DISK_MIB_MIN 2048
+#define DISK_MIB_MAX 1048576
 
 typedef struct Settings {
     char api_listen[SETTING_TEXT_MAX];
@@ -33,6 +35,7 @@ typedef struct Settings {
     uint64_t limits_sandboxes;
     char log_level[SETTING_TEXT_MAX];
     uint64_t sandbox_cpus;
+    uint64_t sandbox_disk;
     uint64_t sandbox_memory;
     char secrets_plain_values[SETTING_TEXT_MAX];
     uint64_t secrets_sandbox_rate;

@@ -17,11 +17,12 @@ int spec_parse(json_object *params, VmSpec *ret, Error *error) {
     const char *base = "";
     VmSpec spec = {0};
 
-    if (JSON_UNPACK(params, error, FIELD_ID("id", &id),
-                    FIELD_STRING("base", &base, OPTIONAL, ID_LENGTH, ID_LENGTH),
-                    FIELD_INTEGER("cpus", &spec.cpus, REQUIRED, 1, CPUS_MAX),
-                    FIELD_INTEGER("memory_mib", &spec.memory_mib, REQUIRED, MEMORY_MIB_MIN,
-                                  MEMORY_MIB_MAX)) < 0 ||
+    if (JSON_UNPACK(
+            params, error, FIELD_ID("id", &id),
+            FIELD_STRING("base", &base, OPTIONAL, ID_LENGTH, ID_LENGTH),
+            FIELD_INTEGER("cpus", &spec.cpus, REQUIRED, 1, CPUS_MAX),
+            FIELD_INTEGER("memory_mib", &spec.memory_mib, REQUIRED, MEMORY_MIB_MIN, MEMORY_MIB_MAX),
+            FIELD_BOOLEAN("reboots", &spec.reboots, OPTIONAL)) < 0 ||
         id_check(id, error) < 0 || (*base && id_check(base, error) < 0))
         return -EINVAL;
     TEXT_COPY(spec.id, id);
@@ -33,7 +34,8 @@ int spec_parse(json_object *params, VmSpec *ret, Error *error) {
 json_object *spec_describe(const VmSpec *spec) {
     return JSON_PACK({"id", json_str(spec->id)},
                      {"base", json_str(*spec->base ? spec->base : NULL)},
-                     {"cpus", json_int(spec->cpus)}, {"memory_mib", json_int(spec->memory_mib)});
+                     {"cpus", json_int(spec->cpus)}, {"memory_mib", json_int(spec->memory_mib)},
+                     {"reboots", json_boolean(spec->reboots)});
 }
 
 Request *script_add(Script *script, char *text) {

@@ -20,6 +20,7 @@ typedef struct VmSpec {
     char id[ID_SIZE];
     char base[ID_SIZE]; /* empty for a cold boot */
     int64_t cpus, memory_mib;
+    bool reboots; /* a cold boot that will not be saved as a base */
 } VmSpec;
 
 int spec_parse(json_object *params, VmSpec *ret, Error *error);

@@ -116,7 +116,7 @@ static int operate(IpcCall *call, Operation operation, Error *error) {
 
     if (read_vm(call, &vm, error) < 0)
         return -EINVAL;
-    if (operation == OPERATION_SAVE && (vm->state < 0 || *vm->spec.base))
+    if (operation == OPERATION_SAVE && (vm->state < 0 || *vm->spec.base || vm->spec.reboots))
         return ERROR_SET(error, "conflict", "only a VM that this vmd has booted can be saved");
     monitor_run(vm, operation, on_played, work_new(call, &vm->spec));
     return 0;
@@ -162,10 +162,13 @@ static void on_stopping(const Error *error, json_object *result, IpcFds *fds, vo
     } else {
         Vm *vm = vm_find(work->spec.id);
         AUTO_FREE char *words = vm_last_words(vm);
+        json_object *ending =
+            JSON_PACK({"console", json_str(words)}, {"cause", json_str(vm ? vm->cause : NULL)},
+                      {"panic", json_str(vm ? vm->panic : NULL)});
         if (vm)
             log_about(LOG_INFO, work->spec.id, "stopped");
         vm_remove(vm);
-        work_end(work, NULL, JSON_PACK({"console", json_str(words)}), NULL);
+        work_end(work, NULL, ending, NULL);
     }
 }
 

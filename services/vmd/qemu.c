@@ -50,7 +50,7 @@ static void arguments_for(const VmSpec *spec, Strings *arguments) {
     add_option(arguments, "-object",
                text_format("memory-backend-file,id=ram,mem-path=" JAIL_FILES FILE_MEMORY
                            ",size=%" PRId64 "M,share=%s",
-                           spec->memory_mib, *spec->base ? "off" : "on"));
+                           spec->memory_mib, *spec->base || spec->reboots ? "off" : "on"));
     add_option(arguments, "-drive",
                text_format("if=none,id=disk,file=" JAIL_FILES FILE_DISK
                            ",format=raw,cache=writeback,discard=unmap,file.locking=off,"

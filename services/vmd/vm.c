@@ -11,15 +11,34 @@
 
 static LIST_HEAD(, Vm) vms;
 
-static int read_console(Vm *vm) {
-    static const char *const farewells[] = {"reboot: Power down", "reboot: System halted",
-                                            "System halted instead"};
+/* The line about a panic comes before a trace that is longer than the tail. */
+static void note_farewell(Vm *vm) {
+    static const char *const farewells[][2] = {{"Kernel panic - not syncing: ", "panic"},
+                                               {"reboot: Restarting system", "reboot"},
+                                               {"reboot: Power down", "halt"},
+                                               {"reboot: System halted", "halt"},
+                                               {"System halted instead", "halt"}};
+    const char *text = buffer_text(&vm->tail);
 
+    for (size_t i = 0; i < COUNT(farewells); i++) {
+        const char *found = memmem(text, vm->tail.size, farewells[i][0], strlen(farewells[i][0]));
+        if (!found || (*vm->panic && i > 0))
+            continue;
+        vm->cause = farewells[i][1];
+        found += strlen(farewells[i][0]);
+        if (i == 0)
+            text_copy(vm->panic, MIN_OF(strcspn(found, "\r\n") + 1, sizeof(vm->panic)), found);
+    }
+    text_sanitize(vm->panic);
+}
+
+static int read_console(Vm *vm) {
     int r = buffer_read(&vm->tail, vm->console, CONSOLE_CHUNK);
+
+    note_farewell(vm);
     /* Firecracker keeps running when its guest powers off, and both engines do when it halts. */
-    for (size_t i = 0; r > 0 && vm->on_halt && i < COUNT(farewells); i++)
-        if (memmem(vm->tail.data, vm->tail.size, farewells[i], strlen(farewells[i])))
-            TAKE(vm->on_halt)(vm->spec.id);
+    if (vm->on_halt && vm->cause && streq(vm->cause, "halt"))
+        TAKE(vm->on_halt)(vm->spec.id);
     if (vm->tail.size > TAIL_SIZE)
         buffer_consume(&vm->tail, vm->tail.size - TAIL_SIZE);
     return r;

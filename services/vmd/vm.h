@@ -13,6 +13,8 @@ typedef struct Vm {
     int process, network, jail, console, state;
 
     Buffer tail;
+    const char *cause; /* "panic", "halt" or "reboot", if the guest's kernel has said so */
+    char panic[160];
     sd_event_source *output, *rest;
     void (*on_halt)(const char *id);
 } Vm;

@@ -76,17 +76,21 @@ static int sandbox_create(IpcCall *call, Error *error) {
     const char *id = "";
     const char *template = "";
     const char *base = NULL;
+    int64_t disk_mib = 0;
     Volume volume;
     Volume source;
 
     if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id),
                     FIELD_STRING("template", &template, OPTIONAL, ID_LENGTH, ID_LENGTH),
-                    FIELD_STRING("base", &base, OPTIONAL, ID_LENGTH, ID_LENGTH)) < 0 ||
+                    FIELD_STRING("base", &base, OPTIONAL, ID_LENGTH, ID_LENGTH),
+                    FIELD_INTEGER("disk_mib", &disk_mib, OPTIONAL, DISK_MIB_MIN, DISK_MIB_MAX)) <
+            0 ||
         name_volume(STORAGE_SANDBOXES, id, &volume, error) < 0 ||
         name_volume(base ? STORAGE_BASES : STORAGE_TEMPLATES, base ? base : template, &source,
                     error) < 0 ||
         check_room(error) < 0)
         return -EINVAL;
+    volume.disk_mib = disk_mib;
     order_place(call, ACTION_SNAPSHOT, &volume, &source);
     return 0;
 }

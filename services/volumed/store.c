@@ -139,6 +139,20 @@ int store_import(const Volume *volume, const IpcFds *sources, Error *error) {
     return r < 0 ? ERROR_ERRNO(error, r, "cannot store the template") : 0;
 }
 
+/* The guest grows the file system itself, when it boots. */
+static int grow_disk(const Volume *volume, Error *error) {
+    AUTO_CLOSE int directory = open_volume(volume);
+    AUTO_CLOSE int disk =
+        directory < 0 ? directory : checked(openat(directory, FILE_DISK, O_WRONLY | O_CLOEXEC));
+    off_t size = disk < 0 ? 0 : lseek(disk, 0, SEEK_END);
+
+    if (size > volume->disk_mib * (off_t)MIB)
+        return ERROR_SET(error, "invalid_argument", "the template needs a disk of at least %d MiB",
+                         (int)(size / (off_t)MIB));
+    int r = disk < 0 ? disk : checked(ftruncate(disk, volume->disk_mib * (off_t)MIB));
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot grow the disk") : 0;
+}
+
 int store_snapshot(const Volume *volume, const Volume *source, Error *error) {
     int flags = streq(volume->kind, STORAGE_SANDBOXES) ? 0 : BTRFS_UTIL_CREATE_SNAPSHOT_READ_ONLY;
 
@@ -148,7 +162,9 @@ int store_snapshot(const Volume *volume, const Volume *source, Error *error) {
         parent < 0
             ? parent
             : outcome(btrfs_util_create_snapshot_fd2(from, parent, volume->id, flags, NULL, NULL));
-    return r < 0 ? ERROR_ERRNO(error, r, "cannot snapshot %s/%s", source->kind, source->id) : 0;
+    if (r < 0)
+        return ERROR_ERRNO(error, r, "cannot snapshot %s/%s", source->kind, source->id);
+    return volume->disk_mib ? grow_disk(volume, error) : 0;
 }
 
 int store_open_names(const Volume *volume, Error *error) {

@@ -7,6 +7,7 @@
 typedef struct Volume {
     const char *kind;
     char id[ID_SIZE];
+    int64_t disk_mib; /* for a new sandbox, the size to grow its disk to, or 0 */
 } Volume;
 
 /* Makes the layout on first use, and refuses one from a later release. */

@@ -17,15 +17,13 @@ static int take_from(const char *data, size_t size) {
 static void the_layout_is_fixed(void **state) {
     static const char expected[] = "\1\x10\0\0\0\0\0\2ls"
                                    "\1\x14\0\0\0\0\0\x08\1\2\3\4\5\6\7\x08"
-                                   "\1\x42\0\0\0\0\0\4\0\0\1\2"
-                                   "\1\x45\0\0\0\0\0\x08\0\0\0\1\0\0\0\x09"
+                                   "\1\x49\0\0\0\0\0\x0b\0\0\0\0\0\0\0\2/a\0"
                                    "\1\x40\0\0\0\0\0\0";
     AUTO_BUFFER Buffer out = {0};
 
     frame_put_text(&out, FRAME_ARGUMENT, "ls");
-    frame_put_u64(&out, FRAME_RUN, 0x0102030405060708);
-    frame_put_u32(&out, FRAME_STARTED, 258);
-    frame_put_pair(&out, FRAME_EXITED, ENDING_SIGNAL, 9);
+    frame_put_numbers(&out, FRAME_RUN, 0x0102030405060708);
+    frame_put_record(&out, FRAME_CHANGE, NUMBERS(CHANGE_REMOVE), (const char *const[]){"/a", NULL});
     frame_put(&out, FRAME_DONE, NULL, 0);
     assert_int_equal(out.size, sizeof(expected) - 1);
     assert_memory_equal(out.data, expected, out.size);
@@ -66,16 +64,16 @@ static void a_bad_header_is_refused_before_its_payload_comes(void **state) {
     assert_int_equal(take_from(BYTES("\2\x43\0\0\0\0\0\0")), -EPROTO);
 }
 
-static void integers_stay_within_the_payload(void **state) {
-    AUTO_FREE char *payload = exact_copy(BYTES("\xff\0\0\1\2\3"));
-    Frame frame = {FRAME_EXITED, payload, 6};
+static void a_record_stays_within_the_payload(void **state) {
+    AUTO_FREE char *payload = exact_copy(BYTES("\xff\0\0\0\0\0\0\1a\0bc"));
+    Frame frame = {FRAME_CHANGE, payload, 12};
     uint64_t value = 0;
 
-    assert_int_equal(frame_take_integer(&frame, 4, &value), 0);
-    assert_int_equal(value, 0xff000001);
-    assert_int_equal(frame_take_integer(&frame, 4, &value), -EPROTO);
-    assert_int_equal(value, 0xff000001);
-    assert_int_equal(frame.size, 2);
+    assert_int_equal(frame_take_numbers(&frame, &value, 1), 0);
+    assert_int_equal(frame_take_numbers(&frame, &value, 1), -EPROTO);
+    assert_int_equal(value, 0xff00000000000001);
+    assert_string_equal(frame_take_string(&frame), "a");
+    assert_null(frame_take_string(&frame));
 }
 
 int main(void) {
@@ -84,7 +82,7 @@ int main(void) {
         cmocka_unit_test(frames_are_taken_one_at_a_time),
         cmocka_unit_test(every_prefix_waits_for_more),
         cmocka_unit_test(a_bad_header_is_refused_before_its_payload_comes),
-        cmocka_unit_test(integers_stay_within_the_payload),
+        cmocka_unit_test(a_record_stays_within_the_payload),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -35,9 +35,10 @@ CREATE TABLE bases (
     template_id text NOT NULL REFERENCES templates,
     cpus integer NOT NULL,
     memory_mib integer NOT NULL,
+    disk_mib integer NOT NULL,
     fingerprint text NOT NULL,
     used_at timestamptz NOT NULL DEFAULT now(),
-    UNIQUE (template_id, cpus, memory_mib, fingerprint)
+    UNIQUE (template_id, cpus, memory_mib, disk_mib, fingerprint)
 );
 
 CREATE TABLE sandboxes (
@@ -50,6 +51,7 @@ CREATE TABLE sandboxes (
     base_id text REFERENCES bases,
     cpus integer NOT NULL,
     memory_mib integer NOT NULL,
+    disk_mib integer NOT NULL,
     env json NOT NULL,
     engine text NOT NULL,
     created_at timestamptz NOT NULL DEFAULT now()

@@ -1,0 +1,31 @@
+/* What the two directions of `bulkhead cp` share. */
+#pragma once
+
+#include "cli/sandboxes.h"
+
+typedef struct Copy {
+    Api api;
+    char sandbox[ID_SIZE];
+    const char *user;
+    uint64_t files, bytes, total_bytes;
+    uint64_t shown_at;
+    bool watched; /* stderr is a terminal */
+    bool shown;
+    bool incomplete;
+} Copy;
+
+int copy_upload(Copy *copy, const char *from, const char *to, Error *error);
+int copy_download(Copy *copy, const char *from, const char *to, Error *error);
+
+/* The allocated path of a request about a file. The suffix is what follows "/files". */
+char *copy_path(const Copy *copy, const char *suffix, const char *path);
+int copy_stat(Copy *copy, const char *path, json_object **ret, Error *error);
+/* Whether the entry is a directory, or a link to one. */
+bool entry_leads_to_directory(json_object *entry);
+/* The allocated name that a source gets in a directory: "." if it stands for its contents. */
+char *copy_name(const char *source);
+
+/* Counts bytes that have been copied. */
+void copy_advance(Copy *copy, uint64_t bytes);
+/* Says that a device, socket or FIFO is left out. */
+void copy_skip(Copy *copy, const char *path);

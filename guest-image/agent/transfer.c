@@ -1,0 +1,121 @@
+/* The contents of files, in and out. */
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+
+#include "guest-image/agent/worker.h"
+
+/* Without a copy. If the file shrinks meanwhile, the frame cannot be completed. */
+static void send_piece(int fd, size_t size) {
+    frame_put_header(&host.out, FRAME_DATA, size);
+    ssize_t sent = send(host.fd, host.out.data, host.out.size, MSG_MORE);
+    buffer_consume(&host.out, sent > 0 ? (size_t)sent : 0);
+    host_flush();
+    for (; size > 0; size -= (size_t)sent)
+        if ((sent = sendfile(host.fd, fd, NULL, size)) <= 0)
+            _exit(EXIT_FAILURE);
+}
+
+int file_download(const FileRequest *request) {
+    static char piece[FRAME_DATA_MAX];
+    /* Opening a FIFO would wait for a writer. */
+    AUTO_CLOSE int fd = open(request->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    uint64_t offset = request->numbers[0];
+    uint64_t left = request->numbers[1];
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return negative_errno();
+    if (!S_ISREG(status.st_mode))
+        return S_ISDIR(status.st_mode) ? -EISDIR : -ESPIPE;
+
+    uint64_t size = (uint64_t)status.st_size;
+    offset = offset == FRAME_NONE ? size - MIN_OF(size, left) : MIN_OF(offset, size);
+    if (offset > 0 && lseek(fd, (off_t)offset, SEEK_SET) < 0)
+        return negative_errno();
+    entry_put(request->path, &status);
+    /* The files of /proc and /sys do not know their sizes, so the end of any file is read. */
+    for (; MIN_OF(left, size - offset) > FRAME_DATA_MAX;
+         left -= FRAME_DATA_MAX, offset += FRAME_DATA_MAX)
+        send_piece(fd, FRAME_DATA_MAX);
+    for (ssize_t count; left > 0 && (count = read(fd, piece, MIN_OF(left, sizeof(piece)))) != 0;
+         left -= (size_t)count) {
+        if (count < 0)
+            return negative_errno();
+        host_flush();
+        frame_put(&host.out, FRAME_DATA, piece, (size_t)count);
+    }
+    frame_put(&host.out, FRAME_END, NULL, 0);
+    return 0;
+}
+
+static int receive_into(int fd) {
+    frame_put(&host.out, FRAME_DONE, NULL, 0);
+    for (Frame frame; (frame = host_receive()).type == FRAME_DATA;)
+        for (ssize_t size; frame.size > 0; frame.data += size, frame.size -= (size_t)size)
+            if ((size = write(fd, frame.data, frame.size)) < 0)
+                return negative_errno();
+    return 0;
+}
+
+static int write_in_place(const char *path, uint64_t offset, uint64_t mode) {
+    int flags = offset == WRITE_APPEND ? O_APPEND : offset == WRITE_REPLACE ? O_TRUNC : 0;
+    AUTO_CLOSE int fd =
+        open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | flags, 0666);
+
+    if (fd < 0 || (flags == 0 && lseek(fd, (off_t)offset, SEEK_SET) < 0) ||
+        (mode != FRAME_NONE && fchmod(fd, (mode_t)mode) < 0))
+        return negative_errno();
+    return receive_into(fd);
+}
+
+/* The new contents have no name until they are whole, so an upload that breaks off leaves nothing.
+ * The file keeps its owner, and its mode unless another is given. */
+static int replace(const char *path, const struct stat *old, uint64_t mode) {
+    const char *directory = dirname(must(strdup(path)));
+    AUTO_CLOSE int fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+
+    /* Some file systems cannot, and a user may write a file in a directory that is not theirs. */
+    if (fd < 0)
+        return errno == EOPNOTSUPP || (old && errno == EACCES)
+                   ? write_in_place(path, WRITE_REPLACE, mode)
+                   : negative_errno();
+    if (old && access(path, W_OK) < 0)
+        return negative_errno();
+    int r = receive_into(fd);
+    if (r < 0)
+        return r;
+    if ((old && fchown(fd, old->st_uid, old->st_gid) < 0 && errno != EPERM) ||
+        ((old || mode != FRAME_NONE) &&
+         fchmod(fd, mode != FRAME_NONE ? (mode_t)mode : old->st_mode) < 0))
+        return negative_errno();
+
+    const char *draft = text_format("%s/" DRAFT_PREFIX "%d", directory, getpid());
+    if (linkat(fd, "", AT_FDCWD, draft, AT_EMPTY_PATH) < 0 &&
+        linkat(AT_FDCWD, text_format("/proc/self/fd/%d", fd), AT_FDCWD, draft, AT_SYMLINK_FOLLOW) <
+            0)
+        return negative_errno();
+    r = checked(rename(draft, path));
+    unlink(draft);
+    return r;
+}
+
+int file_upload(const FileRequest *request) {
+    const char *followed = realpath(request->path, NULL);
+    const char *path = followed ? followed : request->path;
+    uint64_t mode = request->numbers[0];
+    uint64_t offset = request->numbers[1];
+    struct stat status;
+
+    bool exists = stat(path, &status) == 0;
+    if (!exists)
+        make_parents(path);
+    int r = offset != WRITE_REPLACE || (exists && !S_ISREG(status.st_mode))
+                ? write_in_place(path, offset, mode)
+                : replace(path, exists ? &status : NULL, mode);
+    if (r < 0 || (r = checked(stat(path, &status))) < 0)
+        return r;
+    entry_put(request->path, &status);
+    return 0;
+}

@@ -1,0 +1,32 @@
+/* The guest's use of its CPUs, memory and disk. */
+#include <sys/statvfs.h>
+
+#include "guest-image/agent/agent.h"
+
+static uint64_t kib_field(const char *text, const char *label) {
+    const char *at = strstr(text, label);
+
+    return at ? strtoull(at + strlen(label), NULL, 10) * KIB : 0;
+}
+
+void usage_put(Buffer *out) {
+    AUTO_FREE char *times = get_file("/proc/stat");
+    AUTO_FREE char *memory = get_file("/proc/meminfo");
+    uint64_t tick_ms = 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
+    uint64_t usage[USAGE_NUMBERS] = {0};
+    struct statvfs disk = {0};
+
+    /* user, nice, system, idle, iowait, irq and softirq */
+    char *at = times + strcspn(times, " ");
+    for (int i = 0; i < 7; i++)
+        usage[i == 3 || i == 4 ? USAGE_CPU_IDLE_MS : USAGE_CPU_BUSY_MS] +=
+            strtoull(at, &at, 10) * tick_ms;
+
+    usage[USAGE_MEMORY_TOTAL] = kib_field(memory, "MemTotal:");
+    usage[USAGE_MEMORY_USED] = usage[USAGE_MEMORY_TOTAL] - kib_field(memory, "MemAvailable:");
+    usage[USAGE_MEMORY_CACHE] = kib_field(memory, "\nCached:");
+    statvfs("/", &disk);
+    usage[USAGE_DISK_TOTAL] = disk.f_blocks * disk.f_frsize;
+    usage[USAGE_DISK_USED] = (disk.f_blocks - disk.f_bfree) * disk.f_frsize;
+    frame_put_record(out, FRAME_NUMBERS, usage, COUNT(usage), NULL);
+}

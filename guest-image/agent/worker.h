@@ -1,0 +1,36 @@
+/* A worker: a child of the agent that serves one request about a file or a port, and may block. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "guest-image/agent/agent.h"
+
+/* The connection to the host. */
+typedef struct Host {
+    int fd;
+    Buffer in, out;
+} Host;
+
+extern Host host;
+
+/* Both end the worker if the host has gone. */
+void host_flush(void);
+Frame host_receive(void);
+
+typedef struct FileRequest {
+    const char *path; /* whole */
+    const char *second;
+    uint64_t numbers[2];
+} FileRequest;
+
+/* Each queues its answer, or fails with a negative errno. */
+int files_serve(Frame *request);
+int port_serve(Frame *request);
+int file_download(const FileRequest *request);
+int file_upload(const FileRequest *request);
+int file_watch(const FileRequest *request);
+
+/* An upload's name for the moment before it takes the place of a file. */
+#define DRAFT_PREFIX ".bulkhead-upload."
+
+void entry_put(const char *path, const struct stat *status);

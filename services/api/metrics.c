@@ -1,0 +1,136 @@
+/* The host's metrics in Prometheus's text format, and a sandbox's use of its resources. */
+#include "services/api/metrics.h"
+
+#include <inttypes.h>
+
+#include "services/api/daemons.h"
+#include "services/api/routes.h"
+#include "services/api/visit.h"
+
+static const uint64_t create_bounds_ms[] = {25, 50, 100, 250, 500, 1000, 2500, 10000};
+
+static struct {
+    uint64_t responses[6]; /* by the status's first digit */
+    uint64_t creates[COUNT(create_bounds_ms) + 1], create_time, failed_creates;
+    uint64_t commands;
+} counters;
+
+void metrics_count_response(int status) {
+    counters.responses[MIN_OF(status / 100, 5)]++;
+}
+
+void metrics_count_create(bool succeeded, uint64_t duration) {
+    counters.failed_creates += !succeeded;
+    counters.create_time += succeeded ? duration : 0;
+    for (size_t i = 0; succeeded && i < COUNT(counters.creates); i++)
+        counters.creates[i] +=
+            i == COUNT(create_bounds_ms) || duration <= create_bounds_ms[i] * MSEC;
+}
+
+void metrics_count_command(void) {
+    counters.commands++;
+}
+
+static void declare(Buffer *out, const char *name, const char *type, const char *help) {
+    buffer_printf(out, "# HELP bulkhead_%s %s\n# TYPE bulkhead_%s %s\n", name, help, name, type);
+}
+
+static void put_single(Buffer *out, const char *name, const char *type, const char *help,
+                       uint64_t value) {
+    declare(out, name, type, help);
+    buffer_printf(out, "bulkhead_%s %" PRIu64 "\n", name, value);
+}
+
+static void put_sandboxes(Buffer *out) {
+    AUTO_SANDBOXES Sandboxes all = sandboxes_snapshot();
+    size_t states[STATE_COUNT] = {0};
+    uint64_t cpus = 0;
+
+    for (size_t i = 0; i < all.count; i++) {
+        states[all.items[i]->state]++;
+        if (state_occupies(all.items[i]->state))
+            cpus += (uint64_t)json_integer(all.items[i]->record, "cpus");
+    }
+    declare(out, "sandboxes", "gauge", "Sandboxes in each state.");
+    for (State state = 0; state < STATE_COUNT; state++)
+        buffer_printf(out, "bulkhead_sandboxes{state=\"%s\"} %zu\n", state_name(state),
+                      states[state]);
+    put_single(out, "committed_cpus", "gauge", "Virtual CPUs that sandboxes have been given.",
+               cpus);
+    put_single(out, "committed_memory_bytes", "gauge", "Memory that sandboxes have been given.",
+               sandboxes_load()->memory_mib * MIB);
+    put_single(out, "host_memory_bytes", "gauge", "The host's memory.",
+               hardware_measure().memory_mib * MIB);
+}
+
+static void put_counters(Buffer *out) {
+    const uint64_t total = counters.creates[COUNT(create_bounds_ms)];
+
+    declare(out, "http_responses_total", "counter", "Responses by the class of their status.");
+    for (int digit = 1; digit <= 5; digit++)
+        buffer_printf(out, "bulkhead_http_responses_total{class=\"%dxx\"} %" PRIu64 "\n", digit,
+                      counters.responses[digit]);
+    declare(out, "create_seconds", "histogram", "The time of each create that succeeded.");
+    for (size_t i = 0; i < COUNT(create_bounds_ms); i++)
+        buffer_printf(out, "bulkhead_create_seconds_bucket{le=\"%g\"} %" PRIu64 "\n",
+                      (double)create_bounds_ms[i] / 1000, counters.creates[i]);
+    buffer_printf(out,
+                  "bulkhead_create_seconds_bucket{le=\"+Inf\"} %" PRIu64 "\n"
+                  "bulkhead_create_seconds_sum %f\nbulkhead_create_seconds_count %" PRIu64 "\n",
+                  total, (double)counters.create_time / SEC, total);
+    put_single(out, "create_failures_total", "counter", "Creates that failed or were refused.",
+               counters.failed_creates);
+    put_single(out, "commands_total", "counter", "Commands that have started.", counters.commands);
+}
+
+static void put_daemons(Buffer *out) {
+    static const Peer peers[] = {CREDD, GATEWAYD, NETD, VMD, VOLUMED};
+    AUTO_JSON json_object *storage = NULL;
+
+    declare(out, "daemon_up", "gauge", "Whether each daemon answers.");
+    for (size_t i = 0; i < COUNT(peers); i++) {
+        AUTO_JSON json_object *status = daemon_probe(peers[i]);
+        buffer_printf(out, "bulkhead_daemon_up{daemon=\"%s\"} %d\n", daemon_name(peers[i]),
+                      status != NULL);
+        if (peers[i] == VOLUMED)
+            storage = TAKE(status);
+    }
+    if (!storage)
+        return;
+    put_single(out, "storage_size_bytes", "gauge", "The size of the storage.",
+               (uint64_t)json_integer(storage, "size_bytes"));
+    put_single(out, "storage_available_bytes", "gauge", "What is free of it.",
+               (uint64_t)json_integer(storage, "available_bytes"));
+}
+
+int route_metrics(Request *request, Error *error) {
+    AUTO_BUFFER Buffer out = {0};
+
+    put_daemons(&out);
+    put_sandboxes(&out);
+    put_counters(&out);
+    respond(request, 200, "text/plain; version=0.0.4", out.data, out.size);
+    return 0;
+}
+
+int route_sandbox_usage(Request *request, Error *error) {
+    static const char *const names[USAGE_NUMBERS] = {
+        "cpu_busy_ms",        "cpu_idle_ms",     "memory_used_bytes", "memory_cache_bytes",
+        "memory_total_bytes", "disk_used_bytes", "disk_total_bytes"};
+    AUTO_VISIT Visit visit = {request};
+    uint64_t numbers[USAGE_NUMBERS];
+
+    int r = visit_begin(&visit, error);
+    frame_put(&visit.agent.out, FRAME_USAGE, NULL, 0);
+    if (r < 0 || visit_next(&visit, AGENT_PATIENCE, error) < 0)
+        return -EIO;
+    if (visit.frame.type != FRAME_NUMBERS ||
+        frame_take_numbers(&visit.frame, numbers, COUNT(numbers)) < 0)
+        return UNEXPECTED(error);
+
+    json_object *usage = json_empty();
+    for (size_t i = 0; i < COUNT(names); i++)
+        json_object_object_add(usage, names[i], json_from_count(numbers[i]));
+    respond_json(request, 200, usage);
+    return 0;
+}

@@ -1,0 +1,12 @@
+/* Passes a request, or a whole connection, to a port of a guest. The guest's agent parses the
+ * server's HTTP, so api reads only frames, and checks what it writes from them. */
+#pragma once
+
+#include "services/api/visit.h"
+
+#define TOKEN_COOKIE "bulkhead_token"
+
+/* The visit has its sandbox, and has not begun. No credential of Bulkhead's is passed on. */
+int proxy_request(Visit *visit, uint16_t port, const char *target, Error *error);
+/* Answers 101, after which the connection carries the port's bytes. */
+int proxy_connection(Visit *visit, uint16_t port, Error *error);

@@ -1,0 +1,81 @@
+/* A request's connection to the agent of the sandbox that it is about. */
+#include "services/api/visit.h"
+
+#include "services/api/lifecycle.h"
+#include "services/common/clock.h"
+
+#define HEARTBEAT (15 * SEC)
+
+int visit_begin(Visit *visit, Error *error) {
+    const Request *request = visit->request;
+
+    if ((!visit->sandbox &&
+         sandbox_find(request->caller.project.id, request->ids[0], &visit->sandbox, error) < 0) ||
+        sandbox_await_running(visit->sandbox, error) < 0)
+        return -EINVAL;
+    return agent_connect(&visit->agent, &visit->sandbox->machine, error);
+}
+
+void visit_done(Visit *visit) {
+    agent_done(&visit->agent);
+    sandbox_unrefp(&visit->sandbox);
+}
+
+int visit_next(Visit *visit, uint64_t patience, Error *error) {
+    return agent_receive(&visit->agent, visit->request->transport.fd,
+                         patience == NEVER ? NEVER : loop_now() + patience, &visit->frame, error);
+}
+
+int visit_next_event(Visit *visit, Error *error) {
+    int r;
+
+    while ((r = visit_next(visit, HEARTBEAT, error)) == -ETIMEDOUT)
+        if (respond_event(visit->request, NULL, NULL, 0) < 0)
+            return -ECANCELED;
+    return r;
+}
+
+int visit_upload(Visit *visit, uint64_t patience, Error *error) {
+    Request *request = visit->request;
+    Agent *agent = &visit->agent;
+    AUTO_BUFFER Buffer body = {0};
+    int r = 0;
+
+    agent->hurried = true;
+    while (r >= 0 && (agent->out.size > 0 || !request->message.complete)) {
+        /* A client that resets is noticed, and one that has only sent everything is not. */
+        struct pollfd client = {request->transport.fd, POLLHUP};
+        if (agent->out.size == 0)
+            r = request_read(request, &body, loop_now() + patience, error);
+        for (size_t size; (size = MIN_OF(body.size, FRAME_DATA_MAX)) > 0;
+             buffer_consume(&body, size))
+            frame_put(&agent->out, FRAME_DATA, body.data, size);
+        if (r >= 0 && agent->out.size > 0)
+            r = agent_exchange(agent, &client, loop_now() + patience, error);
+        if (r >= 0 && client.revents)
+            return request_incomplete(-ECONNRESET, error);
+        if (r >= 0 && (r = agent_take(agent, &visit->frame, error)) == 0)
+            return 1;
+        r = r == -EAGAIN ? 0 : r;
+    }
+    agent->hurried = false;
+    return r;
+}
+
+json_object *json_from_guest(const char *text) {
+    AUTO_FREE char *copy = must(strdup(text));
+
+    if (!text_is_utf8(copy, strlen(copy)))
+        text_sanitize(copy);
+    return json_str(copy);
+}
+
+json_object *json_from_time(uint64_t time) {
+    char text[TIME_TEXT_SIZE];
+
+    return json_str(time_format(MIN_OF(time, UINT64_C(253402300799) * SEC), text));
+}
+
+json_object *json_from_count(uint64_t count) {
+    return json_int((int64_t)MIN_OF(count, INT64_MAX));
+}
