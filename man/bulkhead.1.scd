@@ -26,20 +26,61 @@ host" are for root there alone.
 	Create a sandbox, run the command in it, and delete it. Takes the options
 	of both *create* and *exec*.
 
-*create* [*--template* _NAME_] [*--cpus* _N_] [*--memory* _SIZE_] [*--env* _NAME_=_VALUE_]... [_POLICY_] [*--secret* _NAME_[=_VAR_]]...
+*create* [*--template* _NAME_] [*--cpus* _N_] [*--memory* _SIZE_] [*--disk* _SIZE_] [*--label* _KEY_=_VALUE_]... [*--env* _NAME_=_VALUE_]... [_POLICY_] [*--secret* _NAME_[=_VAR_]]...
 	Create a sandbox and print its id. Without a policy it can reach nothing.
 
-*exec* _ID_ [*--user* _NAME_] [*--cwd* _DIR_] [*--env* _NAME_=_VALUE_]... [*--timeout* _TIME_] *--* _COMMAND_...
-	Run a command in a sandbox. Its output and exit status pass through.
-
-*ls* [*--json*]
-	List the project's sandboxes.
+*ls* [*--label* _KEY_=_VALUE_]... [*--state* _STATES_] [*--json*]
+	List the project's sandboxes that have all those labels and one of those
+	states.
 
 *inspect* _ID_ [*--json*]
 	Describe a sandbox.
 
+*usage* _ID_ [*--json*]
+	Show the use of CPU, memory and disk that its guest reports.
+
+*reboot* _ID_
+	Boot a running or failed sandbox again from its disk.
+
 *rm* _ID_...
 	Delete sandboxes, with their disks.
+
+## Working in a sandbox
+
+*exec* [*-itd*] [*--user* _NAME_] [*--cwd* _DIR_] [*--env* _NAME_=_VALUE_]... [*--timeout* _TIME_] _ID_ *--* _COMMAND_...
+	Run a command in a sandbox. Its output, its exit status and signals pass
+	through. The third interrupt kills it.
+
+*shell* _ID_
+	Open a login shell. Enter, *~* and *.* disconnect.
+
+*ps* _ID_ [*--json*]
+	List the commands that run, and the last that have ended.
+
+*attach* [*-i*] _ID_ _PID_, *wait* _ID_ _PID_
+	Print a command's output from its start and follow it, or only wait for it.
+
+*kill* [*--signal* _NAME_] _ID_ _PID_
+	Kill a command and all that it has started, or send it that signal.
+
+*cp* [*--user* _NAME_] [_ID_:]_FROM_ [_ID_:]_TO_
+	Copy a file or a tree into a sandbox, or out of one. If _TO_ is a directory,
+	the copy goes into it, and a _FROM_ that ends in */.* stands for its contents.
+	Nothing is written outside _TO_. Fails, at the end, if a device, socket or
+	FIFO was left out.
+
+*forward* _ID_ [[_HOST_:]_LOCAL_:]_PORT_
+	Listen on 127.0.0.1, print the address, and pass each connection to the
+	sandbox's port. A _LOCAL_ of 0 is any free port.
+
+*url* [*--renew*] _ID_ _PORT_
+	Print an address at which a browser reaches the sandbox's HTTP port. Its
+	token opens all of that sandbox's HTTP ports, until it is renewed.
+
+*mcp* [*--sandboxes* _N_] [_OPTION_]...
+	Serve the Model Context Protocol on standard input and output. Its sandboxes,
+	4 at most by default, have the options of *create* that are given here, and
+	are deleted when it ends.
 
 ## Egress
 
@@ -146,12 +187,26 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 *--template* _NAME_
 	What the sandbox starts from. The default is *base*.
 
-*--cpus* _N_, *--memory* _SIZE_
-	The sandbox's size, such as *2* and *1G*. The defaults are the settings
-	*sandbox.cpus* and *sandbox.memory*.
+*--cpus* _N_, *--memory* _SIZE_, *--disk* _SIZE_
+	The sandbox's size, such as *2*, *1G* and *10G*. The defaults are the settings
+	*sandbox.cpus*, *sandbox.memory* and *sandbox.disk*.
 
 *--env* _NAME_=_VALUE_
 	Set a variable for the command or, with *create*, for all of the sandbox's.
+
+*--env-file* _FILE_
+	Set the variables in a file of _NAME_=_VALUE_ lines, which may have comments
+	and quotes. *--env* wins.
+
+*-i*, *--interactive*
+	Pass standard input on. Otherwise the command's input is empty.
+
+*-t*, *--tty*
+	Give the command a terminal.
+
+*-d*, *--background*
+	Leave the command running, and print its pid. *run* keeps the sandbox, and
+	prints its id.
 
 *--user* _NAME_, *--cwd* _DIR_
 	The user and the directory in the sandbox. The default user is root.
@@ -234,10 +289,10 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 
 # EXIT STATUS
 
-*run* and *exec* exit with the command's status, or with 124 for a timeout, 125
-for a failure of Bulkhead, 126 if the command cannot be executed and 127 if it
-is not found. Other commands exit with 0, with 1 for a failure, or with 2 for a
-mistake in their arguments.
+*run*, *exec*, *shell*, *attach* and *wait* exit with the command's status, or
+with 124 for a timeout, 125 for a failure of Bulkhead, 126 if the command cannot
+be executed and 127 if it is not found. Other commands exit with 0, with 1 for a
+failure, or with 2 for a mistake in their arguments.
 
 # EXAMPLES
 

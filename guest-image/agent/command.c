@@ -176,7 +176,8 @@ static void tidy(void) {
         if (!command->tidied && tree_remove(command->tree))
             command->tree = 0;
         command->tidied = true;
-        if (ended_count > ENDED_MAX || command->failure[1])
+        if (ended_count > ENDED_MAX || command->failure[1] ||
+            (command->description.flags & RUN_UNLISTED))
             forget(command);
     }
 }

@@ -43,7 +43,7 @@ static int warm_up(Machine *machine, Error *error) {
     frame_put_text(&agent.out, FRAME_ARGUMENT, "sh");
     frame_put_text(&agent.out, FRAME_ARGUMENT, "-c");
     frame_put_text(&agent.out, FRAME_ARGUMENT, WARM_UP);
-    frame_put_numbers(&agent.out, FRAME_RUN, AGENT_PATIENCE / MSEC);
+    frame_put_numbers(&agent.out, FRAME_RUN, AGENT_PATIENCE / MSEC, RUN_UNLISTED);
     while (r >= 0 && frame.type != FRAME_EXITED && frame.type != FRAME_FAILED)
         r = loop_now() < deadline ? agent_receive(&agent, -1, deadline, &frame, error)
                                   : ERROR_SET(error, "guest_failed", "the guest does not settle");

@@ -85,6 +85,7 @@ typedef enum FrameRunFlags {
     RUN_DETACHED = 1 << 2, /* answer with STARTED alone */
     RUN_TIED = 1 << 3,     /* kill it once it has had no reader for some seconds */
     RUN_SHELL = 1 << 4,    /* the one argument is a script */
+    RUN_UNLISTED = 1 << 5, /* forget it once it has ended */
 } FrameRunFlags;
 
 typedef enum FrameCommand {

@@ -102,6 +102,14 @@ def guest(stack):
     client.delete_all()
 
 
+@pytest.fixture(scope="module")
+def own(stack):
+    """The same in root's own project, which is the one that the CLI reaches."""
+    sandbox = stack.client("default", organisation="default").create()
+    yield sandbox
+    sandbox.delete()
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
     report = (yield).get_result()

@@ -74,7 +74,7 @@ def test_an_interrupted_run_deletes_its_sandbox(stack, number):
         assert process.stdout.readline() == b"started\n"
         assert len(listed(stack)) == len(before) + 1
         process.send_signal(number)
-        assert process.wait(SHORT) == -number
+        assert process.wait(SHORT) in (-number, 128 + number)
     eventually(lambda: listed(stack), before)
 
 

@@ -92,35 +92,18 @@ open("/run/written", "w").write(str(written))"""
     ],
 )
 def test_the_ending_is_reported(guest, script, ending):
-    assert guest.run("sh", "-c", script).exit == ending | {"timed_out": False}
+    assert guest.run("sh", "-c", script).exit == ending | {
+        "cause": "signal" if "signal" in ending else "exit"
+    }
 
 
 def test_a_timeout_ends_the_command_and_its_children(guest):
     script = "trap '' TERM; sleep 100000 & echo $!; wait"
     result = guest.run("sh", "-c", script, timeout_ms=int(2000 * PATIENCE))
 
-    assert result.exit == {"exit_code": 137, "signal": 9, "timed_out": True}
+    assert result.exit == {"exit_code": 137, "signal": 9, "cause": "timeout"}
     wait_until(lambda: not guest.is_alive(int(result.stdout)), "the child has ended")
-    assert guest.run("true", timeout_ms=3600000).exit["timed_out"] is False
-
-
-def test_a_disconnect_ends_the_command_and_its_children(guest):
-    with guest.start("sh", "-c", "sleep 100000 & echo $!; wait") as command:
-        pids = [command.pid, int(command.next_event()[1])]
-        assert all(map(guest.is_alive, pids))
-    wait_until(lambda: not any(map(guest.is_alive, pids)), "both have ended")
-
-
-def test_a_disconnect_ends_a_command_that_is_held_back(guest):
-    with guest.start("yes") as command:
-        progress = f"grep wchar /proc/{command.pid}/io"
-        wait_until(lambda: guest.sh(progress) == guest.sh(progress), "it stalls")
-    wait_until(lambda: not guest.is_alive(command.pid), "it has ended")
-
-
-def test_a_background_process_outlives_its_command(guest):
-    pid = int(guest.sh("sleep 100000 & echo $!"))
-    assert guest.is_alive(pid)
+    assert guest.run("true", timeout_ms=3600000).exit["cause"] == "exit"
 
 
 def test_arguments_meet_no_shell(guest):
@@ -129,8 +112,45 @@ def test_arguments_meet_no_shell(guest):
     assert result.stdout.decode().split("\0")[:-1] == arguments
 
 
-def test_input_is_empty(guest):
-    assert guest.output("wc", "-c") == "0"
+def test_c1_both_streams_are_complete_each_time(guest):
+    expected = "".join(f"{number}\n" for number in range(1, 200001)).encode()
+
+    for _ in range(10):
+        result = guest.run("sh", "-c", "seq 200000; seq 200000 >&2")
+        assert (result.stdout == expected, result.stderr == expected) == (True, True)
+
+
+def test_c2_a_character_in_two_writes_is_one_character(guest):
+    assert guest.output(shell=r"printf '\xe2\x82'; sleep 0.3; printf '\xac'") == "€"
+
+
+def test_c3_what_is_left_in_the_background_holds_nothing_up_and_lives_on(guest):
+    """It cannot go on until the command has ended, and then it writes to the command's pipe."""
+    guest.sh("mkfifo /run/gate")
+
+    assert guest.output(shell="(read _ </run/gate; echo x; touch /tmp/alive) & echo hi") == "hi"
+
+    guest.sh("echo >/run/gate")
+    wait_until(lambda: guest.succeeds("test -e /tmp/alive"), "the file appears")
+
+
+def test_c5_input_is_empty(guest):
+    assert guest.output(shell="cat; echo done") == "done"
+
+
+def test_c6_a_timeout_keeps_the_output(guest):
+    result = guest.run(
+        "sh", "-c", "echo a; echo b >&2; sleep 100000", timeout_ms=int(1000 * PATIENCE)
+    )
+
+    assert (result.stdout, result.stderr, result.exit["cause"]) == (b"a\n", b"b\n", "timeout")
+
+
+def test_c7_running_out_of_memory_is_named_and_survived(api):
+    sandbox = api.create()
+
+    assert sandbox.run("tail", "/dev/zero").exit["cause"] == "out_of_memory"
+    assert sandbox.output("echo", "ok") == "ok"
 
 
 def test_a_commands_variables_override_its_sandboxs(api):

@@ -1,4 +1,4 @@
-"""credd's keeping: where a secret is and is not, its seal, its keys, its record, and its crashes."""
+"""credd's keeping: where a secret is and is not, its seal, its keys, its record and crashes."""
 
 import base64
 import contextlib
@@ -69,7 +69,8 @@ def test_a_canary_is_nowhere_but_in_credd(stack, outside, way):
         )
     sandbox = client.create(secrets=["canary"], env={"MARKER": marker})
     sandbox.sh(
-        "curl -sSi https://api.test >echo; curl -sSi --http1.1 https://api.test >>echo; echo $MARKER >>echo; sync"
+        "curl -sSi https://api.test >echo; curl -sSi --http1.1 https://api.test >>echo; "
+        "echo $MARKER >>echo; sync"
     )
     assert [request.get("Authorization") for request in outside.ok.requests] == [
         f"Bearer {canary}"

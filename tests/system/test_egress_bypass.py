@@ -1,5 +1,8 @@
-"""Ways round the policy, from root in a real guest. Each is judged by what the forbidden server or the
-resolver saw, and has a control in which the same traffic is allowed, and arrives."""
+"""Ways round the policy, from root in a real guest.
+
+Each is judged by what the forbidden server or the resolver saw, and has a control in which the same
+traffic is allowed, and arrives.
+"""
 
 import socket
 
@@ -270,7 +273,8 @@ def test_the_host_and_its_api_are_out_of_reach(stack, guest):
 def test_another_sandbox_is_out_of_reach(stack, guest, sandbox):
     """All guests have the same addresses, so whatever one aims at is itself, or the gateway."""
     guest.allow("0.0.0.0/0", internet=True)
-    serve = "import socket; s = socket.create_server(('', 8000)); print(flush=True); print(s.accept()[1][0])"
+    serve = "import socket; s = socket.create_server(('', 8000)); print(flush=True); "
+    serve += "print(s.accept()[1][0])"
     with sandbox.start("python3", "-c", serve) as server:
         server.next_event()
         for address in ("192.0.2.2", "192.0.2.6", "198.18.0.77"):

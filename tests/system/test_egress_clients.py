@@ -1,4 +1,4 @@
-"""Real clients in a real guest: each works when it is allowed, with no flags, and fails when not."""
+"""Real clients in a real guest: each works when allowed, with no flags, and fails when not."""
 
 import hashlib
 import json
@@ -81,7 +81,8 @@ def test_pip_installs(guest, outside):
 def test_npm_installs_a_scoped_package(guest, outside):
     services.host_node_package(outside.ok)
     guest.allow("GET https://ok.test/@scope*", "GET https://ok.test/demo.tgz")
-    install = "cd $(mktemp -d); npm install --no-audit --no-update-notifier --cache c --registry https://ok.test @scope/demo"
+    install = "cd $(mktemp -d); npm install --no-audit --no-update-notifier --cache c "
+    install += "--registry https://ok.test @scope/demo"
     assert guest.sh(f"{install} >&2; node node_modules/@scope/demo") == "from npm"
     assert outside.ok.requests[0].target == "/@scope%2fdemo"
     assert_fails_when_denied(guest, outside.ok, f"{install} --fetch-retries=0")
@@ -153,7 +154,7 @@ CLIENTS = {
 print(u.urlopen("https://ok.test/hello").read().decode())'""",
     "requests": """python3 -c 'from pip._vendor import requests
 print(requests.get("https://ok.test/hello").text)'""",
-    "node": """node -e 'require("https").get("https://ok.test/hello", r => r.pipe(process.stdout))'""",
+    "node": """node -e 'https.get("https://ok.test/hello", r => r.pipe(process.stdout))'""",
 }
 
 
@@ -211,7 +212,8 @@ def test_e6_java_from_debian_trusts_the_ca(sandbox, outside, scratch):
 
 def test_e7_the_certificate_passes_strict_verification(guest):
     guest.sh("""cd /tmp; openssl s_client -connect ok.test:443 -showcerts </dev/null >chain
-        openssl verify -x509_strict -purpose sslserver -verify_hostname ok.test -untrusted chain chain""")
+        openssl verify -x509_strict -purpose sslserver -verify_hostname ok.test \
+            -untrusted chain chain""")
     assert not guest.succeeds(
         "cd /tmp; openssl verify -verify_hostname no.test -untrusted chain chain"
     )

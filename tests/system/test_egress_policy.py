@@ -241,7 +241,8 @@ udp = socket.socket(type=socket.SOCK_DGRAM)
 udp.connect(("192.0.2.1", 53))
 for batch in range(40):
     for number in range(50):
-        udp.send(bytes.fromhex("000100000001000000000000") + b"\\x05%02d%03d\\x04test\\0\\0\\1\\0\\1" % (batch, number))
+        question = b"\\x05%02d%03d\\x04test\\0\\0\\1\\0\\1" % (batch, number)
+        udp.send(bytes.fromhex("000100000001000000000000") + question)
     for number in range(50):
         udp.recv(512)
 """

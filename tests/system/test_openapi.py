@@ -7,6 +7,12 @@ from rig.api import API, SANDBOXES
 from rig.egress import set_secret
 from rig.openapi import METHODS
 
+# Prints a port that a process in the background listens on.
+LISTEN = """python3 -c '
+import os, signal, socket
+server = socket.create_server(("127.0.0.1", 0))
+print(server.getsockname()[1]) if os.fork() else signal.pause()'"""
+
 
 def references(node):
     if isinstance(node, dict) and "$ref" in node:
@@ -57,15 +63,42 @@ def use_egress(api, sandbox):
     api.request("DELETE", f"{API}/secrets/name").expect(204)
 
 
+def use_workspace(api, sandbox):
+    pid = sandbox.detach("cat", stdin=True, terminal={})
+    sandbox.command("POST", pid, "/input", b"x").expect(204)
+    sandbox.command("POST", pid, "/resize", {"columns": 9, "rows": 9}).expect(204)
+    sandbox.command("POST", pid, "/signal", {"signal": 18}).expect(204)
+    sandbox.command("DELETE", pid).expect(204)
+    with sandbox.attach(pid), sandbox.watch("/tmp"), sandbox.connect(sandbox.sh(LISTEN)):
+        sandbox.write("a", sandbox.read("/etc/hostname"))
+    sandbox.file("POST", "/mkdir", "b").expect(201)
+    sandbox.file("POST", "/symlink", "c", target="a").expect(201)
+    sandbox.file("POST", "/chmod", "b", mode="700").expect(200)
+    sandbox.file("POST", "/move", "a", to="d").expect(200)
+    sandbox.file("DELETE", "", "d").expect(204)
+    for path in (
+        f"commands/{pid}/exit",
+        f"commands/{pid}",
+        "commands",
+        "usage",
+        "files/stat?path=b",
+        "files/list?path=b",
+    ):
+        api.request("GET", f"{sandbox.path}/{path}").expect(200)
+    for path in ("port-token", "reboot"):
+        api.request("POST", f"{sandbox.path}/{path}").expect(200)
+
+
 def test_every_documented_operation_works(stack):
     api = stack.client(organisation="documented", role="admin")
     use_administration(api)
-    for name in ("health", "openapi.json", "project"):
+    for name in ("health", "openapi.json", "project", "metrics"):
         api.request("GET", f"{API}/{name}").expect(200)
     sandbox = api.create(template="base", cpus=1, memory_mib=512, env={"A": "1"})
     assert api.ids() == [sandbox.get()["id"]]
     sandbox.output("true", user="user", cwd="/", env={"B": "2"}, timeout_ms=3600000)
     use_egress(api, sandbox)
+    use_workspace(api, sandbox)
     sandbox.delete()
 
     assert api.succeeded == set(api.document.operations)

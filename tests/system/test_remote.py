@@ -97,6 +97,8 @@ def test_what_each_role_may_do(stack):
         "getHealth",
         "getOpenApi",
         "getProject",
+        "getMetrics",
+        "getUsage",
         "getQuota",
         "listSandboxes",
         "getSandbox",

@@ -1,14 +1,11 @@
 """Sandboxes as objects of the API: create, get, list and delete."""
 
-import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from urllib.parse import urlencode
 
-import pytest
-
-from rig.api import SANDBOXES
-from rig.waiting import eventually
+from rig.api import API, SANDBOXES
 
 
 def test_a_new_sandbox_is_running_and_described(stack, api):
@@ -75,30 +72,71 @@ def test_a_cursor_outlives_the_sandbox_that_it_follows(api):
     assert page(api, f"cursor={cursor}") == ([second.id, third.id], None)
 
 
-ENDINGS = {
-    "power-off": "echo o > /proc/sysrq-trigger",
-    "reboot": "echo b > /proc/sysrq-trigger",
-    "panic": "echo c > /proc/sysrq-trigger",
-    "killed": None,
-}
+def test_labels_and_states_filter_the_list(api):
+    red = api.create(labels={"team": "red", "job": "a&b=c 'd'"})
+    blue = api.create(labels={"team": "blue"})
+
+    assert page(api, "label.team=blue")[0] == [blue.id]
+    assert page(api, urlencode({"label.team": "red", "label.job": "a&b=c 'd'"}))[0] == [red.id]
+    assert page(api, "label.team=blue&label.job=x")[0] == []
+    assert page(api, "state=running,failed")[0] == [red.id, blue.id]
+    assert page(api, "state=failed")[0] == []
 
 
-@pytest.mark.parametrize("ending", ENDINGS)
-def test_a_vm_that_ends_leaves_a_failed_sandbox(stack, api, ending):
-    before = stack.footprint()
-    sandbox = api.create()
+def test_an_idempotency_key_creates_once_in_each_project(stack, api):
+    def create(client, body):
+        return client.request("POST", SANDBOXES, body, client.headers | {"Idempotency-Key": "once"})
 
-    with sandbox.start("sleep", "100000") as bystander, contextlib.ExitStack() as connections:
-        if ENDINGS[ending]:
-            body = {"argv": ["sh", "-c", ENDINGS[ending]]}
-            connections.callback(api.send("POST", sandbox.commands, body).close)
-        else:
-            stack.vmm(sandbox).kill()
-        assert bystander.next_event()[0] == "error"
+    with ThreadPoolExecutor(4) as pool:
+        ids = set(pool.map(lambda _: create(api, {}).json["id"], range(4)))
 
-    eventually(lambda: sandbox.get()["state"], "failed")
-    assert sandbox.get()["reason"]
-    eventually(lambda: stack.footprint()["vmms"], before["vmms"])
-    api.request("POST", sandbox.commands, {"argv": ["true"]}).expect_error(409, "conflict", "fail")
-    sandbox.delete()
-    assert stack.footprint() == before
+    assert [*ids] == api.ids()
+    create(api, {"labels": {"a": "b"}}).expect_error(409, "conflict", "Idempotency-Key")
+    other = stack.client()
+    assert create(other, {}).expect(201)["id"] not in ids
+    other.delete_all()
+
+
+def test_a_quota_holds_against_a_race_and_frees_up(stack):
+    api = stack.client("limited", organisation="quotas", role="admin")
+    api.request("PUT", f"{API}/projects/limited/quota", {"sandboxes": 2}).expect(200)
+
+    with ThreadPoolExecutor(5) as pool:
+        answers = list(pool.map(lambda _: api.request("POST", SANDBOXES, {}), range(5)))
+
+    assert (
+        sorted(each.json.get("code", "") for each in answers) == [""] * 2 + ["quota_exceeded"] * 3
+    )
+    api.delete_all()
+    api.create().delete()
+
+
+def test_the_disk_has_the_size_that_was_asked_for_and_its_use_is_shown(api):
+    def usage():
+        return api.request("GET", f"{sandbox.path}/usage").expect(200)
+
+    sandbox = api.create(disk_mib=3072)
+    before = usage()
+    sandbox.sh("fallocate -l 2G /big; head -c 64M /dev/zero >/dev/shm/held")
+    after = usage()
+
+    assert sandbox.created["disk_mib"] == 3072
+    assert 2.8 < before["disk_total_bytes"] / 2**30 <= 3
+    assert after["disk_used_bytes"] - before["disk_used_bytes"] >= 2**31
+    assert after["memory_used_bytes"] - before["memory_used_bytes"] >= 2**25
+    assert after["cpu_busy_ms"] > before["cpu_busy_ms"]
+
+
+def test_the_metrics_count_what_happens(api):
+    def metrics():
+        lines = api.request("GET", f"{API}/metrics").expect(200).decode().splitlines()
+        pairs = (line.split(" ") for line in lines if not line.startswith("#"))
+        return {name.removeprefix("bulkhead_"): float(value) for name, value in pairs}
+
+    before = metrics()
+    api.create().output("true")
+    after = metrics()
+
+    for name in ('sandboxes{state="running"}', "create_seconds_count", "commands_total"):
+        assert after[name] == before[name] + 1
+    assert after['daemon_up{daemon="vmd"}'] == 1

@@ -71,7 +71,8 @@ def test_bodies_pass_unchanged(holder, outside, version):
 
 STREAM = """
 import os, urllib.request
-request = urllib.request.Request("https://api.test/tap", b"{}", {"Authorization": os.environ["API_KEY"]})
+headers = {"Authorization": os.environ["API_KEY"]}
+request = urllib.request.Request("https://api.test/tap", b"{}", headers)
 with urllib.request.urlopen(request) as response:
     while piece := response.read1():
         os.write(1, piece)
@@ -105,7 +106,8 @@ def test_git_pushes_with_a_secret_that_the_cli_sealed(stack, outside, scratch):
     binding += ["--host", "api.test", "--header", "X-Api-Key: {}"]
     stack.output("secret", "set", "git", *binding, input=f"\ufeff{TOKEN}\r\n".encode())
     script = """git clone -q https://ok.test/git/demo; cd demo
-        git -c user.name=guest -c user.email=guest@ok.test commit -qm second --allow-empty; git push -q
+        git -c user.name=guest -c user.email=guest@ok.test commit -qm second --allow-empty
+        git push -q
         curl -sS https://ok.test https://api.test"""
     assert stack.cli("run", "--allow", "ok.test", "--", "sh", "-ec", script).returncode != 0
     echoed = stack.output("run", "--secret", "git", "--", "sh", "-ec", script)

@@ -1,5 +1,7 @@
-"""A gateway worker that has been taken over. The test stops a real one, and acts in its place with its
-descriptors and under its filter."""
+"""A gateway worker that has been taken over.
+
+The test stops a real one, and acts in its place with its descriptors and under its filter.
+"""
 
 import base64
 import contextlib

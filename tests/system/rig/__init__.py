@@ -7,4 +7,5 @@ BULKHEAD_TEST_PROGRAMS  tests/programs in the build directory
 BULKHEAD_TEST_PATIENCE  a factor for every wait, on a slow host
 
 BULKHEAD_FIRECRACKER_SPEC names firecracker.yaml, the specification of Firecracker's API.
+BULKHEAD_TEST_MCP_PYTHON names a Python that has the mcp package.
 """

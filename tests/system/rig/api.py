@@ -7,7 +7,7 @@ import http.client
 import json
 import socket
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from rig.openapi import Document
 from rig.waiting import LONG, wait_until
@@ -20,7 +20,7 @@ SANDBOXES = f"{API}/sandboxes"
 class Response:
     status: int
     headers: http.client.HTTPMessage
-    json: object
+    json: object  # or the bytes of any other body
 
     def expect(self, status):
         assert self.status == status, self.json
@@ -58,13 +58,14 @@ class Client:
     def __init__(self, url, key):
         self.url = url
         self.key = key
+        self.headers = {"Authorization": f"Bearer {key}"}
         self.document = served_document(url)
         self.succeeded = set()
 
     def send(self, method, target, body=None, headers=None):
         """Returns the connection without waiting. Bytes are sent as they are, the rest as JSON."""
         if headers is None:
-            headers = {"Authorization": f"Bearer {self.key}"}
+            headers = self.headers
         if body is not None:
             headers = {"Content-Type": "application/json"} | headers
             body = body if isinstance(body, bytes) else json.dumps(body).encode()
@@ -74,9 +75,10 @@ class Client:
 
     def read(self, method, target, reply):
         text = reply.read()
-        value = json.loads(text) if text else None
+        value = json.loads(text) if media_type(reply) == "application/json" else text or None
         operation = self.document.find(method, target)
-        self.document.check_response(operation, reply.status, media_type(reply), value)
+        checked = value if isinstance(value, dict) else ""
+        self.document.check_response(operation, reply.status, media_type(reply), checked)
         if reply.status < 400:
             self.succeeded.add(operation)
         return Response(reply.status, reply.headers, value)
@@ -111,23 +113,25 @@ class Client:
         wait_until(serving, "the API serves again")
 
 
-class Command:
-    """A command that has started. Leaving its `with` block closes the connection."""
+class Events:
+    """A stream of events. Leaving its `with` block closes the connection."""
 
-    def __init__(self, client, target, body):
+    def __init__(self, client, method, target, body=None, headers=None):
         self._document = client.document
-        self._connection = client.send("POST", target, body)
+        self._connection = client.send(method, target, body, client.headers | (headers or {}))
         self._reply = self._connection.getresponse()
+        self.last_id = None
         if self._reply.status != 200:
-            client.read("POST", target, self._reply).expect(200)
-        operation = self._document.find("POST", target)
-        self._document.check_request(operation, body)
+            client.read(method, target, self._reply).expect(200)
+        operation = self._document.find(method, target)
+        if body:
+            self._document.check_request(operation, body)
         self._document.response_schema(operation, 200, media_type(self._reply))
         client.succeeded.add(operation)
 
         name, data = self.next_event()
-        assert name == "start", data
-        self.pid = data["pid"]
+        assert name in ("start", "ready"), data
+        self.pid = data.get("pid")
 
     def __enter__(self):
         return self
@@ -146,6 +150,7 @@ class Command:
                 fields[name] = value.removeprefix(" ")
         name, data = fields["event"], json.loads(fields["data"])
         self._document.check_event(name, data)
+        self.last_id = fields.get("id", self.last_id)
         if name not in ("stdout", "stderr"):
             return name, data
         return name, data["text"].encode() if "text" in data else base64.b64decode(data["base64"])
@@ -180,7 +185,57 @@ class Sandbox:
         ).expect(200)
 
     def start(self, *argv, **fields):
-        return Command(self.client, self.commands, {"argv": list(argv), **fields})
+        body = {"argv": list(argv)} if argv else {}
+        return Events(self.client, "POST", self.commands, body | fields)
+
+    def detach(self, *argv, **fields):
+        """Starts a command in the background, and returns its pid."""
+        body = {"argv": list(argv), "background": True, **fields}
+        return self.client.request("POST", self.commands, body).expect(201)["pid"]
+
+    def attach(self, pid, after=None):
+        headers = {"Last-Event-ID": after} if after else None
+        return Events(self.client, "GET", f"{self.commands}/{pid}/events", headers=headers)
+
+    def command(self, method, pid, suffix="", body=None):
+        return self.client.request(method, f"{self.commands}/{pid}{suffix}", body)
+
+    def file_target(self, verb, path, **query):
+        return f"{self.path}/files{verb}?{urlencode({'path': path, **query})}"
+
+    def file(self, method, verb, path, body=None, headers=None, **query):
+        target = self.file_target(verb, path, **query)
+        return self.client.request(method, target, body, self.client.headers | (headers or {}))
+
+    def write(self, path, data, **query):
+        return self.file("PUT", "", path, data, **query).expect(200)
+
+    def read(self, path, **query):
+        return self.file("GET", "", path, **query).expect(200) or b""
+
+    def watch(self, path, **query):
+        return Events(self.client, "GET", self.file_target("/watch", path, **query))
+
+    def connect(self, port):
+        """Returns a socket that leads to the guest's port."""
+        connection, target = self.client.raw_socket(), f"{self.path}/ports/{port}"
+        connection.sendall(
+            f"GET {target} HTTP/1.1\r\nHost: api\r\nX-API-Key: {self.client.key}\r\n"
+            "Connection: Upgrade\r\nUpgrade: tcp\r\n\r\n".encode()
+        )
+        head = b""
+        while not head.endswith(b"\r\n\r\n") and (byte := connection.recv(1)):
+            head += byte
+        assert head.startswith(b"HTTP/1.1 101"), head
+        self.client.succeeded.add(self.client.document.find("GET", target))
+        return connection
+
+    def serve(self, program, *arguments):
+        """Runs Python in the background, and returns once it has printed something."""
+        pid = self.detach("python3", "-uc", program, *arguments)
+        with self.attach(pid) as command:
+            assert (event := command.next_event())[0] == "stdout", event
+        return pid
 
     def run(self, *argv, **fields):
         with self.start(*argv, **fields) as command:

@@ -32,6 +32,10 @@ class Process:
                 found.append(read_status(task))
         return found
 
+    def peak_memory(self):
+        """The most memory that it has ever had resident, in bytes."""
+        return int(read_status(self.proc)["VmHWM"].split()[0]) * 1024
+
     def namespace(self, kind):
         return os.readlink(self.proc / "ns" / kind)
 

@@ -72,5 +72,7 @@ class Document:
             self.validate(schema, value)
 
     def check_event(self, name, data):
-        schemas = {"stdout": "Output", "stderr": "Output", "start": "Start", "exit": "Exit"}
-        self.validate_named((schemas | {"error": "Error"})[name], data)
+        if name == "ready":
+            assert data == {}
+        else:
+            self.validate_named("Output" if name.startswith("std") else name.capitalize(), data)

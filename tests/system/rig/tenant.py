@@ -1,6 +1,6 @@
 """A sandbox without a VM, whose traffic comes from the host.
 
-It is registered with credd and attached to gatewayd just as api does it, with sockets on loopback in
+It is registered with credd and attached to gatewayd as api does it, with sockets on loopback in
 place of those in a guest's namespace. This is for tests that send exact bytes, and for benchmarks.
 """
 
@@ -32,7 +32,7 @@ class Tenant(contextlib.ExitStack):
         self._dns.bind(("127.0.0.1", 0))
         # It stands for the VMM, with which a tenant ends.
         vmm = self.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
-        process = self.enter_context(open(os.pidfd_open(vmm.pid)))
+        process = self.enter_context(open(os.pidfd_open(vmm.pid)))  # noqa: SIM115
 
         owner = client.request("GET", f"{API}/project").expect(200)
         scope = {

@@ -107,7 +107,7 @@ def host_debian_package(site, directory):
 
 @contextlib.contextmanager
 def grpc_server(outside):
-    """/test.Echo/Twice streams each message back twice, and /test.Echo/Fail fails. Yields the port."""
+    """/test.Echo/Twice returns each message twice, and /test.Echo/Fail fails. Yields the port."""
     import grpc
 
     def twice(messages, context):

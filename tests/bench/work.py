@@ -1,0 +1,126 @@
+#!/usr/bin/python3
+"""Times `echo` beside the agent alone, and file transfer beside raw TCP. Run it as root.
+
+Each baseline connects from inside the sandbox's network namespace, with no daemon in between.
+"""
+
+import socket
+import statistics
+import sys
+
+from bare import AGENT, first_output, inside
+from client import LeanClient
+from harness import alternate, judge, median_ratio, running_stack, show
+
+MIB = 1 << 20
+SIZE = 64 * MIB
+COMMAND = ["echo", "x"]
+RAW_PORT = 701
+
+# Listens beside the agent, on the same interface, and stores or sends the same file as it does.
+RAW_SERVER = f"""
+import ctypes, os, socket
+libc, PIDFD_GETFD, SIOCGSKNS = ctypes.CDLL(None), 438, 0x894C
+for number in os.listdir("/proc/1/fd"):
+    if os.readlink(f"/proc/1/fd/{{number}}").startswith("socket:"):
+        copy = socket.socket(fileno=libc.syscall(PIDFD_GETFD, os.pidfd_open(1), int(number), 0))
+        if copy.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+            namespace = libc.ioctl(copy.fileno(), SIOCGSKNS)
+        copy.close()
+assert libc.setns(namespace, 0) == 0
+server, piece = socket.create_server(("", {RAW_PORT})), memoryview(bytearray(256 * 1024))
+print("ready")
+while True:
+    with server.accept()[0] as peer:
+        if peer.recv(1) == b"r":
+            with open("/root/data", "rb") as file:
+                peer.sendfile(file)
+        else:
+            with open("/root/data", "wb", buffering=0) as file:
+                while size := peer.recv_into(piece):
+                    file.write(piece[:size])
+"""
+
+
+def drain(read_into):
+    piece, total = bytearray(MIB), 0
+    while size := read_into(piece):
+        total += size
+    return total
+
+
+def echo(client, sandbox, namespace):
+    def direct(watch):
+        with inside(namespace), watch:
+            assert first_output(COMMAND) == b"x\n"
+        client.send("GET", f"/{sandbox.id}/usage").read()
+
+    def api(watch):
+        with watch:
+            output, reply = client.first_output(sandbox.id, COMMAND)
+        assert output == b"x\n"
+        reply.read()
+        client.send("GET", f"/{sandbox.id}/usage").read()
+
+    baseline, ours = alternate(300, direct, api)
+    show("echo, straight to the agent", baseline)
+    show("echo, through the API", ours)
+    return judge("echo beside the agent alone", median_ratio(ours, baseline), at_most=1.2)
+
+
+def transfer(client, sandbox, namespace):
+    data, route = bytes(range(256)) * (SIZE // 256), f"/{sandbox.id}/files?path=/root/data"
+
+    def raw(verb):
+        with inside(namespace):
+            connection = socket.create_connection((AGENT[0], RAW_PORT))
+        connection.sendall(verb)
+        return connection
+
+    def raw_up(watch):
+        sandbox.sh("rm -f /root/data; sync")
+        with watch, raw(b"w") as connection:
+            connection.sendall(data)
+            connection.shutdown(socket.SHUT_WR)
+            connection.recv(1)
+
+    def api_up(watch):
+        sandbox.sh("rm -f /root/data; sync")
+        with watch:
+            client.send("PUT", route, data).read()
+
+    def raw_down(watch):
+        with watch, raw(b"r") as connection:
+            assert drain(connection.recv_into) == SIZE
+
+    def api_down(watch):
+        with watch:
+            assert drain(client.send("GET", route).readinto) == SIZE
+
+    sandbox.serve(RAW_SERVER)
+    met = True
+    for name, trials in (("upload", (raw_up, api_up)), ("download", (raw_down, api_down))):
+        baseline, ours = alternate(9, *trials)
+        rates = (SIZE / statistics.median(times) / 1e6 for times in (baseline, ours))
+        print("{}: raw TCP {:.0f} MB/s, API {:.0f} MB/s".format(name, *rates))
+        met &= judge(f"{name} beside raw TCP", median_ratio(baseline, ours), at_least=0.8)
+        sandbox.sh("sync")
+    return met
+
+
+def main():
+    with running_stack() as (stack, _):
+        client = LeanClient(stack)
+        sandbox = client.checked.create()
+        namespace = stack.vmm(sandbox).proc / "ns/net"
+        print(f"engine {stack.engine}")
+        met = echo(client, sandbox, namespace)
+        before = stack.daemon("api").peak_memory()
+        met &= transfer(client, sandbox, namespace)
+        after = stack.daemon("api").peak_memory()
+        print(f"api's peak memory: {before / MIB:.1f} MiB before, {after / MIB:.1f} MiB after")
+        return met
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main() else 1)
