@@ -4,6 +4,7 @@
 #include <time.h>
 
 #define READ_SIZE (256 * KIB)
+#define FRAMES_PER_TURN 64
 #define BOOT_DEADLINE (600 * SEC)
 #define ENDED(error) ERROR_SET(error, "guest_failed", "the sandbox's VM has ended")
 
@@ -62,6 +63,7 @@ int agent_exchange(Agent *agent, struct pollfd *other, uint64_t deadline, Error 
     int r =
         task_wait(fds, COUNT(fds), &agent->machine->ended, sent && agent->hurried ? 0 : deadline);
     agent->waiting = false;
+    agent->taken = 0;
     other->revents = fds[1].revents;
     if (!agent->machine->running || agent->stale) {
         closep(&agent->fd);
@@ -80,8 +82,11 @@ int agent_exchange(Agent *agent, struct pollfd *other, uint64_t deadline, Error 
 }
 
 int agent_take(Agent *agent, Frame *ret, Error *error) {
-    int r = frame_take(&agent->in, ret);
+    /* One read can hold tens of thousands of frames, and each may cost a write to the client. */
+    if (++agent->taken % FRAMES_PER_TURN == 0)
+        task_sleep(0);
 
+    int r = frame_take(&agent->in, ret);
     return r < 0 && r != -EAGAIN
                ? ERROR_SET(error, "guest_failed", "the guest's agent sent a malformed frame")
                : r;

@@ -18,6 +18,7 @@ typedef struct Agent {
     Machine *machine;
     int fd;
     Buffer in;
+    unsigned taken; /* frames since the last wait */
     bool waiting;
     bool stale; /* its VM has ended, though the machine may have another by now */
     LIST_ENTRY(Agent) link;
@@ -37,7 +38,7 @@ int agent_confirm(Agent *agent, const char *action, Error *error);
 /* One wait, after which it has sent and read what it could. The
  * other descriptor, whose events it fills in, may be negative. */
 int agent_exchange(Agent *agent, struct pollfd *other, uint64_t deadline, Error *error);
-/* Takes a frame that has arrived. -EAGAIN if none has. */
+/* Takes a frame that has arrived. -EAGAIN if none has. It may give way to other tasks. */
 int agent_take(Agent *agent, Frame *ret, Error *error);
 /* Returns the errno of a FAILED frame, and EPROTO for any other. The step is optional. */
 int agent_failure(Frame *frame, FrameStep *ret_step);
