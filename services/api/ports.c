@@ -8,6 +8,7 @@
 #include "services/common/relay/fields.h"
 
 #define TOKEN_BYTES 16
+#define DIGITS "0123456789"
 
 /* From the two headers, or from a Host of PORT-ID.DOMAIN. */
 static bool find_destination(const Request *request, char port[static 8],
@@ -21,7 +22,7 @@ static bool find_destination(const Request *request, char port[static 8],
         text_copy(port, 8, number ? number : "");
         return true;
     }
-    size_t digits = host ? strspn(host, "0123456789") : 0;
+    size_t digits = host ? strspn(host, DIGITS) : 0;
     if (digits == 0 || digits > 5 || host[digits] != '-' ||
         strcspn(host + digits + 1, ".") != ID_LENGTH || !strchr(host, '.'))
         return false;
@@ -77,13 +78,37 @@ static void redirect(Request *request, const Sandbox *sandbox, const char *targe
     respond(request, 303, NULL, NULL, 0);
 }
 
+/* All sandboxes below one domain are one site, so a browser also sends the cookie for another
+ * sandbox's page. It names the origin wherever SameSite=Lax would have mattered and the page could
+ * change or read something: in a POST, a CORS request or a WebSocket's handshake. */
+static bool is_from_elsewhere(const HttpMessage *message) {
+    const char *origin = http_header(message, "Origin");
+    const char *host = http_header(message, "Host");
+    const char *site = http_header(message, "Sec-Fetch-Site");
+
+    /* A page's referrer policy may turn its own origin into "null". */
+    if (!origin || (site && streq(site, "same-origin")))
+        return false;
+    /* Any port of the same sandbox will do. */
+    const char *name = after_prefix(origin + strcspn(origin, ":"), "://");
+    return !name || !host || !streq(name + strspn(name, DIGITS), host + strspn(host, DIGITS));
+}
+
+/* Another sandbox's page can plant a cookie of the same name, which may come first. */
+static bool cookie_opens(const Sandbox *sandbox, const HttpMessage *message) {
+    for (const char *at = http_header(message, "Cookie"); (at = value_of(find_token(at, "; ")));)
+        if (opens(sandbox, at))
+            return !is_from_elsewhere(message);
+    return false;
+}
+
 static int admit(Visit *visit, const char *id, const char *in_query, Error *error) {
     const HttpMessage *message = &visit->request->message;
     Sandbox *sandbox = sandbox_peek(id);
 
     if (opens(sandbox, value_of(in_query)) ||
         opens(sandbox, http_header(message, "X-Bulkhead-Token")) ||
-        opens(sandbox, value_of(find_token(http_header(message, "Cookie"), "; ")))) {
+        cookie_opens(sandbox, message)) {
         visit->sandbox = sandbox_ref(sandbox);
         return 0;
     }
