@@ -113,23 +113,46 @@ static bool is_sound(const char *name, const char *value) {
     return *name && !name[strspn(name, NAME_CHARACTERS)];
 }
 
+static bool names_domain(const char *cookie) {
+    for (const char *at = cookie; (at = strchr(at, ';'));) {
+        at += 1 + strspn(at + 1, " \t");
+        if (strncasecmp(at, "Domain", 6) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Whether a field would act on more than this port: on the API and other sandboxes, which share its
+ * domain, or on a reverse proxy in front of them. */
+static bool overreaches(const char *name, const char *value) {
+    if (strcasecmp(name, "Set-Cookie") == 0)
+        return strstr(value, TOKEN_COOKIE) || names_domain(value);
+    return strcasecmp(name, "Clear-Site-Data") == 0 || strcasecmp(name, "X-Accel-Redirect") == 0;
+}
+
 static int begin_response(Pump *pump, Error *error) {
     Request *request = pump->visit->request;
     Frame *frame = &pump->visit->frame;
     AUTO_BUFFER Fields fields = {0};
     uint64_t numbers[2];
+    size_t count = 0;
 
     if (frame_take_numbers(frame, numbers, COUNT(numbers)) < 0 || frame->size > HTTP_HEAD_MAX ||
         numbers[0] > 599 || (numbers[0] < 200 && (numbers[0] != 101 || !pump->websocket)))
         return UNEXPECTED(error);
     for (const char *name, *value;
          (name = frame_take_string(frame)) && (value = frame_take_string(frame));) {
-        if (!is_sound(name, value))
+        if (++count > HTTP_HEADERS_MAX || !is_sound(name, value))
             return UNEXPECTED(error);
-        if (strcasecmp(name, "Set-Cookie") != 0 || !strstr(value, TOKEN_COOKIE))
+        if (!overreaches(name, value))
             fields_add(&fields, name, value);
     }
     fields_strip_hop(&fields);
+    /* By header, the address is the API's own, and a cache must not keep a guest's page for it. */
+    if (http_header(&request->message, "X-Bulkhead-Sandbox")) {
+        fields_remove(&fields, "Cache-Control");
+        fields_add(&fields, "Cache-Control", "no-store");
+    }
 
     FIELDS_EACH (field, &fields)
         buffer_printf(&request->headers, "%s: %s\r\n", field.name, field.value);
