@@ -224,6 +224,7 @@ static int run(Pump *pump, Error *error) {
         else if (r == -EAGAIN && (r = pass_from_client(pump, error)) == 0)
             r = wait_for_either(pump, error);
     }
+    pump->visit->request->broken = r < 0 && pump->raw && !pump->websocket && !pump->guest_ended;
     /* Closing resets the connection, so the guest must first have had all that was sent. */
     if (r == 0)
         agent_receive(agent, -1, loop_now() + AGENT_PATIENCE, &pump->visit->frame, error);

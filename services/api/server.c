@@ -44,8 +44,10 @@ static void forget_request(Request *request) {
     buffer_done(&request->headers);
     if (request->in.size == 0)
         buffer_done(&request->in);
-    *request =
-        (Request){.transport = request->transport, .in = request->in, .closing = request->closing};
+    *request = (Request){.transport = request->transport,
+                         .in = request->in,
+                         .closing = request->closing,
+                         .broken = request->broken};
 }
 
 /* Closing with input unread would reset the connection, and might cost the client its answer. */
@@ -70,7 +72,10 @@ static void serve_connection(void *userdata) {
         serve_request(request);
         forget_request(request);
     }
-    if (request->closing)
+    if (request->broken)
+        setsockopt(request->transport.fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+                   sizeof(struct linger));
+    else if (request->closing)
         linger(request);
     buffer_done(&request->in);
     transport_close(&request->transport);

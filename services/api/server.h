@@ -24,6 +24,7 @@ typedef struct Request {
     bool events, chunked, bodiless;
     uint64_t owed; /* of a stream's declared length */
     bool closing;
+    bool broken; /* only a reset can tell the client that the response is not whole */
 } Request;
 
 /* Either answers, or fails and leaves the answer to the server. */
