@@ -156,8 +156,10 @@ int route_file_read(Request *request, Error *error) {
     /* A file may grow or shrink while it is read, and those of /proc claim no size. */
     if (!ranged)
         respond_stream(request, 200, "application/octet-stream", UNKNOWN_LENGTH);
+    /* If it has grown, the guest sends more than an open range has promised. */
     while ((r = visit_next(&job.visit, FILE_PATIENCE, error)) >= 0 && frame->type == FRAME_DATA)
-        if (respond_piece(request, frame->data, frame->size) < 0)
+        if (respond_piece(request, frame->data, MIN_OF(frame->size, request->owed)) < 0 ||
+            request->owed == 0)
             return 0;
     return r < 0 || frame->type == FRAME_END ? r : explain(&job, error);
 }
