@@ -156,8 +156,16 @@ int copy_download(Copy *copy, const char *from, const char *to, Error *error) {
     AUTO_FREE char *name = copy_name(root >= 0 ? from : to);
     AUTO_FREE char *scratch = must(strdup(to));
     mode_t mask = umask(0);
+    struct stat status;
 
     umask(mask);
+    /* The copy is renamed into place, which for root would replace /dev/null or /dev/stdout. */
+    if (root < 0 && stat(to, &status) == 0 &&
+        (!S_ISREG(status.st_mode) || after_prefix(to, "/dev/std")))
+        return ERROR_SET(
+            error, "usage",
+            "%s is a device or a stream; copy to a file, or use `bulkhead exec ID -- cat PATH`",
+            to);
     int r = list(copy, from, entries, error);
     if (r < 0)
         return r;
