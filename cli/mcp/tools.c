@@ -6,6 +6,7 @@
 
 #define READ_MAX (64 * KIB)
 #define LISTED_MAX 1000
+#define LISTING_BYTES_MAX (2 * MIB)
 #define FIELD_PATH(out) FIELD_STRING("path", out, REQUIRED, 1, PATH_MAX)
 
 void call_add_text(Call *call, const char *data, size_t size) {
@@ -109,18 +110,48 @@ static int tool_write_file(Call *call, Error *error) {
                        error);
 }
 
+/* Stops the transfer once it has more than one answer takes. Each entry has a line of its own. */
+static int consume_listing(const char *data, size_t size, void *userdata, Error *error) {
+    Buffer *text = userdata;
+
+    buffer_append(text, data, size);
+    return text->size > LISTING_BYTES_MAX ? ERROR_SET(error, "internal", "enough") : 0;
+}
+
+/* Returns 1 if the listing has been cut short. */
+static int fetch_listing(Call *call, const char *route, json_object **ret, Error *error) {
+    AUTO_BUFFER Buffer text = {0};
+
+    int r = api_request(&call->api, &(Request){"GET", route, NULL, consume_listing, &text}, NULL,
+                        error);
+    const char *end =
+        text.size > LISTING_BYTES_MAX ? memrchr(text.data, '\n', text.size - 1) : NULL;
+    if (end) {
+        text.size = (size_t)(end - text.data) - 1;
+        buffer_add(&text, "]}");
+    } else if (r < 0) {
+        return r;
+    }
+    r = json_parse_object(buffer_text(&text), text.size, ret, error);
+    return r < 0 ? r : end != NULL;
+}
+
 static int tool_list_directory(Call *call, Error *error) {
-    AUTO_JSON json_object *entries = json_array();
+    AUTO_JSON json_object *listing = NULL;
     AUTO_FREE char *route = NULL;
     const char *named = NULL;
     const char *path = NULL;
 
     if (JSON_UNPACK(call->arguments, error, FIELD_SANDBOX(&named), FIELD_PATH(&path)) < 0 ||
-        file_route(call, named, "/files/list", path, &route, error) < 0 ||
-        api_list(&call->api, route, "entries", entries, error) < 0)
+        file_route(call, named, "/files/list", path, &route, error) < 0)
         return -EINVAL;
+    int cut = fetch_listing(call, route, &listing, error);
+    if (cut < 0)
+        return cut;
 
-    size_t count = json_object_array_length(entries);
+    json_object *entries = json_member(listing, "entries");
+    size_t count =
+        json_object_is_type(entries, json_type_array) ? json_object_array_length(entries) : 0;
     for (size_t i = 0; i < MIN_OF(count, LISTED_MAX); i++) {
         json_object *entry = json_object_array_get_idx(entries, i);
         AUTO_FREE char *line = text_format("%s %s %" PRId64 " %s", json_string(entry, "type"),
@@ -130,7 +161,9 @@ static int tool_list_directory(Call *call, Error *error) {
         text_sanitize(line);
         buffer_printf(&call->text, "%s\n", line);
     }
-    if (count > LISTED_MAX)
+    if (cut)
+        buffer_add(&call->text, "[many more left out]");
+    else if (count > LISTED_MAX)
         buffer_printf(&call->text, "[%zu more left out]", count - LISTED_MAX);
     buffer_add(&call->text, count ? "" : "It is empty.");
     return 0;
