@@ -64,6 +64,9 @@ static int handle(const struct inotify_event *event, bool recursive) {
         upload = event->cookie;
     if (!event->len || !*directory || after_prefix(event->name, DRAFT_PREFIX))
         return 0;
+    /* The kernel calls an upload that has no name yet #INODE. */
+    if ((event->mask & IN_ATTRIB) && *event->name == '#' && lstat(path, &(struct stat){0}) < 0)
+        return 0;
 
     put_change(event->mask & (IN_CREATE | IN_MOVED_TO) ? CHANGE_CREATE
                : event->mask & IN_MODIFY               ? CHANGE_WRITE
