@@ -150,6 +150,20 @@ static int list(Copy *copy, const char *from, json_object *entries, Error *error
                                          : 0;
 }
 
+/* In a tree's listing, a directory that the user may not read looks like an empty one. */
+static int check_if_empty(Copy *copy, json_object *entry, json_object *next, Error *error) {
+    AUTO_FREE char *path = bytes_of(entry, "path");
+    AUTO_FREE char *following = bytes_of(next, "path");
+    AUTO_FREE char *route = copy_path(copy, "/list", path);
+    const char *below = after_prefix(following, path);
+
+    if (!copy->user || !streq(json_string(entry, "type"), "directory") ||
+        (below && *below == '/') ||
+        api_request(&copy->api, &(Request){"GET", route}, NULL, error) >= 0)
+        return 0;
+    return error_is(error, "permission_denied") ? -EACCES : 0;
+}
+
 int copy_download(Copy *copy, const char *from, const char *to, Error *error) {
     AUTO_JSON json_object *entries = json_array();
     AUTO_CLOSE int root = directory_open(AT_FDCWD, to);
@@ -182,7 +196,11 @@ int copy_download(Copy *copy, const char *from, const char *to, Error *error) {
         if (streq(json_string(entry, "type"), "file"))
             copy->total_bytes += (uint64_t)json_integer(entry, "size");
     }
-    for (size_t i = 0; r >= 0 && i < json_object_array_length(entries); i++)
-        r = receive(&download, json_object_array_get_idx(entries, i), error);
+    for (size_t i = 0; r >= 0 && i < json_object_array_length(entries); i++) {
+        json_object *entry = json_object_array_get_idx(entries, i);
+        r = receive(&download, entry, error);
+        if (r >= 0)
+            r = check_if_empty(copy, entry, json_object_array_get_idx(entries, i + 1), error);
+    }
     return r;
 }
