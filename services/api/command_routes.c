@@ -134,7 +134,7 @@ int route_command_wait(Request *request, Error *error) {
         send_about(&visit, FRAME_WAIT, 0, 0, error) < 0)
         return -EINVAL;
 
-    int r = visit_next(&visit, limit_ms * MSEC, error);
+    int r = visit_next(&visit, limit_ms ? limit_ms * MSEC : NEVER, error);
     if (r == -ETIMEDOUT)
         return ERROR_SET(error, "request_timeout", "the command had not ended by \"timeout_ms\"");
     if (r < 0 || visit.frame.type != FRAME_EXITED)

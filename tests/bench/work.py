@@ -4,6 +4,7 @@
 Each baseline connects from inside the sandbox's network namespace, with no daemon in between.
 """
 
+import select
 import socket
 import statistics
 import sys
@@ -15,23 +16,29 @@ from harness import alternate, judge, median_ratio, running_stack, show
 MIB = 1 << 20
 SIZE = 64 * MIB
 COMMAND = ["echo", "x"]
-RAW_PORT = 701
+ROUNDS = 9
+CONNECTIONS = 2 * (ROUNDS + 1)
 
-# Listens beside the agent, on the same interface, and stores or sends the same file as it does.
+# Only the agent's port is open, so this stops the agent while it accepts its connections there.
+# Then it stores or sends the same file as the agent does.
 RAW_SERVER = f"""
 import ctypes, os, socket
-libc, PIDFD_GETFD, SIOCGSKNS = ctypes.CDLL(None), 438, 0x894C
+libc, PIDFD_GETFD, PTRACE_ATTACH, PTRACE_DETACH = ctypes.CDLL(None), 438, 16, 17
+libc.ptrace(PTRACE_ATTACH, 1, 0, 0)
+os.waitpid(1, 0)
 for number in os.listdir("/proc/1/fd"):
     if os.readlink(f"/proc/1/fd/{{number}}").startswith("socket:"):
         copy = socket.socket(fileno=libc.syscall(PIDFD_GETFD, os.pidfd_open(1), int(number), 0))
         if copy.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
-            namespace = libc.ioctl(copy.fileno(), SIOCGSKNS)
-        copy.close()
-assert libc.setns(namespace, 0) == 0
-server, piece = socket.create_server(("", {RAW_PORT})), memoryview(bytearray(256 * 1024))
-print("ready")
-while True:
-    with server.accept()[0] as peer:
+            listener = copy
+listener.settimeout(60)
+peers, piece = [], memoryview(bytearray(256 * 1024))
+for _ in range({CONNECTIONS}):
+    peers.append(listener.accept()[0])
+    peers[-1].send(b"!")
+libc.ptrace(PTRACE_DETACH, 1, 0, 0)
+for peer in peers:
+    with peer:
         if peer.recv(1) == b"r":
             with open("/root/data", "rb") as file:
                 peer.sendfile(file)
@@ -40,6 +47,20 @@ while True:
                 while size := peer.recv_into(piece):
                     file.write(piece[:size])
 """
+
+
+def raw_connections(sandbox, namespace):
+    """Those that the agent accepts, before it has been stopped, get no greeting."""
+    sandbox.detach("python3", "-c", RAW_SERVER)
+    greeted = []
+    for _ in range(CONNECTIONS + 30):
+        with inside(namespace):
+            connection = socket.create_connection(AGENT)
+        if select.select([connection], [], [], 5)[0] and connection.recv(1) == b"!":
+            greeted.append(connection)
+        if len(greeted) == CONNECTIONS:
+            return greeted
+    raise TimeoutError("the raw server did not start")
 
 
 def drain(read_into):
@@ -72,8 +93,7 @@ def transfer(client, sandbox, namespace):
     data, route = bytes(range(256)) * (SIZE // 256), f"/{sandbox.id}/files?path=/root/data"
 
     def raw(verb):
-        with inside(namespace):
-            connection = socket.create_connection((AGENT[0], RAW_PORT))
+        connection = connections.pop(0)
         connection.sendall(verb)
         return connection
 
@@ -97,10 +117,10 @@ def transfer(client, sandbox, namespace):
         with watch:
             assert drain(client.send("GET", route).readinto) == SIZE
 
-    sandbox.serve(RAW_SERVER)
+    connections = raw_connections(sandbox, namespace)
     met = True
     for name, trials in (("upload", (raw_up, api_up)), ("download", (raw_down, api_down))):
-        baseline, ours = alternate(9, *trials)
+        baseline, ours = alternate(ROUNDS, *trials)
         rates = (SIZE / statistics.median(times) / 1e6 for times in (baseline, ours))
         print("{}: raw TCP {:.0f} MB/s, API {:.0f} MB/s".format(name, *rates))
         met &= judge(f"{name} beside raw TCP", median_ratio(baseline, ours), at_least=0.8)

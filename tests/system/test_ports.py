@@ -36,7 +36,8 @@ class Web(socketserver.StreamRequestHandler):
                 if head[0] == 0x88:
                     return
         body = self.rfile.read(int(fields.get("content-length", 0)))
-        self.wfile.write(b"HTTP/1.0 203 OK\r\nX-Own: 1\r\nSet-Cookie: bulkhead_token=x\r\n\r\n")
+        self.wfile.write(b"HTTP/1.0 203 OK\r\nX-Own: 1\r\nSet-Cookie: bulkhead_token=x\r\n"
+                         b"Set-Cookie: wide=1; domain=example\r\nSet-Cookie: own=1\r\n\r\n")
         self.wfile.write(json.dumps({"head": lines, "size": len(body)}).encode())
 
 class Echo(socketserver.StreamRequestHandler):
@@ -73,7 +74,8 @@ def token_of(site, **body):
 def test_a_request_and_its_response_pass(site):
     reply, seen = visit(site, site.client.headers, "/api/v1/keys?a=%20", bytes(3 << 20))
 
-    assert (reply.status, reply.headers["X-Own"], reply.headers["Set-Cookie"]) == (203, "1", None)
+    assert (reply.status, reply.headers["X-Own"]) == (203, "1")
+    assert reply.headers.get_all("Set-Cookie") == ["own=1"]
     assert (seen["head"][0], seen["size"]) == ("POST /api/v1/keys?a=%20 HTTP/1.1", 3 << 20)
 
 
@@ -108,6 +110,15 @@ def test_a_port_is_closed_to_strangers(stack, site, guest):
         assert visit(site, headers)[0].status == status
     assert site.client.request("GET", site.path, headers={"X-API-Key": new}).status == 401
     assert visit(site, site.client.headers, port=1)[1]["code"] == "port_closed"
+
+
+def test_the_cookie_does_nothing_for_another_sandboxs_page(site, guest):
+    def status(page):
+        headers = {"Host": f"8000-{site.id}.example", "Origin": f"https://3000-{page.id}.example"}
+        cookies = f"bulkhead_token=planted; bulkhead_token={token_of(site)}"
+        return visit(site, headers | {"Cookie": cookies}, body=b"x")[0].status
+
+    assert (status(site), status(guest)) == (203, 401)
 
 
 def test_the_printed_address_works_as_in_a_browser(stack, site):
