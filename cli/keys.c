@@ -24,9 +24,9 @@ static int call_as_root(const Arguments *arguments, const char *method, json_obj
 }
 
 static void print_export(const char *name, const char *value) {
-    AUTO_FREE char *quoted = shell_quote(value);
+    AUTO_FREE char *quoted = value && *value ? shell_quote(value) : NULL;
 
-    if (*value)
+    if (quoted)
         printf("export %s=%s\n", name, quoted);
 }
 

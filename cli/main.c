@@ -12,9 +12,9 @@
     (WITH(TEMPLATE) | WITH(CPUS) | WITH(MEMORY) | WITH(DISK) | WITH(LABEL) | ENV_OPTIONS |         \
      POLICY_OPTIONS | WITH(SECRET) | WITH(SECRET_RATE))
 #define SCOPE_OPTIONS (WITH(SCOPE) | WITH(SANDBOX))
-#define SHELL_OPTIONS (WITH(USER) | WITH(CWD) | ENV_OPTIONS)
+#define USER_OPTIONS (WITH(USER) | WITH(CWD))
 #define EXEC_OPTIONS                                                                               \
-    (SHELL_OPTIONS | WITH(TIMEOUT) | WITH(INTERACTIVE) | WITH(TTY) | WITH(BACKGROUND))
+    (USER_OPTIONS | WITH(TIMEOUT) | WITH(INTERACTIVE) | WITH(TTY) | WITH(BACKGROUND))
 
 static int command_help(const Arguments *arguments, Error *error);
 
@@ -22,10 +22,10 @@ static const Command commands[] = {
     {"run", command_run, "Run a command in a new sandbox, then delete the sandbox", "-- COMMAND...",
      1, MANY, CREATE_OPTIONS | EXEC_OPTIONS, .runs_command = true},
     {"create", command_create, "Create a sandbox and print its id", .options = CREATE_OPTIONS},
-    {"exec", command_exec, "Run a command in a sandbox", "ID -- COMMAND...", 2, MANY, EXEC_OPTIONS,
-     .runs_command = true},
-    {"shell", command_shell, "Open a login shell in a sandbox", "ID", 1, 1, SHELL_OPTIONS,
-     .runs_command = true},
+    {"exec", command_exec, "Run a command in a sandbox", "ID -- COMMAND...", 2, MANY,
+     EXEC_OPTIONS | ENV_OPTIONS, .runs_command = true},
+    {"shell", command_shell, "Open a login shell in a sandbox", "ID", 1, 1,
+     USER_OPTIONS | ENV_OPTIONS, .runs_command = true},
     {"ps", command_ps, "List the commands that a sandbox remembers", "ID", 1, 1, WITH(JSON)},
     {"attach", command_attach, "Print a command's output from its start, and follow it", "ID PID",
      2, 2, WITH(INTERACTIVE), .runs_command = true},

@@ -38,9 +38,9 @@ int exit_status(json_object *ending);
 /* The same for a command that could not start. Other failures are passed through. */
 int refusal_status(Error *error);
 
-/* The helpers' functions. */
-void *input_forward(void *helper);
-void *signals_forward(void *helper);
+/* The helpers' functions, which take the Helper. */
+void *input_forward(void *userdata);
+void *signals_forward(void *userdata);
 /* Hands this process's signals to signals_forward(), and takes them back. */
 int signals_claim(const Session *session, Error *error);
 void signals_release(void);

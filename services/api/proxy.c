@@ -192,9 +192,9 @@ static int wait_for_either(Pump *pump, Error *error) {
         !pump->client_ended && agent->out.size == 0 && (pump->raw || !request->message.complete);
     /* Once both sides have shut it, it reports a hang-up while there is still input to read. */
     struct pollfd client = {!reads && pump->guest_ended ? -1 : request->transport.fd,
-                            reads       ? POLLIN
-                            : pump->raw ? POLLHUP
-                                        : POLLRDHUP};
+                            (short)(reads       ? POLLIN
+                                    : pump->raw ? POLLHUP
+                                                : POLLRDHUP)};
 
     if (reads && transport_pending(&request->transport))
         client.revents = POLLIN;

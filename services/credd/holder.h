@@ -37,8 +37,9 @@ int holder_preview(IpcCall *call, Error *error);
 void holder_refresh(Holder *holder);
 size_t holders_count(void);
 
-/* sessions.c: a worker for each host that a sandbox uses a secret at. */
-void sessions_start(IpcClient *spawner);
+/* sessions.c: a worker for each host that a sandbox uses a secret at. The client is the spawner's.
+ */
+void sessions_start(IpcClient *client);
 int session_open_connection(Holder *holder, IpcCall *call, Error *error);
 void sessions_end(Holder *holder);
 

@@ -30,7 +30,7 @@ static const IpcMethod methods[] = {
 
 int main(int argc, char **argv) {
     static const SpawnerOptions workers = {
-        &policy_zygote,      &policy_worker,       .descriptors = 4 * CONNECTIONS_MAX,
+        &policy_zygote,      &policy_worker,       .descriptors = UINT64_C(4) * CONNECTIONS_MAX,
         .memory = 256 * MIB, .file_size = 4 * MIB, .run = worker_run};
     Routing routing;
     Error error;

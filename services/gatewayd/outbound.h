@@ -6,7 +6,8 @@
 #include "services/common/egress/tally.h"
 #include "services/common/task.h"
 
-void outbound_start(IpcClient *dialer, const Routing *routing);
+/* The client is the dialer's. */
+void outbound_start(IpcClient *client, const Routing *settings);
 
 /* A sandbox's calls to the dialer, which takes only so many from all sandboxes together. */
 typedef struct DialerShare {

@@ -40,7 +40,8 @@ typedef struct Tenant {
     LIST_ENTRY(Tenant) link;
 } Tenant;
 
-void tenants_start(IpcClient *zygote, json_object *ceiling);
+/* Takes the zygote's client and the ceiling. */
+void tenants_start(IpcClient *client, json_object *limit);
 
 /* api's methods. Both take "id", "policy" and "credentials", and a channel to "credd". */
 
@@ -50,7 +51,7 @@ int tenant_attach(IpcCall *call, Error *error);
 int tenant_update(IpcCall *call, Error *error);
 
 Tenant *tenant_ref(Tenant *tenant);
-void tenant_unrefp(Tenant **tenant);
+void tenant_unrefp(Tenant **pointer);
 #define AUTO_TENANT CLEANUP(tenant_unrefp)
 /* Answers the worker's call for orders, if there is one and there is news. */
 void tenant_give_orders(Tenant *tenant);

@@ -8,6 +8,7 @@
 
 /* More layers of percent-encoding than this are a doubt in themselves. */
 #define DECODINGS_MAX 3
+#define DIGITS "0123456789ABCDEF"
 
 static int escaped_byte(const char *at) {
     if (at[0] != '%' || !isxdigit((unsigned char)at[1]) || !isxdigit((unsigned char)at[2]))
@@ -30,7 +31,7 @@ static bool read_literally(char *path) {
         if (isalnum(byte) || byte >= 0x80 || (byte && strchr("-._~@", byte))) {
             *to++ = (char)byte;
         } else {
-            memcpy(to, (char[]){'%', (char)toupper(at[1]), (char)toupper(at[2])}, 3);
+            memcpy(to, (char[]){'%', DIGITS[byte / 16], DIGITS[byte % 16]}, 3);
             to += 3;
         }
         at += 2;

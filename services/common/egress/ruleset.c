@@ -181,7 +181,7 @@ static const Rule *worst_denying(const Rules *rules, const Attempt *attempt) {
 }
 
 static bool has_address_rule(const Rules *rules) {
-    for (size_t i = 0; i < rules->count; i++)
+    for (size_t i = 0; rules->items && i < rules->count; i++)
         if (!rules->items[i].name)
             return true;
     return false;
