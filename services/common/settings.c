@@ -128,11 +128,22 @@ void settings_init(Settings *settings) {
         store(settings, &table[i], table[i].fallback, &ignored);
 }
 
+/* The length of the space that the text starts with. Text from a web page has no-break ones. */
+static size_t space_at(const char *text) {
+    return after_prefix(text, "\xc2\xa0") ? 2 : isspace((unsigned char)*text) != 0;
+}
+
 static char *trim(char *text) {
-    while (isspace((unsigned char)*text))
-        text++;
-    for (size_t size = strlen(text); size > 0 && isspace((unsigned char)text[size - 1]);)
-        text[--size] = '\0';
+    while (space_at(text))
+        text += space_at(text);
+
+    char *end = text;
+    for (char *at = text; *at;)
+        if (space_at(at))
+            at += space_at(at);
+        else
+            end = ++at;
+    *end = '\0';
     return text;
 }
 

@@ -44,6 +44,7 @@ static void files_from_any_editor_read_alike(void **state) {
         "\xef\xbb\xbfvm.engine = qemu\r\nsandbox.cpus = 2\r\n",
         "vm.engine = qemu\rsandbox.cpus = 2\r",
         "# comment\n\n  ; another\n\tVM.Engine\t=\t\"qemu\"  \nsandbox.cpus = '2' # two\n",
+        "vm.engine\u00a0=\u00a0qemu\u00a0\nsandbox.cpus = 2",
         "sandbox.cpus = 4\nvm.engine = qemu\nsandbox.cpus = 2\n",
     };
 
