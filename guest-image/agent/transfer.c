@@ -1,6 +1,8 @@
 /* The contents of files, in and out. */
 #include <fcntl.h>
 #include <libgen.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 
@@ -9,10 +11,8 @@
 /* Without a copy. If the file shrinks meanwhile, the frame cannot be completed. */
 static void send_piece(int fd, size_t size) {
     frame_put_header(&host.out, FRAME_DATA, size);
-    ssize_t sent = send(host.fd, host.out.data, host.out.size, MSG_MORE);
-    buffer_consume(&host.out, sent > 0 ? (size_t)sent : 0);
     host_flush();
-    for (; size > 0; size -= (size_t)sent)
+    for (ssize_t sent; size > 0; size -= (size_t)sent)
         if ((sent = sendfile(host.fd, fd, NULL, size)) <= 0)
             _exit(EXIT_FAILURE);
 }
@@ -35,10 +35,13 @@ int file_download(const FileRequest *request) {
     if (offset > 0 && lseek(fd, (off_t)offset, SEEK_SET) < 0)
         return negative_errno();
     entry_put(request->path, &status);
+    /* So that the end of a frame does not cut a segment short. */
+    setsockopt(host.fd, IPPROTO_TCP, TCP_CORK, &(int){1}, sizeof(int));
     /* The files of /proc and /sys do not know their sizes, so the end of any file is read. */
     for (; MIN_OF(left, size - offset) > FRAME_DATA_MAX;
          left -= FRAME_DATA_MAX, offset += FRAME_DATA_MAX)
         send_piece(fd, FRAME_DATA_MAX);
+    setsockopt(host.fd, IPPROTO_TCP, TCP_CORK, &(int){0}, sizeof(int));
     for (ssize_t count; left > 0 && (count = read(fd, piece, MIN_OF(left, sizeof(piece)))) != 0;
          left -= (size_t)count) {
         if (count < 0)
