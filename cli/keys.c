@@ -24,9 +24,9 @@ static int call_as_root(const Arguments *arguments, const char *method, json_obj
 }
 
 static void print_export(const char *name, const char *value) {
-    AUTO_FREE char *quoted = value && *value ? shell_quote(value) : NULL;
+    AUTO_FREE char *quoted = shell_quote(value);
 
-    if (quoted)
+    if (*value)
         printf("export %s=%s\n", name, quoted);
 }
 
@@ -86,7 +86,7 @@ int command_key_create(const Arguments *arguments, Error *error) {
              : api_call(arguments, &(Request){"POST", "/keys", wanted}, &key, error)) < 0)
         return -EINVAL;
 
-    if (arguments->values[OPTION_EXPORTS])
+    if (api.url) /* it was opened for --exports */
         print_exports(url ? url : api.url, json_string(key, "key"), pins);
     else if (arguments->values[OPTION_JSON])
         print_json(key);

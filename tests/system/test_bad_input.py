@@ -83,7 +83,8 @@ def test_a_template_name_is_only_ever_a_name(client, name):
         ({"argv": ["echo", "x" * (128 << 10)]}, "invalid_argument", "argv"),
         ({"argv": ["true"], "timeout_ms": -1}, "invalid_argument", "timeout_ms"),
         ({"argv": ["true"], "env": {"A": None}}, "invalid_argument", "A"),
-        ({"argv": ["true"], "shell": True}, "unknown_field", "shell"),
+        ({"argv": ["true"], "shell": "true"}, "invalid_argument", "shell"),
+        ({"argv": ["true"], "tty": True}, "unknown_field", "tty"),
     ],
 )
 def test_a_bad_command(client, guest, body, code, cause):
