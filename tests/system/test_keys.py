@@ -11,7 +11,7 @@ from rig.api import API, SANDBOXES
 
 def test_a_key_belongs_to_a_project_of_an_organisation(stack):
     client = stack.client("rocket", "acme")
-    expected = {"organisation": "acme", "project": "rocket"}
+    expected = {"organisation": "acme", "project": "rocket", "role": "user"}
 
     assert re.fullmatch("e2b_[0-9a-f]{40}", client.key)
     assert client.request("GET", f"{API}/project").expect(200) == expected
