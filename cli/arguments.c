@@ -8,12 +8,21 @@ static const struct {
     char letter; /* of a flag's short form */
 } options[OPTION_COUNT] = {
     [OPTION_TEMPLATE] = {"--template", "NAME", "what the sandbox starts from (default: base)"},
+    [OPTION_SNAPSHOT] = {"--snapshot", "NAME", "start from this snapshot instead; its id will do"},
+    [OPTION_BOOT] = {"--boot", NULL, "boot from the snapshot's disk, without its memory"},
+    [OPTION_NAME] = {"--name", "NAME", "what to call the snapshot"},
+    [OPTION_COPIES] = {"--count", "N", "how many copies to make (default: 1)"},
     [OPTION_CPUS] = {"--cpus", "N", "virtual CPUs (default: the setting sandbox.cpus)"},
     [OPTION_MEMORY] = {"--memory", "SIZE", "such as 512M or 2G (default: sandbox.memory)"},
     [OPTION_DISK] = {"--disk", "SIZE", "such as 10G (default: sandbox.disk)"},
     [OPTION_ENV] = {"--env", "NAME=VALUE", "set an environment variable; may be repeated"},
     [OPTION_ENV_FILE] = {"--env-file", "FILE", "read NAME=VALUE lines; may be repeated"},
     [OPTION_LABEL] = {"--label", "KEY=VALUE", "a label that the sandbox has; may be repeated"},
+    [OPTION_IDLE_TIMEOUT] = {"--idle-timeout", "TIME", "or never (default: sandbox.idle_timeout)"},
+    [OPTION_IDLE_ACTION] = {"--idle-action", "VERB", "pause, suspend or delete (default: suspend)"},
+    [OPTION_AUTO_WAKE] = {"--auto-wake", "yes|no", "whether a request resumes it (default: yes)"},
+    [OPTION_MAX_LIFETIME] = {"--max-lifetime", "TIME", "from now, or never (default: never)"},
+    [OPTION_LIFETIME_ACTION] = {"--lifetime-action", "VERB", "what happens then (default: delete)"},
     [OPTION_ALLOW] = {"--allow", "RULE", "such as example.com or tcp://host:22; may be repeated"},
     [OPTION_DENY] = {"--deny", "RULE", "wins over whatever allows; may be repeated"},
     [OPTION_INTERNET] = {"--internet", NULL, "allow every public host that no rule denies"},
@@ -52,11 +61,16 @@ static const struct {
     [OPTION_LISTEN] = {"--listen", "HOST:PORT", "default: 127.0.0.1:8470, or a free port if taken"},
     [OPTION_CONFIG] = {"--config", "FILE", "read this in place of the usual bulkhead.conf"},
     [OPTION_SET] = {"--set", "KEY=VALUE", "override a setting until `down`; may be repeated"},
+    [OPTION_FORCE] = {"--force", NULL, "end sandboxes without suspending them; their disks stay"},
     [OPTION_JSON] = {"--json", NULL, "print JSON"},
     [OPTION_STATE_DIR] = {"--state-dir", "DIR",
                           "default: $BULKHEAD_STATE_DIR, or /var/lib/bulkhead"},
     [OPTION_HELP] = {"--help", NULL, "print this text", 'h'},
 };
+
+const char *option_name(Option option) {
+    return options[option].name;
+}
 
 static bool takes(const Command *command, Option option) {
     return option >= OPTION_STATE_DIR || (command->options >> option & 1);
@@ -121,6 +135,16 @@ static bool is_named(const Command *command, const Strings *words) {
 }
 
 static void read_operand(const Command *commands, const char *word, Arguments *arguments) {
+    const Command *known = arguments->command;
+
+    /* A command's name may also be a group's. */
+    for (const Command *other = commands; known && arguments->operands.count == 0 && other->name;
+         other++)
+        if (command_is_in_group(other, known->name) &&
+            streq(other->name + strlen(known->name) + 1, word)) {
+            arguments->command = other;
+            return;
+        }
     STRINGS_ADD(&arguments->operands, word);
     for (; !arguments->command && commands->name; commands++)
         if (is_named(commands, &arguments->operands)) {
@@ -183,7 +207,7 @@ void command_print_help(const Command *command) {
         AUTO_FREE char *form = text_format("%s %s", options[option].name,
                                            options[option].value ? options[option].value : "");
         if (takes(command, option))
-            printf("  %-22s%s\n", form, options[option].help);
+            printf("  %-24s%s\n", form, options[option].help);
     }
     if (command->runs_command)
         puts("\nThe exit status is the command's, or 124 for a timeout, 125 for a failure of\n"

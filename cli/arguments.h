@@ -5,12 +5,21 @@
 
 typedef enum Option {
     OPTION_TEMPLATE,
+    OPTION_SNAPSHOT,
+    OPTION_BOOT,
+    OPTION_NAME,
+    OPTION_COPIES,
     OPTION_CPUS,
     OPTION_MEMORY,
     OPTION_DISK,
     OPTION_ENV,
     OPTION_ENV_FILE,
     OPTION_LABEL,
+    OPTION_IDLE_TIMEOUT,
+    OPTION_IDLE_ACTION,
+    OPTION_AUTO_WAKE,
+    OPTION_MAX_LIFETIME,
+    OPTION_LIFETIME_ACTION,
     OPTION_ALLOW,
     OPTION_DENY,
     OPTION_INTERNET,
@@ -45,6 +54,7 @@ typedef enum Option {
     OPTION_LISTEN,
     OPTION_CONFIG,
     OPTION_SET,
+    OPTION_FORCE,
     OPTION_JSON,
     /* Every command takes the rest. */
     OPTION_STATE_DIR,
@@ -83,6 +93,8 @@ int arguments_parse(const Command *commands, char *const *words, Arguments *argu
                     Error *error);
 void arguments_done(Arguments *arguments);
 #define AUTO_ARGUMENTS CLEANUP(arguments_done)
+
+const char *option_name(Option option);
 
 /* Whether the command's name is that word and one more. */
 bool command_is_in_group(const Command *command, const char *group);

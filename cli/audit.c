@@ -4,8 +4,6 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/sandboxes.h"
-#include "services/common/clock.h"
-#include "services/common/quantity.h"
 
 #define FOLLOW_INTERVAL (300 * MSEC)
 
@@ -110,20 +108,16 @@ static int verify(const Arguments *arguments, Error *error) {
 }
 
 int command_audit(const Arguments *arguments, Error *error) {
-    const char *since = arguments->values[OPTION_SINCE];
+    AUTO_FREE char *since = since_pack(arguments);
     Source sources[] = {{"egress"}, {"secrets"}};
     AUTO_FREE char *query = must(strdup(""));
     AUTO_API Api api = {0};
-    char time[TIME_TEXT_SIZE];
-    uint64_t age = 0;
 
     if (arguments->operands.count > 0)
         return streq(arguments->operands.items[0], "verify")
                    ? verify(arguments, error)
                    : ERROR_SET(error, "usage",
                                "audit takes only \"verify\"; name a sandbox with --sandbox");
-    if (since && parse_duration(since, &age, error) >= 0)
-        since = time_format(time_now() - MIN_OF(age, time_now() - SEC), time);
     query_add(&query, "sandbox", arguments->values[OPTION_SANDBOX]);
     query_add(&query, "since", since);
 

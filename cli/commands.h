@@ -23,6 +23,23 @@ int command_ls(const Arguments *arguments, Error *error);
 int command_inspect(const Arguments *arguments, Error *error);
 int command_rm(const Arguments *arguments, Error *error);
 
+int command_pause(const Arguments *arguments, Error *error);
+int command_suspend(const Arguments *arguments, Error *error);
+int command_resume(const Arguments *arguments, Error *error);
+int command_set(const Arguments *arguments, Error *error);
+int command_fork(const Arguments *arguments, Error *error);
+int command_rollback(const Arguments *arguments, Error *error);
+int command_events(const Arguments *arguments, Error *error);
+int command_pool_ls(const Arguments *arguments, Error *error);
+int command_pool_set(const Arguments *arguments, Error *error);
+
+int command_snapshot(const Arguments *arguments, Error *error);
+int command_snapshot_ls(const Arguments *arguments, Error *error);
+int command_snapshot_inspect(const Arguments *arguments, Error *error);
+int command_snapshot_rm(const Arguments *arguments, Error *error);
+int command_snapshot_export(const Arguments *arguments, Error *error);
+int command_snapshot_import(const Arguments *arguments, Error *error);
+
 int command_up(const Arguments *arguments, Error *error);
 int command_down(const Arguments *arguments, Error *error);
 int command_status(const Arguments *arguments, Error *error);
@@ -59,6 +76,8 @@ int command_rotate_master_key(const Arguments *arguments, Error *error);
 int command_tls_import(const Arguments *arguments, Error *error);
 int command_tls_reset(const Arguments *arguments, Error *error);
 
-/* Calls credd on this host, as root. Takes the parameters. */
+/* These call api and credd on this host, as root. They take the parameters. */
+int call_as_root(const Arguments *arguments, const char *method, json_object *params,
+                 json_object **ret, Error *error);
 int credd_call(const Arguments *arguments, const char *method, json_object *params,
                json_object **ret, Error *error);

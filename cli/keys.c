@@ -10,9 +10,8 @@
 #include "cli/terminal.h"
 #include "services/common/egress/host.h"
 
-/* Takes the parameters. */
-static int call_as_root(const Arguments *arguments, const char *method, json_object *params,
-                        json_object **ret, Error *error) {
+int call_as_root(const Arguments *arguments, const char *method, json_object *params,
+                 json_object **ret, Error *error) {
     AUTO_JSON json_object *owned = params;
     Installation installation;
 

@@ -8,9 +8,13 @@
 #define EXIT_OWN_FAILURE 125
 
 #define ENV_OPTIONS (WITH(ENV) | WITH(ENV_FILE))
+#define SIZE_OPTIONS (WITH(CPUS) | WITH(MEMORY) | WITH(DISK))
+#define TIMER_OPTIONS                                                                              \
+    (WITH(IDLE_TIMEOUT) | WITH(IDLE_ACTION) | WITH(AUTO_WAKE) | WITH(MAX_LIFETIME) |               \
+     WITH(LIFETIME_ACTION))
 #define CREATE_OPTIONS                                                                             \
-    (WITH(TEMPLATE) | WITH(CPUS) | WITH(MEMORY) | WITH(DISK) | WITH(LABEL) | ENV_OPTIONS |         \
-     POLICY_OPTIONS | WITH(SECRET) | WITH(SECRET_RATE))
+    (WITH(TEMPLATE) | WITH(SNAPSHOT) | WITH(BOOT) | SIZE_OPTIONS | TIMER_OPTIONS | WITH(LABEL) |   \
+     ENV_OPTIONS | POLICY_OPTIONS | WITH(SECRET) | WITH(SECRET_RATE))
 #define SCOPE_OPTIONS (WITH(SCOPE) | WITH(SANDBOX))
 #define USER_OPTIONS (WITH(USER) | WITH(CWD))
 #define EXEC_OPTIONS                                                                               \
@@ -47,6 +51,31 @@ static const Command commands[] = {
      WITH(JSON)},
     {"reboot", command_reboot, "Boot a sandbox again from its disk", "ID", 1, 1},
     {"rm", command_rm, "Delete sandboxes", "ID...", 1, MANY},
+    {"pause", command_pause, "Stop a sandbox's CPUs, keeping its memory on the host", "ID", 1, 1},
+    {"suspend", command_suspend, "Store a sandbox durably, and free all else that it uses", "ID", 1,
+     1},
+    {"resume", command_resume, "Continue a paused or suspended sandbox", "ID", 1, 1},
+    {"set", command_set, "Change a sandbox's idle timeout or lifetime", "ID", 1, 1, TIMER_OPTIONS},
+    {"fork", command_fork, "Copy a sandbox with its running processes, and print the ids", "ID", 1,
+     1, WITH(COPIES) | TIMER_OPTIONS},
+    {"rollback", command_rollback, "Take a sandbox back to a snapshot", "ID SNAPSHOT", 2, 2,
+     WITH(BOOT)},
+    {"snapshot", command_snapshot, "Store a sandbox's disk and memory, and print the snapshot's id",
+     "ID", 1, 1, WITH(NAME) | WITH(EXPIRES)},
+    {"snapshot ls", command_snapshot_ls, "List the project's snapshots",
+     .options = WITH(SANDBOX) | WITH(JSON)},
+    {"snapshot inspect", command_snapshot_inspect, "Describe a snapshot", "SNAPSHOT", 1, 1,
+     WITH(JSON)},
+    {"snapshot rm", command_snapshot_rm, "Delete snapshots", "SNAPSHOT...", 1, MANY},
+    {"snapshot export", command_snapshot_export, "Write a snapshot to a file", "SNAPSHOT FILE", 2,
+     2},
+    {"snapshot import", command_snapshot_import, "Read an exported snapshot, and print its id",
+     "FILE", 1, 1, WITH(NAME) | WITH(EXPIRES)},
+    {"events", command_events, "Show how the project's sandboxes and snapshots have changed",
+     .options = WITH(SANDBOX) | WITH(SINCE) | WITH(FOLLOW) | WITH(JSON)},
+    {"pool ls", command_pool_ls, "List the warm pools", .options = WITH(JSON)},
+    {"pool set", command_pool_set, "Keep so many sandboxes of a template and size ready",
+     "TEMPLATE N", 2, 2, SIZE_OPTIONS},
     {"policy show", command_policy_show, "Print a sandbox's egress policy", "ID", 1, 1, WITH(JSON)},
     {"policy set", command_policy_set, "Replace a sandbox's egress policy", "ID", 1, 1,
      POLICY_OPTIONS},
@@ -68,7 +97,8 @@ static const Command commands[] = {
      "[verify]", 0, 1, WITH(SANDBOX) | WITH(SINCE) | WITH(FOLLOW) | WITH(JSON)},
     {"up", command_up, "Start Bulkhead on this host, without systemd",
      .options = WITH(LISTEN) | WITH(CONFIG) | WITH(SET)},
-    {"down", command_down, "Stop Bulkhead and all its sandboxes, keeping the data"},
+    {"down", command_down, "Suspend all sandboxes and stop Bulkhead, keeping the data",
+     .options = WITH(FORCE)},
     {"status", command_status, "Show what is running", .options = WITH(JSON)},
     {"doctor", command_doctor, "Check what this host lacks and what weakens isolation",
      .options = WITH(JSON)},

@@ -21,7 +21,8 @@ executable(
   'work/forward.c', 'copy/copy.c', 'copy/download.c', 'copy/upload.c',
   'mcp/commands.c', 'mcp/owned.c', 'mcp/server.c', 'mcp/tools.c', mcp_tools,
   'audit.c', 'policy.c', 'projects.c', 'secrets.c', 'host/credd.c',
-  'sandboxes.c', 'host/doctor.c', 'host/doctor_isolation.c', 'host/doctor_requirements.c',
+  'lifecycle.c', 'sandboxes.c', 'snapshots.c',
+  'host/doctor.c', 'host/doctor_isolation.c', 'host/doctor_requirements.c',
   'host/lifecycle.c', 'host/status.c', 'host/templates.c', 'privileges/declared.c',
   'privileges/filter.c', 'privileges/observed.c', 'privileges/report.c', 'privileges/subjects.c',
   dependencies: [host, hpke, libcurl], install: true)

@@ -49,6 +49,17 @@ int expiry_pack(const Arguments *arguments, json_object **ret, Error *error) {
     return 0;
 }
 
+char *since_pack(const Arguments *arguments) {
+    const char *since = arguments->values[OPTION_SINCE];
+    char time[TIME_TEXT_SIZE];
+    uint64_t age = 0;
+    Error ignored;
+
+    if (since && parse_duration(since, &age, &ignored) >= 0)
+        since = time_format(time_now() - MIN_OF(age, time_now() - SEC), time);
+    return since ? must(strdup(since)) : NULL;
+}
+
 /* Adds each NAME=VALUE that an option was given to the object. */
 static int pairs_add(const Strings *items, const char *option, json_object *object, Error *error) {
     for (size_t i = 0; i < items->count; i++) {
@@ -77,30 +88,65 @@ int environment_pack(const Arguments *arguments, json_object **ret, Error *error
     return 0;
 }
 
+typedef enum Form {
+    FORM_TEXT,
+    FORM_FLAG,
+    FORM_ANSWER,
+    FORM_COUNT,
+    FORM_MIB,
+    FORM_MS,
+} Form;
+
 /* The server knows the limits, so only the form is checked here. */
-static int numbers_add(const Arguments *arguments, json_object *wanted, Error *error) {
+static int value_parse(Form form, const char *text, json_object **ret, Error *error) {
+    uint64_t unit = form == FORM_MIB ? MIB : form == FORM_MS ? MSEC : 1;
+    uint64_t value = 0;
+
+    if (form == FORM_ANSWER && !streq(text, "yes") && !streq(text, "no"))
+        return ERROR_SET(error, "usage", "\"%.40s\" is neither yes nor no", text);
+    if (form < FORM_COUNT) {
+        *ret = form == FORM_TEXT ? json_str(text) : json_boolean(!streq(text, "no"));
+        return 0;
+    }
+    if ((form != FORM_MS || !streq(text, "never")) &&
+        (form == FORM_MIB  ? parse_size
+         : form == FORM_MS ? parse_duration
+                           : parse_count)(text, &value, error) < 0)
+        return -EINVAL;
+    *ret = json_int((int64_t)(value / unit + (value % unit != 0)));
+    return 0;
+}
+
+int values_add(const Arguments *arguments, json_object *wanted, Error *error) {
     static const struct {
         Option option;
-        bool is_size;
-        const char *flag, *member;
-    } numbers[] = {
-        {OPTION_CPUS, false, "--cpus", "cpus"},
-        {OPTION_MEMORY, true, "--memory", "memory_mib"},
-        {OPTION_DISK, true, "--disk", "disk_mib"},
-        {OPTION_SECRET_RATE, false, "--secret-rate", "secret_rate_per_minute"},
+        Form form;
+        const char *member;
+    } values[] = {
+        {OPTION_TEMPLATE, FORM_TEXT, "template"},
+        {OPTION_SNAPSHOT, FORM_TEXT, "snapshot"},
+        {OPTION_BOOT, FORM_FLAG, "boot"},
+        {OPTION_COPIES, FORM_COUNT, "count"},
+        {OPTION_CPUS, FORM_COUNT, "cpus"},
+        {OPTION_MEMORY, FORM_MIB, "memory_mib"},
+        {OPTION_DISK, FORM_MIB, "disk_mib"},
+        {OPTION_SECRET_RATE, FORM_COUNT, "secret_rate_per_minute"},
+        {OPTION_IDLE_TIMEOUT, FORM_MS, "idle_timeout_ms"},
+        {OPTION_IDLE_ACTION, FORM_TEXT, "idle_action"},
+        {OPTION_AUTO_WAKE, FORM_ANSWER, "auto_wake"},
+        {OPTION_MAX_LIFETIME, FORM_MS, "max_lifetime_ms"},
+        {OPTION_LIFETIME_ACTION, FORM_TEXT, "lifetime_action"},
     };
 
-    for (size_t i = 0; i < COUNT(numbers); i++) {
-        const char *text = arguments->values[numbers[i].option];
-        uint64_t value = 0;
+    for (size_t i = 0; i < COUNT(values); i++) {
+        const char *text = arguments->values[values[i].option];
+        json_object *value = NULL;
 
-        if (!text)
-            continue;
-        if ((numbers[i].is_size ? parse_size : parse_count)(text, &value, error) < 0)
-            return ERROR_SET(error, "usage", "%s: %s", numbers[i].flag, error->message);
-        if (numbers[i].is_size)
-            value = value / MIB + (value % MIB != 0);
-        json_object_object_add(wanted, numbers[i].member, json_int((int64_t)value));
+        if (text && value_parse(values[i].form, text, &value, error) < 0)
+            return ERROR_SET(error, "usage", "%s: %s", option_name(values[i].option),
+                             error->message);
+        if (text)
+            json_object_object_add(wanted, values[i].member, value);
     }
     return 0;
 }
@@ -117,10 +163,9 @@ int sandbox_pack(const Arguments *arguments, json_object **ret, Error *error) {
         environment_pack(arguments, &environment, error) < 0)
         return -EINVAL;
 
-    AUTO_JSON json_object *wanted = JSON_PACK(
-        {"template", json_str(arguments->values[OPTION_TEMPLATE])}, {"labels", TAKE(labels)},
-        {"env", environment}, {"egress", TAKE(policy)}, {"secrets", TAKE(secrets)});
-    if (numbers_add(arguments, wanted, error) < 0)
+    AUTO_JSON json_object *wanted = JSON_PACK({"labels", TAKE(labels)}, {"env", environment},
+                                              {"egress", TAKE(policy)}, {"secrets", TAKE(secrets)});
+    if (values_add(arguments, wanted, error) < 0)
         return -EINVAL;
     *ret = TAKE(wanted);
     return 0;

@@ -11,6 +11,8 @@ int sandbox_path(const char *id, const char *suffix, char **ret, Error *error);
 /* The --env-file and --env options as an object, which is NULL if there are none. */
 int environment_pack(const Arguments *arguments, json_object **ret, Error *error);
 
+/* Adds the options that each stand for one plain member of a request. */
+int values_add(const Arguments *arguments, json_object *wanted, Error *error);
 /* The body of a request for the sandbox that the options describe. */
 int sandbox_pack(const Arguments *arguments, json_object **ret, Error *error);
 /* Creates that sandbox. */
@@ -22,5 +24,7 @@ int api_call(const Arguments *arguments, const Request *request, json_object **r
 /* The same, with a path below the sandbox that is the first operand. */
 int sandbox_call(const Arguments *arguments, const Request *request, json_object **ret,
                  Error *error);
+/* --since as a time, allocated, or NULL. */
+char *since_pack(const Arguments *arguments);
 /* --expires as a time, or NULL. */
 int expiry_pack(const Arguments *arguments, json_object **ret, Error *error);

@@ -244,3 +244,21 @@ json_object *json_pack(const JsonPair *pairs) {
 json_object *json_from_error(const Error *error) {
     return JSON_PACK({"code", json_str(error->code)}, {"message", json_str(error->message)});
 }
+
+void json_copy(json_object *to, json_object *from, const char *const *names) {
+    for (; *names; names++)
+        if (json_member(from, *names))
+            json_object_object_add(to, *names, json_object_get(json_member(from, *names)));
+}
+
+void json_merge(json_object *to, json_object *from) {
+    if (!from)
+        return;
+    json_object_object_foreach (from, name, value)
+        json_object_object_add(to, name, json_object_get(value));
+}
+
+json_object *json_without(json_object *object, const char *name) {
+    json_object_object_add(object, name, NULL);
+    return object;
+}

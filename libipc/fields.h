@@ -58,6 +58,14 @@ typedef struct JsonPair {
 json_object *json_pack(const JsonPair *pairs);
 #define JSON_PACK(...) json_pack((const JsonPair[]){__VA_ARGS__, {0}})
 
+/* These share the values. The first takes the named members, where there are any, and the second
+ * all, nulls too. Either source may be NULL. */
+void json_copy(json_object *to, json_object *from, const char *const *names);
+#define JSON_COPY(to, from, ...) json_copy(to, from, (const char *const[]){__VA_ARGS__, NULL})
+void json_merge(json_object *to, json_object *from);
+/* Sets the member to null, and returns the object. */
+json_object *json_without(json_object *object, const char *name);
+
 static inline json_object *json_str(const char *text) {
     return text ? must(json_object_new_string(text)) : NULL;
 }

@@ -62,6 +62,8 @@ static const PolicyCalls api_calls[] = {
     ALLOW_IF("socket", 0, AF_INET6),
     ALLOW_IF("ioctl", 1, FIONREAD),
     ALLOW("connect getpeername sendmmsg uname access getdents64 sysinfo"),
+    /* For an import, to the files that volumed has opened. */
+    ALLOW("pwrite64"),
     {0},
 };
 
@@ -90,7 +92,7 @@ static const PolicyCalls volumed_calls[] = {
 };
 
 static const PolicyCalls vmd_calls[] = {
-    ALLOW("connect"),
+    ALLOW("connect ftruncate"),
     {0},
 };
 
@@ -198,7 +200,8 @@ const Policy policy_api = {
                    USES("/etc/nsswitch.conf", ACCESS_READ), USES("/etc/passwd", ACCESS_READ),
                    USES("/etc/ssl/certs", ACCESS_READ), USES("/etc/ssl/openssl.cnf", ACCESS_READ),
                    USES("/usr/lib/x86_64-linux-gnu", ACCESS_READ)),
-    .peers = PEERS({"root", "status key.create key.list key.revoke template.import"}),
+    .peers = PEERS({"root", "status key.create key.list key.revoke template.import pool.set "
+                            "host.suspend"}),
 };
 
 const Policy policy_netd = {
@@ -256,7 +259,7 @@ const Policy policy_credd = {
     .peers = PEERS({"root", "status public.keys master.rotate ca.rotate tls.import audit.verify"},
                    {"bulkhead-api", "status public.keys tls.certificate tls.sign secret.set "
                                     "secret.delete secret.list sandbox.register sandbox.preview "
-                                    "audit.read audit.verify"}),
+                                    "snapshot.sign snapshot.verify audit.read audit.verify"}),
 };
 
 /* The same pair for credd. The nursery is forked before the master key is read. */
@@ -281,9 +284,11 @@ const Policy policy_volumed = {
     .paths = PATHS(USES("$config", ACCESS_READ),
                    NEEDS("$state/storage", ACCESS_READ | ACCESS_WRITE | ACCESS_MANAGE)),
     .peers = PEERS({"root", "status"},
-                   {"bulkhead-api", "status template.create template.delete base.create "
-                                    "base.delete sandbox.create sandbox.delete "
-                                    "sandbox.names"}),
+                   {"bulkhead-api", "status storage.check storage.list template.create "
+                                    "template.delete base.create base.delete snapshot.create "
+                                    "snapshot.verify snapshot.open snapshot.delete sandbox.create "
+                                    "sandbox.blank sandbox.clear sandbox.trim sandbox.names "
+                                    "sandbox.delete"}),
 };
 
 const Policy policy_vmd = {
@@ -291,9 +296,9 @@ const Policy policy_vmd = {
     .user = "bulkhead-vmd",
     .calls = CALLS(basic, data_memory, vmd_calls),
     .paths = PATHS(USES("$config", ACCESS_READ)),
-    .peers =
-        PEERS({"root", "status"},
-              {"bulkhead-api", "status vm.start vm.pause vm.resume vm.save vm.attach vm.stop"}),
+    .peers = PEERS(
+        {"root", "status"},
+        {"bulkhead-api", "status vm.start vm.pause vm.resume vm.save vm.attach vm.stop vm.list"}),
 };
 
 /* Children inherit a filter, so the launcher's covers the VMMs' calls. Landlock forbids mounting,

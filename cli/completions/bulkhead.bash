@@ -10,7 +10,7 @@ _bulkhead() {
     [[ " ${words[*]} " != *' -- '* ]] || return 0
 
     names=$("$program" --help | sed -n -E 's/^  ([a-z]+( [a-z-]+)?) .*/\1/p')
-    command=$(grep -x -F -e "${words[0]-}" -e "${words[*]:0:2}" <<<"$names")
+    command=$(grep -x -F -e "${words[0]-}" -e "${words[*]:0:2}" <<<"$names" | tail -n 1)
     if [[ -z $command ]]; then
         _bulkhead_offer "$(sed -n -E "s/^${words[0]:+${words[0]//[^a-z]/} }([a-z-]+).*/\\1/p" <<<"$names")"
         return 0
@@ -24,7 +24,7 @@ _bulkhead() {
     elif [[ $current == -* ]]; then
         _bulkhead_offer "$(grep -o -E '^  --[a-z-]+' <<<"$help")"
     elif [[ $help == "usage: bulkhead ${words[0]} [OPTION]... ID"* ]]; then
-        _bulkhead_offer "$("$program" ls 2>/dev/null | sed '1d; s/ .*//')"
+        _bulkhead_offer "$(sed -n "s/^$command //p" <<<"$names" && "$program" ls 2>/dev/null | sed '1d; s/ .*//')"
     elif [[ ${help%%$'\n'*} == *' FILE'* ]]; then
         compopt -o default
     fi

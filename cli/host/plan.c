@@ -111,7 +111,9 @@ static int resolve_engine(Plan *plan, const Installation *installation, Error *e
     r = engine_choose(&plan->settings, kernel, &plan->engine, error);
     if (r < 0)
         return r;
-    if (runtime_count_vms(installation) > 0 &&
+    /* Members of pools are VMs too, but nobody's. */
+    AUTO_JSON json_object *api = installation_status(installation, "api");
+    if (runtime_count_vms(installation) > 0 && (!api || json_integer(api, "sandboxes") > 0) &&
         settings_in_effect(installation, &earlier, error) >= 0 &&
         !streq(earlier.vm_engine, plan->engine.name))
         return ERROR_SET(error, "conflict",

@@ -60,6 +60,7 @@ static int on_event(const ServerEvent *event, void *userdata, Error *error) {
 
     if (!follower->connected_at)
         follower->connected_at = loop_now();
+    follower->asleep = streq(event->name, "error") && streq(json_string(data, "code"), "conflict");
     if (streq(event->name, "error"))
         return ERROR_SET(error, json_string(data, "code"), "%s", json_string(data, "message"));
     if (streq(event->name, "start") && !follower->started) {
@@ -133,7 +134,8 @@ void follower_kill(const Follower *follower) {
     AUTO_FREE char *path = NULL;
     Error ignored;
 
-    if (process_path(follower->sandbox, follower->pid, "", &path, &ignored) >= 0)
+    if (!follower->asleep &&
+        process_path(follower->sandbox, follower->pid, "", &path, &ignored) >= 0)
         api_request(&api, &(Request){"DELETE", path, .patience = KILL_PATIENCE}, NULL, &ignored);
 }
 

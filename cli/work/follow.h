@@ -17,6 +17,7 @@ struct Follower {
     void *userdata;
 
     bool started;
+    bool asleep; /* the sandbox has been suspended, and a request would wake it */
     uint64_t connected_at;
     json_object *exit; /* once the command has ended */
 };

@@ -22,6 +22,7 @@ int network_start(void);
 /* identity.c: what sets one clone of a snapshot apart from the others. */
 int identity_prepare(void);
 int identity_assume(Frame *frame);
+int identity_reseed(const Frame *frame);
 int identity_set_clock(Frame *frame);
 
 /* trust.c: makes the usual toolchains trust the gateway's CA. */
@@ -49,10 +50,15 @@ uint64_t tree_create(void);
 /* As fork(). */
 pid_t tree_fork(uint64_t tree);
 void tree_signal(uint64_t tree, pid_t leader, int signal);
+/* Their pids, one a line, allocated. */
+char *tree_members(uint64_t tree);
 bool tree_is_empty(uint64_t tree);
 bool tree_ran_out_of_memory(uint64_t tree);
 /* Fails while it has a process. */
 bool tree_remove(uint64_t tree);
+
+/* jobs.c: whether one of its processes listens on a TCP port. */
+bool tree_is_server(uint64_t tree);
 
 /* main.c: each round of the loop, everything says what it waits for, and then looks at the result.
  */

@@ -100,6 +100,15 @@ void commands_list(uint64_t pid, Buffer *out) {
                              (const char *const *)command->description.arguments.items);
 }
 
+uint64_t commands_count_jobs(void) {
+    const Command *command;
+    uint64_t count = 0;
+
+    TAILQ_FOREACH (command, &commands, link)
+        count += !command->reaped && command->input < 0 && !tree_is_server(command->tree);
+    return count;
+}
+
 void commands_reap(pid_t pid, int status) {
     Command *command;
 

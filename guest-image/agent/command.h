@@ -64,6 +64,7 @@ int command_start(Description *description, uint64_t limit_ms, Command **ret);
 Command *command_find(uint64_t pid);
 void command_signal(const Command *command, int signal, bool whole_tree);
 void commands_list(uint64_t pid, Buffer *out);
+uint64_t commands_count_jobs(void);
 void commands_reap(pid_t pid, int status);
 void commands_prepare(void);
 void commands_dispatch(void);

@@ -51,6 +51,10 @@ static int reseed(const char *seed) {
     return 0;
 }
 
+int identity_reseed(const Frame *frame) {
+    return frame->size < FRAME_SEED_SIZE ? -EINVAL : reseed(frame->data);
+}
+
 /* Keeps the template's own entries. */
 static void name_in_hosts(const char *name) {
     AUTO_BUFFER Buffer hosts = {0};

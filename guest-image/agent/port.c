@@ -44,11 +44,6 @@ static int connect_to(uint16_t port) {
     return fd < 0 ? try_address(&ipv4, sizeof(ipv4)) : fd;
 }
 
-static void pass_on(Buffer *bytes) {
-    for (size_t size; (size = MIN_OF(bytes->size, FRAME_DATA_MAX)) > 0; buffer_consume(bytes, size))
-        frame_put(&host.out, FRAME_DATA, bytes->data, size);
-}
-
 static int read_head(Server *server) {
     HttpMessage *response = &server->response;
     AUTO_STRINGS Strings fields = {0};
@@ -86,7 +81,7 @@ static int read_server(Server *server) {
         r = http_parse_body(&server->response, &server->in, &body, &ignored) < 0 ? -EBADMSG : 0;
         server->stage = server->response.complete ? STAGE_OVER : STAGE_BODY;
     }
-    pass_on(server->stage == STAGE_RAW ? &server->in : &body);
+    frame_put_data(&host.out, server->stage == STAGE_RAW ? &server->in : &body);
     if (size == 0 && server->stage == STAGE_RAW)
         server->stage = STAGE_OVER;
     if (server->stage == STAGE_OVER)

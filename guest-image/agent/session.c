@@ -130,6 +130,16 @@ static void replace(char **text, const Frame *frame) {
     *text = must(strndup(frame->data, frame->size));
 }
 
+/* A guest that has been restored has a new host side, which knows none of its connections. A reader
+ * on one of them would hold its command up. */
+static void end_others(const Session *current) {
+    const Session *session;
+
+    LIST_FOREACH (session, &sessions, link)
+        if (session != current)
+            shutdown(session->fd, SHUT_RDWR);
+}
+
 /* Returns false if the connection is no longer this process's. */
 static bool obey(Session *session, Frame *frame) {
     Description *description = &session->description;
@@ -141,7 +151,10 @@ static bool obey(Session *session, Frame *frame) {
         answer(session, 0);
         break;
     case FRAME_IDENTITY:
-        answer(session, identity_assume(frame));
+    case FRAME_RESTORED:
+        end_others(session);
+        answer(session,
+               frame->type == FRAME_IDENTITY ? identity_assume(frame) : identity_reseed(frame));
         break;
     case FRAME_CLOCK:
         answer(session, identity_set_clock(frame));

@@ -46,9 +46,13 @@ pid_t tree_fork(uint64_t tree) {
     return pid < 0 ? fork() : pid;
 }
 
+char *tree_members(uint64_t tree) {
+    return read_from(tree, "cgroup.procs");
+}
+
 void tree_signal(uint64_t tree, pid_t leader, int signal) {
     AUTO_FREE char *killer = path_of(tree, "cgroup.kill");
-    AUTO_FREE char *members = read_from(tree, "cgroup.procs");
+    AUTO_FREE char *members = tree_members(tree);
 
     if (signal == SIGKILL)
         put_file(killer, "1");

@@ -1,7 +1,7 @@
-/* The guest's use of its CPUs, memory and disk. */
+/* The guest's use of its CPUs, memory, disk and network. */
 #include <sys/statvfs.h>
 
-#include "guest-image/agent/agent.h"
+#include "guest-image/agent/command.h"
 
 static uint64_t kib_field(const char *text, const char *label) {
     const char *at = strstr(text, label);
@@ -12,8 +12,9 @@ static uint64_t kib_field(const char *text, const char *label) {
 void usage_put(Buffer *out) {
     AUTO_FREE char *times = get_file("/proc/stat");
     AUTO_FREE char *memory = get_file("/proc/meminfo");
+    AUTO_FREE char *sent = get_file("/sys/class/net/eth0/statistics/tx_bytes");
     uint64_t tick_ms = 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
-    uint64_t usage[USAGE_NUMBERS] = {0};
+    uint64_t usage[USAGE_NUMBERS + ACTIVITY_NUMBERS] = {0};
     struct statvfs disk = {0};
 
     /* user, nice, system, idle, iowait, irq and softirq */
@@ -28,5 +29,7 @@ void usage_put(Buffer *out) {
     statvfs("/", &disk);
     usage[USAGE_DISK_TOTAL] = disk.f_blocks * disk.f_frsize;
     usage[USAGE_DISK_USED] = (disk.f_blocks - disk.f_bfree) * disk.f_frsize;
+    usage[USAGE_NUMBERS + ACTIVITY_NETWORK_BYTES] = strtoull(sent, NULL, 10);
+    usage[USAGE_NUMBERS + ACTIVITY_JOBS] = commands_count_jobs();
     frame_put_record(out, FRAME_NUMBERS, usage, COUNT(usage), NULL);
 }

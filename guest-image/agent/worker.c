@@ -2,6 +2,8 @@
 #include "guest-image/agent/worker.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <sys/socket.h>
 
@@ -60,6 +62,9 @@ int worker_start(int fd, Buffer *in, const char *user, Frame *request) {
     Frame own = {request->type,
                  memcpy(must(malloc(request->size + 1)), request->data, request->size),
                  request->size};
+    /* After a restore the host answers a probe with a reset, which ends the work. */
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){30}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     host = (Host){STDERR_FILENO + 1, *in};
     sigemptyset(&none);
     signal(SIGPIPE, SIG_IGN);

@@ -6,14 +6,18 @@
 #define READ_SIZE (256 * KIB)
 #define FRAMES_PER_TURN 64
 #define BOOT_DEADLINE (600 * SEC)
-#define ENDED(error) ERROR_SET(error, "guest_failed", "the sandbox's VM has ended")
+
+static int ended(const Machine *machine, Error *error) {
+    return machine->farewell ? ERROR_SET(error, "conflict", "%s", machine->farewell)
+                             : ERROR_SET(error, "guest_failed", "the sandbox's VM has ended");
+}
 
 int agent_connect(Agent *agent, Machine *machine, Error *error) {
     AUTO_ANSWER Answer answer = {0};
     AUTO_FDS IpcFds fds = {0};
 
     if (!machine->running)
-        return ENDED(error);
+        return ended(machine, error);
     int r = ipc_fds_put_copy(&fds, "network", machine->network);
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot copy a descriptor");
@@ -21,7 +25,7 @@ int agent_connect(Agent *agent, Machine *machine, Error *error) {
     if (r < 0)
         return r;
     if (!machine->running)
-        return ENDED(error);
+        return ended(machine, error);
 
     agent->machine = machine;
     agent->fd = ipc_fds_take(&answer.fds, "socket");
@@ -58,7 +62,7 @@ int agent_exchange(Agent *agent, struct pollfd *other, uint64_t deadline, Error 
     struct pollfd fds[] = {{agent->fd, agent->out.size ? POLLIN | POLLOUT : POLLIN, 0}, *other};
 
     if (agent->fd < 0)
-        return ENDED(error);
+        return ended(agent->machine, error);
     agent->waiting = true;
     int r =
         task_wait(fds, COUNT(fds), &agent->machine->ended, sent && agent->hurried ? 0 : deadline);
@@ -67,7 +71,7 @@ int agent_exchange(Agent *agent, struct pollfd *other, uint64_t deadline, Error 
     other->revents = fds[1].revents;
     if (!agent->machine->running || agent->stale) {
         closep(&agent->fd);
-        return ENDED(error);
+        return ended(agent->machine, error);
     }
     if (r < 0 && !(sent && agent->hurried)) {
         error_format(error, "guest_failed", "the guest's agent did not answer in time");
@@ -169,22 +173,90 @@ int agent_await_boot(Machine *machine, Error *error) {
                      (int)(BOOT_DEADLINE / SEC));
 }
 
-int agent_personalise(Machine *machine, Error *error) {
-    char identity[FRAME_SEED_SIZE + ID_LENGTH];
+int agent_set_clock(Machine *machine, uint64_t patience, Error *error) {
     AUTO_AGENT Agent agent = {0};
 
     int r = agent_connect(&agent, machine, error);
-    if (r < 0)
-        return r;
+    put_clock(&agent);
+    return r < 0 ? r : confirm_within(&agent, patience, "set its clock", error);
+}
 
-    random_bytes(identity, FRAME_SEED_SIZE);
-    memcpy(identity + FRAME_SEED_SIZE, machine->id, ID_LENGTH);
-    frame_put(&agent.out, FRAME_IDENTITY, identity, sizeof(identity));
-    r = agent_confirm(&agent, "take its identity", error);
-    if (r < 0)
+/* The name, if any, follows the seed. */
+static int send_seed(Machine *machine, FrameType type, const char *name, Error *error) {
+    char payload[FRAME_SEED_SIZE + ID_SIZE];
+    AUTO_AGENT Agent agent = {0};
+    Frame frame;
+
+    int r = agent_connect(&agent, machine, error);
+    random_bytes(payload, FRAME_SEED_SIZE);
+    text_copy(payload + FRAME_SEED_SIZE, ID_SIZE, name);
+    frame_put(&agent.out, type, payload, FRAME_SEED_SIZE + strlen(name));
+    if (r < 0 || agent_receive(&agent, -1, loop_now() + AGENT_PATIENCE, &frame, error) < 0)
+        return -EIO;
+    if (frame.type != FRAME_DONE) {
+        r = -agent_failure(&frame, NULL);
+        error_format(error, "guest_failed", "the guest cannot take its identity: %s", strerror(-r));
         return r;
+    }
 
     /* Only now is the guest quick to answer, so that the time is still right when it is set. */
     put_clock(&agent);
     return agent_confirm(&agent, "set its clock", error);
+}
+
+int agent_personalise(Machine *machine, Error *error) {
+    return send_seed(machine, FRAME_IDENTITY, machine->id, error);
+}
+
+int agent_reseed(Machine *machine, Error *error) {
+    int r = send_seed(machine, FRAME_RESTORED, "", error);
+
+    /* An old agent gives the guest a new boot id along with its seed. */
+    return r == -EOPNOTSUPP ? agent_personalise(machine, error) : r;
+}
+
+int agent_trust(Machine *machine, const char *root, Error *error) {
+    AUTO_AGENT Agent agent = {0};
+
+    int r = agent_connect(&agent, machine, error);
+    frame_put_text(&agent.out, FRAME_TRUST, root);
+    return r < 0 ? r : agent_confirm(&agent, "trust the gateway's CA", error);
+}
+
+int agent_usage(Machine *machine, uint64_t patience,
+                uint64_t ret[static USAGE_NUMBERS + ACTIVITY_NUMBERS], Error *error) {
+    AUTO_AGENT Agent agent = {0};
+    Frame frame;
+
+    int r = agent_connect(&agent, machine, error);
+    frame_put(&agent.out, FRAME_USAGE, NULL, 0);
+    if (r < 0 || agent_receive(&agent, -1, loop_now() + patience, &frame, error) < 0)
+        return -EIO;
+    if (frame.type != FRAME_NUMBERS || frame_take_numbers(&frame, ret, USAGE_NUMBERS) < 0)
+        return UNEXPECTED(error);
+    frame_take_numbers(&frame, ret + USAGE_NUMBERS, ACTIVITY_NUMBERS);
+    return 0;
+}
+
+static int run_script(Machine *machine, const char *script, Error *error) {
+    uint64_t deadline = loop_now() + 2 * AGENT_PATIENCE;
+    AUTO_AGENT Agent agent = {0};
+    Frame frame = {0};
+
+    int r = agent_connect(&agent, machine, error);
+    frame_put_text(&agent.out, FRAME_ARGUMENT, "sh");
+    frame_put_text(&agent.out, FRAME_ARGUMENT, "-c");
+    frame_put_text(&agent.out, FRAME_ARGUMENT, script);
+    frame_put_numbers(&agent.out, FRAME_RUN, AGENT_PATIENCE / MSEC, RUN_UNLISTED);
+    while (r >= 0 && frame.type != FRAME_EXITED && frame.type != FRAME_FAILED)
+        r = loop_now() < deadline ? agent_receive(&agent, -1, deadline, &frame, error)
+                                  : ERROR_SET(error, "guest_failed", "the guest does not settle");
+    return r;
+}
+
+int agent_warm_up(Machine *machine, const char *script, Error *error) {
+    if (run_script(machine, script, error) < 0 || agent_sync(machine, AGENT_PATIENCE, error) < 0)
+        return -EIO;
+    task_sleep(50 * MSEC); /* for the guest to see the connection end */
+    return 0;
 }

@@ -1,5 +1,5 @@
 /* One connection to the agent in a guest. Root in the guest can put anything in the agent's place,
- * so nothing that arrives is trusted, and each failure has the code "guest_failed". */
+ * so nothing that arrives is trusted, and its failures have the code "guest_failed". */
 #pragma once
 
 #include "services/api/machine.h"
@@ -47,8 +47,19 @@ int agent_failure(Frame *frame, FrameStep *ret_step);
 int agent_await_boot(Machine *machine, Error *error);
 /* Makes a restored guest a machine of its own: randomness, names and the time. */
 int agent_personalise(Machine *machine, Error *error);
+/* The same, for one that goes on under its old names. */
+int agent_reseed(Machine *machine, Error *error);
+int agent_set_clock(Machine *machine, uint64_t patience, Error *error);
+/* Has it trust the gateway's CA. */
+int agent_trust(Machine *machine, const char *root, Error *error);
 
 int agent_sync(Machine *machine, uint64_t patience, Error *error);
+/* Runs the script and flushes the disk, so that the guest has nothing left to do. A template need
+ * not have the script's programs, so only the agent's own failure counts. */
+int agent_warm_up(Machine *machine, const char *script, Error *error);
+/* The numbers of FrameUsage, and then those of FrameActivity, which an old agent leaves alone. */
+int agent_usage(Machine *machine, uint64_t patience,
+                uint64_t ret[static USAGE_NUMBERS + ACTIVITY_NUMBERS], Error *error);
 
 /* For machine.c, when the VM has ended. */
 void agents_cut_off(Machine *machine);

@@ -9,8 +9,6 @@
 #include "services/api/routes.h"
 #include "services/common/base64.h"
 
-#define TIMEOUT_MS_MAX (INT64_C(365) * 24 * 3600 * 1000)
-
 typedef struct Command {
     json_object *argv, *env, *terminal;
     const char *shell, *user, *cwd;

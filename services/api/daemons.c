@@ -68,6 +68,7 @@ int engine_identify(Engine *ret, Error *error) {
             daemon_call(CREDD, "public.keys", NULL, NULL, &keys, error) < 0)
             return -EIO;
         TEXT_COPY(engine.name, json_string(status.result, "engine"));
+        TEXT_COPY(engine.cpu, json_string(status.result, "cpu"));
         TEXT_COPY(engine.fingerprint, json_string(status.result, "fingerprint"));
         TEXT_COPY(engine.trusted_root, json_string(keys.result, "sandbox_root"));
         if (gnutls_hash_fast(GNUTLS_DIG_SHA256, engine.trusted_root, strlen(engine.trusted_root),

@@ -25,7 +25,8 @@ int daemon_tell(Peer peer, const char *method, const char *id, Error *error);
 
 typedef struct Engine {
     char name[32];
-    char fingerprint[32];    /* equal for VMMs that can restore each other's snapshots */
+    char cpu[64];
+    char fingerprint[32];    /* equal for VMMs that can use each other's bases */
     char trusted_root[2048]; /* of the sandboxes' CA, which a base's guest has taken in */
     char lineage[64];        /* stands for both: a base is of use while this stays the same */
 } Engine;

@@ -79,7 +79,7 @@ int egress_apply(Sandbox *sandbox, Error *error) {
     AUTO_ANSWER Answer registered = {0};
     AUTO_FDS IpcFds fds = {0};
 
-    if (!sandbox->machine.running)
+    if (!sandbox->machine.running || !sandbox->project_id)
         return 0;
     int r = expand(access.policy, &regime, error);
     /* The operator has taken a profile away, which may have been the one that denied something. */
@@ -133,7 +133,7 @@ static void keep_applying(void *userdata) {
     }
 }
 
-static void apply_soon(Sandbox *sandbox) {
+void egress_apply_soon(Sandbox *sandbox) {
     if (!sandbox->egress_queued)
         task_start(keep_applying, sandbox_ref(sandbox));
     sandbox->egress_queued = true;
@@ -144,7 +144,7 @@ int egress_enforce(Sandbox *sandbox, Error *error) {
 
     if (r >= 0)
         return 0;
-    apply_soon(sandbox);
+    egress_apply_soon(sandbox);
     return ERROR_SET(error, "unavailable",
                      "the change is stored, and will be in full effect once this is over: %s",
                      error->message);
@@ -160,19 +160,19 @@ static bool has_secret(const Sandbox *sandbox, const char *name) {
 }
 
 int egress_refresh(const char *organisation, const char *name, Error *error) {
-    AUTO_SANDBOXES Sandboxes all = sandboxes_snapshot();
+    AUTO_SANDBOXES Sandboxes all = sandboxes_all();
     Project project;
     int r = 0;
 
     for (size_t i = 0; i < all.count; i++) {
         Sandbox *sandbox = all.items[i];
-        if (!state_occupies(sandbox->state) || !has_secret(sandbox, name) ||
+        if (!sandbox_occupies(sandbox) || !has_secret(sandbox, name) ||
             (project_find(sandbox->project_id, &project, error) >= 0 &&
              !streq(project.organisation, organisation)))
             continue;
         /* credd already goes by the change. Only the gateway's list of hosts is behind. */
         if (r < 0 || lock_acquire(&sandbox->lock, loop_now() + SEC) < 0) {
-            apply_soon(sandbox);
+            egress_apply_soon(sandbox);
             continue;
         }
         r = egress_enforce(sandbox, error);
@@ -189,10 +189,10 @@ static void watch(Peer peer) {
         if (fd < 0 || daemon_call(peer, "status", NULL, NULL, NULL, &error) < 0)
             continue;
 
-        AUTO_SANDBOXES Sandboxes all = sandboxes_snapshot();
+        AUTO_SANDBOXES Sandboxes all = sandboxes_all();
         for (size_t i = 0; i < all.count; i++)
-            if (state_occupies(all.items[i]->state))
-                apply_soon(all.items[i]);
+            if (sandbox_occupies(all.items[i]))
+                egress_apply_soon(all.items[i]);
         sandboxes_done(&all);
         attempts = 0;
         task_wait_fd(fd, POLLRDHUP, NEVER);

@@ -17,9 +17,11 @@ typedef struct Access {
 /* Checks it without any effect. Yields, if wanted, what regime_parse() reads. */
 int egress_preview(const Access *access, json_object **ret, Error *error);
 
-/* Puts the sandbox's row into effect, if it has a VM. The caller holds its lock. */
+/* Puts the sandbox's row into effect, if it has a VM and a project. The caller holds its lock. */
 int egress_apply(Sandbox *sandbox, Error *error);
 /* The same, and after a failure goes on trying in the background. */
 int egress_enforce(Sandbox *sandbox, Error *error);
+/* The same, all in the background. */
+void egress_apply_soon(Sandbox *sandbox);
 /* After a secret has changed, for each sandbox of the organisation that has one of that name. */
 int egress_refresh(const char *organisation, const char *name, Error *error);

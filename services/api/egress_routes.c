@@ -2,7 +2,7 @@
 #include "services/api/attachments.h"
 #include "services/api/daemons.h"
 #include "services/api/egress.h"
-#include "services/api/lifecycle.h"
+#include "services/api/lifecycle/lifecycle.h"
 #include "services/api/routes.h"
 #include "services/common/egress/ruleset.h"
 
@@ -19,7 +19,7 @@ int route_egress_set(Request *request, Error *error) {
     int r = sandbox_amend(sandbox, JSON_PACK({"egress", json_object_get(policy)}), error);
     if (r >= 0)
         r = egress_enforce(sandbox, error);
-    lock_release(&sandbox->lock);
+    sandbox_unlock(sandbox);
     if (r >= 0)
         respond_json(request, 200, TAKE(policy));
     return r;

@@ -1,5 +1,6 @@
-/* Removes templates and bases that nothing needs. The table `garbage` names each from before it is
- * made until it is complete, and again once it has been given up, so that no crash can leak one. */
+/* Removes templates, bases and snapshots that nothing needs. The table `garbage` names each from
+ * before it is made until it is complete, and again once it has been given up, so that no crash can
+ * leak one. */
 #pragma once
 
 #include <sys/queue.h>
@@ -13,11 +14,15 @@ typedef struct Draft {
     LIST_ENTRY(Draft) link;
 } Draft;
 
-/* Gives the draft an id. The kind is "template" or "base". */
+/* Gives the draft an id. The kind is "template", "base" or "snapshot". */
 int draft_begin(Draft *draft, const char *kind, Error *error);
+/* Keeps a snapshot that exists from being collected meanwhile. */
+void draft_hold(Draft *draft, const char *id);
 /* Removes whatever was not completed. */
 void draft_end(Draft *draft);
 #define AUTO_DRAFT CLEANUP(draft_end)
 
+/* Lists, of the ids that a daemon holds, those that no table has. It may shorten the array. */
+int garbage_report(json_object *ids, const char *kind, Error *error);
 /* Starts a collection in the background. */
 void garbage_collect(void);

@@ -2,29 +2,11 @@
 #include "services/api/idempotency.h"
 
 #include <gnutls/crypto.h>
+#include <inttypes.h>
 
 #include "services/api/database.h"
 
 #define KEY_MAX 255
-
-/* A create in progress, for which a repetition waits. */
-typedef struct Attempt {
-    const SandboxOptions *options;
-    Event ended;
-    LIST_ENTRY(Attempt) link;
-} Attempt;
-
-static LIST_HEAD(, Attempt) attempts;
-
-static Attempt *find_attempt(const SandboxOptions *options) {
-    Attempt *attempt;
-
-    LIST_FOREACH (attempt, &attempts, link)
-        if (attempt->options->project_id == options->project_id &&
-            streq(attempt->options->idempotency_key, options->idempotency_key))
-            break;
-    return attempt;
-}
 
 static int find_or_create(const SandboxOptions *options, Sandbox **ret, Error *error) {
     static Statement find = {"SELECT id, request_sha256 FROM sandboxes "
@@ -48,10 +30,9 @@ static int find_or_create(const SandboxOptions *options, Sandbox **ret, Error *e
     return 0;
 }
 
-static int create_once(json_object *body, SandboxOptions *options, Sandbox **ret, Error *error) {
+static int create_once(const char *text, SandboxOptions *options, Sandbox **ret, Error *error) {
     const char *key = options->idempotency_key;
-    const char *text = json_text(body);
-    Attempt attempt = {options};
+    AUTO_TURN Turn turn = {0};
     uint8_t digest[32];
     char hex[2 * sizeof(digest) + 1];
 
@@ -62,19 +43,14 @@ static int create_once(json_object *body, SandboxOptions *options, Sandbox **ret
         abort();
     hex_encode(digest, sizeof(digest), hex);
 
-    /* Each step of the other's has a deadline. */
-    for (Attempt *other; (other = find_attempt(options));)
-        task_wait(NULL, 0, &other->ended, NEVER);
-    LIST_INSERT_HEAD(&attempts, &attempt, link);
+    turn_take(&turn, text_format("create %" PRId64 " %s", options->project_id, key));
     options->request_sha256 = hex;
     int r = find_or_create(options, ret, error);
     options->request_sha256 = NULL;
-    LIST_REMOVE(&attempt, link);
-    event_raise(&attempt.ended);
     return r;
 }
 
-int sandbox_create_for(Request *request, json_object *body, SandboxOptions *options, Sandbox **ret,
+int sandbox_create_for(Request *request, const char *body, SandboxOptions *options, Sandbox **ret,
                        Error *error) {
     AUTO_SANDBOX Sandbox *sandbox = NULL;
 

@@ -1,10 +1,10 @@
 /* Creates that may be repeated. A key stands for its sandbox for as long as that exists. */
 #pragma once
 
-#include "services/api/lifecycle.h"
+#include "services/api/lifecycle/creation.h"
 #include "services/api/server.h"
 
 /* As sandbox_create(), unless the request's Idempotency-Key has made a sandbox already. Without a
  * key, a sandbox whose client has left is deleted, since nobody could learn of it. */
-int sandbox_create_for(Request *request, json_object *body, SandboxOptions *options, Sandbox **ret,
+int sandbox_create_for(Request *request, const char *body, SandboxOptions *options, Sandbox **ret,
                        Error *error);

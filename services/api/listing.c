@@ -12,12 +12,11 @@
 
 #define PAGE(beyond, direction)                                                                    \
     "SELECT * FROM ("                                                                              \
-    "  SELECT *, (extract(epoch FROM created_at) * 1000000)::bigint || '-' || id AS cursor, "      \
+    "  SELECT *, " LISTING_CURSOR " AS cursor, "                                                   \
     "    lead(true, 1, false) OVER sorted AS more, "                                               \
     "    sum(length(env::text) + length(labels::text)) OVER ("                                     \
     "      sorted ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before "              \
-    "  FROM sandboxes WHERE project_id = $1 AND (created_at, id) " beyond                          \
-    "    (timestamptz 'epoch' + $2::bigint * interval '1 microsecond', $3) "                       \
+    "  FROM sandboxes WHERE project_id = $1 AND (created_at, id) " beyond LISTING_PLACE            \
     "    AND labels @> $6 AND ($7::text[] IS NULL OR state = ANY ($7)) "                           \
     "    AND ($8::text IS NULL OR template = $8) "                                                 \
     "    AND ($9::timestamptz IS NULL OR created_at >= $9) "                                       \
@@ -25,8 +24,7 @@
     "  ORDER BY created_at " direction ", id " direction " LIMIT $4) page "                        \
     "WHERE coalesce(bytes_before, 0) < $5 ORDER BY created_at " direction ", id " direction
 
-/* A cursor is the last sandbox's time of creation in microseconds, a dash, and its id. */
-static int parse_cursor(const char *cursor, int64_t *ret_time, const char **ret_id, Error *error) {
+int listing_parse_cursor(const char *cursor, int64_t *ret_time, const char **ret_id, Error *error) {
     size_t digits = strspn(cursor, "0123456789");
 
     if (digits == 0 || digits > 16 || cursor[digits] != '-' || !id_is_valid(cursor + digits + 1))
@@ -36,21 +34,29 @@ static int parse_cursor(const char *cursor, int64_t *ret_time, const char **ret_
     return 0;
 }
 
+int listing_parse_limit(const char *text, int64_t *ret, Error *error) {
+    uint64_t limit = PAGE_DEFAULT;
+
+    if (text && (parse_count(text, &limit, error) < 0 || limit < 1 || limit > PAGE_MAX))
+        return ERROR_SET(error, "invalid_argument", "\"limit\" must be from 1 to %d", PAGE_MAX);
+    *ret = (int64_t)limit;
+    return 0;
+}
+
 int sandboxes_list(const Listing *listing, json_object **ret, char **ret_next, Error *error) {
     static Statement pages[] = {{PAGE(">", "ASC")}, {PAGE("<", "DESC")}};
     int64_t time = listing->newest_first ? INT64_C(9999999999999999) : 0;
-    uint64_t limit = PAGE_DEFAULT;
+    int64_t limit = 0;
     const char *id = "";
 
-    if (listing->cursor && parse_cursor(listing->cursor, &time, &id, error) < 0)
+    if (listing->cursor && listing_parse_cursor(listing->cursor, &time, &id, error) < 0)
         return -EINVAL;
-    if (listing->limit &&
-        (parse_count(listing->limit, &limit, error) < 0 || limit < 1 || limit > PAGE_MAX))
-        return ERROR_SET(error, "invalid_argument", "\"limit\" must be from 1 to %d", PAGE_MAX);
+    if (listing_parse_limit(listing->limit, &limit, error) < 0)
+        return -EINVAL;
 
     int r =
         database_run(&pages[listing->newest_first],
-                     PARAMS(NUMBER(listing->project_id), NUMBER(time), id, NUMBER((int64_t)limit),
+                     PARAMS(NUMBER(listing->project_id), NUMBER(time), id, NUMBER(limit),
                             NUMBER(PAGE_BYTES), listing->labels ? json_text(listing->labels) : "{}",
                             listing->states, listing->template, listing->created_after),
                      ret, error);

@@ -16,3 +16,12 @@ typedef struct Listing {
 
 /* Yields the rows, and the allocated cursor of the next page or NULL. */
 int sandboxes_list(const Listing *listing, json_object **ret, char **ret_next, Error *error);
+
+/* A cursor is the last row's time of creation in microseconds, a dash, and its id. The second is
+ * where it points, given those two as $2 and $3. */
+#define LISTING_CURSOR "(extract(epoch FROM created_at) * 1000000)::bigint || '-' || id"
+#define LISTING_PLACE " (timestamptz 'epoch' + $2::bigint * interval '1 microsecond', $3) "
+
+int listing_parse_cursor(const char *cursor, int64_t *ret_time, const char **ret_id, Error *error);
+/* The text may be NULL. */
+int listing_parse_limit(const char *text, int64_t *ret, Error *error);

@@ -8,6 +8,10 @@ void machine_init(Machine *machine, const char *id) {
     TEXT_COPY(machine->id, id);
 }
 
+void machine_done(Machine *machine) {
+    json_object_put(TAKE(machine->ending));
+}
+
 /* Each descriptor that stayed open would keep the network namespace alive. */
 static void detach(Machine *machine) {
     machine->running = false;
@@ -21,6 +25,7 @@ static void detach(Machine *machine) {
 static int on_process_ended(sd_event_source *source, int fd, uint32_t events, void *userdata) {
     Machine *machine = userdata;
 
+    machine->lost = true;
     detach(machine);
     if (machine->on_end)
         machine->on_end(machine->userdata);
@@ -40,27 +45,48 @@ int machine_attach(Machine *machine, Error *error) {
     machine->process = ipc_fds_take(&answer.fds, "process");
     machine->network = ipc_fds_take(&answer.fds, "network");
     machine->running = true;
+    machine->farewell = NULL;
     loop_watch(&machine->watch, machine->process, EPOLLIN, on_process_ended, machine);
     return 0;
 }
 
-static int launch(Machine *machine, const Shape *shape, const char *base, bool reboots,
-                  Error *error) {
+int machine_create(Machine *machine, const Shape *shape, const Origin *origin, Error *error) {
+    bool grows = streq(origin->kind, "template");
+
+    return daemon_call(VOLUMED, "sandbox.create",
+                       JSON_PACK({"id", json_str(machine->id)},
+                                 {origin->kind, json_str(origin->id)},
+                                 {"disk_mib", grows ? json_int(shape->disk_mib) : NULL}),
+                       NULL, NULL, error);
+}
+
+/* Gives a failure of the VMM itself that code. */
+static int blame(int result, const char *code, Error *error) {
+    if (result < 0 && error_is(error, "vmm_failed"))
+        TEXT_COPY(error->code, code);
+    return result;
+}
+
+/* The origin is NULL for a boot. */
+static int launch(Machine *machine, const Shape *shape, const Origin *origin, Error *error) {
     AUTO_ANSWER Answer network = {0};
 
+    machine_done(machine);
+    machine->lost = false;
     int r = daemon_call(NETD, "network.create", NULL, NULL, &network, error);
     if (r >= 0)
-        r = daemon_call(VMD, "vm.start",
-                        JSON_PACK({"id", json_str(machine->id)}, {"base", json_str(base)},
-                                  {"cpus", json_int(shape->cpus)},
-                                  {"memory_mib", json_int(shape->memory_mib)},
-                                  {"reboots", json_boolean(reboots)},
-                                  {"fingerprint", json_str(shape->engine.fingerprint)}),
-                        &network.fds, NULL, error);
+        r = daemon_call(
+            VMD, "vm.start",
+            JSON_PACK({"id", json_str(machine->id)}, {"cpus", json_int(shape->cpus)},
+                      {"memory_mib", json_int(shape->memory_mib)},
+                      {"fingerprint", json_str(shape->engine.fingerprint)},
+                      {"version", json_str(origin ? origin->version : NULL)},
+                      {origin ? origin->kind : NULL, json_str(origin ? origin->id : NULL)}),
+            &network.fds, NULL, error);
     if (r < 0 && error_is(error, "stale"))
         engine_forget();
     if (r < 0)
-        return r;
+        return blame(r, origin && origin->version ? "memory_unusable" : "internal", error);
 
     r = machine_attach(machine, error);
     return r < 0 && error_is(error, "not_found")
@@ -68,32 +94,58 @@ static int launch(Machine *machine, const Shape *shape, const char *base, bool r
                : r;
 }
 
-int machine_start(Machine *machine, const Shape *shape, const char *base, Error *error) {
-    int r = daemon_call(VOLUMED, "sandbox.create",
-                        JSON_PACK({"id", json_str(machine->id)}, {"base", json_str(base)},
-                                  {"template", json_str(base ? NULL : shape->template)},
-                                  {"disk_mib", base ? NULL : json_int(shape->disk_mib)}),
-                        NULL, NULL, error);
+int machine_boot(Machine *machine, const Shape *shape, Error *error) {
+    int r = daemon_call(
+        VOLUMED, "sandbox.clear",
+        JSON_PACK({"id", json_str(machine->id)}, {"memory_mib", json_int(shape->memory_mib)}), NULL,
+        NULL, error);
 
-    return r < 0 ? r : launch(machine, shape, base, false, error);
+    return r < 0 ? r : launch(machine, shape, NULL, error);
 }
 
-int machine_restart(Machine *machine, const Shape *shape, Error *error) {
-    return launch(machine, shape, NULL, true, error);
+int machine_restore(Machine *machine, const Shape *shape, const Origin *origin, Error *error) {
+    return launch(machine, shape, origin, error);
 }
 
-int machine_stop(Machine *machine, json_object **ret_ending, Error *error) {
+static int operate(Machine *machine, const char *method, Answer *ret, Error *error) {
+    int r = daemon_call(VMD, method, JSON_PACK({"id", json_str(machine->id)}), NULL, ret, error);
+
+    if (r < 0 && error_is(error, "not_found"))
+        TEXT_COPY(error->code, "guest_failed");
+    return blame(r, "guest_failed", error);
+}
+
+int machine_pause(Machine *machine, Error *error) {
+    return operate(machine, "vm.pause", NULL, error);
+}
+
+int machine_resume(Machine *machine, Error *error) {
+    return operate(machine, "vm.resume", NULL, error);
+}
+
+int machine_save(Machine *machine, json_object **ret_version, Error *error) {
+    AUTO_ANSWER Answer answer = {0};
+
+    if (machine_pause(machine, error) < 0 || operate(machine, "vm.save", &answer, error) < 0)
+        return -EIO;
+    if (ret_version)
+        *ret_version = json_str(json_string(answer.result, "version"));
+    return 0;
+}
+
+int machine_stop(Machine *machine, Error *error) {
     AUTO_ANSWER Answer answer = {0};
 
     detach(machine);
     int r =
         daemon_call(VMD, "vm.stop", JSON_PACK({"id", json_str(machine->id)}), NULL, &answer, error);
-    if (r >= 0 && ret_ending)
-        *ret_ending = TAKE(answer.result);
+    /* vmd says it only once. */
+    if (r >= 0 && !machine->ending)
+        machine->ending = TAKE(answer.result);
     return r;
 }
 
 int machine_remove(Machine *machine, Error *error) {
-    int r = machine_stop(machine, NULL, error);
+    int r = machine_stop(machine, error);
     return r < 0 ? r : daemon_tell(VOLUMED, "sandbox.delete", machine->id, error);
 }

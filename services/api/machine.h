@@ -4,6 +4,7 @@
 #include "libipc/loop.h"
 #include "services/api/daemons.h"
 #include "services/common/id.h"
+#include "services/common/settings.h"
 
 typedef struct Shape {
     char template[ID_SIZE];
@@ -11,9 +12,24 @@ typedef struct Shape {
     Engine engine;
 } Shape;
 
+#define FIELD_SIZES(cpus, memory_mib, disk_mib)                                                    \
+    FIELD_INTEGER("cpus", cpus, OPTIONAL, 1, CPUS_MAX),                                            \
+        FIELD_INTEGER("memory_mib", memory_mib, OPTIONAL, MEMORY_MIB_MIN, MEMORY_MIB_MAX),         \
+        FIELD_INTEGER("disk_mib", disk_mib, OPTIONAL, DISK_MIB_MIN, DISK_MIB_MAX)
+
+/* What a machine's files are a copy of. */
+typedef struct Origin {
+    const char *kind; /* "template", "base" or "snapshot" */
+    const char *id;
+    const char *version; /* of the VMM that took a snapshot */
+} Origin;
+
 typedef struct Machine {
     char id[ID_SIZE];
     bool running;
+    bool lost;            /* the VM has ended of itself */
+    json_object *ending;  /* what vmd knew of that: {"console", "cause", "panic"} */
+    const char *farewell; /* for those who were connected, if it was stopped on purpose */
     Event ended;
     /* Optional. Called if the VM ends of itself. */
     void (*on_end)(void *userdata);
@@ -25,16 +41,25 @@ typedef struct Machine {
 } Machine;
 
 void machine_init(Machine *machine, const char *id);
+void machine_done(Machine *machine);
+#define AUTO_MACHINE CLEANUP(machine_done)
 
-/* Restores the base or, without one, boots the template. The error has the code "stale" if vmd's
- * engine is no longer the shape's. After any failure, machine_remove() clears up. */
-int machine_start(Machine *machine, const Shape *shape, const char *base, Error *error);
-/* Boots a machine that has been stopped from its own disk. */
-int machine_restart(Machine *machine, const Shape *shape, Error *error);
+/* Makes its files. After any failure here or below, machine_remove() clears up. */
+int machine_create(Machine *machine, const Shape *shape, const Origin *origin, Error *error);
+
+/* Each starts a VM. The error has the code "stale" if vmd's engine is no longer the shape's. */
+int machine_boot(Machine *machine, const Shape *shape, Error *error);
+/* A snapshot's VM is left paused. If the VMM refuses it, the code is "memory_unusable". */
+int machine_restore(Machine *machine, const Shape *shape, const Origin *origin, Error *error);
 /* Finds the VM that an earlier api started. The error has the code "not_found" if there is none. */
 int machine_attach(Machine *machine, Error *error);
 
-/* Both may be repeated. The first keeps the disk, and yields, if wanted, what vmd knows of how
- * the VM ended: {"console", "cause", "panic"}. */
-int machine_stop(Machine *machine, json_object **ret_ending, Error *error);
+/* Both may be repeated. */
+int machine_pause(Machine *machine, Error *error);
+int machine_resume(Machine *machine, Error *error);
+/* Pauses the VM and writes it to its own files. Yields, if wanted, the VMM's version. */
+int machine_save(Machine *machine, json_object **ret_version, Error *error);
+
+/* Both may be repeated. The first keeps the files. */
+int machine_stop(Machine *machine, Error *error);
 int machine_remove(Machine *machine, Error *error);

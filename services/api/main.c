@@ -5,7 +5,9 @@
 #include "services/api/audit.h"
 #include "services/api/database.h"
 #include "services/api/egress.h"
-#include "services/api/lifecycle.h"
+#include "services/api/lifecycle/lifecycle.h"
+#include "services/api/lifecycle/pools.h"
+#include "services/api/lifecycle/reconcile.h"
 #include "services/api/routes.h"
 #include "services/api/templates.h"
 #include "services/common/daemon.h"
@@ -29,10 +31,20 @@ static int run_template_import(IpcCall *call, Answer *answer, Error *error) {
     return template_import(call->params, &call->fds, &answer->result, error);
 }
 
+static int run_pool_set(IpcCall *call, Answer *answer, Error *error) {
+    return pool_set(call->params, error);
+}
+
+static int run_host_suspend(IpcCall *call, Answer *answer, Error *error) {
+    return sandboxes_suspend_all(&answer->result, error);
+}
+
 TASK_METHOD(create_key, run_key_create)
 TASK_METHOD(list_keys, run_key_list)
 TASK_METHOD(revoke_key, run_key_revoke)
 TASK_METHOD(import_template, run_template_import)
+TASK_METHOD(set_pool, run_pool_set)
+TASK_METHOD(suspend_host, run_host_suspend)
 
 static json_object *listening_address(void) {
     struct sockaddr_storage address = {0};
@@ -60,8 +72,14 @@ static int status(IpcCall *call, Error *error) {
 }
 
 static const IpcMethod methods[] = {
-    {"status", status},         {"key.create", create_key},           {"key.list", list_keys},
-    {"key.revoke", revoke_key}, {"template.import", import_template}, {0},
+    {"status", status},
+    {"key.create", create_key},
+    {"key.list", list_keys},
+    {"key.revoke", revoke_key},
+    {"template.import", import_template},
+    {"pool.set", set_pool},
+    {"host.suspend", suspend_host},
+    {0},
 };
 
 /* In libpq's syntax. */

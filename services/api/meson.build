@@ -5,6 +5,7 @@ embedded = [
     'migrations/0001_sandboxes.sql',
     'migrations/0002_labels_and_quotas.sql',
     'migrations/0003_egress_and_secrets.sql',
+    'migrations/0004_lifecycle.sql',
   ], output: 'migrations.c',
                 command: [embed, 'migrations', '@INPUT@']),
   custom_target(input: 'openapi.json', output: 'openapi.c', command: [embed, 'openapi', '@INPUT@']),
@@ -12,16 +13,22 @@ embedded = [
 
 # The decisions that need no I/O, which the unit tests link too.
 api_decisions = declare_dependency(
-  link_with: static_library('api_decisions', 'capacity.c', 'state.c', dependencies: common))
+  link_with: static_library('api_decisions', 'capacity.c', 'lifecycle/activity.c',
+                            'lifecycle/archive.c', 'lifecycle/state.c',
+                            dependencies: [common, nettle]),
+  dependencies: nettle)
 
 executable(
   'bulkhead-api',
   'admin_routes.c', 'agent.c', 'attachments.c', 'audit.c', 'bases.c', 'command_routes.c',
   'commands.c', 'daemons.c', 'database.c', 'egress.c', 'egress_routes.c', 'entries.c',
   'environment.c', 'file_routes.c', 'garbage.c', 'idempotency.c', 'keys.c', 'labels.c',
-  'lifecycle.c', 'listing.c', 'machine.c', 'main.c', 'metrics.c', 'migrate.c', 'ports.c',
+  'listing.c', 'machine.c', 'main.c', 'metrics.c', 'migrate.c', 'ports.c',
   'projects.c', 'proxy.c', 'quota.c', 'request.c', 'response.c', 'routes.c', 'sandbox.c',
   'sandbox_routes.c', 'secret_routes.c', 'server.c', 'suggestions.c', 'templates.c',
   'tls_identity.c', 'transport.c', 'visit.c',
+  'lifecycle/admission.c', 'lifecycle/capture.c', 'lifecycle/creation.c', 'lifecycle/events.c',
+  'lifecycle/lifecycle.c', 'lifecycle/pools.c', 'lifecycle/reconcile.c', 'lifecycle/routes.c',
+  'lifecycle/settle.c', 'lifecycle/snapshots.c', 'lifecycle/timers.c', 'lifecycle/transfer.c',
   embedded, wiping_heap,
   dependencies: [api_decisions, libpq, relay], install: true, install_dir: libexec)

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "services/api/daemons.h"
+#include "services/api/lifecycle/lifecycle.h"
 #include "services/api/routes.h"
 #include "services/api/visit.h"
 
@@ -42,13 +43,13 @@ static void put_single(Buffer *out, const char *name, const char *type, const ch
 }
 
 static void put_sandboxes(Buffer *out) {
-    AUTO_SANDBOXES Sandboxes all = sandboxes_snapshot();
+    AUTO_SANDBOXES Sandboxes all = sandboxes_all();
     size_t states[STATE_COUNT] = {0};
     uint64_t cpus = 0;
 
     for (size_t i = 0; i < all.count; i++) {
         states[all.items[i]->state]++;
-        if (state_occupies(all.items[i]->state))
+        if (sandbox_occupies(all.items[i]))
             cpus += (uint64_t)json_integer(all.items[i]->record, "cpus");
     }
     declare(out, "sandboxes", "gauge", "Sandboxes in each state.");
@@ -117,16 +118,14 @@ int route_sandbox_usage(Request *request, Error *error) {
     static const char *const names[USAGE_NUMBERS] = {
         "cpu_busy_ms",        "cpu_idle_ms",     "memory_used_bytes", "memory_cache_bytes",
         "memory_total_bytes", "disk_used_bytes", "disk_total_bytes"};
-    AUTO_VISIT Visit visit = {request};
-    uint64_t numbers[USAGE_NUMBERS];
+    uint64_t numbers[USAGE_NUMBERS + ACTIVITY_NUMBERS];
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
 
-    int r = visit_begin(&visit, error);
-    frame_put(&visit.agent.out, FRAME_USAGE, NULL, 0);
-    if (r < 0 || visit_next(&visit, AGENT_PATIENCE, error) < 0)
-        return -EIO;
-    if (visit.frame.type != FRAME_NUMBERS ||
-        frame_take_numbers(&visit.frame, numbers, COUNT(numbers)) < 0)
-        return UNEXPECTED(error);
+    /* Watching a sandbox neither wakes it nor keeps it awake. */
+    if (sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error) < 0 ||
+        sandbox_await_running(sandbox, false, error) < 0 ||
+        agent_usage(&sandbox->machine, AGENT_PATIENCE, numbers, error) < 0)
+        return -EINVAL;
 
     json_object *usage = json_empty();
     for (size_t i = 0; i < COUNT(names); i++)

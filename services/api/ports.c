@@ -1,7 +1,7 @@
 /* Requests for a guest's port: which they are, and who may make them. */
 #include <gnutls/gnutls.h>
 
-#include "services/api/lifecycle.h"
+#include "services/api/lifecycle/lifecycle.h"
 #include "services/api/proxy.h"
 #include "services/api/routes.h"
 #include "services/common/egress/host.h"
@@ -40,7 +40,8 @@ bool request_is_for_port(const Request *request) {
 
 /* The text starts with the token, which ends at a separator. */
 static bool opens(const Sandbox *sandbox, const char *text) {
-    const char *token = sandbox ? json_string(sandbox->record, "port_token") : "";
+    const char *token =
+        sandbox && sandbox->project_id ? json_string(sandbox->record, "port_token") : "";
     size_t length = strlen(token);
 
     return text && length > 0 && strcspn(text, "&; ") == length &&
@@ -165,11 +166,7 @@ static int renew_token(Sandbox *sandbox, Error *error) {
 
     random_bytes(bytes, sizeof(bytes));
     hex_encode(bytes, sizeof(bytes), token);
-    if (sandbox_lock_for_change(sandbox, error) < 0)
-        return -EINVAL;
-    int r = sandbox_amend(sandbox, JSON_PACK({"port_token", json_str(token)}), error);
-    lock_release(&sandbox->lock);
-    return r;
+    return sandbox_update(sandbox, JSON_PACK({"port_token", json_str(token)}), error);
 }
 
 int route_port_token(Request *request, Error *error) {

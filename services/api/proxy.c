@@ -18,11 +18,6 @@ typedef struct Pump {
     bool guest_ended;
 } Pump;
 
-static void put_data(Buffer *out, Buffer *bytes) {
-    for (size_t size; (size = MIN_OF(bytes->size, FRAME_DATA_MAX)) > 0; buffer_consume(bytes, size))
-        frame_put(out, FRAME_DATA, bytes->data, size);
-}
-
 static int open_port(Visit *visit, uint16_t port, FramePortMode mode, Error *error) {
     int r = visit_begin(visit, error);
 
@@ -78,7 +73,7 @@ static void put_head(const Pump *pump, const char *target) {
     else if (http_header(message, "Content-Length"))
         buffer_printf(&head, "Content-Length: %" PRIu64 "\r\n", message->length);
     buffer_add(&head, "\r\n");
-    put_data(&pump->visit->agent.out, &head);
+    frame_put_data(&pump->visit->agent.out, &head);
 }
 
 static int pass_from_client(Pump *pump, Error *error) {
@@ -87,7 +82,7 @@ static int pass_from_client(Pump *pump, Error *error) {
     AUTO_BUFFER Buffer framed = {0};
 
     if (pump->raw) {
-        put_data(&pump->visit->agent.out, &request->in);
+        frame_put_data(&pump->visit->agent.out, &request->in);
         return 0;
     }
     if (request->message.complete)
@@ -100,7 +95,7 @@ static int pass_from_client(Pump *pump, Error *error) {
     buffer_move(&framed, &body);
     buffer_add(&framed, chunk ? "\r\n" : "");
     buffer_add(&framed, request->message.chunked && request->message.complete ? "0\r\n\r\n" : "");
-    put_data(&pump->visit->agent.out, &framed);
+    frame_put_data(&pump->visit->agent.out, &framed);
     return 0;
 }
 

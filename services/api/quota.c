@@ -6,6 +6,7 @@
 #include "services/api/database.h"
 
 #define UNLIMITED (-1)
+#define HAS_VM "state IN ('running', 'paused', 'rebooting')"
 
 static LIST_HEAD(, Reservation) reservations;
 
@@ -13,9 +14,9 @@ int quota_describe(int64_t project_id, json_object **ret, Error *error) {
     static Statement read = {
         "SELECT quota_sandboxes AS sandboxes, quota_cpus AS cpus, quota_memory_mib AS memory_mib, ("
         "    SELECT json_build_object('sandboxes', count(*), "
-        "        'cpus', coalesce(sum(cpus) FILTER (WHERE state IN ('running', 'rebooting')), 0), "
+        "        'cpus', coalesce(sum(cpus) FILTER (WHERE " HAS_VM "), 0), "
         "        'memory_mib', "
-        "        coalesce(sum(memory_mib) FILTER (WHERE state IN ('running', 'rebooting')), 0)) "
+        "        coalesce(sum(memory_mib) FILTER (WHERE " HAS_VM "), 0)) "
         "    FROM sandboxes WHERE project_id = $1 AND state NOT IN ('creating', 'deleting')"
         ") AS used FROM projects WHERE id = $1"};
 
@@ -86,4 +87,5 @@ int quota_reserve(Reservation *reservation, Error *error) {
 void quota_release(Reservation *reservation) {
     if (reservation->link.le_prev)
         LIST_REMOVE(reservation, link);
+    reservation->link.le_prev = NULL;
 }

@@ -28,6 +28,7 @@ static int status_for(const Error *error) {
         {"permission_denied", 403},  {"quota_exceeded", 429},      {"file_not_found", 404},
         {"already_exists", 409},     {"bad_range", 416},           {"port_closed", 502},
         {"disk_full", 507},          {"secret_not_found", 404},    {"audit_damaged", 409},
+        {"snapshot_not_found", 404}, {"snapshot_damaged", 409},    {"memory_unusable", 409},
     };
 
     for (size_t i = 0; i < COUNT(statuses); i++)

@@ -3,6 +3,8 @@
 
 #include <strings.h>
 
+#include "services/api/lifecycle/routes.h"
+
 #define API "/api/v1"
 
 extern const char *const openapi[];
@@ -50,6 +52,21 @@ static const Route routes[] = {
     {"DELETE", API "/sandboxes/*", route_sandbox_delete},
     {"POST", API "/sandboxes/*/reboot", route_sandbox_reboot},
     {"GET", API "/sandboxes/*/usage", route_sandbox_usage, READERS},
+
+    {"PATCH", API "/sandboxes/*", route_sandbox_update},
+    {"POST", API "/sandboxes/*/pause", route_sandbox_pause},
+    {"POST", API "/sandboxes/*/suspend", route_sandbox_suspend},
+    {"POST", API "/sandboxes/*/resume", route_sandbox_resume},
+    {"POST", API "/sandboxes/*/rollback", route_sandbox_rollback},
+    {"POST", API "/sandboxes/*/fork", route_sandbox_fork},
+    {"POST", API "/sandboxes/*/snapshots", route_snapshot_create},
+    {"GET", API "/snapshots", route_snapshot_list, READERS},
+    {"POST", API "/snapshots", route_snapshot_import},
+    {"GET", API "/snapshots/*", route_snapshot_get, READERS},
+    {"DELETE", API "/snapshots/*", route_snapshot_delete},
+    {"GET", API "/snapshots/*/export", route_snapshot_export},
+    {"GET", API "/pools", route_pool_list, READERS},
+    {"GET", API "/events", route_events, READERS},
 
     {"GET", API "/sandboxes/*/commands", route_command_list},
     {"POST", API "/sandboxes/*/commands", route_command_run},

@@ -13,6 +13,9 @@ int route_sandbox_get(Request *request, Error *error);
 int route_sandbox_delete(Request *request, Error *error);
 int route_sandbox_reboot(Request *request, Error *error);
 
+/* lifecycle/events.c */
+int route_events(Request *request, Error *error);
+
 /* commands.c */
 int route_command_run(Request *request, Error *error);
 

@@ -5,6 +5,8 @@
 #include <stddef.h>
 
 #include "services/api/database.h"
+#include "services/api/lifecycle/events.h"
+#include "services/common/clock.h"
 #include "services/common/log.h"
 
 #define EMULATION_WARNING "this VM is emulated in software, which is no security boundary"
@@ -19,8 +21,13 @@ static int compare(const void *a, const void *b) {
     return strcmp(a, b);
 }
 
+bool sandbox_occupies(const Sandbox *sandbox) {
+    return !sandbox->removed &&
+           (sandbox->admitted || (sandbox->project_id && state_occupies(sandbox->state)));
+}
+
 static void count(const Sandbox *sandbox, int64_t sign) {
-    if (!state_occupies(sandbox->state))
+    if (!sandbox_occupies(sandbox))
         return;
     load.sandboxes += (uint64_t)sign;
     load.memory_mib += (uint64_t)(sign * sandbox->memory_mib);
@@ -33,17 +40,11 @@ const Load *sandboxes_load(void) {
 Sandbox *sandbox_add(json_object *record, State state) {
     Sandbox *sandbox = NEW(Sandbox);
 
-    *sandbox = (Sandbox){
-        .record = json_object_get(record),
-        .project_id = json_integer(record, "project_id"),
-        .memory_mib = json_integer(record, "memory_mib"),
-        .state = state,
-        .references = 2,
-    };
+    *sandbox = (Sandbox){.activity.last = loop_now(), .references = 2};
     machine_init(&sandbox->machine, json_string(record, "id"));
     must(tsearch(sandbox, &tree, compare));
     listed++;
-    count(sandbox, 1);
+    sandbox_assume(sandbox, state, json_object_get(record));
     return sandbox;
 }
 
@@ -66,6 +67,7 @@ void sandbox_unrefp(Sandbox **sandbox) {
         return;
     json_object_put((*sandbox)->record);
     json_object_put((*sandbox)->credentials);
+    machine_done(&(*sandbox)->machine);
     free(*sandbox);
 }
 
@@ -84,50 +86,139 @@ int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error
     return 0;
 }
 
+/* The database's times have milliseconds, which time_parse() leaves out. */
+static uint64_t read_time(const char *text) {
+    const char *fraction = strchr(text, '.');
+    uint64_t time = 0;
+    Error ignored;
+
+    return time_parse(text, &time, &ignored) < 0 ? 0
+           : fraction                            ? time + (uint64_t)(strtod(fraction, NULL) * SEC)
+                                                 : time;
+}
+
 void sandbox_assume(Sandbox *sandbox, State state, json_object *record) {
     count(sandbox, -1);
-    sandbox->state = state;
-    count(sandbox, 1);
     if (record) {
         json_object_put(sandbox->record);
         sandbox->record = record;
+        sandbox->project_id = json_integer(record, "project_id");
+        sandbox->memory_mib = json_integer(record, "memory_mib");
+        sandbox->activity.timeout = (uint64_t)json_integer(record, "idle_timeout_ms") * MSEC;
+        sandbox->activity.expiry = read_time(json_string(record, "expires_at"));
+        sandbox->activity.retry_at = 0;
     }
+    if (state == STATE_RUNNING && sandbox->state != state)
+        sandbox->activity.last = loop_now();
+    sandbox->state = state;
+    count(sandbox, 1);
     json_object_object_add(sandbox->record, "state", json_str(state_name(state)));
 }
 
-int sandbox_transition(Sandbox *sandbox, State state, const char *reason, const char *base,
-                       Error *error) {
+void sandbox_set_admitted(Sandbox *sandbox, bool admitted) {
+    count(sandbox, -1);
+    sandbox->admitted = admitted;
+    count(sandbox, 1);
+}
+
+Shape sandbox_shape(const Sandbox *sandbox) {
+    return (Shape){.cpus = json_integer(sandbox->record, "cpus"),
+                   .memory_mib = sandbox->memory_mib,
+                   .disk_mib = json_integer(sandbox->record, "disk_mib")};
+}
+
+/* The row */
+
+/* Those that may change. */
+#define COLUMNS                                                                                    \
+    "project_id, state, reason, base_id, snapshot_id, engine, env, labels, egress, secrets, "      \
+    "secret_rate_per_minute, idempotency_key, request_sha256, idle_timeout_ms, idle_action, "      \
+    "auto_wake, expires_at, lifetime_action, created_at"
+
+/* Takes the row, which is NULL if it has gone. */
+static void adopt_row(Sandbox *sandbox, json_object *row) {
+    State state = STATE_DELETING;
+
+    state_parse(json_string(row, "state"), &state);
+    sandbox_assume(sandbox, state, row);
+    events_announce();
+}
+
+int sandbox_insert(Sandbox *sandbox, Error *error) {
+#define NEW_COLUMNS "id, template, cpus, memory_mib, disk_mib, forked_from, " COLUMNS
+    static Statement insert = {"INSERT INTO sandboxes (template_id, " NEW_COLUMNS
+                               ") SELECT newest, " NEW_COLUMNS
+                               " FROM json_populate_record(NULL::sandboxes, $1) LEFT JOIN LATERAL ("
+                               "    SELECT t.id AS newest FROM templates t WHERE t.name = template "
+                               "AND snapshot_id IS NULL "
+                               "    ORDER BY t.version DESC LIMIT 1) t ON true "
+                               "WHERE newest IS NOT NULL OR snapshot_id IS NOT NULL RETURNING *"};
+    AUTO_FREE char *columns = must(strdup(json_text(sandbox->record)));
+    json_object *row = NULL;
+
+    if (database_get(&insert, PARAMS(columns), &row, error) < 0)
+        return -EIO;
+    if (!row)
+        return ERROR_SET(error, "template_not_found", "there is no template \"%s\"",
+                         json_string(sandbox->record, "template"));
+    adopt_row(sandbox, row);
+    return 0;
+}
+
+int sandbox_amend(Sandbox *sandbox, json_object *columns, Error *error) {
+#define AMENDABLE COLUMNS ", owns_secrets, port_token"
     static Statement update = {
-        "WITH used AS (UPDATE bases SET used_at = now() WHERE id = $4) "
-        "UPDATE sandboxes SET state = $2, reason = $3, base_id = coalesce($4, base_id) "
-        "WHERE id = $1 RETURNING *"};
-    const char *id = sandbox->machine.id;
-    json_object *record = NULL;
+        "WITH used AS (UPDATE bases SET used_at = now() WHERE id = $2::json ->> 'base_id') "
+        "UPDATE sandboxes s SET (" AMENDABLE ") = (SELECT " AMENDABLE
+        " FROM json_populate_record(s, $2::json)) WHERE id = $1 RETURNING *"};
+    AUTO_JSON json_object *owned = columns;
+    json_object *row = NULL;
+
+    int r = database_get(&update, PARAMS(sandbox->machine.id, json_text(columns)), &row, error);
+    if (r >= 0)
+        adopt_row(sandbox, row);
+    else if (error_is(error, "unavailable"))
+        sandbox->doubtful = sandbox->unsettled = true;
+    return r;
+}
+
+int sandbox_transition(Sandbox *sandbox, State state, json_object *columns, Error *error) {
+    AUTO_JSON json_object *given = columns;
 
     if (!state_may_become(sandbox->state, state))
         return ERROR_SET(error, "conflict", "the sandbox is %s, so it cannot become %s",
                          state_name(sandbox->state), state_name(state));
 
-    int r = database_get(&update, PARAMS(id, state_name(state), reason, base), &record, error);
-    if (r < 0)
-        return r;
-    sandbox_assume(sandbox, state, record);
-    log_about(LOG_INFO, id, "%s%s%s", state_name(state), reason ? ": " : "", reason ? reason : "");
+    json_object *changes =
+        json_without(JSON_PACK({"state", json_str(state_name(state))}), "reason");
+    /* Its VM is done with the memory that it had mapped. */
+    if (state == STATE_SUSPENDED || state == STATE_REBOOTING || state == STATE_FAILED)
+        json_without(json_without(changes, "base_id"), "snapshot_id");
+    json_merge(changes, given);
+
+    int r = sandbox_amend(sandbox, changes, error);
+    const char *reason = json_string(sandbox->record, "reason");
+    if (r >= 0)
+        log_about(LOG_INFO, sandbox->machine.id, "%s%s%s", state_name(state), *reason ? ": " : "",
+                  reason);
+    return r;
+}
+
+int sandbox_refresh(Sandbox *sandbox, Error *error) {
+    /* The lock waits for the write in question, if that is still going on. */
+    static Statement read = {"SELECT * FROM sandboxes WHERE id = $1 FOR SHARE"};
+    json_object *row = NULL;
+
+    if (!sandbox->doubtful || sandbox->state == STATE_DELETING)
+        return 0;
+    if (database_get(&read, PARAMS(sandbox->machine.id), &row, error) < 0)
+        return -EIO;
+    adopt_row(sandbox, row);
+    sandbox->doubtful = false;
     return 0;
 }
 
-int sandbox_amend(Sandbox *sandbox, json_object *columns, Error *error) {
-#define AMENDABLE "egress, secrets, owns_secrets, engine, port_token"
-    static Statement update = {"UPDATE sandboxes s SET (" AMENDABLE ") = (SELECT " AMENDABLE
-                               " FROM jsonb_populate_record(s, $2)) WHERE id = $1 RETURNING *"};
-    AUTO_JSON json_object *owned = columns;
-    json_object *record = NULL;
-
-    int r = database_get(&update, PARAMS(sandbox->machine.id, json_text(columns)), &record, error);
-    if (r >= 0)
-        sandbox_assume(sandbox, sandbox->state, record);
-    return r;
-}
+/* All of them */
 
 static void add_reference(const void *node, VISIT visit, void *userdata) {
     Sandboxes *all = userdata;
@@ -136,7 +227,7 @@ static void add_reference(const void *node, VISIT visit, void *userdata) {
         all->items[all->count++] = sandbox_ref(*(Sandbox *const *)node);
 }
 
-Sandboxes sandboxes_snapshot(void) {
+Sandboxes sandboxes_all(void) {
     Sandboxes all = {must(calloc(listed + 1, sizeof(Sandbox *)))};
 
     twalk_r(tree, add_reference, &all);
@@ -150,19 +241,12 @@ void sandboxes_done(Sandboxes *sandboxes) {
 }
 
 json_object *sandbox_describe(json_object *record) {
-    static const char *const shown[] = {"id",         "state",
-                                        "reason",     "template",
-                                        "cpus",       "memory_mib",
-                                        "env",        "engine",
-                                        "created_at", "labels",
-                                        "disk_mib",   "egress",
-                                        "secrets",    "secret_rate_per_minute"};
     json_object *description = json_empty();
 
-    for (size_t i = 0; i < COUNT(shown); i++)
-        if (json_member(record, shown[i]))
-            json_object_object_add(description, shown[i],
-                                   json_object_get(json_member(record, shown[i])));
+    JSON_COPY(description, record, "id", "state", "reason", "template", "cpus", "memory_mib", "env",
+              "engine", "created_at", "labels", "disk_mib", "egress", "secrets",
+              "secret_rate_per_minute", "forked_from", "idle_timeout_ms", "idle_action",
+              "auto_wake", "expires_at", "lifetime_action");
     if (streq(json_string(record, "engine"), "qemu-tcg"))
         json_object_object_add(description, "warning", json_str(EMULATION_WARNING));
     return description;

@@ -2,15 +2,24 @@
 #pragma once
 
 #include "services/api/capacity.h"
+#include "services/api/lifecycle/activity.h"
+#include "services/api/lifecycle/state.h"
 #include "services/api/machine.h"
-#include "services/api/state.h"
 
 typedef struct Sandbox {
     Machine machine;     /* which has the id */
     json_object *record; /* the row, as last read */
-    int64_t project_id, memory_mib;
+    int64_t project_id;  /* 0 for a member of a pool */
+    int64_t memory_mib;
     State state;
-    Lock lock;                /* held throughout each change of state */
+
+    Lock lock;      /* held throughout each change of state */
+    bool admitted;  /* it is about to get a VM, and counts against the host's limits already */
+    bool doubtful;  /* a write to its row may or may not have taken effect */
+    bool unsettled; /* the daemons may hold something other than its row says */
+    bool settling;  /* a task is seeing to that */
+
+    Activity activity;
     json_object *credentials; /* the rules of its secrets, as credd last gave them */
     bool egress_queued;       /* a task is about to tell the gateway of it again */
     bool removed;
@@ -33,12 +42,22 @@ int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error
 
 /* Changes the state in memory only. The record, if any, is taken. */
 void sandbox_assume(Sandbox *sandbox, State state, json_object *record);
-/* Changes the state once the database has it. The reason and the base may be NULL. */
-int sandbox_transition(Sandbox *sandbox, State state, const char *reason, const char *base,
-                       Error *error);
+void sandbox_set_admitted(Sandbox *sandbox, bool admitted);
+/* Whether it counts against the host's limits. */
+bool sandbox_occupies(const Sandbox *sandbox);
+/* Without the engine. */
+Shape sandbox_shape(const Sandbox *sandbox);
 
-/* Sets columns of the row, and takes the object that has them. The caller holds the lock. */
+/* These write or read the row, for a caller that holds the lock. Each takes its object of columns.
+ */
+
+/* Makes the row from what the record has. */
+int sandbox_insert(Sandbox *sandbox, Error *error);
 int sandbox_amend(Sandbox *sandbox, json_object *columns, Error *error);
+/* Changes the state once the database has it. The columns may be NULL. */
+int sandbox_transition(Sandbox *sandbox, State state, json_object *columns, Error *error);
+/* Reads the row again if it is in doubt. */
+int sandbox_refresh(Sandbox *sandbox, Error *error);
 
 /* A reference to each. */
 typedef struct Sandboxes {
@@ -46,7 +65,7 @@ typedef struct Sandboxes {
     size_t count;
 } Sandboxes;
 
-Sandboxes sandboxes_snapshot(void);
+Sandboxes sandboxes_all(void);
 void sandboxes_done(Sandboxes *sandboxes);
 #define AUTO_SANDBOXES CLEANUP(sandboxes_done)
 

@@ -3,43 +3,46 @@
 #include "services/api/environment.h"
 #include "services/api/idempotency.h"
 #include "services/api/labels.h"
+#include "services/api/lifecycle/timers.h"
 #include "services/api/listing.h"
 #include "services/api/routes.h"
 #include "services/common/daemon.h"
 #include "services/common/egress/ruleset.h"
 
 int route_sandbox_create(Request *request, Error *error) {
-    SandboxOptions options = {
-        .project_id = request->caller.project.id,
-        .template = "base",
-        .cpus = (int64_t)this_daemon.settings.sandbox_cpus,
-        .memory_mib = (int64_t)(this_daemon.settings.sandbox_memory / MIB),
-        .disk_mib = (int64_t)(this_daemon.settings.sandbox_disk / MIB),
-    };
+    SandboxOptions options = {.project_id = request->caller.project.id};
+    AUTO_JSON json_object *columns = NULL;
     AUTO_JSON json_object *body = NULL;
     AUTO_JSON json_object *policy = NULL;
     AUTO_JSON json_object *secrets = NULL;
     AUTO_SANDBOX Sandbox *sandbox = NULL;
 
-    if (request_json(request, &body, error) < 0 ||
-        JSON_UNPACK(
-            body, error, FIELD_STRING("template", &options.template, OPTIONAL, 1, NAME_LENGTH_MAX),
-            FIELD_INTEGER("cpus", &options.cpus, OPTIONAL, 1, CPUS_MAX),
-            FIELD_INTEGER("memory_mib", &options.memory_mib, OPTIONAL, MEMORY_MIB_MIN,
-                          MEMORY_MIB_MAX),
-            FIELD_INTEGER("disk_mib", &options.disk_mib, OPTIONAL, DISK_MIB_MIN, DISK_MIB_MAX),
-            FIELD_ENV(&options.env), FIELD_LABELS("labels", &options.labels),
-            FIELD_OBJECT("egress", &options.egress, OPTIONAL, 0, 16),
-            FIELD_SECRETS(&options.secrets),
-            FIELD_INTEGER("secret_rate_per_minute", &options.secret_rate, OPTIONAL, 1, 60000000)) <
-            0 ||
+    if (request_json(request, &body, error) < 0)
+        return -EINVAL;
+    AUTO_FREE char *whole = must(strdup(json_text(body)));
+    if (timers_take_columns(body, &columns, error) < 0 ||
+        JSON_UNPACK(body, error,
+                    FIELD_STRING("template", &options.template, OPTIONAL, 1, NAME_LENGTH_MAX),
+                    FIELD_STRING("snapshot", &options.snapshot, OPTIONAL, 1, NAME_LENGTH_MAX),
+                    FIELD_BOOLEAN("boot", &options.boots, OPTIONAL),
+                    FIELD_SIZES(&options.cpus, &options.memory_mib, &options.disk_mib),
+                    FIELD_ENV(&options.env), FIELD_LABELS("labels", &options.labels),
+                    FIELD_OBJECT("egress", &options.egress, OPTIONAL, 0, 16),
+                    FIELD_SECRETS(&options.secrets),
+                    FIELD_INTEGER("secret_rate_per_minute", &options.secret_rate, OPTIONAL, 1,
+                                  60000000)) < 0 ||
         environment_check(options.env, error) < 0 || labels_check(options.labels, error) < 0 ||
         (options.egress && policy_normalize(options.egress, &policy, error) < 0) ||
         attachments_parse(options.secrets, &secrets, error) < 0)
         return -EINVAL;
+    if (options.snapshot ? options.template != NULL : options.boots)
+        return ERROR_SET(error, "invalid_argument",
+                         "a sandbox starts from a \"template\" or from a \"snapshot\", and only "
+                         "the latter takes \"boot\"");
+    options.columns = columns;
     options.egress = policy;
     options.secrets = secrets;
-    if (sandbox_create_for(request, body, &options, &sandbox, error) < 0)
+    if (sandbox_create_for(request, whole, &options, &sandbox, error) < 0)
         return -EINVAL;
 
     respond_json(request, 201, sandbox_describe(sandbox->record));

@@ -3,7 +3,7 @@
 #include "services/api/attachments.h"
 #include "services/api/daemons.h"
 #include "services/api/egress.h"
-#include "services/api/lifecycle.h"
+#include "services/api/lifecycle/lifecycle.h"
 #include "services/api/routes.h"
 
 #define DEFINITION_BYTES_MAX (32 * KIB)
@@ -85,7 +85,7 @@ static int change(Request *request, const Place *place, const char *method, json
     if (r >= 0)
         r = daemon_call(CREDD, method, TAKE(owned), NULL, ret, error);
     if (sandbox)
-        lock_release(&sandbox->lock);
+        sandbox_unlock(sandbox);
     return r < 0 ? r : egress_refresh(request->caller.project.organisation, request->ids[0], error);
 }
 
@@ -149,7 +149,7 @@ static int reattach(Request *request, json_object *wanted, Error *error) {
         sandbox_lock_for_change(sandbox, error) < 0)
         return -EINVAL;
     int r = reattach_locked(sandbox, request->ids[1], wanted, error);
-    lock_release(&sandbox->lock);
+    sandbox_unlock(sandbox);
     if (r >= 0)
         respond_json(request, 200, sandbox_describe(sandbox->record));
     return r;

@@ -4,6 +4,7 @@
 #include "services/api/bases.h"
 #include "services/api/database.h"
 #include "services/api/garbage.h"
+#include "services/api/lifecycle/pools.h"
 #include "services/common/daemon.h"
 #include "services/common/log.h"
 
@@ -20,6 +21,7 @@ static int store(const char *name, const char *digest, IpcFds *fds, json_object 
                         NULL, error);
     if (r >= 0)
         r = database_get(&record, PARAMS(draft.id, name, digest), ret, error);
+    pools_renew(name);
     if (r >= 0)
         log_info("stored the template %s as %s", name, draft.id);
     return r;

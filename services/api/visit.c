@@ -1,7 +1,7 @@
 /* A request's connection to the agent of the sandbox that it is about. */
 #include "services/api/visit.h"
 
-#include "services/api/lifecycle.h"
+#include "services/api/lifecycle/lifecycle.h"
 #include "services/common/clock.h"
 
 #define HEARTBEAT (15 * SEC)
@@ -9,15 +9,23 @@
 int visit_begin(Visit *visit, Error *error) {
     const Request *request = visit->request;
 
-    if ((!visit->sandbox &&
-         sandbox_find(request->caller.project.id, request->ids[0], &visit->sandbox, error) < 0) ||
-        sandbox_await_running(visit->sandbox, error) < 0)
+    if (!visit->sandbox &&
+        sandbox_find(request->caller.project.id, request->ids[0], &visit->sandbox, error) < 0)
+        return -EINVAL;
+    visit->sandbox->activity.visits += !visit->counted;
+    visit->counted = true;
+    if (sandbox_await_running(visit->sandbox, true, error) < 0)
         return -EINVAL;
     return agent_connect(&visit->agent, &visit->sandbox->machine, error);
 }
 
 void visit_done(Visit *visit) {
     agent_done(&visit->agent);
+    if (visit->counted) {
+        visit->sandbox->activity.visits--;
+        visit->sandbox->activity.last = loop_now();
+    }
+    visit->counted = false;
     sandbox_unrefp(&visit->sandbox);
 }
 
@@ -47,9 +55,7 @@ int visit_upload(Visit *visit, uint64_t patience, Error *error) {
         struct pollfd client = {request->transport.fd, POLLHUP};
         if (agent->out.size == 0)
             r = request_read(request, &body, loop_now() + patience, error);
-        for (size_t size; (size = MIN_OF(body.size, FRAME_DATA_MAX)) > 0;
-             buffer_consume(&body, size))
-            frame_put(&agent->out, FRAME_DATA, body.data, size);
+        frame_put_data(&agent->out, &body);
         if (r >= 0 && agent->out.size > 0)
             r = agent_exchange(agent, &client, loop_now() + patience, error);
         if (r >= 0 && client.revents)

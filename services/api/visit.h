@@ -10,9 +10,11 @@ typedef struct Visit {
     Sandbox *sandbox;
     Agent agent;
     Frame frame; /* the last that has arrived */
+    bool counted;
 } Visit;
 
-/* To the sandbox that is set or, failing that, the caller's that the route names. */
+/* To the sandbox that is set or, failing that, the caller's that the route names. It wakes the
+ * sandbox, and keeps it from being idle. */
 int visit_begin(Visit *visit, Error *error);
 void visit_done(Visit *visit);
 #define AUTO_VISIT CLEANUP(visit_done)

@@ -72,6 +72,11 @@ void frame_put_text(Buffer *out, FrameType type, const char *text) {
     frame_put(out, type, text, strlen(text));
 }
 
+void frame_put_data(Buffer *out, Buffer *bytes) {
+    for (size_t size; (size = MIN_OF(bytes->size, FRAME_DATA_MAX)) > 0; buffer_consume(bytes, size))
+        frame_put(out, FRAME_DATA, bytes->data, size);
+}
+
 void frame_put_record(Buffer *out, FrameType type, const uint64_t *numbers, size_t count,
                       const char *const *strings) {
     AUTO_BUFFER Buffer payload = {0};

@@ -22,6 +22,7 @@ typedef enum FrameType {
     FRAME_CLOCK = 3,    /* {nanoseconds since 1970} */
     FRAME_TRUST = 4,    /* a root certificate in PEM */
     FRAME_USAGE = 5,    /* answered by NUMBERS, in the order of FrameUsage */
+    FRAME_RESTORED = 6, /* a random seed, for a guest that goes on as the same sandbox */
 
     /* To the guest, about commands. RUN starts the one that the four before it have described. It
      * and ATTACH are answered by STARTED, any output and gaps, and EXITED. */
@@ -152,6 +153,13 @@ typedef enum FrameUsage {
     USAGE_NUMBERS,
 } FrameUsage;
 
+/* These follow in the same frame, except from an old agent. */
+typedef enum FrameActivity {
+    ACTIVITY_NETWORK_BYTES,
+    ACTIVITY_JOBS, /* commands that run, and neither read input nor listen on a port */
+    ACTIVITY_NUMBERS,
+} FrameActivity;
+
 /* Points into the buffer that it came from, and is valid until that is next filled. */
 typedef struct Frame {
     uint8_t type;
@@ -167,6 +175,8 @@ const char *frame_take_string(Frame *frame);
 
 void frame_put(Buffer *out, FrameType type, const void *data, size_t size);
 void frame_put_text(Buffer *out, FrameType type, const char *text);
+/* Empties the bytes into DATA frames. */
+void frame_put_data(Buffer *out, Buffer *bytes);
 /* For a payload that is sent in another way. */
 void frame_put_header(Buffer *out, FrameType type, size_t size);
 /* The strings end with NULL, and may be NULL. Those that do not fit are left out. */

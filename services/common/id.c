@@ -48,3 +48,19 @@ int name_check(const char *what, const char *text, Error *error) {
                          what, text, NAME_LENGTH_MAX);
     return 0;
 }
+
+static int compare_ids(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+json_object *ids_page(Strings *ids, const char *after) {
+    const size_t most = 1000;
+    json_object *page = json_array();
+
+    if (ids->count > 0)
+        qsort(ids->items, ids->count, sizeof(*ids->items), compare_ids);
+    for (size_t i = 0; i < ids->count && json_object_array_length(page) < most; i++)
+        if (strcmp(ids->items[i], after) > 0)
+            json_object_array_add(page, json_str(ids->items[i]));
+    return page;
+}

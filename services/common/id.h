@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libipc/fields.h"
+#include "services/common/string_list.h"
 
 #define ID_LENGTH 20
 #define ID_SIZE (ID_LENGTH + 1)
@@ -14,6 +15,8 @@ void hex_encode(const void *data, size_t size, char *out);
 void id_generate(char out[static ID_SIZE]);
 bool id_is_valid(const char *text);
 int id_check(const char *text, Error *error);
+/* Sorts the ids, and returns as many of those after that one as fit well in a message. */
+json_object *ids_page(Strings *ids, const char *after);
 
 /* A name that a person chose: of a template, project, organisation or key. */
 #define NAME_LENGTH_MAX 63

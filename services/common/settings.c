@@ -14,6 +14,7 @@ typedef enum Kind {
     CHOICES,
     NUMBER,
     SIZE,
+    DURATION,
 } Kind;
 
 typedef struct Setting {
@@ -47,10 +48,13 @@ static const Setting table[] = {
     {SETTING(egress, resolver, TEXT, "")},
     {SETTING(limits, memory, SIZE, "0"), .live = true},
     {SETTING(limits, sandboxes, NUMBER, "1000"), .max = 100000, .live = true},
+    {SETTING(limits, snapshots, NUMBER, "1000"), .max = 1000000, .live = true},
     {SETTING(log, level, CHOICE, "info"), .choices = "error, warning, info, debug", .live = true},
+    {SETTING(pool, base, NUMBER, "2"), .max = POOL_SIZE_MAX, .live = true},
     {SETTING(sandbox, cpus, NUMBER, "1"), .min = 1, .max = CPUS_MAX, .live = true},
     {SETTING(sandbox, disk, SIZE, "8G"), .min = DISK_MIB_MIN * MIB, .max = DISK_MIB_MAX * MIB,
      .live = true},
+    {SETTING(sandbox, idle_timeout, DURATION, "6h"), .max = TIMEOUT_MS_MAX * MSEC, .live = true},
     {SETTING(sandbox, memory, SIZE, "512M"), .min = MEMORY_MIB_MIN * MIB,
      .max = MEMORY_MIB_MAX * MIB, .live = true},
     {SETTING(secrets, plain_values, CHOICE, "allow"), .choices = "allow, forbid", .live = true},
@@ -92,7 +96,7 @@ static bool is_choice(const Setting *setting, const char *value) {
 }
 
 static bool is_numeric(const Setting *setting) {
-    return setting->kind == NUMBER || setting->kind == SIZE;
+    return setting->kind == NUMBER || setting->kind == SIZE || setting->kind == DURATION;
 }
 
 static int store(Settings *settings, const Setting *setting, const char *value, Error *error) {
@@ -110,12 +114,17 @@ static int store(Settings *settings, const Setting *setting, const char *value, 
         return 0;
     }
 
-    int r = (setting->kind == SIZE ? parse_size : parse_count)(value, &number, error);
+    int r = (setting->kind == SIZE       ? parse_size
+             : setting->kind == DURATION ? parse_duration
+                                         : parse_count)(value, &number, error);
     if (r < 0)
         return r;
     if (number < setting->min || (setting->max && number > setting->max))
         return ERROR_SET(error, "invalid_argument", "%s is not from %" PRIu64 " to %" PRIu64 "%s",
-                         value, setting->min, setting->max, setting->kind == SIZE ? " bytes" : "");
+                         value, setting->min, setting->max,
+                         setting->kind == SIZE       ? " bytes"
+                         : setting->kind == DURATION ? " microseconds"
+                                                     : "");
     memcpy(field, &number, sizeof(number));
     return 0;
 }
@@ -242,7 +251,9 @@ void settings_format(const Settings *settings, Buffer *out) {
         uint64_t number;
 
         memcpy(&number, field, sizeof(number));
-        if (is_numeric(&table[i]))
+        if (table[i].kind == DURATION)
+            buffer_printf(out, "%s = %" PRIu64 "ms\n", table[i].name, number / MSEC);
+        else if (is_numeric(&table[i]))
             buffer_printf(out, "%s = %" PRIu64 "%s\n", table[i].name, number,
                           table[i].kind == SIZE ? "B" : "");
         else

@@ -15,6 +15,9 @@
 #define MEMORY_MIB_MAX 262144
 #define DISK_MIB_MIN 2048
 #define DISK_MIB_MAX 1048576
+#define TIMEOUT_MS_MAX (INT64_C(365) * 24 * 3600 * 1000)
+
+#define POOL_SIZE_MAX 1000
 
 typedef struct Settings {
     char api_listen[SETTING_TEXT_MAX];
@@ -33,9 +36,12 @@ typedef struct Settings {
     char egress_resolver[SETTING_TEXT_MAX];
     uint64_t limits_memory;
     uint64_t limits_sandboxes;
+    uint64_t limits_snapshots;
     char log_level[SETTING_TEXT_MAX];
+    uint64_t pool_base;
     uint64_t sandbox_cpus;
     uint64_t sandbox_disk;
+    uint64_t sandbox_idle_timeout;
     uint64_t sandbox_memory;
     char secrets_plain_values[SETTING_TEXT_MAX];
     uint64_t secrets_sandbox_rate;

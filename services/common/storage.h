@@ -1,8 +1,8 @@
 /* The layout of the btrfs tree that volumed writes and vmd's launcher mounts from.
  *
- * Each KIND/ID is a subvolume with the same files. Sandboxes are writable. Templates and bases
- * are read-only, and a base is a snapshot of a sandbox, so no VMM has ever had its files open for
- * writing. */
+ * Each KIND/ID is a subvolume with the same files. Sandboxes are writable. The rest are read-only,
+ * and a base or a snapshot is a btrfs snapshot of a sandbox, so no VMM has ever had its files open
+ * for writing. */
 #pragma once
 
 #define STORAGE_DIRECTORY "storage"
@@ -10,12 +10,16 @@
 
 #define STORAGE_TEMPLATES "templates"
 #define STORAGE_BASES "bases"
+#define STORAGE_SNAPSHOTS "snapshots"
 #define STORAGE_SANDBOXES "sandboxes"
 
 #define FILE_KERNEL "kernel"
 #define FILE_INITRD "initrd"
 #define FILE_DISK "disk"
+/* In a sandbox these two begin as reflinks of what its VM was restored from. */
 #define FILE_MEMORY "memory"
 #define FILE_STATE "state"
+/* Empty, except while it holds all of the memory, from a VMM that cannot save only the changes. */
+#define FILE_DUMP "dump"
 /* The gateway's stand-in addresses. No VMM sees it. */
 #define FILE_NAMES "names"

@@ -199,6 +199,60 @@ void lock_release(Lock *lock) {
     event_raise(&lock->released);
 }
 
+static LIST_HEAD(, Turn) turns;
+
+static Turn *find_turn(const char *name) {
+    Turn *turn;
+
+    LIST_FOREACH (turn, &turns, link)
+        if (streq(turn->name, name))
+            break;
+    return turn;
+}
+
+void turn_take(Turn *turn, char *name) {
+    /* Each step of the other's has a deadline. */
+    for (Turn *other; (other = find_turn(name));)
+        task_wait(NULL, 0, &other->ended, NEVER);
+    *turn = (Turn){0};
+    turn->name = name;
+    LIST_INSERT_HEAD(&turns, turn, link);
+}
+
+void turn_end(Turn *turn) {
+    if (!turn->name)
+        return;
+    LIST_REMOVE(turn, link);
+    free(TAKE(turn->name));
+    event_raise(&turn->ended);
+}
+
+typedef struct Batch {
+    size_t count, next, working;
+    void (*run)(size_t index, void *userdata);
+    void *userdata;
+    Event progress;
+} Batch;
+
+static void work_on_batch(void *userdata) {
+    Batch *batch = userdata;
+
+    while (batch->next < batch->count)
+        batch->run(batch->next++, batch->userdata);
+    batch->working--;
+    event_raise(&batch->progress);
+}
+
+void task_each(size_t count, size_t width, void (*run)(size_t index, void *userdata),
+               void *userdata) {
+    Batch batch = {.count = count, .run = run, .userdata = userdata};
+
+    for (; batch.working < MIN_OF(count, width); batch.working++)
+        task_start(work_on_batch, &batch);
+    while (batch.working > 0)
+        task_wait(NULL, 0, &batch.progress, NEVER);
+}
+
 typedef struct Offload {
     void (*work)(void *userdata);
     void *userdata;

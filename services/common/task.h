@@ -47,6 +47,23 @@ typedef struct Lock {
 int lock_acquire(Lock *lock, uint64_t deadline);
 void lock_release(Lock *lock);
 
+/* A lock that has a name and no place: for work that equal work should wait for. */
+typedef struct Turn {
+    char *name;
+    Event ended;
+    LIST_ENTRY(Turn) link;
+} Turn;
+
+/* Takes the name, and waits until no other turn has it. */
+void turn_take(Turn *turn, char *name);
+void turn_end(Turn *turn);
+#define AUTO_TURN CLEANUP(turn_end)
+
+/* Runs the function for each index below the count, on at most so many tasks at once, and returns
+ * when all have ended. */
+void task_each(size_t count, size_t width, void (*run)(size_t index, void *userdata),
+               void *userdata);
+
 /* Runs a blocking function on another thread, as job_start() does. */
 int task_offload(void (*work)(void *userdata), void *userdata);
 

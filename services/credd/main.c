@@ -6,6 +6,7 @@
 #include "services/common/egress/policy_file.h"
 #include "services/common/relay/relay.h"
 #include "services/common/spawner.h"
+#include "services/credd/attest.h"
 #include "services/credd/authority.h"
 #include "services/credd/holder.h"
 #include "services/credd/ledger.h"
@@ -67,6 +68,8 @@ static const IpcMethod methods[] = {
     {"secret.list", secret_list},
     {"sandbox.register", holder_register},
     {"sandbox.preview", holder_preview},
+    {"snapshot.sign", attest_sign},
+    {"snapshot.verify", attest_verify},
     {"audit.read", audit_read},
     {"audit.verify", audit_verify},
     {0},

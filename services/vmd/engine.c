@@ -15,27 +15,33 @@ Vmm vmm;
 int spec_parse(json_object *params, VmSpec *ret, Error *error) {
     const char *id = "";
     const char *base = "";
+    const char *snapshot = NULL;
+    const char *version = "";
     VmSpec spec = {0};
 
-    if (JSON_UNPACK(
-            params, error, FIELD_ID("id", &id),
-            FIELD_STRING("base", &base, OPTIONAL, ID_LENGTH, ID_LENGTH),
-            FIELD_INTEGER("cpus", &spec.cpus, REQUIRED, 1, CPUS_MAX),
-            FIELD_INTEGER("memory_mib", &spec.memory_mib, REQUIRED, MEMORY_MIB_MIN, MEMORY_MIB_MAX),
-            FIELD_BOOLEAN("reboots", &spec.reboots, OPTIONAL)) < 0 ||
-        id_check(id, error) < 0 || (*base && id_check(base, error) < 0))
+    if (JSON_UNPACK(params, error, FIELD_ID("id", &id),
+                    FIELD_STRING("base", &base, OPTIONAL, ID_LENGTH, ID_LENGTH),
+                    FIELD_STRING("snapshot", &snapshot, OPTIONAL, ID_LENGTH, ID_LENGTH),
+                    FIELD_STRING("version", &version, OPTIONAL, 0, sizeof(spec.version) - 1),
+                    FIELD_INTEGER("cpus", &spec.cpus, REQUIRED, 1, CPUS_MAX),
+                    FIELD_INTEGER("memory_mib", &spec.memory_mib, REQUIRED, MEMORY_MIB_MIN,
+                                  MEMORY_MIB_MAX)) < 0)
         return -EINVAL;
+    spec.from_snapshot = snapshot != NULL;
     TEXT_COPY(spec.id, id);
-    TEXT_COPY(spec.base, base);
+    TEXT_COPY(spec.origin, snapshot ? snapshot : base);
+    TEXT_COPY(spec.version, version);
+    if (id_check(id, error) < 0 || (*spec.origin && id_check(spec.origin, error) < 0))
+        return -EINVAL;
     *ret = spec;
     return 0;
 }
 
 json_object *spec_describe(const VmSpec *spec) {
-    return JSON_PACK({"id", json_str(spec->id)},
-                     {"base", json_str(*spec->base ? spec->base : NULL)},
-                     {"cpus", json_int(spec->cpus)}, {"memory_mib", json_int(spec->memory_mib)},
-                     {"reboots", json_boolean(spec->reboots)});
+    return JSON_PACK(
+        {"id", json_str(spec->id)},
+        {spec->from_snapshot ? "snapshot" : "base", json_str(*spec->origin ? spec->origin : NULL)},
+        {"cpus", json_int(spec->cpus)}, {"memory_mib", json_int(spec->memory_mib)});
 }
 
 Request *script_add(Script *script, char *text) {
@@ -80,20 +86,32 @@ static uint64_t measure_tsc_khz(void) {
     return (ends[1].ticks - ends[0].ticks) * 1000 / (ends[1].time - ends[0].time);
 }
 
-/* A snapshot holds the VMM's device state, the CPU's features and, with Firecracker, the rate
- * limits. The hash (FNV-1a) only tells configurations apart; nobody hostile chooses its input. */
+/* The vendor, the model's signature, and the words of features that programs choose their code by.
+ */
+static void identify_cpu(void) {
+    unsigned vendor[4] = {0};
+    unsigned basic[4] = {0};
+    unsigned extended[4] = {0};
+
+    __get_cpuid(0, &vendor[3], &vendor[0], &vendor[2], &vendor[1]);
+    __get_cpuid(1, &basic[0], &basic[1], &basic[2], &basic[3]);
+    __get_cpuid_count(7, 0, &extended[0], &extended[1], &extended[2], &extended[3]);
+    snprintf(vmm.cpu, sizeof(vmm.cpu), "%.12s %x %08x-%08x-%08x", (const char *)vendor, basic[0],
+             basic[2], extended[1], extended[2]);
+    text_sanitize(vmm.cpu);
+}
+
+/* A base holds the VMM's device state, the CPU's features and, with Firecracker, the rate limits.
+ * The hash (FNV-1a) only tells configurations apart; nobody hostile chooses its input. */
 static void take_fingerprint(const Settings *settings, const struct stat *program) {
-    unsigned signature = 0;
-    unsigned features[3] = {0};
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
     struct utsname host;
 
     uname(&host);
-    __get_cpuid(1, &signature, &features[0], &features[1], &features[2]);
-    AUTO_FREE char *facts = text_format(
-        "%s %s %ld %ld %x %x %s %" PRIu64 " %" PRIu64 " %" PRIu64, BULKHEAD_VERSION,
-        vmm.engine->name, program->st_size, program->st_mtime, signature, features[1], host.release,
-        settings->vm_disk_iops, settings->vm_disk_rate, settings->vm_network_rate);
+    AUTO_FREE char *facts =
+        text_format("%s %s %ld %ld %s %s %" PRIu64 " %" PRIu64 " %" PRIu64, BULKHEAD_VERSION,
+                    vmm.engine->name, program->st_size, program->st_mtime, vmm.cpu, host.release,
+                    settings->vm_disk_iops, settings->vm_disk_rate, settings->vm_network_rate);
     for (const char *at = facts; *at; at++)
         hash = (hash ^ (uint8_t)*at) * UINT64_C(0x100000001b3);
     hex_encode(&hash, sizeof(hash), vmm.fingerprint);
@@ -131,6 +149,7 @@ int vmm_select(const Settings *settings, Error *error) {
     vmm.dynamic = is_dynamic(fd);
     vmm.preload = vmm.engine->preload ? program_path(vmm.engine->preload) : NULL;
     vmm.tsc_khz = vmm.engine->kvm ? 0 : measure_tsc_khz();
+    identify_cpu();
     take_fingerprint(settings, &status);
     return 0;
 }

@@ -6,21 +6,16 @@
 #include "services/common/id.h"
 #include "services/common/settings.h"
 #include "services/common/string_list.h"
-
-/* Every jail has these names, so that a snapshot taken in one can be restored in another. */
-#define JAIL_PROGRAM "/vmm"
-#define JAIL_FILES "/vm/"
-#define JAIL_MONITOR "/run/monitor"
-#define JAIL_CONSOLE "/console"
-#define JAIL_PRELOAD "/usr/preload.so"
+#include "services/vmd/jail.h"
 
 #define KERNEL_ARGUMENTS "console=ttyS0 quiet panic=-1 cryptomgr.notests no_timer_check"
 
 typedef struct VmSpec {
     char id[ID_SIZE];
-    char base[ID_SIZE]; /* empty for a cold boot */
+    char origin[ID_SIZE]; /* what it is restored from; empty for a cold boot */
+    bool from_snapshot;   /* and not from a base. It is then left paused. */
+    char version[32];     /* of the VMM that took that snapshot */
     int64_t cpus, memory_mib;
-    bool reboots; /* a cold boot that will not be saved as a base */
 } VmSpec;
 
 int spec_parse(json_object *params, VmSpec *ret, Error *error);
@@ -31,19 +26,22 @@ typedef enum Operation {
     OPERATION_RESTORE,
     OPERATION_PAUSE,
     OPERATION_RESUME,
-    OPERATION_SAVE, /* of a paused VM that was booted */
+    OPERATION_SAVE, /* of a paused VM, which stays paused */
 } Operation;
 
 typedef struct Request {
     char *text;
     bool passes_state;     /* the state file's descriptor goes with it */
     bool awaits_migration; /* QEMU's answer only says that the work has begun */
+    size_t if_migrated;    /* so many of the next are only for a QEMU that has just been saved */
     bool answered, migrated;
 } Request;
 
 typedef struct Script {
     Request requests[8];
-    size_t count;
+    size_t count, current;
+    char version[32];    /* the VMM's, once it has said so */
+    char compatible[32]; /* a version that it must be able to stand in for, if any */
 } Script;
 
 /* Takes the text. */
@@ -55,12 +53,13 @@ typedef struct Engine {
     bool kvm;
     uint64_t overhead;              /* of memory, beyond the guest's */
     const char *const *directories; /* that the jail needs from the host, if they exist */
-    const char *preload;            /* one of Bulkhead's libraries, for a restore */
+    const char *preload;            /* one of Bulkhead's libraries */
+    const char *next_memory;        /* the sandbox's file that takes the memory when it is saved */
 
     void (*arguments)(const VmSpec *spec, Strings *arguments);
     void (*script)(Operation operation, const VmSpec *spec, Script *script);
-    /* Consumes the VMM's output. -EAGAIN until the request has been carried out. */
-    int (*read_answer)(Buffer *in, Request *request, Error *error);
+    /* Consumes the VMM's output. -EAGAIN until the current request has been carried out. */
+    int (*read_answer)(Buffer *in, Script *script, Error *error);
 } Engine;
 
 extern const Engine engine_firecracker, engine_qemu_kvm, engine_qemu_tcg;
@@ -72,7 +71,8 @@ typedef struct Vmm {
     char *preload;
     bool dynamic; /* it needs the host's libraries */
     uint64_t tsc_khz;
-    /* Equal for two VMMs only if one can restore the other's snapshots. */
+    char cpu[64]; /* the host's: a saved guest relies on its features */
+    /* Equal for two VMMs only if a base that one made is right for the other. */
     char fingerprint[17];
 } Vmm;
 

@@ -3,7 +3,6 @@
 
 #include "services/common/daemon.h"
 #include "services/common/guest.h"
-#include "services/common/storage.h"
 #include "services/vmd/engine.h"
 
 static void arguments_for(const VmSpec *spec, Strings *arguments) {
@@ -11,9 +10,9 @@ static void arguments_for(const VmSpec *spec, Strings *arguments) {
                 "Error");
 }
 
-/* Takes the body. */
+/* Takes the body, if any. */
 static void request(Script *script, const char *method_and_path, json_object *body) {
-    const char *text = json_text(body);
+    const char *text = body ? json_text(body) : "";
 
     script_add(script, text_format("%s HTTP/1.1\r\nContent-Type: application/json\r\n"
                                    "Content-Length: %zu\r\n\r\n%s",
@@ -73,7 +72,7 @@ static void script_for(Operation operation, const VmSpec *spec, Script *script) 
                     {"snapshot_path", json_str(JAIL_FILES FILE_STATE)},
                     {"mem_backend", JSON_PACK({"backend_type", json_str("File")},
                                               {"backend_path", json_str(JAIL_FILES FILE_MEMORY)})},
-                    {"resume_vm", json_boolean(true)}));
+                    {"resume_vm", json_boolean(!spec->from_snapshot)}));
         break;
     case OPERATION_PAUSE:
     case OPERATION_RESUME:
@@ -82,10 +81,12 @@ static void script_for(Operation operation, const VmSpec *spec, Script *script) 
             JSON_PACK({"state", json_str(operation == OPERATION_PAUSE ? "Paused" : "Resumed")}));
         break;
     case OPERATION_SAVE:
+        request(script, "GET /version", NULL);
+        /* Its diff snapshots are a preview, so volumed finds the changes. */
         request(script, "PUT /snapshot/create",
                 JSON_PACK({"snapshot_type", json_str("Full")},
-                          {"snapshot_path", json_str(JAIL_FILES FILE_STATE)},
-                          {"mem_file_path", json_str(JAIL_FILES FILE_MEMORY)}));
+                          {"snapshot_path", json_str(JAIL_NEXT_STATE)},
+                          {"mem_file_path", json_str(JAIL_NEXT_MEMORY)}));
         break;
     }
 }
@@ -100,10 +101,11 @@ static int on_complete(llhttp_t *parser) {
 }
 
 /* Answers are short, so an incomplete one is simply parsed again when more has come. */
-static int read_answer(Buffer *in, Request *request, Error *error) {
+static int read_answer(Buffer *in, Script *script, Error *error) {
+    const Request *request = &script->requests[script->current];
     const llhttp_settings_t callbacks = {.on_body = on_body, .on_message_complete = on_complete};
     AUTO_BUFFER Buffer body = {0};
-    AUTO_JSON json_object *fault = NULL;
+    AUTO_JSON json_object *answer = NULL;
     llhttp_t parser;
 
     llhttp_init(&parser, HTTP_RESPONSE, &callbacks);
@@ -117,10 +119,15 @@ static int read_answer(Buffer *in, Request *request, Error *error) {
     buffer_consume(in, in->size);
     if (parser.status_code == HTTP_STATUS_NO_CONTENT)
         return 0;
-    json_parse_object(buffer_text(&body), body.size, &fault, error);
+    json_parse_object(buffer_text(&body), body.size, &answer, error);
+    if (parser.status_code == HTTP_STATUS_OK) {
+        TEXT_COPY(script->version, json_string(answer, "firecracker_version"));
+        text_sanitize(script->version);
+        return 0;
+    }
     return ERROR_SET(error, "internal", "Firecracker refused %.*s: %s",
                      (int)(strstr(request->text, " HTTP/") - request->text), request->text,
-                     json_string(fault, "fault_message"));
+                     json_string(answer, "fault_message"));
 }
 
 const Engine engine_firecracker = {
@@ -129,6 +136,7 @@ const Engine engine_firecracker = {
     .kvm = true,
     .overhead = 64 * MIB,
     .directories = (const char *const[]){NULL},
+    .next_memory = FILE_DUMP,
     .arguments = arguments_for,
     .script = script_for,
     .read_answer = read_answer,

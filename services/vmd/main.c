@@ -21,6 +21,7 @@ typedef struct Work {
     IpcCall *call;
     VmSpec spec;
     uint64_t deadline;
+    Motion outcome;
     sd_event_source *timer;
 } Work;
 
@@ -62,15 +63,29 @@ static int read_vm(IpcCall *call, Vm **ret, Error *error) {
     return 0;
 }
 
-static void on_played(const Error *error, void *userdata) {
+static void on_played(const Error *error, const char *version, void *userdata) {
     Work *work = userdata;
+    Vm *vm = vm_find(work->spec.id);
     Error explained;
 
-    if (error) {
-        AUTO_FREE char *words = vm_last_words(vm_find(work->spec.id));
-        error_format(&explained, error->code, "%s%s%s", error->message, *words ? ": " : "", words);
+    if (vm)
+        vm->motion = error ? MOTION_UNKNOWN : work->outcome;
+    if (!error) {
+        work_end(work, NULL, JSON_PACK({"version", json_str(version)}), NULL);
+        return;
     }
-    work_end(work, error ? &explained : NULL, NULL, NULL);
+    AUTO_FREE char *words = vm_last_words(vm);
+    error_format(&explained, "vmm_failed", "%s%s%s", error->message, *words ? ": " : "", words);
+    work_end(work, &explained, NULL, NULL);
+}
+
+static void play(Vm *vm, Operation operation, Work *work) {
+    bool pauses = operation == OPERATION_PAUSE || operation == OPERATION_SAVE ||
+                  (operation == OPERATION_RESTORE && vm->spec.from_snapshot);
+
+    vm->motion = MOTION_UNKNOWN;
+    work->outcome = pauses ? MOTION_PAUSED : MOTION_RUNNING;
+    monitor_run(vm, operation, on_played, work);
 }
 
 static void ignore_answer(const Error *error, json_object *result, IpcFds *fds, void *userdata) {
@@ -91,11 +106,11 @@ static void on_launched(const Error *error, json_object *result, IpcFds *fds, vo
     }
     log_about(LOG_INFO, work->spec.id, "started %s as pid %d", vmm.engine->name,
               (int)json_integer(result, "pid"));
-    monitor_run(vm_add(&work->spec, fds, on_halt),
-                *work->spec.base ? OPERATION_RESTORE : OPERATION_BOOT, on_played, work);
+    play(vm_add(&work->spec, fds, on_halt), *work->spec.origin ? OPERATION_RESTORE : OPERATION_BOOT,
+         work);
 }
 
-/* Boots the sandbox's own kernel or, given a base, restores from that. */
+/* Boots the sandbox's own kernel or, given a base or a snapshot, restores from that. */
 static int vm_start(IpcCall *call, Error *error) {
     VmSpec spec;
 
@@ -116,9 +131,9 @@ static int operate(IpcCall *call, Operation operation, Error *error) {
 
     if (read_vm(call, &vm, error) < 0)
         return -EINVAL;
-    if (operation == OPERATION_SAVE && (vm->state < 0 || *vm->spec.base || vm->spec.reboots))
-        return ERROR_SET(error, "conflict", "only a VM that this vmd has booted can be saved");
-    monitor_run(vm, operation, on_played, work_new(call, &vm->spec));
+    if (operation == OPERATION_SAVE && vm->motion != MOTION_PAUSED)
+        return ERROR_SET(error, "conflict", "only a paused VM can be saved");
+    play(vm, operation, work_new(call, &vm->spec));
     return 0;
 }
 
@@ -187,12 +202,34 @@ static int vm_stop(IpcCall *call, Error *error) {
     return read_id(call, &spec, error) < 0 ? -EINVAL : ask_to_stop(NULL, 0, work_new(call, &spec));
 }
 
+/* Yields a page of "ids", and "motions": "running" or "paused" for each that is known. */
+static int vm_list(IpcCall *call, Error *error) {
+    AUTO_STRINGS Strings ids = {0};
+    const char *after = "";
+
+    if (JSON_UNPACK(call->params, error, FIELD_STRING("after", &after, OPTIONAL, 0, ID_LENGTH)) < 0)
+        return -EINVAL;
+    vms_list(&ids);
+
+    json_object *page = ids_page(&ids, after);
+    json_object *motions = json_empty();
+    for (size_t i = 0; i < json_object_array_length(page); i++) {
+        const Vm *vm = vm_find(json_object_get_string(json_object_array_get_idx(page, i)));
+        if (vm->motion != MOTION_UNKNOWN)
+            json_object_object_add(motions, vm->spec.id,
+                                   json_str(vm->motion == MOTION_PAUSED ? "paused" : "running"));
+    }
+    ipc_reply(call, JSON_PACK({"ids", page}, {"motions", motions}), NULL);
+    return 0;
+}
+
 static int status(IpcCall *call, Error *error) {
     json_object *result = daemon_describe();
 
     json_object_object_add(result, "engine", json_str(vmm.engine->name));
     json_object_object_add(result, "binary", json_str(vmm.program));
     json_object_object_add(result, "fingerprint", json_str(vmm.fingerprint));
+    json_object_object_add(result, "cpu", json_str(vmm.cpu));
     json_object_object_add(result, "launcher", json_int(launcher_pid));
     json_object_object_add(result, "cgroups",
                            json_boolean(!settings_waives(&this_daemon.settings, "cgroups")));
@@ -201,10 +238,9 @@ static int status(IpcCall *call, Error *error) {
 }
 
 static const IpcMethod methods[] = {
-    {"status", status},     {"vm.start", vm_start},
-    {"vm.pause", vm_pause}, {"vm.resume", vm_resume},
-    {"vm.save", vm_save},   {"vm.attach", vm_attach},
-    {"vm.stop", vm_stop},   {0},
+    {"status", status},       {"vm.start", vm_start}, {"vm.pause", vm_pause},
+    {"vm.resume", vm_resume}, {"vm.save", vm_save},   {"vm.attach", vm_attach},
+    {"vm.stop", vm_stop},     {"vm.list", vm_list},   {0},
 };
 
 /* The launcher begins by reporting each VMM that outlived the last vmd, and then an empty result.

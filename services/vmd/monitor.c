@@ -15,7 +15,7 @@
 
 typedef struct Monitor {
     Script script;
-    size_t current;
+    bool saves;
     Buffer in;
     int jail, process, state, socket;
     sd_event_source *retry, *deadline, *exit, *input;
@@ -36,7 +36,7 @@ static int finish(Monitor *monitor, const Error *error) {
     for (size_t i = 0; i < monitor->script.count; i++)
         free(monitor->script.requests[i].text);
 
-    monitor->callback(error, monitor->userdata);
+    monitor->callback(error, monitor->script.version, monitor->userdata);
     free(monitor);
     return 0;
 }
@@ -50,7 +50,7 @@ static int fail(Monitor *monitor, const char *what) {
 
 /* A request is far smaller than a socket's buffer, and only one is ever outstanding. */
 static int send_current(Monitor *monitor) {
-    const Request *request = &monitor->script.requests[monitor->current];
+    const Request *request = &monitor->script.requests[monitor->script.current];
     union {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof(int))];
@@ -58,6 +58,10 @@ static int send_current(Monitor *monitor) {
     struct iovec data = {request->text, strlen(request->text)};
     struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
 
+    /* What a save writes replaces what the last one wrote. */
+    if (request->passes_state && monitor->saves &&
+        (ftruncate(monitor->state, 0) < 0 || lseek(monitor->state, 0, SEEK_SET) < 0))
+        return fail(monitor, "has no file to save its state in");
     if (request->passes_state) {
         memcpy(control.bytes + CMSG_LEN(0), &monitor->state, sizeof(int));
         message.msg_control = &control;
@@ -80,10 +84,10 @@ static int on_input(sd_event_source *source, int fd, uint32_t events, void *user
     if (monitor->in.size > ANSWER_MAX)
         return fail(monitor, "sent an endless answer");
 
-    r = vmm.engine->read_answer(&monitor->in, &monitor->script.requests[monitor->current], &error);
+    r = vmm.engine->read_answer(&monitor->in, &monitor->script, &error);
     if (r == -EAGAIN)
         return 0;
-    if (r < 0 || ++monitor->current == monitor->script.count)
+    if (r < 0 || ++monitor->script.current == monitor->script.count)
         return finish(monitor, r < 0 ? &error : NULL);
     return send_current(monitor);
 }
@@ -118,8 +122,10 @@ void monitor_run(const Vm *vm, Operation operation, MonitorCallback callback, vo
     *monitor = (Monitor){
         .jail = fcntl(vm->jail, F_DUPFD_CLOEXEC, 3),
         .process = fcntl(vm->process, F_DUPFD_CLOEXEC, 3),
-        .state = fcntl(vm->state, F_DUPFD_CLOEXEC, 3),
+        .state =
+            fcntl(operation == OPERATION_SAVE ? vm->next_state : vm->state, F_DUPFD_CLOEXEC, 3),
         .socket = -EBADF,
+        .saves = operation == OPERATION_SAVE,
         .callback = callback,
         .userdata = userdata,
     };

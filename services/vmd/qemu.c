@@ -1,12 +1,10 @@
 /* The driver for QEMU's microvm machine, with KVM or by emulation.
  *
- * The guest's memory is a file. A boot maps it shared, so that saving writes only the devices'
- * state, and a restore maps the base's file privately. */
+ * A migration holds only the devices' state. qemu_preload.c sees to the guest's memory. */
 #include <inttypes.h>
 
 #include "services/common/daemon.h"
 #include "services/common/guest.h"
-#include "services/common/storage.h"
 #include "services/vmd/engine.h"
 
 static void add_option(Strings *arguments, const char *option, char *value) {
@@ -49,8 +47,8 @@ static void arguments_for(const VmSpec *spec, Strings *arguments) {
     add_option(arguments, "-m", text_format("%" PRId64 "M", spec->memory_mib));
     add_option(arguments, "-object",
                text_format("memory-backend-file,id=ram,mem-path=" JAIL_FILES FILE_MEMORY
-                           ",size=%" PRId64 "M,share=%s",
-                           spec->memory_mib, *spec->base || spec->reboots ? "off" : "on"));
+                           ",size=%" PRId64 "M,share=on",
+                           spec->memory_mib));
     add_option(arguments, "-drive",
                text_format("if=none,id=disk,file=" JAIL_FILES FILE_DISK
                            ",format=raw,cache=writeback,discard=unmap,file.locking=off,"
@@ -60,7 +58,7 @@ static void arguments_for(const VmSpec *spec, Strings *arguments) {
     STRINGS_ADD(arguments, "-device", "virtio-blk-device,drive=disk");
     add_interface(arguments, EGRESS_TAP, EGRESS_GUEST_MAC);
     add_interface(arguments, CONTROL_TAP, CONTROL_GUEST_MAC);
-    if (*spec->base)
+    if (*spec->origin)
         STRINGS_ADD(arguments, "-incoming", "defer");
 }
 
@@ -77,46 +75,91 @@ static void migrate(Script *script, const char *command) {
     execute(script, command, "\"uri\":\"fd:state\"")->awaits_migration = true;
 }
 
-static void script_for(Operation operation, const VmSpec *spec, Script *script) {
-    execute(script, "qmp_capabilities", "");
-    if (operation == OPERATION_SAVE)
-        migrate(script, "migrate");
-    if (operation == OPERATION_RESTORE)
-        migrate(script, "migrate-incoming");
-    if (operation == OPERATION_PAUSE)
-        execute(script, "stop", "");
-    if (operation == OPERATION_RESTORE || operation == OPERATION_RESUME)
-        execute(script, "cont", "");
+static void save(Script *script) {
+    /* QEMU migrates a VM only once until it has run again, if only for an instant. */
+    execute(script, "query-status", "")->if_migrated = 2;
+    execute(script, "cont", "");
+    execute(script, "stop", "");
+    migrate(script, "migrate");
+    execute(script, "pmemsave", "\"val\":0,\"size\":0,\"filename\":\"" JAIL_SAVE_TRIGGER "\"");
 }
 
-static int read_line(const char *line, size_t size, Request *request, Error *error) {
+static void script_for(Operation operation, const VmSpec *spec, Script *script) {
+    execute(script, "qmp_capabilities", "");
+    switch (operation) {
+    case OPERATION_BOOT:
+        break;
+    case OPERATION_RESTORE:
+        TEXT_COPY(script->compatible, spec->version);
+        migrate(script, "migrate-incoming");
+        if (!spec->from_snapshot)
+            execute(script, "cont", "");
+        break;
+    case OPERATION_PAUSE:
+        execute(script, "stop", "");
+        break;
+    case OPERATION_RESUME:
+        /* One that a crashed vmd began would stop the VM again. */
+        execute(script, "migrate_cancel", "");
+        execute(script, "cont", "");
+        break;
+    case OPERATION_SAVE:
+        save(script);
+        break;
+    }
+}
+
+/* The microvm machine has no versions, so nothing is promised from one release to the next. */
+static int read_greeting(json_object *greeting, Script *script, Error *error) {
+    json_object *version = json_member(json_member(greeting, "version"), "qemu");
+    AUTO_FREE char *release = text_format("%d.%d.", (int)json_integer(version, "major"),
+                                          (int)json_integer(version, "minor"));
+
+    snprintf(script->version, sizeof(script->version), "%s%d", release,
+             (int)json_integer(version, "micro"));
+    if (*script->compatible && !after_prefix(script->compatible, release))
+        return ERROR_SET(error, "internal", "this host has QEMU %s", script->version);
+    return 0;
+}
+
+static int read_line(const char *line, size_t size, Script *script, Error *error) {
+    Request *request = &script->requests[script->current];
     AUTO_JSON json_object *message = NULL;
 
     if (json_parse_object(line, size, &message, error) < 0)
         return ERROR_SET(error, "internal", "QEMU's monitor is not speaking QMP");
+    if (json_member(message, "QMP"))
+        return read_greeting(json_member(message, "QMP"), script, error);
     if (json_member(message, "error"))
         return ERROR_SET(error, "internal", "QEMU refused: %s",
                          json_string(json_member(message, "error"), "desc"));
 
-    const char *status = streq(json_string(message, "event"), "MIGRATION")
-                             ? json_string(json_member(message, "data"), "status")
-                             : "";
-    if (streq(status, "failed"))
+    json_object *answer = json_member(message, "return");
+    const char *status =
+        request->awaits_migration && streq(json_string(message, "event"), "MIGRATION")
+            ? json_string(json_member(message, "data"), "status")
+            : "";
+    if (streq(status, "failed") || streq(status, "cancelled"))
         return ERROR_SET(error, "internal", "QEMU could not transfer the VM's state");
-    request->migrated |= streq(status, "completed");
-    request->answered |= json_member(message, "return") != NULL;
+    request->migrated |=
+        streq(status, "completed") || streq(json_string(answer, "status"), "postmigrate");
+    request->answered |= answer != NULL;
     return 0;
 }
 
-static int read_answer(Buffer *in, Request *request, Error *error) {
+static int read_answer(Buffer *in, Script *script, Error *error) {
+    const Request *request = &script->requests[script->current];
+
     for (const char *end; in->size > 0 && (end = memchr(in->data, '\n', in->size));) {
         size_t size = (size_t)(end - in->data) + 1;
-        int r = read_line(in->data, size, request, error);
+        int r = read_line(in->data, size, script, error);
         if (r < 0)
             return r;
         buffer_consume(in, size);
-        if (request->answered && (request->migrated || !request->awaits_migration))
+        if (request->answered && (request->migrated || !request->awaits_migration)) {
+            script->current += request->migrated ? 0 : request->if_migrated;
             return 0;
+        }
     }
     return -EAGAIN;
 }
@@ -125,7 +168,8 @@ static const char *const firmware[] = {"/usr/share/qemu", "/usr/share/seabios", 
 
 #define QEMU_DRIVER                                                                                \
     .policy = &policy_qemu, .directories = firmware, .preload = "qemu-preload.so",                 \
-    .arguments = arguments_for, .script = script_for, .read_answer = read_answer
+    .next_memory = FILE_MEMORY, .arguments = arguments_for, .script = script_for,                  \
+    .read_answer = read_answer
 
 const Engine engine_qemu_kvm = {"qemu-kvm", .kvm = true, .overhead = 128 * MIB, QEMU_DRIVER};
 const Engine engine_qemu_tcg = {"qemu-tcg", .overhead = 320 * MIB, QEMU_DRIVER};

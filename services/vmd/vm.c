@@ -70,6 +70,7 @@ Vm *vm_add(const VmSpec *spec, IpcFds *fds, void (*on_halt)(const char *id)) {
         .jail = ipc_fds_take(fds, "jail"),
         .console = ipc_fds_take(fds, "console"),
         .state = ipc_fds_take(fds, "state"),
+        .next_state = ipc_fds_take(fds, "next_state"),
         .on_halt = on_halt,
     };
     loop_watch(&vm->output, vm->console, EPOLLIN, on_output, vm);
@@ -86,6 +87,13 @@ Vm *vm_find(const char *id) {
     return NULL;
 }
 
+void vms_list(Strings *ids) {
+    const Vm *vm;
+
+    LIST_FOREACH (vm, &vms, link)
+        STRINGS_ADD(ids, vm->spec.id);
+}
+
 void vm_remove(Vm *vm) {
     if (!vm)
         return;
@@ -97,6 +105,7 @@ void vm_remove(Vm *vm) {
     closep(&vm->jail);
     closep(&vm->console);
     closep(&vm->state);
+    closep(&vm->next_state);
     buffer_done(&vm->tail);
     free(vm);
 }

@@ -7,10 +7,17 @@
 #include "libipc/message.h"
 #include "services/vmd/engine.h"
 
+typedef enum Motion {
+    MOTION_UNKNOWN,
+    MOTION_RUNNING,
+    MOTION_PAUSED,
+} Motion;
+
 typedef struct Vm {
     LIST_ENTRY(Vm) link;
     VmSpec spec; /* only the id, for a VM that an earlier vmd started */
-    int process, network, jail, console, state;
+    int process, network, jail, console, state, next_state;
+    Motion motion;
 
     Buffer tail;
     const char *cause; /* "panic", "halt" or "reboot", if the guest's kernel has said so */
@@ -23,6 +30,7 @@ typedef struct Vm {
 Vm *vm_add(const VmSpec *spec, IpcFds *fds, void (*on_halt)(const char *id));
 Vm *vm_find(const char *id);
 void vm_remove(Vm *vm);
+void vms_list(Strings *ids);
 
 /* The last output of the VMM and its guest, as one allocated line of harmless text. */
 char *vm_last_words(Vm *vm);

@@ -3,8 +3,14 @@
 #include <sys/socket.h>
 
 #include "services/common/daemon.h"
+#include "services/common/files.h"
 #include "services/common/storage.h"
 #include "services/volumed/orders.h"
+
+#define FIELD_SOURCE(name, out) FIELD_STRING(name, out, OPTIONAL, ID_LENGTH, ID_LENGTH)
+#define FIELD_DISK(out, required)                                                                  \
+    FIELD_INTEGER("disk_mib", out, required, DISK_MIB_MIN, DISK_MIB_MAX)
+#define FIELD_MEMORY(out) FIELD_INTEGER("memory_mib", out, REQUIRED, MEMORY_MIB_MIN, MEMORY_MIB_MAX)
 
 static int name_volume(const char *kind, const char *id, Volume *ret, Error *error) {
     *ret = (Volume){.kind = kind};
@@ -12,27 +18,82 @@ static int name_volume(const char *kind, const char *id, Volume *ret, Error *err
     return id_check(id, error);
 }
 
-static int read_volume(IpcCall *call, const char *kind, Volume *ret, Error *error) {
+/* For a method that takes only an id. */
+static int place_for(IpcCall *call, const char *kind, Order order, Error *error) {
     const char *id = "";
 
-    int r = JSON_UNPACK(call->params, error, FIELD_ID("id", &id));
-    return r < 0 ? r : name_volume(kind, id, ret, error);
+    if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id)) < 0 ||
+        name_volume(kind, id, &order.volume, error) < 0)
+        return -EINVAL;
+    return order_place(call, &order);
 }
 
-static int check_room(Error *error) {
+static int check_room(uint64_t wanted_mib, const char *code, Error *error) {
     uint64_t reserve = this_daemon.settings.storage_reserve;
     uint64_t available = 0;
     uint64_t size = 0;
 
     int r = store_space(&available, &size, error);
-    if (r >= 0 && available < reserve)
-        return ERROR_SET(error, "no_capacity",
-                         "the storage has %" PRIu64
-                         " MiB free, which is under storage.reserve (%" PRIu64
-                         " MiB); delete sandboxes or add space",
-                         available / MIB, reserve / MIB);
-    return r;
+    if (r < 0 || (available >= reserve && available - reserve >= wanted_mib * MIB))
+        return r;
+    AUTO_FREE char *more = text_format(" and the %" PRIu64 " MiB that this may need", wanted_mib);
+    return ERROR_SET(error, code,
+                     "the storage has %" PRIu64
+                     " MiB free, which is under storage.reserve (%" PRIu64
+                     " MiB)%s; delete sandboxes or snapshots, or add space",
+                     available / MIB, reserve / MIB, wanted_mib ? more : "");
 }
+
+/* What the threads do */
+
+static int run_import(Order *order, Error *error) {
+    return store_import(&order->volume, &order->call->fds, error);
+}
+
+static int run_clone(Order *order, Error *error) {
+    if (store_snapshot(&order->volume, &order->source, error) < 0 ||
+        contents_drop_dump(&order->volume, error) < 0)
+        return -EIO;
+    return order->disk_mib ? contents_grow_disk(&order->volume, order->disk_mib, error) : 0;
+}
+
+static int run_freeze(Order *order, Error *error) {
+    if ((streq(order->source.kind, STORAGE_SANDBOXES) &&
+         contents_merge_dump(&order->source, error) < 0) ||
+        store_snapshot(&order->volume, &order->source, error) < 0)
+        return -EIO;
+    return contents_seal(&order->volume, order->seal, error);
+}
+
+static int run_clear(Order *order, Error *error) {
+    return contents_clear(&order->volume, order->memory_mib, error);
+}
+
+static int run_blank(Order *order, Error *error) {
+    if (store_snapshot(&order->volume, &order->source, error) < 0 ||
+        contents_clear_disk(&order->volume, order->disk_mib, error) < 0 ||
+        run_clear(order, error) < 0)
+        return -EIO;
+    return contents_open(&order->volume, O_WRONLY, &order->fds, error);
+}
+
+static int run_trim(Order *order, Error *error) {
+    return contents_drop_dump(&order->volume, error);
+}
+
+static int run_verify(Order *order, Error *error) {
+    return contents_verify(&order->volume, order->seal, error);
+}
+
+static int run_open(Order *order, Error *error) {
+    return contents_open(&order->volume, O_RDONLY, &order->fds, error);
+}
+
+static int run_delete(Order *order, Error *error) {
+    return store_delete(&order->volume, error);
+}
+
+/* The methods */
 
 static int status(IpcCall *call, Error *error) {
     uint64_t available = 0;
@@ -49,91 +110,167 @@ static int status(IpcCall *call, Error *error) {
     return 0;
 }
 
-static int template_create(IpcCall *call, Error *error) {
-    Volume volume;
+static int storage_check(IpcCall *call, Error *error) {
+    int64_t mib = 0;
 
-    if (read_volume(call, STORAGE_TEMPLATES, &volume, error) < 0 || check_room(error) < 0)
+    if (JSON_UNPACK(call->params, error, FIELD_INTEGER("mib", &mib, REQUIRED, 0, INT32_MAX)) < 0 ||
+        check_room((uint64_t)mib, "disk_full", error) < 0)
         return -EINVAL;
-    order_place(call, ACTION_IMPORT, &volume, NULL);
+    ipc_reply(call, NULL, NULL);
     return 0;
+}
+
+static int storage_list(IpcCall *call, Error *error) {
+    AUTO_STRINGS Strings ids = {0};
+    const char *kind = "";
+    const char *after = "";
+    const char *owner = "";
+
+    if (JSON_UNPACK(call->params, error, FIELD_STRING("kind", &kind, REQUIRED, 1, 32),
+                    FIELD_STRING("after", &after, OPTIONAL, 0, ID_LENGTH),
+                    FIELD_STRING("owner", &owner, REQUIRED, 1, 64)) < 0 ||
+        store_claim(owner, error) < 0 || store_list(kind, &ids, error) < 0)
+        return -EINVAL;
+    ipc_reply(call, JSON_PACK({"ids", ids_page(&ids, after)}), NULL);
+    return 0;
+}
+
+static int template_create(IpcCall *call, Error *error) {
+    int r = check_room(0, "no_capacity", error);
+    return r < 0 ? r : place_for(call, STORAGE_TEMPLATES, (Order){run_import}, error);
 }
 
 /* Freezes the sandbox that has the same id. */
 static int base_create(IpcCall *call, Error *error) {
-    Volume volume;
+    Order order = {run_freeze};
 
-    int r = read_volume(call, STORAGE_BASES, &volume, error);
-    if (r < 0)
-        return r;
+    int r = name_volume(STORAGE_SANDBOXES, json_string(call->params, "id"), &order.source, error);
+    return r < 0 ? r : place_for(call, STORAGE_BASES, order, error);
+}
 
-    Volume source = volume;
-    source.kind = STORAGE_SANDBOXES;
-    order_place(call, ACTION_SNAPSHOT, &volume, &source);
-    return 0;
+/* Freezes a sandbox, or copies a snapshot. Yields the seal. */
+static int snapshot_create(IpcCall *call, Error *error) {
+    Order order = {run_freeze};
+    const char *id = "";
+    const char *sandbox = "";
+    const char *snapshot = NULL;
+
+    if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id), FIELD_SOURCE("sandbox", &sandbox),
+                    FIELD_SOURCE("snapshot", &snapshot)) < 0 ||
+        name_volume(STORAGE_SNAPSHOTS, id, &order.volume, error) < 0 ||
+        name_volume(snapshot ? STORAGE_SNAPSHOTS : STORAGE_SANDBOXES, snapshot ? snapshot : sandbox,
+                    &order.source, error) < 0)
+        return -EINVAL;
+    return order_place(call, &order);
+}
+
+static int snapshot_verify(IpcCall *call, Error *error) {
+    Order order = {run_verify};
+
+    TEXT_COPY(order.seal, json_string(call->params, "seal"));
+    json_object_object_del(call->params, "seal");
+    return place_for(call, STORAGE_SNAPSHOTS, order, error);
+}
+
+static int snapshot_open(IpcCall *call, Error *error) {
+    return place_for(call, STORAGE_SNAPSHOTS, (Order){run_open}, error);
 }
 
 static int sandbox_create(IpcCall *call, Error *error) {
+    Order order = {run_clone};
     const char *id = "";
     const char *template = "";
     const char *base = NULL;
-    int64_t disk_mib = 0;
-    Volume volume;
-    Volume source;
+    const char *snapshot = NULL;
 
-    if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id),
-                    FIELD_STRING("template", &template, OPTIONAL, ID_LENGTH, ID_LENGTH),
-                    FIELD_STRING("base", &base, OPTIONAL, ID_LENGTH, ID_LENGTH),
-                    FIELD_INTEGER("disk_mib", &disk_mib, OPTIONAL, DISK_MIB_MIN, DISK_MIB_MAX)) <
-            0 ||
-        name_volume(STORAGE_SANDBOXES, id, &volume, error) < 0 ||
-        name_volume(base ? STORAGE_BASES : STORAGE_TEMPLATES, base ? base : template, &source,
-                    error) < 0 ||
-        check_room(error) < 0)
+    if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id), FIELD_SOURCE("template", &template),
+                    FIELD_SOURCE("base", &base), FIELD_SOURCE("snapshot", &snapshot),
+                    FIELD_DISK(&order.disk_mib, OPTIONAL)) < 0 ||
+        name_volume(STORAGE_SANDBOXES, id, &order.volume, error) < 0 ||
+        (base       ? name_volume(STORAGE_BASES, base, &order.source, error)
+         : snapshot ? name_volume(STORAGE_SNAPSHOTS, snapshot, &order.source, error)
+                    : name_volume(STORAGE_TEMPLATES, template, &order.source, error)) < 0 ||
+        check_room(0, "no_capacity", error) < 0)
         return -EINVAL;
-    volume.disk_mib = disk_mib;
-    order_place(call, ACTION_SNAPSHOT, &volume, &source);
-    return 0;
+    return order_place(call, &order);
+}
+
+/* A new sandbox with only the template's kernel, and its other files open for an import to fill. */
+static int sandbox_blank(IpcCall *call, Error *error) {
+    Order order = {run_blank};
+    const char *id = "";
+    const char *template = "";
+
+    if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id), FIELD_ID("template", &template),
+                    FIELD_DISK(&order.disk_mib, REQUIRED), FIELD_MEMORY(&order.memory_mib)) < 0 ||
+        name_volume(STORAGE_SANDBOXES, id, &order.volume, error) < 0 ||
+        name_volume(STORAGE_TEMPLATES, template, &order.source, error) < 0)
+        return -EINVAL;
+    return order_place(call, &order);
+}
+
+static int sandbox_clear(IpcCall *call, Error *error) {
+    Order order = {run_clear};
+    const char *id = "";
+
+    if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id), FIELD_MEMORY(&order.memory_mib)) <
+            0 ||
+        name_volume(STORAGE_SANDBOXES, id, &order.volume, error) < 0)
+        return -EINVAL;
+    return order_place(call, &order);
+}
+
+static int sandbox_trim(IpcCall *call, Error *error) {
+    return place_for(call, STORAGE_SANDBOXES, (Order){run_trim}, error);
 }
 
 static int sandbox_names(IpcCall *call, Error *error) {
     AUTO_FDS IpcFds fds = {0};
+    const char *id = "";
     Volume volume;
 
-    if (read_volume(call, STORAGE_SANDBOXES, &volume, error) < 0 ||
-        ipc_fds_put(&fds, "names", store_open_names(&volume, error)) < 0)
+    if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id)) < 0 ||
+        name_volume(STORAGE_SANDBOXES, id, &volume, error) < 0)
         return -EINVAL;
+    int r = ipc_fds_put(&fds, "names", store_open_file(&volume, FILE_NAMES, O_RDWR));
+    if (r < 0)
+        return ERROR_ERRNO(error, r, "cannot open the names of %s", id);
     ipc_reply(call, NULL, &fds);
     return 0;
 }
 
-static int delete_volume(IpcCall *call, const char *kind, Error *error) {
-    Volume volume;
-
-    int r = read_volume(call, kind, &volume, error);
-    if (r >= 0)
-        order_place(call, ACTION_DELETE, &volume, NULL);
-    return r;
-}
-
 static int template_delete(IpcCall *call, Error *error) {
-    return delete_volume(call, STORAGE_TEMPLATES, error);
+    return place_for(call, STORAGE_TEMPLATES, (Order){run_delete}, error);
 }
 
 static int base_delete(IpcCall *call, Error *error) {
-    return delete_volume(call, STORAGE_BASES, error);
+    return place_for(call, STORAGE_BASES, (Order){run_delete}, error);
+}
+
+static int snapshot_delete(IpcCall *call, Error *error) {
+    return place_for(call, STORAGE_SNAPSHOTS, (Order){run_delete}, error);
 }
 
 static int sandbox_delete(IpcCall *call, Error *error) {
-    return delete_volume(call, STORAGE_SANDBOXES, error);
+    return place_for(call, STORAGE_SANDBOXES, (Order){run_delete}, error);
 }
 
 static const IpcMethod methods[] = {
     {"status", status},
+    {"storage.check", storage_check},
+    {"storage.list", storage_list},
     {"template.create", template_create},
     {"template.delete", template_delete},
     {"base.create", base_create},
     {"base.delete", base_delete},
+    {"snapshot.create", snapshot_create},
+    {"snapshot.verify", snapshot_verify},
+    {"snapshot.open", snapshot_open},
+    {"snapshot.delete", snapshot_delete},
     {"sandbox.create", sandbox_create},
+    {"sandbox.blank", sandbox_blank},
+    {"sandbox.clear", sandbox_clear},
+    {"sandbox.trim", sandbox_trim},
     {"sandbox.names", sandbox_names},
     {"sandbox.delete", sandbox_delete},
     {0},

@@ -1,2 +1,2 @@
-executable('bulkhead-volumed', 'main.c', 'orders.c', 'store.c',
-           dependencies: [common, libbtrfsutil], install: true, install_dir: libexec)
+executable('bulkhead-volumed', 'contents.c', 'main.c', 'orders.c', 'store.c',
+           dependencies: [common, libbtrfsutil, dependency('nettle')], install: true, install_dir: libexec)

@@ -1,22 +1,10 @@
 /* Runs calls on threads, keeping the order of those about one id. */
 #include "services/volumed/orders.h"
 
-#include <sys/queue.h>
-
 #include "services/common/job.h"
-#include "services/common/log.h"
+#include "services/common/storage.h"
 
 #define THREADS_MAX 32
-
-typedef struct Order {
-    TAILQ_ENTRY(Order) link;
-    IpcCall *call;
-    Action action;
-    Volume volume, source;
-    bool started;
-    int result;
-    Error error;
-} Order;
 
 static TAILQ_HEAD(, Order) orders = TAILQ_HEAD_INITIALIZER(orders);
 static unsigned running;
@@ -26,12 +14,7 @@ static void start_eligible(void);
 static void work(void *userdata) {
     Order *order = userdata;
 
-    if (order->action == ACTION_IMPORT)
-        order->result = store_import(&order->volume, &order->call->fds, &order->error);
-    else if (order->action == ACTION_SNAPSHOT)
-        order->result = store_snapshot(&order->volume, &order->source, &order->error);
-    else
-        order->result = store_delete(&order->volume, &order->error);
+    order->result = order->run(order, &order->error);
 }
 
 static void answer(Order *order) {
@@ -39,33 +22,37 @@ static void answer(Order *order) {
     if (order->result < 0)
         ipc_reply_error(order->call, &order->error);
     else
-        ipc_reply(order->call, NULL, NULL);
+        ipc_reply(order->call, JSON_PACK({"seal", json_str(*order->seal ? order->seal : NULL)}),
+                  &order->fds);
+    ipc_fds_done(&order->fds);
     free(order);
 }
 
 static void done(void *userdata) {
-    Order *order = userdata;
-
-    if (order->result >= 0)
-        log_about(LOG_DEBUG, order->volume.id, "%s in %s",
-                  order->action == ACTION_DELETE ? "deleted" : "created", order->volume.kind);
     running--;
-    answer(order);
+    answer(userdata);
     start_eligible();
 }
 
-static bool is_first_for_id(const Order *order) {
-    const Order *other = TAILQ_FIRST(&orders);
+/* A read-only source can be shared by any number of orders. */
+static bool changes(const Order *order, const char *id) {
+    return streq(order->volume.id, id) ||
+           (streq(order->source.id, id) && streq(order->source.kind, STORAGE_SANDBOXES));
+}
 
-    while (!streq(other->volume.id, order->volume.id))
-        other = TAILQ_NEXT(other, link);
-    return other == order;
+static bool has_to_wait(const Order *order) {
+    for (const Order *other = TAILQ_FIRST(&orders); other != order; other = TAILQ_NEXT(other, link))
+        if (changes(order, other->volume.id) ||
+            (*other->source.id && changes(other, other->source.id) &&
+             changes(order, other->source.id)))
+            return true;
+    return false;
 }
 
 static void start_eligible(void) {
     for (Order *order = TAILQ_FIRST(&orders), *next; order && running < THREADS_MAX; order = next) {
         next = TAILQ_NEXT(order, link);
-        if (order->started || !is_first_for_id(order))
+        if (order->started || has_to_wait(order))
             continue;
 
         int r = job_start(work, done, order);
@@ -79,12 +66,12 @@ static void start_eligible(void) {
     }
 }
 
-void order_place(IpcCall *call, Action action, const Volume *volume, const Volume *source) {
-    Order *order = NEW(Order);
+int order_place(IpcCall *call, const Order *order) {
+    Order *placed = NEW(Order);
 
-    *order = (Order){.call = call, .action = action, .volume = *volume};
-    if (source)
-        order->source = *source;
-    TAILQ_INSERT_TAIL(&orders, order, link);
+    *placed = *order;
+    placed->call = call;
+    TAILQ_INSERT_TAIL(&orders, placed, link);
     start_eligible();
+    return 0;
 }

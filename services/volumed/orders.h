@@ -1,15 +1,26 @@
-/* Runs calls on threads: in parallel, except that those about one id keep their order. A delete
- * therefore never overtakes the create that it undoes. */
+/* Runs calls on threads: in parallel, except that those about one sandbox or other volume keep
+ * their order. A delete therefore never overtakes the create that it undoes. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "libipc/server.h"
-#include "services/volumed/store.h"
+#include "services/volumed/contents.h"
 
-typedef enum Action {
-    ACTION_IMPORT,
-    ACTION_SNAPSHOT,
-    ACTION_DELETE,
-} Action;
+typedef struct Order {
+    int (*run)(struct Order *order, Error *error); /* on a thread */
+    Volume volume;
+    Volume source; /* of a new volume */
+    int64_t disk_mib, memory_mib;
+    char seal[SEAL_SIZE]; /* given, or for the answer */
+    IpcFds fds;           /* for the answer */
 
-/* Answers the call when the action is over. Only a snapshot has a source. */
-void order_place(IpcCall *call, Action action, const Volume *volume, const Volume *source);
+    IpcCall *call;
+    bool started;
+    int result;
+    Error error;
+    TAILQ_ENTRY(Order) link;
+} Order;
+
+/* Answers the call when the order has been carried out. Returns 0. */
+int order_place(IpcCall *call, const Order *order);

@@ -5,12 +5,16 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include "services/common/blocks.h"
 #include "services/common/files.h"
 #include "services/common/storage.h"
 
-#define COPY_CHUNK MIB
+#define OWNER_FILE "owner"
 
 static int store = -EBADF;
+
+static const char *const kinds[] = {STORAGE_TEMPLATES, STORAGE_BASES, STORAGE_SNAPSHOTS,
+                                    STORAGE_SANDBOXES};
 
 /* A VMM runs under a uid of its own and reaches its files through bind mounts, so the modes of the
  * files admit anyone. The directories above them admit only volumed. */
@@ -20,7 +24,8 @@ static const struct {
     bool imported;
 } files[] = {
     {FILE_KERNEL, 0444, true},  {FILE_INITRD, 0444, true}, {FILE_DISK, 0666, true},
-    {FILE_MEMORY, 0666, false}, {FILE_STATE, 0666, false}, {FILE_NAMES, 0600, false},
+    {FILE_MEMORY, 0666, false}, {FILE_STATE, 0666, false}, {FILE_DUMP, 0666, false},
+    {FILE_NAMES, 0600, false},
 };
 
 /* btrfs's ioctls do not take O_PATH descriptors. */
@@ -53,7 +58,6 @@ static int check_format(const char *path, Error *error) {
 }
 
 int store_open(const char *path, Error *error) {
-    static const char *const kinds[] = {STORAGE_TEMPLATES, STORAGE_BASES, STORAGE_SANDBOXES};
     struct statfs status;
 
     store = checked(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -79,38 +83,49 @@ int store_space(uint64_t *ret_available, uint64_t *ret_size, Error *error) {
     return 0;
 }
 
-static int copy_range(int from, int to, off_t at, off_t end) {
-    AUTO_FREE char *chunk = must(malloc(COPY_CHUNK));
+int store_claim(const char *owner, Error *error) {
+    AUTO_FREE char *known = file_read_trimmed(store, OWNER_FILE);
 
-    if (lseek(to, at, SEEK_SET) < 0)
-        return negative_errno();
-    while (at < end) {
-        ssize_t size = pread(from, chunk, MIN_OF((size_t)(end - at), COPY_CHUNK), at);
-        int r = size < 0    ? negative_errno()
-                : size == 0 ? -ENODATA
-                            : write_all(to, chunk, (size_t)size);
-        if (r < 0)
-            return r;
-        at += size;
-    }
+    if (known && *known && !streq(known, owner))
+        return ERROR_SET(error, "conflict",
+                         "the storage was last used with another database; to give up whatever "
+                         "only that one knows of, remove " STORAGE_DIRECTORY "/" OWNER_FILE
+                         " from the state directory");
+    int r = known && *known ? 0 : file_replace(store, OWNER_FILE, owner, 0600);
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot record the storage's owner") : 0;
+}
+
+static int add_id(const char *entry, void *ids) {
+    if (id_is_valid(entry))
+        STRINGS_ADD(ids, entry);
     return 0;
+}
+
+int store_list(const char *kind, Strings *ids, Error *error) {
+    int r = -EINVAL;
+
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        if (streq(kinds[i], kind))
+            r = directory_each(store, kind, add_id, ids);
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot list the storage") : 0;
 }
 
 /* Keeps the holes. */
 static int copy_file(int from, int to) {
+    AUTO_FREE char *chunk = must(malloc(BLOCKS_CHUNK));
     struct stat status;
+    int size;
 
     if (fstat(from, &status) < 0)
         return negative_errno();
     if (!S_ISREG(status.st_mode))
         return -EINVAL;
-    for (off_t at = 0, end; (at = lseek(from, at, SEEK_DATA)) >= 0; at = end) {
-        end = lseek(from, at, SEEK_HOLE);
-        int r = end < 0 ? negative_errno() : copy_range(from, to, at, end);
-        if (r < 0)
+    for (off_t at = 0; (size = blocks_next(from, &at)) > 0; at += size) {
+        int r = blocks_read(from, chunk, (size_t)size, at);
+        if (r < 0 || (r = blocks_write(to, chunk, (size_t)size, at)) < 0)
             return r;
     }
-    return errno == ENXIO ? checked(ftruncate(to, status.st_size)) : negative_errno();
+    return size < 0 ? size : checked(ftruncate(to, status.st_size));
 }
 
 static int fill(int volume, const IpcFds *sources) {
@@ -139,20 +154,6 @@ int store_import(const Volume *volume, const IpcFds *sources, Error *error) {
     return r < 0 ? ERROR_ERRNO(error, r, "cannot store the template") : 0;
 }
 
-/* The guest grows the file system itself, when it boots. */
-static int grow_disk(const Volume *volume, Error *error) {
-    AUTO_CLOSE int directory = open_volume(volume);
-    AUTO_CLOSE int disk =
-        directory < 0 ? directory : checked(openat(directory, FILE_DISK, O_WRONLY | O_CLOEXEC));
-    off_t size = disk < 0 ? 0 : lseek(disk, 0, SEEK_END);
-
-    if (size > volume->disk_mib * (off_t)MIB)
-        return ERROR_SET(error, "invalid_argument", "the template needs a disk of at least %d MiB",
-                         (int)(size / (off_t)MIB));
-    int r = disk < 0 ? disk : checked(ftruncate(disk, volume->disk_mib * (off_t)MIB));
-    return r < 0 ? ERROR_ERRNO(error, r, "cannot grow the disk") : 0;
-}
-
 int store_snapshot(const Volume *volume, const Volume *source, Error *error) {
     int flags = streq(volume->kind, STORAGE_SANDBOXES) ? 0 : BTRFS_UTIL_CREATE_SNAPSHOT_READ_ONLY;
 
@@ -164,16 +165,19 @@ int store_snapshot(const Volume *volume, const Volume *source, Error *error) {
             : outcome(btrfs_util_create_snapshot_fd2(from, parent, volume->id, flags, NULL, NULL));
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot snapshot %s/%s", source->kind, source->id);
-    return volume->disk_mib ? grow_disk(volume, error) : 0;
+    return 0;
 }
 
-int store_open_names(const Volume *volume, Error *error) {
+int store_open_file(const Volume *volume, const char *name, int flags) {
     AUTO_CLOSE int directory = open_volume(volume);
-    int fd = directory < 0
-                 ? directory
-                 : checked(openat(directory, FILE_NAMES, O_RDWR | O_NOFOLLOW | O_CLOEXEC));
+    if (directory < 0)
+        return directory;
 
-    return fd < 0 ? ERROR_ERRNO(error, fd, "cannot open the names of %s", volume->id) : fd;
+    int fd = checked(openat(directory, name, (flags & ~O_CREAT) | O_NOFOLLOW | O_CLOEXEC));
+    if (fd != -ENOENT || !(flags & O_CREAT))
+        return fd;
+    AUTO_CLOSE int made = openat(directory, name, flags | O_EXCL | O_CLOEXEC, 0600);
+    return made < 0 || fchmod(made, 0666) < 0 ? negative_errno() : take_fd(&made);
 }
 
 /* Slower, but needs no user_subvol_rm_allowed, which an operator's own btrfs may lack. */

@@ -7,17 +7,20 @@
 typedef struct Volume {
     const char *kind;
     char id[ID_SIZE];
-    int64_t disk_mib; /* for a new sandbox, the size to grow its disk to, or 0 */
 } Volume;
 
 /* Makes the layout on first use, and refuses one from a later release. */
 int store_open(const char *path, Error *error);
 int store_space(uint64_t *ret_available, uint64_t *ret_size, Error *error);
+/* Fails unless the storage belongs to that database, or to none so far. */
+int store_claim(const char *owner, Error *error);
+int store_list(const char *kind, Strings *ids, Error *error);
 
 /* Copies the files "kernel", "initrd" and "disk" into a new read-only volume, as plain bytes. */
 int store_import(const Volume *volume, const IpcFds *sources, Error *error);
 /* The result is durable, and is writable only if it is a sandbox. */
 int store_snapshot(const Volume *volume, const Volume *source, Error *error);
-int store_open_names(const Volume *volume, Error *error);
+/* O_CREAT is for a file that a VMM writes, and that older templates lack. */
+int store_open_file(const Volume *volume, const char *name, int flags);
 /* Succeeds if there is no such volume. */
 int store_delete(const Volume *volume, Error *error);

@@ -1,6 +1,6 @@
-/* services/api/state.c and capacity.c */
+/* services/api/lifecycle/state.c and capacity.c */
 #include "services/api/capacity.h"
-#include "services/api/state.h"
+#include "services/api/lifecycle/state.h"
 #include "tests/unit/support.h"
 
 static void any_sandbox_can_be_deleted_and_none_comes_back(void **unused) {

@@ -1,7 +1,7 @@
 /* Builds the jail around a new process, and then executes the VMM in it.
  *
  *   /vmm             the program, read-only
- *   /vm/             the five files of the VM; for a restore, only the disk is writable
+ *   /vm/             the VM's files; only the sandbox's own are writable
  *   /dev/            null, urandom, net/tun and kvm
  *   /run/monitor     the socket on which vmd reaches the VMM
  *   /usr/            libraries and firmware, read-only, for a VMM that needs them
@@ -9,13 +9,13 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "services/common/daemon.h"
 #include "services/common/files.h"
-#include "services/common/storage.h"
 #include "services/vmd/launcher/launcher.h"
 
 #define LIBRARIES "/usr/lib/x86_64-linux-gnu"
@@ -24,10 +24,11 @@
 #define MOUNT_DATA (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 
 /* The tree is volumed's, which is less trusted than this, so no link in it is followed. */
-int storage_open(const VmSpec *spec, const char *file, int flags) {
-    bool shared = *spec->base && !streq(file, FILE_DISK);
-    const char *steps[] = {STORAGE_DIRECTORY, shared ? STORAGE_BASES : STORAGE_SANDBOXES,
-                           shared ? spec->base : spec->id};
+int storage_open(const VmSpec *spec, const char *file, bool inherited, int flags) {
+    bool shared = inherited && *spec->origin;
+    const char *origins = spec->from_snapshot ? STORAGE_SNAPSHOTS : STORAGE_BASES;
+    const char *steps[] = {STORAGE_DIRECTORY, shared ? origins : STORAGE_SANDBOXES,
+                           shared ? spec->origin : spec->id};
     struct stat status;
 
     AUTO_CLOSE int directory = directory_open(AT_FDCWD, this_daemon.state_dir);
@@ -94,12 +95,12 @@ static int make_skeleton(void) {
     return 0;
 }
 
-static int add_program(const VmSpec *spec, Error *error) {
+static int add_program(Error *error) {
     int r = bind_code(vmm.program, JAIL_PROGRAM, error);
 
     if (r >= 0 && vmm.dynamic)
         r = bind_code(LIBRARIES, LIBRARIES, error);
-    if (r >= 0 && vmm.preload && *spec->base)
+    if (r >= 0 && vmm.preload)
         r = bind_code(vmm.preload, JAIL_PRELOAD, error);
     for (const char *const *path = vmm.engine->directories; r >= 0 && *path; path++)
         if (access(*path, F_OK) == 0)
@@ -109,18 +110,19 @@ static int add_program(const VmSpec *spec, Error *error) {
 
 static int add_files(const VmSpec *spec, Error *error) {
     const struct {
-        const char *name;
+        const char *path, *name;
         bool writable;
     } files[] = {
-        {FILE_KERNEL, false},        {FILE_INITRD, false},       {FILE_DISK, true},
-        {FILE_MEMORY, !*spec->base}, {FILE_STATE, !*spec->base},
+        {JAIL_FILES FILE_KERNEL, FILE_KERNEL},   {JAIL_FILES FILE_INITRD, FILE_INITRD},
+        {JAIL_FILES FILE_MEMORY, FILE_MEMORY},   {JAIL_FILES FILE_STATE, FILE_STATE},
+        {JAIL_FILES FILE_DISK, FILE_DISK, true}, {JAIL_NEXT_MEMORY, vmm.engine->next_memory, true},
+        {JAIL_NEXT_STATE, FILE_STATE, true},
     };
 
     for (size_t i = 0; i < COUNT(files); i++) {
-        AUTO_FREE char *path = text_format(JAIL_FILES "%s", files[i].name);
-        AUTO_CLOSE int source = storage_open(spec, files[i].name, O_PATH);
+        AUTO_CLOSE int source = storage_open(spec, files[i].name, !files[i].writable, O_PATH);
         int r = source < 0 ? source
-                           : bind_in(source, path,
+                           : bind_in(source, files[i].path,
                                      MOUNT_DATA | (files[i].writable ? 0 : MOUNT_ATTR_RDONLY));
         if (r < 0)
             return ERROR_ERRNO(error, r, "cannot mount the VM's %s", files[i].name);
@@ -128,7 +130,21 @@ static int add_files(const VmSpec *spec, Error *error) {
     return 0;
 }
 
-static int build_root(const VmSpec *spec, int root, Error *error) {
+/* Opened without a capability, it shows no physical address. A file of /proc takes its owner from
+ * the process when it is looked up, which a mount never is again. */
+static int add_page_map(uid_t uid, Error *error) {
+    if (setresuid((uid_t)-1, uid, (uid_t)-1) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0)
+        return ERROR_ERRNO(error, negative_errno(), "cannot take the VMM's uid");
+    AUTO_CLOSE int source = checked(open("/proc/self/pagemap", O_PATH | O_CLOEXEC));
+    if (setresuid((uid_t)-1, getuid(), (uid_t)-1) < 0)
+        return ERROR_ERRNO(error, negative_errno(), "cannot give up the VMM's uid");
+
+    /* A kernel need not have page maps. */
+    int r = source < 0 ? 0 : bind_in(source, JAIL_PAGE_MAP, MOUNT_DATA | MOUNT_ATTR_RDONLY);
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot mount the VMM's page map") : 0;
+}
+
+static int build_root(const VmSpec *spec, int root, uid_t uid, Error *error) {
     /* Any directory would do as a place to assemble it: nobody else sees these mounts. */
     AUTO_FREE char *place = text_format("%s/" RECORDS_DIRECTORY, this_daemon.runtime_dir);
 
@@ -138,7 +154,8 @@ static int build_root(const VmSpec *spec, int root, Error *error) {
     int r = make_skeleton();
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot make the jail's directories and devices");
-    if (add_program(spec, error) < 0 || add_files(spec, error) < 0)
+    if (add_program(error) < 0 || add_files(spec, error) < 0 ||
+        (vmm.preload && add_page_map(uid, error) < 0))
         return -EINVAL;
 
     /* The old root ends up on top of the new one, from where it is detached. */
@@ -159,7 +176,7 @@ static int limit_resources(const VmSpec *spec) {
         return -1;
     /* No file may outgrow the largest that the VMM has reason to write. */
     uint64_t largest = (uint64_t)disk.st_size;
-    if (!*spec->base && memory > largest)
+    if (memory > largest)
         largest = memory;
     return limit(RLIMIT_FSIZE, largest) < 0 || limit(RLIMIT_CORE, 0) < 0 ||
                    limit(RLIMIT_NOFILE, 512) < 0
@@ -185,14 +202,14 @@ int jail_enter(const VmSpec *spec, int root, int network, uid_t uid, Error *erro
                              .group =
                                  (gid_t)this_daemon.settings.vm_uid_base, /* that of the taps */
                              .waive_landlock = settings_waives(&this_daemon.settings, "landlock")};
-    char *environment[] = {vmm.preload && *spec->base ? "LD_PRELOAD=" JAIL_PRELOAD : NULL, NULL};
+    char *environment[] = {vmm.preload ? "LD_PRELOAD=" JAIL_PRELOAD : NULL, NULL};
     AUTO_STRINGS Strings arguments = {0};
 
     /* The VMM keeps this, so that vmd's uid can connect to its monitor. */
     umask(0);
     if (setns(network, CLONE_NEWNET) < 0 || unshare(CLONE_NEWCGROUP) < 0)
         return ERROR_ERRNO(error, negative_errno(), "cannot enter the sandbox's namespaces");
-    if (build_root(spec, root, error) < 0)
+    if (build_root(spec, root, uid, error) < 0)
         return -EINVAL;
     if (detach_process(spec) < 0 || limit_resources(spec) < 0)
         return ERROR_ERRNO(error, negative_errno(), "cannot prepare the VMM's process");

@@ -32,6 +32,10 @@ static int open_console(int root, int flags) {
     return checked(openat(root, &JAIL_CONSOLE[1], flags | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
 }
 
+static int open_next_state(const VmSpec *spec, IpcFds *fds) {
+    return ipc_fds_put(fds, "next_state", storage_open(spec, FILE_STATE, false, O_WRONLY));
+}
+
 /* The child goes on only once it has a record and a cgroup, so none can be lost or run unlimited.
  */
 static _Noreturn void become_vmm(const VmSpec *spec, const IpcFds *fds, const int gate[2]) {
@@ -87,8 +91,9 @@ static int start(json_object *params, int network, IpcFds *fds, Error *error) {
     if (ipc_fds_put_copy(fds, "network", network) < 0)
         return ERROR_SET(error, "invalid_argument", "a VM needs a network namespace");
 
-    int r = ipc_fds_put(fds, "state",
-                        storage_open(&spec, FILE_STATE, *spec.base ? O_RDONLY : O_WRONLY));
+    int r = open_next_state(&spec, fds);
+    if (r >= 0 && *spec.origin)
+        r = ipc_fds_put(fds, "state", storage_open(&spec, FILE_STATE, true, O_RDONLY));
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot open the VM's state file");
     r = ipc_fds_put(fds, "jail", tmpfs_create());
@@ -161,6 +166,7 @@ static int open_as_vmm(pid_t pid, const char *name, int flags) {
 
 static int report_survivor(const char *id, void *channel) {
     AUTO_FDS IpcFds fds = {0};
+    VmSpec spec = {0};
     pid_t pid = 0;
 
     if (!id_is_valid(id) || ipc_fds_put(&fds, "process", record_open(records, id, &pid)) < 0)
@@ -175,6 +181,9 @@ static int report_survivor(const char *id, void *channel) {
         log_about(LOG_WARNING, id, "cannot adopt the VMM with pid %d: %s", pid, strerror(-r));
         return 0;
     }
+    /* Without it, the VM only cannot be saved. */
+    TEXT_COPY(spec.id, id);
+    open_next_state(&spec, &fds);
     return answer(*(int *)channel, ipc_result(0, JSON_PACK({"id", json_str(id)}), &fds));
 }
 

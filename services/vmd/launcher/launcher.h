@@ -17,8 +17,8 @@ static inline uint64_t tasks_max(const VmSpec *spec) {
 
 /* jail.c */
 
-/* Opens one of the five files of a VM: the base's for a restore, except for the disk. */
-int storage_open(const VmSpec *spec, const char *file, int flags);
+/* Opens a file of the sandbox's own or, if it is inherited, of what the VM is restored from. */
+int storage_open(const VmSpec *spec, const char *file, bool inherited, int flags);
 
 /* Turns a new process in new namespaces into the VMM. `root` is an empty tmpfs. Returns only on
  * failure. */

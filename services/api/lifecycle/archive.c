@@ -1,0 +1,105 @@
+/* The file that a snapshot is exported as. Whoever uploads one may have written any of it. */
+#include "services/api/lifecycle/archive.h"
+
+#include <endian.h>
+
+#include "services/common/blocks.h"
+#include "services/common/id.h"
+
+#define FAMILY "bulkhead snapshot "
+#define MAGIC FAMILY "1\n"
+#define DAMAGED(error, how) ERROR_SET(error, "snapshot_damaged", "the file is damaged: " how)
+
+typedef struct Header {
+    uint32_t part, size;
+    uint64_t offset;
+} Header;
+
+static void begin(Archive *archive) {
+    sha256_init(&archive->hash);
+    sha256_update(&archive->hash, strlen(MAGIC), (const uint8_t *)MAGIC);
+    archive->begun = true;
+}
+
+void archive_put(Archive *archive, const ArchiveRecord *record, Buffer *out) {
+    const Header header = {htobe32(record->part), htobe32((uint32_t)record->size),
+                           htobe64(record->offset)};
+
+    if (!archive->begun) {
+        begin(archive);
+        buffer_add(out, MAGIC);
+    }
+    size_t start = out->size;
+    buffer_append(out, &header, sizeof(header));
+    buffer_append(out, record->data, record->size);
+    sha256_update(&archive->hash, out->size - start, (const uint8_t *)out->data + start);
+}
+
+void archive_digest(const Archive *archive, char ret[static ARCHIVE_DIGITS + 1]) {
+    struct sha256_ctx hash = archive->hash;
+    uint8_t digest[SHA256_DIGEST_SIZE];
+
+    sha256_digest(&hash, sizeof(digest), digest);
+    hex_encode(digest, sizeof(digest), ret);
+}
+
+static int take_magic(Archive *archive, Buffer *in, Error *error) {
+    if (in->size > 0 && memcmp(in->data, FAMILY, MIN_OF(in->size, strlen(FAMILY))) != 0)
+        return ERROR_SET(error, "invalid_argument",
+                         "this is not an exported snapshot; if it is compressed, unpack it first");
+    if (in->size < strlen(MAGIC))
+        return -EAGAIN;
+    if (memcmp(in->data, MAGIC, strlen(MAGIC)) != 0)
+        return ERROR_SET(error, "invalid_argument",
+                         "the file is not of format 1: it is from a later release, or it was "
+                         "copied as text");
+    buffer_consume(in, strlen(MAGIC));
+    begin(archive);
+    return 0;
+}
+
+static bool is_in_place(const Archive *archive, uint32_t part, uint64_t offset, uint64_t size) {
+    const uint64_t limits[PART_COUNT] = {
+        64 * KIB, archive->disk_size, archive->memory_size, 64 * MIB, 4 * MIB, 2 * ARCHIVE_DIGITS};
+    bool described = archive->part > PART_DESCRIPTION || archive->reached > 0;
+
+    if (part >= PART_COUNT || part < archive->part || archive->part == PART_END ||
+        (part == PART_DESCRIPTION) == described ||
+        (part == archive->part && offset < archive->reached))
+        return false;
+    if (size == 0 || size > BLOCKS_CHUNK || offset > limits[part] || size > limits[part] - offset)
+        return false;
+    /* Each byte of the file costs the storage about one. */
+    return part == PART_END
+               ? size == limits[part]
+               : (part != PART_DISK && part != PART_MEMORY) || (offset | size) % BLOCK_BYTES == 0;
+}
+
+int archive_take(Archive *archive, Buffer *in, ArchiveRecord *ret, Error *error) {
+    char digest[ARCHIVE_DIGITS + 1];
+    Header header;
+
+    int r = archive->begun ? 0 : take_magic(archive, in, error);
+    if (r < 0 || in->size < sizeof(header))
+        return r < 0 ? r : -EAGAIN;
+    memcpy(&header, in->data, sizeof(header));
+    header = (Header){be32toh(header.part), be32toh(header.size), be64toh(header.offset)};
+    if (!is_in_place(archive, header.part, header.offset, header.size))
+        return DAMAGED(error, "a record is out of place");
+    if (in->size - sizeof(header) < header.size)
+        return -EAGAIN;
+
+    const char *data = in->data + sizeof(header);
+    if (header.part == PART_END) {
+        archive_digest(archive, digest);
+        if (memcmp(data, digest, ARCHIVE_DIGITS) != 0)
+            return DAMAGED(error, "its checksum is wrong");
+    } else {
+        sha256_update(&archive->hash, sizeof(header) + header.size, (const uint8_t *)in->data);
+    }
+    archive->part = header.part;
+    archive->reached = header.offset + header.size;
+    *ret = (ArchiveRecord){header.part, header.offset, data, header.size};
+    buffer_consume(in, sizeof(header) + header.size);
+    return 0;
+}

@@ -1,0 +1,152 @@
+/* Takes a snapshot of a sandbox, and restores a sandbox from one. */
+#include "services/api/agent.h"
+#include "services/api/egress.h"
+#include "services/api/lifecycle/snapshots.h"
+
+/* For a guest to flush its disk. One that takes longer still has it all in its memory. */
+#define SYNC_PATIENCE (10 * SEC)
+
+int storage_check(int64_t mib, Error *error) {
+    return daemon_call(VOLUMED, "storage.check", JSON_PACK({"mib", json_int(mib)}), NULL, NULL,
+                       error);
+}
+
+static int save_vm(Sandbox *sandbox, Snapshot *snapshot, Error *error) {
+    json_object *version = NULL;
+    Engine engine;
+
+    if (engine_identify(&engine, error) < 0)
+        return -EIO;
+    /* So that the disk is worth having by itself, should the memory be of no use one day. */
+    if (sandbox->state == STATE_RUNNING)
+        agent_sync(&sandbox->machine, SYNC_PATIENCE, error);
+    sandbox->unsettled = true;
+    if (machine_save(&sandbox->machine, &version, error) < 0)
+        return -EIO;
+    json_object_object_add(snapshot->record, "engine", json_str(engine.name));
+    json_object_object_add(snapshot->record, "engine_version", version);
+    json_object_object_add(snapshot->record, "cpu", json_str(engine.cpu));
+    return 0;
+}
+
+static int copy_snapshot(const Sandbox *sandbox, Snapshot *copy, Error *error) {
+    AUTO_SNAPSHOT Snapshot original = {0};
+
+    /* The copy gets a seal of its own, which would hide any damage so far. */
+    if (snapshot_behind(sandbox, &original, error) < 0 || snapshot_verify(&original, error) < 0)
+        return -EIO;
+    JSON_COPY(copy->record, original.record, "sandbox_id", "without_memory", "engine",
+              "engine_version", "cpu");
+    return snapshot_finish(copy, &(Origin){"snapshot", original.hold.id}, error);
+}
+
+static int capture(Sandbox *sandbox, Snapshot *snapshot, Error *error) {
+    JSON_COPY(snapshot->record, sandbox->record, "template", "cpus", "memory_mib", "disk_mib");
+    if (sandbox->state == STATE_SUSPENDED)
+        return copy_snapshot(sandbox, snapshot, error);
+
+    json_object_object_add(snapshot->record, "sandbox_id", json_str(sandbox->machine.id));
+    if (sandbox->state == STATE_FAILED)
+        json_object_object_add(snapshot->record, "without_memory",
+                               json_str("the sandbox had failed"));
+    else if (save_vm(sandbox, snapshot, error) < 0)
+        return -EIO;
+    return snapshot_finish(snapshot, &(Origin){"sandbox", sandbox->machine.id}, error);
+}
+
+int snapshot_capture(Sandbox *sandbox, const Listed *listed, Snapshot *ret, Error *error) {
+    int64_t needed = state_occupies(sandbox->state) ? sandbox->memory_mib : 0;
+    Error lack;
+
+    /* A guest is not asked to write to storage that is known to be full. */
+    if (storage_check(needed, error) < 0 ||
+        snapshot_begin(sandbox->project_id, listed, ret, error) < 0)
+        return -EINVAL;
+    int r = capture(sandbox, ret, error);
+    /* Each VMM has its own words for running out of space. */
+    if (r < 0 && !error_is(error, "unavailable") && storage_check(needed, &lack) < 0 &&
+        error_is(&lack, "disk_full"))
+        *error = lack;
+    return r;
+}
+
+int snapshot_verify(const Snapshot *snapshot, Error *error) {
+    int r = daemon_call(VOLUMED, "snapshot.verify",
+                        JSON_PACK({"id", json_str(snapshot->hold.id)},
+                                  {"seal", json_str(json_string(snapshot->record, "seal"))}),
+                        NULL, NULL, error);
+
+    if (r < 0 && error_is(error, "snapshot_damaged"))
+        return ERROR_SET(error, "snapshot_damaged", "the snapshot %s is damaged, and is kept: %s",
+                         snapshot_title(snapshot), error->message);
+    return r;
+}
+
+static int unusable(const Snapshot *snapshot, const char *cause, Error *error) {
+    json_object *record = snapshot->record;
+
+    return ERROR_SET(error, "memory_unusable",
+                     "the memory in the snapshot %s, from %s %s on the CPU %s, cannot be restored: "
+                     "%.400s",
+                     snapshot_title(snapshot), json_string(record, "engine"),
+                     json_string(record, "engine_version"), json_string(record, "cpu"), cause);
+}
+
+int snapshot_check(const Snapshot *snapshot, Error *error) {
+    Engine engine;
+
+    engine_forget();
+    if (engine_identify(&engine, error) < 0)
+        return -EIO;
+    /* The VMM judges the version when it restores. */
+    if (snapshot_has_memory(snapshot) &&
+        (!streq(json_string(snapshot->record, "engine"), engine.name) ||
+         !streq(json_string(snapshot->record, "cpu"), engine.cpu))) {
+        AUTO_FREE char *cause =
+            text_format("this host has %s on the CPU %s", engine.name, engine.cpu);
+        return unusable(snapshot, cause, error);
+    }
+    return snapshot_verify(snapshot, error);
+}
+
+int snapshot_check_shape(const Snapshot *snapshot, const Shape *shape, Error *error) {
+    static const char *const names[] = {"cpus", "memory_mib", "disk_mib"};
+    const int64_t sizes[] = {shape->cpus, shape->memory_mib, shape->disk_mib};
+
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (sizes[i] && sizes[i] != json_integer(snapshot->record, names[i]))
+            return ERROR_SET(error, "invalid_argument", "the snapshot %s has %s = %d, not %d",
+                             snapshot_title(snapshot), names[i],
+                             (int)json_integer(snapshot->record, names[i]), (int)sizes[i]);
+    return 0;
+}
+
+void snapshot_advise(Error *error, const char *advice) {
+    const Error cause = *error;
+
+    if (error_is(error, "snapshot_damaged") || error_is(error, "memory_unusable"))
+        error_format(error, cause.code, "%.640s; %s", cause.message, advice);
+}
+
+int snapshot_restore(const Snapshot *snapshot, Sandbox *sandbox, Error *error) {
+    const Origin origin = {"snapshot", snapshot->hold.id,
+                           json_string(snapshot->record, "engine_version")};
+    Machine *machine = &sandbox->machine;
+    Shape shape = sandbox_shape(sandbox);
+
+    if (engine_identify(&shape.engine, error) < 0 ||
+        machine_create(machine, &shape, &origin, error) < 0)
+        return -EIO;
+    if (machine_restore(machine, &shape, &origin, error) < 0) {
+        if (error_is(error, "stale"))
+            TEXT_COPY(error->code, "unavailable");
+        return error_is(error, "memory_unusable") ? unusable(snapshot, error->message, error)
+                                                  : -EIO;
+    }
+    /* Its processes find the gateway there as soon as they go on. */
+    if (egress_apply(sandbox, error) < 0 || machine_resume(machine, error) < 0)
+        return -EIO;
+    return streq(json_string(snapshot->record, "sandbox_id"), machine->id)
+               ? agent_reseed(machine, error)
+               : agent_personalise(machine, error);
+}

@@ -1,0 +1,336 @@
+/* Makes sandboxes. One that is unlocked while it is still "creating" is deleted. */
+#include "services/api/lifecycle/creation.h"
+
+#include "services/api/agent.h"
+#include "services/api/bases.h"
+#include "services/api/database.h"
+#include "services/api/egress.h"
+#include "services/api/lifecycle/admission.h"
+#include "services/api/lifecycle/events.h"
+#include "services/api/lifecycle/pools.h"
+#include "services/api/metrics.h"
+#include "services/common/clock.h"
+#include "services/common/daemon.h"
+
+/* An emulator translates code when it first runs it, and any VMM maps a page when it is first used.
+ */
+#define WARM_UP "bash -lc 'echo x'; python3 -c pass; /bin/echo x"
+
+static json_object *or_else(json_object *given, json_object *(*blank)(void)) {
+    return given ? json_object_get(given) : blank();
+}
+
+/* A new row, without its id. */
+static json_object *columns_for(const SandboxOptions *options) {
+    const Settings *settings = &this_daemon.settings;
+    char now[TIME_TEXT_SIZE];
+
+    json_object *columns = JSON_PACK(
+        {"project_id", options->project_id ? json_int(options->project_id) : NULL},
+        {"template", json_str(options->template ? options->template : "base")},
+        {"cpus", json_int(options->cpus ? options->cpus : (int64_t)settings->sandbox_cpus)},
+        {"memory_mib", json_int(options->memory_mib ? options->memory_mib
+                                                    : (int64_t)(settings->sandbox_memory / MIB))},
+        {"disk_mib",
+         json_int(options->disk_mib ? options->disk_mib : (int64_t)(settings->sandbox_disk / MIB))},
+        {"env", or_else(options->env, json_empty)},
+        {"labels", or_else(options->labels, json_empty)},
+        {"egress", or_else(options->egress, json_empty)},
+        {"secrets", or_else(options->secrets, json_array)},
+        {"secret_rate_per_minute", options->secret_rate ? json_int(options->secret_rate) : NULL},
+        {"idempotency_key", json_str(options->idempotency_key)},
+        {"request_sha256", json_str(options->request_sha256)},
+        {"idle_timeout_ms", json_int((int64_t)(settings->sandbox_idle_timeout / MSEC))},
+        {"idle_action", json_str("suspend")}, {"auto_wake", json_boolean(true)},
+        {"lifetime_action", json_str("delete")},
+        {"created_at", json_str(time_format(time_now(), now))});
+    json_merge(columns, options->columns);
+    return columns;
+}
+
+/* Returns the sandbox locked. It is counted at once. */
+static int enlist(json_object *columns, Sandbox **ret, Error *error) {
+    char id[ID_SIZE];
+
+    if (admission_check(json_integer(columns, "cpus"), json_integer(columns, "memory_mib"), error) <
+        0)
+        return -EINVAL;
+    id_generate(id);
+    AUTO_JSON json_object *record = JSON_PACK({"id", json_str(id)});
+    json_merge(record, columns);
+    *ret = sandbox_track(record, STATE_CREATING);
+    return lock_acquire(&(*ret)->lock, NEVER);
+}
+
+/* Unlocks it, and passes the result on. */
+static int deliver(Sandbox *sandbox, int result) {
+    if (result < 0) {
+        sandbox_assume(sandbox, STATE_DELETING, NULL);
+        sandbox_unsettle(sandbox);
+    }
+    sandbox_unlock(sandbox);
+    if (result < 0)
+        sandbox_discard(sandbox);
+    return result;
+}
+
+static int insert(Sandbox *sandbox, Shape *ret, Error *error) {
+    *ret = sandbox_shape(sandbox);
+    if (engine_identify(&ret->engine, error) < 0)
+        return -EIO;
+    json_object_object_add(sandbox->record, "engine", json_str(ret->engine.name));
+    int r = sandbox_insert(sandbox, error);
+    TEXT_COPY(ret->template, json_string(sandbox->record, "template_id"));
+    return r;
+}
+
+/* From a template */
+
+static int start_from_base(Sandbox *sandbox, char base[static ID_SIZE], Error *error) {
+    const Origin origin = {"base", base};
+    Machine *machine = &sandbox->machine;
+    Shape shape;
+
+    if (insert(sandbox, &shape, error) < 0 || base_provide(&shape, base, error) < 0 ||
+        machine_create(machine, &shape, &origin, error) < 0 ||
+        machine_restore(machine, &shape, &origin, error) < 0 || egress_apply(sandbox, error) < 0)
+        return -EIO;
+    return agent_personalise(machine, error);
+}
+
+static int create_from_base(json_object *columns, Sandbox **ret, Error *error) {
+    bool pooled = !json_member(columns, "project_id");
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    char base[ID_SIZE];
+
+    if (enlist(columns, &sandbox, error) < 0)
+        return -EINVAL;
+    int r = start_from_base(sandbox, base, error);
+    if (r >= 0 && pooled && (r = agent_warm_up(&sandbox->machine, WARM_UP, error)) >= 0)
+        r = machine_pause(&sandbox->machine, error);
+    if (r >= 0)
+        r = sandbox_transition(sandbox, pooled ? STATE_POOLED : STATE_RUNNING,
+                               JSON_PACK({"base_id", json_str(base)}), error);
+    if (deliver(sandbox, r) >= 0)
+        *ret = TAKE(sandbox);
+    return r;
+}
+
+int sandbox_create_pooled(const char *template, const Shape *shape, Sandbox **ret, Error *error) {
+    AUTO_JSON json_object *columns = columns_for(&(SandboxOptions){.template = template,
+                                                                   .cpus = shape->cpus,
+                                                                   .memory_mib = shape->memory_mib,
+                                                                   .disk_mib = shape->disk_mib});
+
+    return create_from_base(columns, ret, error);
+}
+
+/* From a pool */
+
+typedef struct Claim {
+    Sandbox *sandbox;
+    json_object *columns;
+    int results[2];
+    Error errors[2];
+} Claim;
+
+/* Neither half waits for the other. Nothing of the user's runs in the guest until both are over. */
+static void claim_half(size_t half, void *userdata) {
+    Claim *claim = userdata;
+    Sandbox *sandbox = claim->sandbox;
+    Error *error = &claim->errors[half];
+    int r = 0;
+
+    if (half == 0 && (r = machine_resume(&sandbox->machine, error)) >= 0)
+        r = agent_set_clock(&sandbox->machine, AGENT_PATIENCE, error);
+    if (half == 1 && (r = sandbox_transition(sandbox, STATE_RUNNING,
+                                             json_object_get(claim->columns), error)) >= 0)
+        r = egress_apply(sandbox, error);
+    claim->results[half] = r;
+}
+
+/* Returns 0 if the pool has nothing that works. */
+static int create_from_pool(json_object *columns, Sandbox **ret, Error *error) {
+    if (admission_check(json_integer(columns, "cpus"), json_integer(columns, "memory_mib"), error) <
+        0)
+        return -EINVAL;
+    AUTO_SANDBOX Sandbox *sandbox = pools_take(columns);
+    Claim claim = {sandbox, columns};
+    if (!sandbox)
+        return 0;
+
+    lock_acquire(&sandbox->lock, NEVER);
+    sandbox_set_admitted(sandbox, true);
+    task_each(2, 2, claim_half, &claim);
+    if (deliver(sandbox, MIN_OF(claim.results[0], claim.results[1])) >= 0) {
+        *ret = TAKE(sandbox);
+        return 1;
+    }
+    *error = claim.errors[1];
+    return MIN_OF(claim.results[1], 0);
+}
+
+static int create_from_template(json_object *columns, Sandbox **ret, Error *error) {
+    int r = create_from_pool(columns, ret, error);
+    if (r != 0)
+        return r;
+
+    r = create_from_base(columns, ret, error);
+    if (r < 0 && error_is(error, "stale"))
+        r = create_from_base(columns, ret, error);
+    if (r < 0 && error_is(error, "stale"))
+        TEXT_COPY(error->code, "unavailable");
+    return r;
+}
+
+/* From a snapshot */
+
+static int start_from_snapshot(Sandbox *sandbox, const Snapshot *snapshot, bool boots,
+                               Error *error) {
+    Shape shape;
+
+    json_object_object_add(sandbox->record, "snapshot_id", json_str(snapshot->hold.id));
+    if (insert(sandbox, &shape, error) < 0)
+        return -EIO;
+    if (!boots && snapshot_has_memory(snapshot))
+        return snapshot_restore(snapshot, sandbox, error);
+    if (machine_create(&sandbox->machine, &shape, &(Origin){"snapshot", snapshot->hold.id}, error) <
+            0 ||
+        sandbox_amend(sandbox, json_without(json_empty(), "snapshot_id"), error) < 0)
+        return -EIO;
+    return sandbox_boot(sandbox, &shape.engine, error);
+}
+
+static int create_from_snapshot(json_object *columns, const Snapshot *snapshot, bool boots,
+                                Sandbox **ret, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+
+    if ((!boots && snapshot_check(snapshot, error) < 0) || enlist(columns, &sandbox, error) < 0)
+        return -EINVAL;
+    int r = start_from_snapshot(sandbox, snapshot, boots, error);
+    if (r >= 0)
+        r = sandbox_transition(sandbox, STATE_RUNNING, NULL, error);
+    if (deliver(sandbox, r) >= 0)
+        *ret = TAKE(sandbox);
+    return r;
+}
+
+static int create(const SandboxOptions *options, Sandbox **ret, Error *error) {
+    const Access access = {options->project_id, NULL, options->egress, options->secrets,
+                           options->secrets};
+    const Shape asked = {
+        .cpus = options->cpus, .memory_mib = options->memory_mib, .disk_mib = options->disk_mib};
+    AUTO_JSON json_object *columns = columns_for(options);
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+
+    if (options->snapshot &&
+        (snapshot_find(options->project_id, options->snapshot, &snapshot, error) < 0 ||
+         snapshot_check_shape(&snapshot, &asked, error) < 0))
+        return -EINVAL;
+    JSON_COPY(columns, snapshot.record, "template", "cpus", "memory_mib", "disk_mib");
+
+    AUTO_RESERVATION Reservation quota = {options->project_id, 1, json_integer(columns, "cpus"),
+                                          json_integer(columns, "memory_mib")};
+    if (((options->egress || options->secrets) && egress_preview(&access, NULL, error) < 0) ||
+        quota_reserve(&quota, error) < 0)
+        return -EINVAL;
+    return options->snapshot ? create_from_snapshot(columns, &snapshot, options->boots, ret, error)
+                             : create_from_template(columns, ret, error);
+}
+
+int sandbox_create(const SandboxOptions *options, Sandbox **ret, Error *error) {
+    uint64_t began = loop_now();
+
+    int r = create(options, ret, error);
+    if (r < 0)
+        snapshot_advise(error, BOOT_ADVICE);
+    metrics_count_create(r >= 0, loop_now() - began);
+    return MIN_OF(r, 0);
+}
+
+/* Forks */
+
+typedef struct Litter {
+    Sandboxes forks;
+    Snapshot snapshot;
+    int result;
+    Error *error;
+} Litter;
+
+static void start_fork(size_t index, void *userdata) {
+    Litter *litter = userdata;
+    Error error;
+
+    if (litter->result >= 0 &&
+        start_from_snapshot(litter->forks.items[index], &litter->snapshot, false, &error) < 0) {
+        litter->result = -EIO;
+        *litter->error = error;
+    }
+}
+
+static void deliver_fork(size_t index, void *userdata) {
+    const Litter *litter = userdata;
+
+    deliver(litter->forks.items[index], litter->result);
+}
+
+/* One statement, so that a crash leaves all of them or none. */
+static int record_forks(const Sandboxes *forks, Error *error) {
+    static Statement update = {"UPDATE sandboxes SET state = 'running' "
+                               "WHERE id IN (SELECT json_array_elements_text($1))"};
+    AUTO_JSON json_object *ids = json_array();
+
+    for (size_t i = 0; i < forks->count; i++)
+        json_object_array_add(ids, json_str(forks->items[i]->machine.id));
+    int r = database_run(&update, PARAMS(json_text(ids)), NULL, error);
+    for (size_t i = 0; r >= 0 && i < forks->count; i++)
+        sandbox_assume(forks->items[i], STATE_RUNNING, NULL);
+    events_announce();
+    return r;
+}
+
+static int conceive(Sandbox *parent, size_t count, json_object *changes, Litter *litter,
+                    Error *error) {
+    AUTO_JSON json_object *columns = columns_for(&(SandboxOptions){parent->project_id});
+
+    JSON_COPY(columns, parent->record, "template", "cpus", "memory_mib", "disk_mib", "env",
+              "labels", "egress", "secrets", "secret_rate_per_minute", "idle_timeout_ms",
+              "idle_action", "auto_wake", "expires_at", "lifetime_action");
+    json_object_object_add(columns, "forked_from", json_str(parent->machine.id));
+    json_merge(columns, changes);
+    for (; litter->forks.count < count; litter->forks.count++)
+        if (enlist(columns, &litter->forks.items[litter->forks.count], error) < 0)
+            return -EINVAL;
+
+    if (parent->state != STATE_SUSPENDED)
+        return snapshot_capture(parent, NULL, &litter->snapshot, error);
+    int r = snapshot_behind(parent, &litter->snapshot, error);
+    return r < 0 ? r : snapshot_check(&litter->snapshot, error);
+}
+
+int sandbox_fork(Sandbox *parent, size_t count, json_object *columns, Sandboxes *ret,
+                 Error *error) {
+    const Shape shape = sandbox_shape(parent);
+    AUTO_RESERVATION Reservation quota = {parent->project_id, (int64_t)count,
+                                          (int64_t)count * shape.cpus,
+                                          (int64_t)count * shape.memory_mib};
+
+    if (quota_reserve(&quota, error) < 0 || sandbox_lock_for_change(parent, error) < 0)
+        return -EINVAL;
+    Litter litter = {{must(calloc(count, sizeof(Sandbox *)))}, .error = error};
+    litter.result = sandbox_settle(parent, error);
+    if (litter.result >= 0)
+        litter.result = conceive(parent, count, columns, &litter, error);
+    sandbox_unlock(parent);
+
+    task_each(litter.forks.count, 2 * admission_host()->cpus, start_fork, &litter);
+    if (litter.result >= 0)
+        litter.result = record_forks(&litter.forks, error);
+    task_each(litter.forks.count, FORKS_MAX, deliver_fork, &litter);
+    snapshot_done(&litter.snapshot);
+    if (litter.result >= 0)
+        *ret = litter.forks;
+    else
+        sandboxes_done(&litter.forks);
+    return litter.result;
+}

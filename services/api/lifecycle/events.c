@@ -1,0 +1,122 @@
+/* Lifecycle events. */
+#include "services/api/lifecycle/events.h"
+
+#include "services/api/database.h"
+#include "services/api/routes.h"
+#include "services/common/clock.h"
+#include "services/common/daemon.h"
+#include "services/common/task.h"
+
+#define HEARTBEAT (15 * SEC)
+/* Each follower asks the database at most this often. */
+#define PACE (20 * MSEC)
+
+static Event announced;
+static uint64_t announcements;
+
+void events_announce(void) {
+    announcements++;
+    event_raise(&announced);
+}
+
+int events_prune(Error *error) {
+    static Statement prune = {
+        "DELETE FROM events WHERE time < now() - $1::integer * interval '1 day'"};
+
+    return database_run(&prune, PARAMS(NUMBER((int64_t)this_daemon.settings.audit_days)), NULL,
+                        error);
+}
+
+typedef struct Follower {
+    Request *request;
+    const char *sandbox;
+    uint64_t after;
+} Follower;
+
+/* Finds the last event that is not wanted. Without a time, that is the last of all. */
+static int find_start(Follower *follower, const char *since, Error *error) {
+    static Statement find = {"SELECT max(number) AS number FROM events WHERE project_id = $1 "
+                             "AND time < coalesce($2::timestamptz, 'infinity')"};
+    AUTO_JSON json_object *row = NULL;
+    char text[TIME_TEXT_SIZE];
+    uint64_t time = 0;
+
+    if ((since && time_parse(since, &time, error) < 0) ||
+        database_get(&find,
+                     PARAMS(NUMBER(follower->request->caller.project.id),
+                            since ? time_format(time, text) : NULL),
+                     &row, error) < 0)
+        return -EINVAL;
+    follower->after = (uint64_t)json_integer(row, "number");
+    return 0;
+}
+
+/* Returns how many it has sent. */
+static int send_page(Follower *follower, Error *error) {
+    static Statement page = {
+        "SELECT number, time, type, sandbox, snapshot, reason FROM events WHERE project_id = $1 "
+        "AND number > $2 AND ($3::text IS NULL OR sandbox = $3) ORDER BY number LIMIT 500"};
+    AUTO_JSON json_object *rows = NULL;
+
+    /* The key may have been revoked since. */
+    if (request_authenticate(follower->request, ROLE_AUDITOR, error) < 0 ||
+        database_run(&page,
+                     PARAMS(NUMBER(follower->request->caller.project.id),
+                            NUMBER((int64_t)follower->after), follower->sandbox),
+                     &rows, error) < 0)
+        return -EIO;
+    for (size_t i = 0; i < json_object_array_length(rows); i++) {
+        json_object *row = json_object_array_get_idx(rows, i);
+        follower->after = (uint64_t)json_integer(row, "number");
+        json_object_object_del(row, "number");
+        if (respond_event(follower->request, "lifecycle", json_object_get(row), follower->after) <
+            0)
+            return -ECANCELED;
+    }
+    return (int)json_object_array_length(rows);
+}
+
+static int follow(Follower *follower, bool waits, Error *error) {
+    Request *request = follower->request;
+    uint64_t heard = loop_now();
+
+    for (;; task_sleep(PACE)) {
+        struct pollfd client = {request->transport.fd, POLLRDHUP};
+        uint64_t seen = announcements;
+
+        int r = send_page(follower, error);
+        if (r < 0 || (r == 0 && !waits))
+            return r == -ECANCELED ? 0 : r;
+        if (r == 0 && seen == announcements)
+            task_wait(&client, 1, &announced, heard + HEARTBEAT);
+        if (client.revents)
+            return 0;
+        if (loop_now() >= heard + HEARTBEAT) {
+            if (respond_event(request, NULL, NULL, 0) < 0)
+                return 0;
+            heard = loop_now();
+        }
+    }
+}
+
+int route_events(Request *request, Error *error) {
+    const char *last = http_header(&request->message, "Last-Event-ID");
+    AUTO_JSON json_object *query = NULL;
+    Follower follower = {request};
+    const char *since = NULL;
+    const char *flag = "true";
+    bool waits = true;
+
+    if (request_query(request, &query, error) < 0 ||
+        JSON_UNPACK(query, error, FIELD_STRING("sandbox", &follower.sandbox, OPTIONAL, 1, 64),
+                    FIELD_STRING("since", &since, OPTIONAL, 1, 64),
+                    FIELD_STRING("follow", &flag, OPTIONAL, 0, 8)) < 0 ||
+        query_flag("follow", flag, &waits, error) < 0 ||
+        query_number("Last-Event-ID", last, INT64_MAX, &follower.after, error) < 0 ||
+        (!last && find_start(&follower, since, error) < 0))
+        return -EINVAL;
+    respond_events(request);
+    return respond_event(request, "ready", json_empty(), follower.after) < 0
+               ? 0
+               : follow(&follower, waits, error);
+}

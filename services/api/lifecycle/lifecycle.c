@@ -1,0 +1,303 @@
+/* What users do to a sandbox that exists. Whatever an operation leaves half done, settle.h mends.
+ */
+#include "services/api/lifecycle/lifecycle.h"
+
+#include "services/api/agent.h"
+#include "services/api/lifecycle/admission.h"
+
+#define DELETE_PATIENCE (120 * SEC)
+/* For a failed create to be cleared away before it is reported. */
+#define DISCARD_PATIENCE (10 * SEC)
+/* For a guest to flush its disk before a reboot. */
+#define SYNC_PATIENCE (15 * SEC)
+#define SUSPENDS_AT_ONCE 4
+/* For `bulkhead down` to stop api, once it has had everything suspended. */
+#define SHUTDOWN_PATIENCE (60 * SEC)
+
+static json_object *because(const char *reason) {
+    return JSON_PACK({"reason", json_str(reason)});
+}
+
+/* Changes the row, and then the rest. Takes the columns. */
+static int decree(Sandbox *sandbox, State state, json_object *columns, Error *error) {
+    int r = sandbox_transition(sandbox, state, columns, error);
+
+    sandbox->unsettled |= r >= 0;
+    return r < 0 ? r : sandbox_settle(sandbox, error);
+}
+
+static int require_running(const Sandbox *sandbox, Error *error) {
+    const char *id = sandbox->machine.id;
+
+    if (sandbox->state == STATE_FAILED)
+        return ERROR_SET(error, "conflict",
+                         "the sandbox %s has failed, and `bulkhead reboot` may bring it back: %s",
+                         id, json_string(sandbox->record, "reason"));
+    if (sandbox->state != STATE_RUNNING)
+        return ERROR_SET(error, "conflict", "the sandbox %s is %s%s", id,
+                         state_name(sandbox->state),
+                         state_is_asleep(sandbox->state) ? "; `bulkhead resume` wakes it" : "");
+    return 0;
+}
+
+/* Deleting */
+
+static int await_removal(Sandbox *sandbox, uint64_t patience) {
+    return sandbox->removed ? 0 : task_wait(NULL, 0, &sandbox->gone, loop_now() + patience);
+}
+
+static int begin_deletion(Sandbox *sandbox, const char *reason, Error *error) {
+    int r = sandbox_transition(sandbox, STATE_DELETING, because(reason), error);
+
+    if (r >= 0)
+        sandbox_unsettle(sandbox);
+    return r;
+}
+
+int sandbox_delete(Sandbox *sandbox, Error *error) {
+    if (sandbox->state != STATE_DELETING) {
+        if (sandbox_lock(sandbox, error) < 0)
+            return -EBUSY;
+        int r = sandbox->state == STATE_DELETING ? 0 : begin_deletion(sandbox, NULL, error);
+        sandbox_unlock(sandbox);
+        if (r < 0)
+            return r;
+    }
+    if (await_removal(sandbox, DELETE_PATIENCE) < 0)
+        return ERROR_SET(error, "unavailable",
+                         "the sandbox is still being deleted, which goes on in the background");
+    return 0;
+}
+
+void sandbox_discard(Sandbox *sandbox) {
+    lock_acquire(&sandbox->lock, NEVER);
+    if (sandbox->state != STATE_DELETING) {
+        sandbox_assume(sandbox, STATE_DELETING, NULL);
+        sandbox_unsettle(sandbox);
+    }
+    sandbox_unlock(sandbox);
+    await_removal(sandbox, DISCARD_PATIENCE);
+}
+
+/* Rebooting */
+
+static int take_disk_from_snapshot(Sandbox *sandbox, Error *error) {
+    const Shape shape = sandbox_shape(sandbox);
+    char id[ID_SIZE];
+
+    TEXT_COPY(id, json_string(sandbox->record, "snapshot_id"));
+    sandbox->unsettled = true;
+    int r = machine_remove(&sandbox->machine, error);
+    return r < 0 ? r : machine_create(&sandbox->machine, &shape, &(Origin){"snapshot", id}, error);
+}
+
+static int reboot(Sandbox *sandbox, Error *error) {
+    AUTO_RESERVATION Reservation quota = {0};
+
+    /* A guest that is stuck is rebooted all the same. */
+    sandbox->unsettled |= sandbox->state == STATE_PAUSED;
+    if (sandbox->state == STATE_RUNNING ||
+        (sandbox->state == STATE_PAUSED && machine_resume(&sandbox->machine, error) >= 0))
+        agent_sync(&sandbox->machine, SYNC_PATIENCE, error);
+    if ((!state_occupies(sandbox->state) && admission_readmit(sandbox, &quota, error) < 0) ||
+        (sandbox->state == STATE_SUSPENDED && take_disk_from_snapshot(sandbox, error) < 0) ||
+        decree(sandbox, STATE_REBOOTING, NULL, error) < 0)
+        return -EIO;
+    return require_running(sandbox, error);
+}
+
+int sandbox_reboot(Sandbox *sandbox, Error *error) {
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+    int r = reboot(sandbox, error);
+    sandbox_unlock(sandbox);
+    return r;
+}
+
+/* Pausing, suspending and resuming */
+
+/* Takes the columns. The operation has left nothing to mend. */
+static int conclude(Sandbox *sandbox, State state, json_object *columns, Error *error) {
+    int r = sandbox_transition(sandbox, state, columns, error);
+
+    sandbox->unsettled = r < 0 || sandbox->machine.lost;
+    return r;
+}
+
+static int pause_vm(Sandbox *sandbox, const char *reason, Error *error) {
+    sandbox->unsettled = true;
+    int r = machine_pause(&sandbox->machine, error);
+    return r < 0 ? r : conclude(sandbox, STATE_PAUSED, because(reason), error);
+}
+
+static int unpause(Sandbox *sandbox, Error *error) {
+    sandbox->unsettled = true;
+    int r = sandbox_unpause(sandbox, error);
+    return r < 0 ? r : conclude(sandbox, STATE_RUNNING, NULL, error);
+}
+
+static int suspend_in(Sandbox *sandbox, const Snapshot *snapshot, const char *reason,
+                      Error *error) {
+    return decree(
+        sandbox, STATE_SUSPENDED,
+        JSON_PACK({"snapshot_id", json_str(snapshot->hold.id)}, {"reason", json_str(reason)}),
+        error);
+}
+
+static int suspend(Sandbox *sandbox, const char *reason, Error *error) {
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+
+    int r = snapshot_capture(sandbox, NULL, &snapshot, error);
+    return r < 0 ? r : suspend_in(sandbox, &snapshot, reason, error);
+}
+
+static int restore(Sandbox *sandbox, bool checked, Error *error) {
+    AUTO_RESERVATION Reservation quota = {0};
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+
+    if (snapshot_behind(sandbox, &snapshot, error) < 0)
+        return -EIO;
+    if (!snapshot_has_memory(&snapshot))
+        return reboot(sandbox, error);
+    if (admission_readmit(sandbox, &quota, error) < 0 ||
+        (!checked && snapshot_check(&snapshot, error) < 0))
+        return -EINVAL;
+
+    sandbox->unsettled = true;
+    if (machine_remove(&sandbox->machine, error) < 0 ||
+        snapshot_restore(&snapshot, sandbox, error) < 0)
+        return -EIO;
+    return conclude(sandbox, STATE_RUNNING,
+                    JSON_PACK({"engine", json_str(json_string(snapshot.record, "engine"))}), error);
+}
+
+static int resume(Sandbox *sandbox, Error *error) {
+    int r =
+        sandbox->state == STATE_PAUSED ? unpause(sandbox, error) : restore(sandbox, false, error);
+
+    if (r < 0 && sandbox->state == STATE_SUSPENDED)
+        snapshot_advise(error, "it stays suspended, and `bulkhead reboot` boots it from its disk");
+    return r;
+}
+
+int sandbox_move_locked(Sandbox *sandbox, State wanted, const char *reason, Error *error) {
+    if (wanted == STATE_DELETING)
+        return begin_deletion(sandbox, reason, error);
+    if (sandbox_settle(sandbox, error) < 0)
+        return -EIO;
+    if (sandbox->state == wanted)
+        return 0;
+    if (wanted == STATE_RUNNING && state_is_asleep(sandbox->state))
+        return resume(sandbox, error);
+    if (sandbox->state != STATE_PAUSED && require_running(sandbox, error) < 0)
+        return -EINVAL;
+    return (wanted == STATE_PAUSED ? pause_vm : suspend)(sandbox, reason, error);
+}
+
+int sandbox_move(Sandbox *sandbox, State wanted, const char *reason, Error *error) {
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+    int r = sandbox_move_locked(sandbox, wanted, reason, error);
+    sandbox_unlock(sandbox);
+    return r;
+}
+
+int sandbox_await_running(Sandbox *sandbox, bool wakes, Error *error) {
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+
+    int r = sandbox_settle(sandbox, error);
+    if (r >= 0)
+        r = wakes && state_is_asleep(sandbox->state) &&
+                    json_object_get_boolean(json_member(sandbox->record, "auto_wake"))
+                ? resume(sandbox, error)
+                : require_running(sandbox, error);
+    sandbox_unlock(sandbox);
+    return r;
+}
+
+int sandbox_update(Sandbox *sandbox, json_object *columns, Error *error) {
+    AUTO_JSON json_object *owned = columns;
+
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+    int r = sandbox_amend(sandbox, TAKE(owned), error);
+    sandbox_unlock(sandbox);
+    return r;
+}
+
+/* Snapshots */
+
+int sandbox_take_snapshot(Sandbox *sandbox, const Listed *listed, Snapshot *ret, Error *error) {
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+    int r = sandbox_settle(sandbox, error);
+    if (r >= 0)
+        r = snapshot_capture(sandbox, listed, ret, error);
+    sandbox_unlock(sandbox);
+    return r;
+}
+
+/* All that can refuse does so before the present is given up. */
+static int roll_back(Sandbox *sandbox, const Snapshot *snapshot, bool boots, Error *error) {
+    const Shape shape = sandbox_shape(sandbox);
+    AUTO_RESERVATION Reservation quota = {0};
+    AUTO_FREE char *reason = text_format("rolled back to %s", snapshot_title(snapshot));
+
+    if (snapshot_check_shape(snapshot, &shape, error) < 0 ||
+        (!boots && snapshot_check(snapshot, error) < 0) || storage_check(0, error) < 0 ||
+        (!state_occupies(sandbox->state) && admission_readmit(sandbox, &quota, error) < 0))
+        return -EINVAL;
+    sandbox_set_admitted(sandbox, true);
+    if (suspend_in(sandbox, snapshot, reason, error) < 0)
+        return -EIO;
+    quota_release(&quota);
+    return boots ? reboot(sandbox, error) : restore(sandbox, true, error);
+}
+
+int sandbox_roll_back(Sandbox *sandbox, const Snapshot *snapshot, bool boots, Error *error) {
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+    int r = roll_back(sandbox, snapshot, boots, error);
+    sandbox_unlock(sandbox);
+    if (r < 0)
+        snapshot_advise(error, BOOT_ADVICE);
+    return r;
+}
+
+/* Shutting down */
+
+typedef struct Shutdown {
+    Sandboxes all;
+    int64_t suspended, failed;
+    Error *error;
+} Shutdown;
+
+static void suspend_one(size_t index, void *userdata) {
+    Shutdown *shutdown = userdata;
+    Sandbox *sandbox = shutdown->all.items[index];
+    Error error;
+
+    if (!sandbox_occupies(sandbox))
+        return;
+    int r = sandbox_move(sandbox, STATE_SUSPENDED, "Bulkhead was shut down", &error);
+    shutdown->suspended += r >= 0;
+    if (r < 0 && sandbox_occupies(sandbox) && sandbox->state != STATE_DELETING &&
+        shutdown->failed++ == 0)
+        error_format(shutdown->error, error.code, "%s: %s", sandbox->machine.id, error.message);
+}
+
+int sandboxes_suspend_all(json_object **ret, Error *error) {
+    Shutdown shutdown = {sandboxes_all(), .error = error};
+
+    admission_close(NEVER);
+    task_each(shutdown.all.count, SUSPENDS_AT_ONCE, suspend_one, &shutdown);
+    sandboxes_done(&shutdown.all);
+    admission_close(shutdown.failed ? 0 : loop_now() + SHUTDOWN_PATIENCE);
+    if (shutdown.failed)
+        return ERROR_SET(error, "conflict",
+                         "%d of the sandboxes could not be suspended, such as %s",
+                         (int)shutdown.failed, error->message);
+    *ret = JSON_PACK({"suspended", json_int(shutdown.suspended)});
+    return 0;
+}

@@ -1,0 +1,32 @@
+/* What users do to a sandbox that exists. For use in tasks. */
+#pragma once
+
+#include "services/api/lifecycle/settle.h"
+#include "services/api/lifecycle/snapshots.h"
+
+/* Pauses, suspends, resumes or deletes, by the state that is wanted. One that it has already is no
+ * failure. The reason may be NULL. */
+int sandbox_move(Sandbox *sandbox, State wanted, const char *reason, Error *error);
+/* The same, for a caller that holds the lock. A deletion is only begun. */
+int sandbox_move_locked(Sandbox *sandbox, State wanted, const char *reason, Error *error);
+
+/* Sets columns of its row, and takes the object that has them. */
+int sandbox_update(Sandbox *sandbox, json_object *columns, Error *error);
+int sandbox_take_snapshot(Sandbox *sandbox, const Listed *listed, Snapshot *ret, Error *error);
+
+/* Returns once nothing is left. If that takes too long, it goes on in the background. */
+int sandbox_delete(Sandbox *sandbox, Error *error);
+/* Deletes a sandbox that nobody has been told of, even while the database is down. */
+void sandbox_discard(Sandbox *sandbox);
+
+/* Both return once it can run a command. The first boots it afresh from its disk. */
+int sandbox_reboot(Sandbox *sandbox, Error *error);
+int sandbox_roll_back(Sandbox *sandbox, const Snapshot *snapshot, bool boots, Error *error);
+
+/* Waits for any change of state to end, and fails unless the sandbox is then running. It may wake
+ * one that allows that. */
+int sandbox_await_running(Sandbox *sandbox, bool wakes, Error *error);
+
+/* Suspends every sandbox that has a VM, and starts no other for a while. Yields "suspended", a
+ * number. A method of the administration socket. */
+int sandboxes_suspend_all(json_object **ret, Error *error);

@@ -1,0 +1,294 @@
+/* Warm pools. */
+#include "services/api/lifecycle/pools.h"
+
+#include "services/api/database.h"
+#include "services/api/lifecycle/admission.h"
+#include "services/api/lifecycle/creation.h"
+#include "services/common/daemon.h"
+#include "services/common/log.h"
+
+/* Settings and the host's load change without notice. */
+#define REVIEW_INTERVAL (2 * SEC)
+#define RETRY_INTERVAL (30 * SEC)
+/* Lets the sandbox that was just handed out have the CPU first. */
+#define REFILL_DELAY (100 * MSEC)
+#define UNSET (-1)
+
+typedef struct Member {
+    Sandbox *sandbox;
+    char lineage[sizeof(((Engine *)0)->lineage)];
+    TAILQ_ENTRY(Member) link;
+} Member;
+
+typedef struct Pool {
+    char template[NAME_LENGTH_MAX + 1];
+    Shape shape;
+    int64_t size; /* as stored, or UNSET */
+    TAILQ_HEAD(, Member) members;
+    int64_t ready, starting;
+    unsigned generation; /* of the template */
+    char problem[sizeof(((Error *)0)->message)];
+    uint64_t retry_at;
+    TAILQ_ENTRY(Pool) link;
+} Pool;
+
+/* A pool is never freed: there is one for each size that root has ever named. */
+static TAILQ_HEAD(, Pool) pools = TAILQ_HEAD_INITIALIZER(pools);
+static Event changed;
+static uint64_t refill_at;
+
+static json_object *default_key(void) {
+    const Settings *settings = &this_daemon.settings;
+
+    return JSON_PACK({"template", json_str("base")},
+                     {"cpus", json_int((int64_t)settings->sandbox_cpus)},
+                     {"memory_mib", json_int((int64_t)(settings->sandbox_memory / MIB))},
+                     {"disk_mib", json_int((int64_t)(settings->sandbox_disk / MIB))});
+}
+
+static Pool *find(json_object *key) {
+    Pool *pool;
+
+    TAILQ_FOREACH (pool, &pools, link)
+        if (streq(pool->template, json_string(key, "template")) &&
+            pool->shape.cpus == json_integer(key, "cpus") &&
+            pool->shape.memory_mib == json_integer(key, "memory_mib") &&
+            pool->shape.disk_mib == json_integer(key, "disk_mib"))
+            break;
+    return pool;
+}
+
+static Pool *provide(json_object *key) {
+    Pool *pool = find(key);
+
+    if (pool)
+        return pool;
+    pool = NEW(Pool);
+    *pool = (Pool){.shape = {.cpus = json_integer(key, "cpus"),
+                             .memory_mib = json_integer(key, "memory_mib"),
+                             .disk_mib = json_integer(key, "disk_mib")},
+                   .size = UNSET};
+    TEXT_COPY(pool->template, json_string(key, "template"));
+    TAILQ_INIT(&pool->members);
+    TAILQ_INSERT_TAIL(&pools, pool, link);
+    return pool;
+}
+
+static int64_t wanted(const Pool *pool) {
+    AUTO_JSON json_object *key = default_key();
+    const Pool *standard = provide(key);
+
+    return pool->size != UNSET ? pool->size
+           : pool == standard  ? (int64_t)this_daemon.settings.pool_base
+                               : 0;
+}
+
+/* Members */
+
+static Sandbox *release(Pool *pool, Member *member) {
+    Sandbox *sandbox = member->sandbox;
+
+    TAILQ_REMOVE(&pool->members, member, link);
+    pool->ready--;
+    free(member);
+    return sandbox;
+}
+
+static void discard(void *userdata) {
+    AUTO_SANDBOX Sandbox *sandbox = userdata;
+
+    sandbox_discard(sandbox);
+}
+
+Sandbox *pools_take(json_object *columns) {
+    Pool *pool = find(columns);
+
+    for (Member *member = pool ? TAILQ_FIRST(&pool->members) : NULL; member;
+         member = TAILQ_NEXT(member, link)) {
+        const Sandbox *sandbox = member->sandbox;
+        if (sandbox->state == STATE_POOLED && !sandbox->lock.held && !sandbox->unsettled) {
+            refill_at = loop_now() >= refill_at ? loop_now() + REFILL_DELAY : refill_at;
+            event_raise(&changed);
+            return release(pool, member);
+        }
+    }
+    return NULL;
+}
+
+static void add_member(void *userdata) {
+    Pool *pool = userdata;
+    unsigned generation = pool->generation;
+    Sandbox *sandbox = NULL;
+    Engine engine;
+    Error error;
+
+    int r = engine_identify(&engine, &error);
+    if (r >= 0)
+        r = sandbox_create_pooled(pool->template, &pool->shape, &sandbox, &error);
+    pool->starting--;
+    event_raise(&changed);
+    if (generation != pool->generation) {
+        if (sandbox)
+            task_start(discard, sandbox);
+    } else if (r < 0) {
+        if (!*pool->problem && !error_is(&error, "template_not_found"))
+            log_warning("cannot fill the pool of %s: %s", pool->template, error.message);
+        TEXT_COPY(pool->problem, error.message);
+        pool->retry_at =
+            loop_now() + (error_is(&error, "unavailable") ? REVIEW_INTERVAL : RETRY_INTERVAL);
+    } else {
+        Member *member = NEW(Member);
+        member->sandbox = sandbox;
+        TEXT_COPY(member->lineage, engine.lineage);
+        TAILQ_INSERT_TAIL(&pool->members, member, link);
+        pool->ready++;
+        *pool->problem = '\0';
+    }
+}
+
+/* The controller */
+
+/* Counts one more member of the pool, if the host's limits leave room for it. */
+static int fit(const Pool *pool, Load *load, Error *error) {
+    const Hardware size = {(uint64_t)pool->shape.cpus, (uint64_t)pool->shape.memory_mib};
+
+    if (capacity_check(&this_daemon.settings, admission_host(), load, &size, error) < 0)
+        return -ENOSPC;
+    load->sandboxes++;
+    load->memory_mib += size.memory_mib;
+    return 0;
+}
+
+static void prune(Pool *pool, const char *lineage, Load *load) {
+    int64_t room = wanted(pool);
+    Error ignored;
+
+    for (Member *member = TAILQ_FIRST(&pool->members), *next; member; member = next) {
+        next = TAILQ_NEXT(member, link);
+        if (member->sandbox->state == STATE_POOLED && streq(member->lineage, lineage) && room > 0 &&
+            fit(pool, load, &ignored) >= 0)
+            room--;
+        else
+            task_start(discard, release(pool, member));
+    }
+    for (int64_t i = 0; i < pool->starting; i++)
+        fit(pool, load, &ignored);
+}
+
+static void review(const char *lineage) {
+    int64_t width = (int64_t)(admission_host()->cpus + 1) / 2;
+    AUTO_JSON json_object *key = default_key();
+    Load load = *sandboxes_load();
+    Error error;
+    Pool *pool;
+
+    provide(key);
+    TAILQ_FOREACH (pool, &pools, link)
+        prune(pool, lineage, &load);
+    TAILQ_FOREACH (pool, &pools, link)
+        while (pool->ready + pool->starting < wanted(pool) && pool->starting < width &&
+               loop_now() >= pool->retry_at) {
+            if (fit(pool, &load, &error) < 0) {
+                TEXT_COPY(pool->problem, error.message);
+                break;
+            }
+            pool->starting++;
+            task_start(add_member, pool);
+        }
+}
+
+static int load_sizes(Error *error) {
+    static Statement all = {"SELECT * FROM pools"};
+    AUTO_JSON json_object *rows = NULL;
+
+    int r = database_run(&all, NO_PARAMS, &rows, error);
+    for (size_t i = 0; r >= 0 && i < json_object_array_length(rows); i++) {
+        json_object *row = json_object_array_get_idx(rows, i);
+        provide(row)->size = json_integer(row, "size");
+    }
+    return r;
+}
+
+static void keep_filled(void *userdata) {
+    unsigned attempts = 0;
+    Engine engine;
+    Error error;
+
+    while (load_sizes(&error) < 0)
+        task_back_off(&attempts);
+    for (;; task_wait(NULL, 0, &changed, loop_now() + REVIEW_INTERVAL)) {
+        if (loop_now() < refill_at)
+            task_wait(NULL, 0, NULL, refill_at);
+        if (engine_identify(&engine, &error) >= 0)
+            review(engine.lineage);
+    }
+}
+
+void pools_start(void) {
+    task_start(keep_filled, NULL);
+}
+
+void pools_renew(const char *template) {
+    Pool *pool;
+
+    TAILQ_FOREACH (pool, &pools, link) {
+        if (!streq(pool->template, template))
+            continue;
+        pool->generation++;
+        pool->retry_at = 0;
+        for (Member *member = TAILQ_FIRST(&pool->members), *next; member; member = next) {
+            next = TAILQ_NEXT(member, link);
+            task_start(discard, release(pool, member));
+        }
+    }
+    event_raise(&changed);
+}
+
+/* Administration */
+
+int pool_set(json_object *params, Error *error) {
+    static Statement store = {
+        "INSERT INTO pools SELECT * FROM json_populate_record(NULL::pools, $1) p "
+        "WHERE p.size = 0 OR EXISTS (SELECT FROM templates WHERE name = p.template) "
+        "ON CONFLICT (template, cpus, memory_mib, disk_mib) DO UPDATE SET size = excluded.size "
+        "RETURNING *"};
+    AUTO_JSON json_object *key = default_key();
+    AUTO_JSON json_object *row = NULL;
+    const char *template = "";
+    int64_t number = 0;
+
+    if (JSON_UNPACK(params, error,
+                    FIELD_STRING("template", &template, REQUIRED, 1, NAME_LENGTH_MAX),
+                    FIELD_INTEGER("size", &number, REQUIRED, 0, POOL_SIZE_MAX),
+                    FIELD_SIZES(&number, &number, &number)) < 0)
+        return -EINVAL;
+    JSON_COPY(key, params, "template", "size", "cpus", "memory_mib", "disk_mib");
+    if (database_get(&store, PARAMS(json_text(key)), &row, error) < 0)
+        return -EIO;
+    if (!row)
+        return ERROR_SET(error, "template_not_found", "there is no template \"%s\"", template);
+
+    Pool *pool = provide(row);
+    pool->size = json_integer(row, "size");
+    pool->retry_at = 0;
+    event_raise(&changed);
+    return 0;
+}
+
+json_object *pools_describe(void) {
+    json_object *list = json_array();
+    const Pool *pool;
+
+    TAILQ_FOREACH (pool, &pools, link)
+        if (wanted(pool) > 0)
+            json_object_array_add(
+                list, JSON_PACK({"template", json_str(pool->template)},
+                                {"cpus", json_int(pool->shape.cpus)},
+                                {"memory_mib", json_int(pool->shape.memory_mib)},
+                                {"disk_mib", json_int(pool->shape.disk_mib)},
+                                {"size", json_int(wanted(pool))}, {"ready", json_int(pool->ready)},
+                                {"problem", json_str(*pool->problem && pool->ready < wanted(pool)
+                                                         ? pool->problem
+                                                         : NULL)}));
+    return list;
+}

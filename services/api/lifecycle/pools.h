@@ -1,0 +1,17 @@
+/* Warm pools: sandboxes of no project that wait, paused, for a create of their template and size.
+ * They yield to the host's limits, and an api that starts makes new ones. For use in tasks. */
+#pragma once
+
+#include "services/api/sandbox.h"
+
+void pools_start(void);
+/* Replaces the members of a template that has a new version. */
+void pools_renew(const char *template);
+
+/* Takes a member for a row with those columns out of its pool, for good. Does not wait, and the
+ * member's lock is free. Returns a reference, or NULL. */
+Sandbox *pools_take(json_object *columns);
+
+/* Takes "template", "size" and perhaps the sizes. A method of the administration socket. */
+int pool_set(json_object *params, Error *error);
+json_object *pools_describe(void);

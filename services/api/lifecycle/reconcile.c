@@ -1,0 +1,128 @@
+/* Compares the database with what the daemons really hold.
+ *
+ * An operation that fails is settled at once. This finds the rest: what a request that outlived its
+ * api has made, and what changed while nobody was looking. */
+#include "services/api/lifecycle/reconcile.h"
+
+#include "services/api/database.h"
+#include "services/api/lifecycle/events.h"
+#include "services/api/lifecycle/lifecycle.h"
+#include "services/api/lifecycle/pools.h"
+#include "services/api/lifecycle/timers.h"
+#include "services/common/log.h"
+#include "services/common/storage.h"
+
+#define INTERVAL_MAX (30 * SEC)
+
+static char owner[64];
+
+/* Whether it has no more than its state allows. A listing may be out of date, but settling a
+ * sandbox does it no harm. The motion is NULL for a volume. */
+static bool is_in_order(const Sandbox *sandbox, const char *motion) {
+    if (sandbox->lock.held || sandbox->unsettled)
+        return true;
+    if (!motion)
+        return sandbox->state != STATE_SUSPENDED;
+    return sandbox->state == STATE_RUNNING ? streq(motion, "running")
+           : sandbox->state == STATE_PAUSED || sandbox->state == STATE_POOLED
+               ? streq(motion, "paused")
+               : false;
+}
+
+static int review_page(json_object *page, const char *kind, Error *error) {
+    json_object *ids = json_member(page, "ids");
+    json_object *motions = json_member(page, "motions");
+    AUTO_JSON json_object *strangers = json_array();
+
+    for (size_t i = 0; i < json_object_array_length(ids); i++) {
+        const char *id = json_object_get_string(json_object_array_get_idx(ids, i));
+        Sandbox *sandbox = sandbox_peek(id);
+
+        if (!sandbox)
+            json_object_array_add(strangers, json_str(id));
+        else if (!is_in_order(sandbox, motions ? json_string(motions, id) : NULL))
+            sandbox_unsettle(sandbox);
+    }
+    return garbage_report(strangers, kind, error);
+}
+
+/* Without a directory of the storage, reviews the VMs. */
+static int review(const char *directory, const char *kind, Error *error) {
+    for (char after[ID_SIZE] = "";;) {
+        AUTO_ANSWER Answer page = {0};
+
+        int r = daemon_call(directory ? VOLUMED : VMD, directory ? "storage.list" : "vm.list",
+                            JSON_PACK({"after", json_str(after)}, {"kind", json_str(directory)},
+                                      {"owner", json_str(directory ? owner : NULL)}),
+                            NULL, &page, error);
+        json_object *ids = json_member(page.result, "ids");
+        if (r < 0 || !json_object_is_type(ids, json_type_array) ||
+            json_object_array_length(ids) == 0)
+            return r;
+        if (review_page(page.result, kind, error) < 0)
+            return -EIO;
+        TEXT_COPY(after, json_object_get_string(
+                             json_object_array_get_idx(ids, json_object_array_length(ids) - 1)));
+    }
+}
+
+/* The storage comes first: if that is another database's, so are the VMs. */
+static int review_all(Error *error) {
+    if (snapshots_expire(error) < 0 || events_prune(error) < 0 ||
+        review(STORAGE_SANDBOXES, "sandbox", error) < 0 ||
+        review(STORAGE_SNAPSHOTS, "snapshot", error) < 0 ||
+        review(STORAGE_BASES, "base", error) < 0 ||
+        review(STORAGE_TEMPLATES, "template", error) < 0)
+        return -EIO;
+    return review(NULL, "sandbox", error);
+}
+
+/* It looks often at first, while the last api's requests may still be arriving. */
+static void keep_reconciling(void *userdata) {
+    bool failing = false;
+    Error error;
+
+    for (uint64_t interval = SEC;; interval = MIN_OF(2 * interval, INTERVAL_MAX)) {
+        int r = review_all(&error);
+        if (r < 0 && !failing)
+            log_warning("cannot compare the database with the daemons: %s", error.message);
+        failing = r < 0;
+        garbage_collect();
+        task_sleep(interval);
+    }
+}
+
+static int recover(json_object *record, Error *error) {
+    State state;
+
+    if (state_parse(json_string(record, "state"), &state) < 0)
+        return ERROR_SET(error, "internal", "the sandbox %s has the unknown state \"%s\"",
+                         json_string(record, "id"), json_string(record, "state"));
+
+    /* A member of a pool may have been half handed out. */
+    AUTO_SANDBOX Sandbox *sandbox = sandbox_track(
+        record, state == STATE_POOLED || state == STATE_CREATING ? STATE_DELETING : state);
+    if (state_occupies(sandbox->state))
+        sandbox_unsettle(sandbox);
+    return 0;
+}
+
+int sandboxes_recover(Error *error) {
+    static Statement identity = {"SELECT id FROM installation"};
+    /* The lock waits for any statement of the last api's that is still being committed. */
+    static Statement all = {"SELECT * FROM sandboxes FOR SHARE"};
+    AUTO_JSON json_object *installation = NULL;
+    AUTO_JSON json_object *rows = NULL;
+
+    if (database_get(&identity, NO_PARAMS, &installation, error) < 0 ||
+        database_run(&all, NO_PARAMS, &rows, error) < 0)
+        return -EIO;
+    TEXT_COPY(owner, json_string(installation, "id"));
+    for (size_t i = 0; i < json_object_array_length(rows); i++)
+        if (recover(json_object_array_get_idx(rows, i), error) < 0)
+            return -EINVAL;
+    task_start(keep_reconciling, NULL);
+    timers_start();
+    pools_start();
+    return 0;
+}

@@ -1,0 +1,167 @@
+/* The routes of pause, suspend, forks, snapshots and pools. */
+#include "services/api/lifecycle/routes.h"
+
+#include "services/api/lifecycle/creation.h"
+#include "services/api/lifecycle/pools.h"
+#include "services/api/lifecycle/timers.h"
+#include "services/api/listing.h"
+#include "services/common/clock.h"
+
+#define NO_FIELDS ((const JsonField[]){{0}})
+
+static int read_request(Request *request, json_object **ret_body, Sandbox **ret, Error *error) {
+    int r = request_json(request, ret_body, error);
+
+    return r < 0 ? r : sandbox_find(request->caller.project.id, request->ids[0], ret, error);
+}
+
+/* Sandboxes */
+
+int route_sandbox_update(Request *request, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_JSON json_object *body = NULL;
+    AUTO_JSON json_object *columns = NULL;
+
+    if (read_request(request, &body, &sandbox, error) < 0 ||
+        timers_take_columns(body, &columns, error) < 0 || json_unpack(body, NO_FIELDS, error) < 0 ||
+        sandbox_update(sandbox, TAKE(columns), error) < 0)
+        return -EINVAL;
+    respond_json(request, 200, sandbox_describe(sandbox->record));
+    return 0;
+}
+
+static int move(Request *request, State wanted, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_JSON json_object *body = NULL;
+
+    if (read_request(request, &body, &sandbox, error) < 0 ||
+        json_unpack(body, NO_FIELDS, error) < 0 || sandbox_move(sandbox, wanted, NULL, error) < 0)
+        return -EINVAL;
+    respond_json(request, 200, sandbox_describe(sandbox->record));
+    return 0;
+}
+
+int route_sandbox_pause(Request *request, Error *error) {
+    return move(request, STATE_PAUSED, error);
+}
+
+int route_sandbox_suspend(Request *request, Error *error) {
+    return move(request, STATE_SUSPENDED, error);
+}
+
+int route_sandbox_resume(Request *request, Error *error) {
+    return move(request, STATE_RUNNING, error);
+}
+
+int route_sandbox_rollback(Request *request, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_JSON json_object *body = NULL;
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+    const char *title = "";
+    bool boots = false;
+
+    if (read_request(request, &body, &sandbox, error) < 0 ||
+        JSON_UNPACK(body, error, FIELD_STRING("snapshot", &title, REQUIRED, 1, NAME_LENGTH_MAX),
+                    FIELD_BOOLEAN("boot", &boots, OPTIONAL)) < 0 ||
+        snapshot_find(sandbox->project_id, title, &snapshot, error) < 0 ||
+        sandbox_roll_back(sandbox, &snapshot, boots, error) < 0)
+        return -EINVAL;
+    respond_json(request, 200, sandbox_describe(sandbox->record));
+    return 0;
+}
+
+int route_sandbox_fork(Request *request, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_SANDBOXES Sandboxes forks = {0};
+    AUTO_JSON json_object *body = NULL;
+    AUTO_JSON json_object *columns = NULL;
+    int64_t count = 1;
+
+    if (read_request(request, &body, &sandbox, error) < 0 ||
+        timers_take_columns(body, &columns, error) < 0 ||
+        JSON_UNPACK(body, error, FIELD_INTEGER("count", &count, OPTIONAL, 1, FORKS_MAX)) < 0 ||
+        sandbox_fork(sandbox, (size_t)count, columns, &forks, error) < 0)
+        return -EINVAL;
+    if (request_abandoned(request)) {
+        for (size_t i = 0; i < forks.count; i++)
+            sandbox_discard(forks.items[i]);
+        return ERROR_SET(error, "bad_request", "the client left before the forks were ready");
+    }
+
+    json_object *list = json_array();
+    for (size_t i = 0; i < forks.count; i++)
+        json_object_array_add(list, sandbox_describe(forks.items[i]->record));
+    respond_json(request, 201, JSON_PACK({"sandboxes", list}));
+    return 0;
+}
+
+/* Snapshots */
+
+int listed_parse(json_object *given, Listed *ret, Error *error) {
+    const char *expiry = NULL;
+    Listed listed = {0};
+
+    if (JSON_UNPACK(given, error, FIELD_STRING("name", &listed.name, OPTIONAL, 1, NAME_LENGTH_MAX),
+                    FIELD_STRING("expires_at", &expiry, OPTIONAL, 1, 64)) < 0 ||
+        (expiry && time_parse(expiry, &listed.expiry, error) < 0))
+        return -EINVAL;
+    if (expiry && listed.expiry <= time_now())
+        return ERROR_SET(error, "invalid_argument", "\"expires_at\" is in the past");
+    *ret = listed;
+    return 0;
+}
+
+int route_snapshot_create(Request *request, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_JSON json_object *body = NULL;
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+    Listed listed;
+
+    if (read_request(request, &body, &sandbox, error) < 0 ||
+        listed_parse(body, &listed, error) < 0 ||
+        sandbox_take_snapshot(sandbox, &listed, &snapshot, error) < 0)
+        return -EINVAL;
+    respond_json(request, 201, snapshot_describe(snapshot.record));
+    return 0;
+}
+
+int route_snapshot_list(Request *request, Error *error) {
+    AUTO_JSON json_object *query = NULL;
+    json_object *page = NULL;
+    const char *sandbox = NULL;
+    const char *cursor = NULL;
+    const char *limit = NULL;
+
+    if (request_query(request, &query, error) < 0 ||
+        JSON_UNPACK(query, error, FIELD_STRING("sandbox", &sandbox, OPTIONAL, 1, 64),
+                    FIELD_STRING("cursor", &cursor, OPTIONAL, 1, 64),
+                    FIELD_STRING("limit", &limit, OPTIONAL, 1, 20)) < 0 ||
+        snapshots_list(request->caller.project.id, sandbox, cursor, limit, &page, error) < 0)
+        return -EINVAL;
+    respond_json(request, 200, page);
+    return 0;
+}
+
+int route_snapshot_get(Request *request, Error *error) {
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+
+    int r = snapshot_find(request->caller.project.id, request->ids[0], &snapshot, error);
+    if (r >= 0)
+        respond_json(request, 200, snapshot_describe(snapshot.record));
+    return r;
+}
+
+int route_snapshot_delete(Request *request, Error *error) {
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+
+    if (snapshot_find(request->caller.project.id, request->ids[0], &snapshot, error) < 0 ||
+        snapshot_unlist(&snapshot, error) < 0)
+        return -EINVAL;
+    respond(request, 204, NULL, NULL, 0);
+    return 0;
+}
+
+int route_pool_list(Request *request, Error *error) {
+    respond_json(request, 200, JSON_PACK({"pools", pools_describe()}));
+    return 0;
+}

@@ -1,0 +1,263 @@
+/* Makes the daemons hold what a sandbox's row says. */
+#include "services/api/lifecycle/settle.h"
+
+#include "services/api/agent.h"
+#include "services/api/database.h"
+#include "services/api/egress.h"
+#include "services/api/garbage.h"
+#include "services/api/lifecycle/events.h"
+#include "services/api/projects.h"
+#include "services/common/log.h"
+
+/* For a caller to wait for another's change of state. */
+#define PATIENCE (120 * SEC)
+/* A guest that is stuck goes on all the same. */
+#define CLOCK_PATIENCE (15 * SEC)
+
+/* Deleting */
+
+static int delete_own_secrets(const Sandbox *sandbox, Error *error) {
+    Project project;
+
+    if (!json_object_get_boolean(json_member(sandbox->record, "owns_secrets")))
+        return 0;
+    int r = project_find(sandbox->project_id, &project, error);
+    return r < 0 ? r
+                 : daemon_call(CREDD, "secret.delete",
+                               JSON_PACK({"scope", project_scope(&project, sandbox->machine.id)}),
+                               NULL, NULL, error);
+}
+
+static int dismantle(Sandbox *sandbox, Error *error) {
+    static Statement forget = {"DELETE FROM sandboxes WHERE id = $1"};
+
+    if (sandbox->removed)
+        return 0;
+    if (machine_remove(&sandbox->machine, error) < 0 || delete_own_secrets(sandbox, error) < 0 ||
+        database_run(&forget, PARAMS(sandbox->machine.id), NULL, error) < 0)
+        return -EIO;
+    log_about(LOG_INFO, sandbox->machine.id, "deleted");
+    sandbox_remove(sandbox);
+    events_announce();
+    garbage_collect();
+    return 0;
+}
+
+/* Booting and failing */
+
+static char *with_console(const Machine *machine, const char *cause) {
+    const char *console = json_string(machine->ending, "console");
+
+    return text_format("%s%s%s", cause, *console ? "; the console: " : "", console);
+}
+
+static int boot(Sandbox *sandbox, Shape *shape, Error *error) {
+    Machine *machine = &sandbox->machine;
+
+    engine_forget();
+    if (machine_stop(machine, error) < 0 || engine_identify(&shape->engine, error) < 0 ||
+        machine_boot(machine, shape, error) < 0 || egress_apply(sandbox, error) < 0 ||
+        agent_await_boot(machine, error) < 0)
+        return -EIO;
+    /* The disk may be from another installation. It may also be full, which must not stop this. */
+    agent_trust(machine, shape->engine.trusted_root, error);
+    return agent_personalise(machine, error);
+}
+
+int sandbox_boot(Sandbox *sandbox, Engine *ret, Error *error) {
+    Shape shape = sandbox_shape(sandbox);
+
+    int r = boot(sandbox, &shape, error);
+    if (r >= 0)
+        *ret = shape.engine;
+    if (r >= 0 || error_is(error, "unavailable"))
+        return r;
+
+    AUTO_FREE char *cause = text_format("it does not boot: %s", error->message);
+    if (machine_stop(&sandbox->machine, error) < 0)
+        return -EIO;
+    AUTO_FREE char *reason = with_console(&sandbox->machine, cause);
+    return ERROR_SET(error, "guest_failed", "%s", reason);
+}
+
+/* The disk stays until the sandbox is deleted. */
+static int fail(Sandbox *sandbox, const char *reason, Error *error) {
+    int r =
+        sandbox_transition(sandbox, STATE_FAILED, JSON_PACK({"reason", json_str(reason)}), error);
+
+    garbage_collect();
+    return r;
+}
+
+static int boot_or_fail(Sandbox *sandbox, Error *error) {
+    Engine engine;
+
+    if (sandbox_boot(sandbox, &engine, error) < 0)
+        return error_is(error, "guest_failed") ? fail(sandbox, error->message, error) : -EIO;
+    garbage_collect();
+    return sandbox_transition(sandbox, STATE_RUNNING, JSON_PACK({"engine", json_str(engine.name)}),
+                              error);
+}
+
+static int record_end(Sandbox *sandbox, Error *error) {
+    Machine *machine = &sandbox->machine;
+
+    if (sandbox->state == STATE_POOLED) {
+        sandbox_assume(sandbox, STATE_DELETING, NULL);
+        return dismantle(sandbox, error);
+    }
+    if (machine_stop(machine, error) < 0)
+        return -EIO;
+    const char *cause = json_string(machine->ending, "cause");
+    if (streq(cause, "reboot"))
+        return sandbox_transition(sandbox, STATE_REBOOTING, NULL, error) < 0
+                   ? -EIO
+                   : boot_or_fail(sandbox, error);
+
+    AUTO_FREE char *panic =
+        text_format("its kernel has panicked: %s", json_string(machine->ending, "panic"));
+    AUTO_FREE char *reason = with_console(
+        machine, streq(cause, "panic")  ? panic
+                 : streq(cause, "halt") ? "the guest has powered off"
+                 : machine->lost        ? "its VM has ended"
+                                 : "its VM has ended, or the host went down; its disk is kept");
+    return fail(sandbox, reason, error);
+}
+
+/* Running and paused */
+
+int sandbox_unpause(Sandbox *sandbox, Error *error) {
+    Error ignored;
+
+    int r = machine_resume(&sandbox->machine, error);
+    if (r >= 0 && agent_set_clock(&sandbox->machine, CLOCK_PATIENCE, &ignored) < 0 &&
+        error_is(&ignored, "unavailable"))
+        return ERROR_SET(error, ignored.code, "%s", ignored.message);
+    return r;
+}
+
+static int settle_vm(Sandbox *sandbox, Error *error) {
+    Machine *machine = &sandbox->machine;
+
+    if (machine->lost)
+        return record_end(sandbox, error);
+    if (!machine->running && machine_attach(machine, error) < 0)
+        return error_is(error, "not_found") ? record_end(sandbox, error) : -EIO;
+    egress_apply_soon(sandbox);
+
+    int r = sandbox->state == STATE_RUNNING ? sandbox_unpause(sandbox, error)
+                                            : machine_pause(machine, error);
+    /* The VMM has answered, so any save is over. */
+    if (r >= 0)
+        r = daemon_tell(VOLUMED, "sandbox.trim", machine->id, error);
+    return machine->lost ? record_end(sandbox, error) : r;
+}
+
+/* Settling */
+
+static int settle(Sandbox *sandbox, Error *error) {
+    switch (sandbox->state) {
+    case STATE_POOLED:
+    case STATE_RUNNING:
+    case STATE_PAUSED:
+        return settle_vm(sandbox, error);
+    case STATE_SUSPENDED:
+        sandbox->machine.farewell = "the sandbox has been suspended or rolled back";
+        garbage_collect();
+        return machine_remove(&sandbox->machine, error);
+    case STATE_REBOOTING:
+        return boot_or_fail(sandbox, error);
+    case STATE_FAILED:
+        return machine_stop(&sandbox->machine, error);
+    default:
+        /* Whoever was creating it has given up. */
+        sandbox_assume(sandbox, STATE_DELETING, NULL);
+        return dismantle(sandbox, error);
+    }
+}
+
+int sandbox_settle(Sandbox *sandbox, Error *error) {
+    if (!sandbox->unsettled)
+        return 0;
+
+    /* Whatever happens to it meanwhile sets this again. */
+    sandbox->unsettled = false;
+    int r = sandbox_refresh(sandbox, error);
+    if (r >= 0)
+        r = settle(sandbox, error);
+    sandbox->unsettled |= r < 0;
+    return r;
+}
+
+/* The lock is free between attempts, so that a sandbox which cannot be settled can be deleted. */
+static void keep_settling(void *userdata) {
+    AUTO_SANDBOX Sandbox *sandbox = userdata;
+    unsigned attempts = 0;
+    Error error;
+
+    while (sandbox->unsettled) {
+        lock_acquire(&sandbox->lock, NEVER);
+        int r = sandbox_settle(sandbox, &error);
+        lock_release(&sandbox->lock);
+        if (r < 0 && attempts == 0)
+            log_about(LOG_WARNING, sandbox->machine.id, "should be %s, and is not yet: %s",
+                      state_name(sandbox->state), error.message);
+        if (r < 0)
+            task_back_off(&attempts);
+    }
+    sandbox->settling = false;
+}
+
+void sandbox_unsettle(Sandbox *sandbox) {
+    sandbox->unsettled = true;
+    if (!sandbox->settling)
+        task_start(keep_settling, sandbox_ref(sandbox));
+    sandbox->settling = true;
+}
+
+static void on_machine_ended(void *userdata) {
+    sandbox_unsettle(userdata);
+}
+
+Sandbox *sandbox_track(json_object *record, State state) {
+    Sandbox *sandbox = sandbox_add(record, state);
+
+    sandbox->machine.on_end = on_machine_ended;
+    sandbox->machine.userdata = sandbox;
+    return sandbox;
+}
+
+/* Locking */
+
+int sandbox_lock(Sandbox *sandbox, Error *error) {
+    if (lock_acquire(&sandbox->lock, loop_now() + PATIENCE) < 0)
+        return ERROR_SET(error, "unavailable", "the sandbox is %s and still busy; try again",
+                         state_name(sandbox->state));
+    return 0;
+}
+
+int sandbox_lock_for_change(Sandbox *sandbox, Error *error) {
+    if (sandbox->state != STATE_DELETING) {
+        if (sandbox_lock(sandbox, error) < 0)
+            return -EBUSY;
+        int r = sandbox_refresh(sandbox, error);
+        if (r >= 0 && sandbox->state != STATE_DELETING)
+            return 0;
+        lock_release(&sandbox->lock);
+        if (r < 0)
+            return r;
+    }
+    return ERROR_SET(error, "conflict", "the sandbox %s is being deleted", sandbox->machine.id);
+}
+
+void sandbox_unlock(Sandbox *sandbox) {
+    Error ignored;
+
+    /* One that has been waiting for a daemon need not keep this caller waiting too. */
+    if (!sandbox->settling)
+        sandbox_settle(sandbox, &ignored);
+    if (sandbox->unsettled)
+        sandbox_unsettle(sandbox);
+    sandbox_set_admitted(sandbox, false);
+    lock_release(&sandbox->lock);
+}

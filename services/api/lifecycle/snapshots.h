@@ -1,0 +1,68 @@
+/* Snapshots: a sandbox's disk and memory at one instant, read-only. A suspended sandbox is one that
+ * has nothing but a snapshot, and a fork is a sandbox restored from one. For use in tasks. */
+#pragma once
+
+#include "services/api/garbage.h"
+#include "services/api/sandbox.h"
+
+#define BOOT_ADVICE "with --boot, or \"boot\": true, the sandbox is booted from its disk instead"
+
+/* While it is held, its storage is not collected. */
+typedef struct Snapshot {
+    Draft hold; /* which has the id */
+    json_object *record;
+} Snapshot;
+
+void snapshot_done(Snapshot *snapshot);
+#define AUTO_SNAPSHOT CLEANUP(snapshot_done)
+
+/* What a snapshot has that a user asked for. */
+typedef struct Listed {
+    const char *name; /* or NULL */
+    uint64_t expiry;  /* a time of day, or 0 */
+} Listed;
+
+/* The rows: snapshots.c */
+
+/* A listed one, by its id or name. */
+int snapshot_find(int64_t project_id, const char *title, Snapshot *ret, Error *error);
+/* The one that a sandbox is suspended in. */
+int snapshot_behind(const Sandbox *sandbox, Snapshot *ret, Error *error);
+/* The three strings may be NULL. Yields {"snapshots", "next_cursor"}. */
+int snapshots_list(int64_t project_id, const char *sandbox, const char *cursor, const char *limit,
+                   json_object **ret, Error *error);
+/* Its storage goes once no sandbox needs it. */
+int snapshot_unlist(const Snapshot *snapshot, Error *error);
+int snapshots_expire(Error *error);
+
+/* Gives a new one its id. `listed` is NULL for one that only Bulkhead will refer to. */
+int snapshot_begin(int64_t project_id, const Listed *listed, Snapshot *ret, Error *error);
+/* Has volumed make it from the "sandbox" or "snapshot" that is the origin, and then records it. The
+ * caller has added the other columns to its record. */
+int snapshot_finish(Snapshot *snapshot, const Origin *origin, Error *error);
+
+/* Its name, or else its id. */
+const char *snapshot_title(const Snapshot *snapshot);
+bool snapshot_has_memory(const Snapshot *snapshot);
+/* A row as the API shows it. */
+json_object *snapshot_describe(json_object *record);
+
+/* Taking and restoring: capture.c */
+
+/* Fails, with the code "disk_full", unless the storage has that much beyond its reserve. */
+int storage_check(int64_t mib, Error *error);
+
+/* The caller holds the sandbox's lock. Any VM is left paused, and the sandbox unsettled. */
+int snapshot_capture(Sandbox *sandbox, const Listed *listed, Snapshot *ret, Error *error);
+
+/* The error has the code "snapshot_damaged". */
+int snapshot_verify(const Snapshot *snapshot, Error *error);
+/* The same, and "memory_unusable" if it has memory that this host cannot restore. */
+int snapshot_check(const Snapshot *snapshot, Error *error);
+/* Sizes that the shape leaves at 0 are not compared. */
+int snapshot_check_shape(const Snapshot *snapshot, const Shape *shape, Error *error);
+/* Adds what to do to an error with one of those two codes. */
+void snapshot_advise(Error *error, const char *advice);
+
+/* Gives a sandbox that has neither its files and its running VM. Leaves its row alone. */
+int snapshot_restore(const Snapshot *snapshot, Sandbox *sandbox, Error *error);

@@ -1,0 +1,9 @@
+/* Acts on sandboxes that have been idle for too long, or have reached the end of their lifetime. */
+#pragma once
+
+#include "services/api/sandbox.h"
+
+void timers_start(void);
+
+/* Moves the members of a request that are about these things into a new object of columns. */
+int timers_take_columns(json_object *body, json_object **ret, Error *error);

@@ -1,0 +1,136 @@
+/* What is in a volume's files. They are only ever copied, compared and hashed, never parsed. */
+#include "services/volumed/contents.h"
+
+#include <nettle/sha2.h>
+
+#include "services/common/blocks.h"
+#include "services/common/files.h"
+#include "services/common/storage.h"
+
+static int blank(const Volume *sandbox, const char *name, int64_t mib, Error *error) {
+    AUTO_CLOSE int fd = store_open_file(sandbox, name, O_WRONLY | O_CREAT);
+    off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
+
+    int r = fd < 0 ? fd : size != 0 ? checked(ftruncate(fd, 0)) : 0;
+    if (r >= 0 && mib > 0)
+        r = checked(ftruncate(fd, mib * (off_t)MIB));
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot clear the %s of %s", name, sandbox->id) : 0;
+}
+
+int contents_drop_dump(const Volume *sandbox, Error *error) {
+    return blank(sandbox, FILE_DUMP, 0, error);
+}
+
+int contents_clear(const Volume *sandbox, int64_t memory_mib, Error *error) {
+    if (blank(sandbox, FILE_MEMORY, memory_mib, error) < 0 ||
+        blank(sandbox, FILE_STATE, 0, error) < 0)
+        return -EIO;
+    return contents_drop_dump(sandbox, error);
+}
+
+int contents_clear_disk(const Volume *sandbox, int64_t disk_mib, Error *error) {
+    return blank(sandbox, FILE_DISK, disk_mib, error);
+}
+
+int contents_grow_disk(const Volume *sandbox, int64_t disk_mib, Error *error) {
+    AUTO_CLOSE int disk = store_open_file(sandbox, FILE_DISK, O_WRONLY);
+    off_t size = disk < 0 ? 0 : lseek(disk, 0, SEEK_END);
+
+    if (size > disk_mib * (off_t)MIB)
+        return ERROR_SET(error, "invalid_argument", "the template needs a disk of at least %d MiB",
+                         (int)(size / (off_t)MIB));
+    int r = disk < 0 ? disk : checked(ftruncate(disk, disk_mib * (off_t)MIB));
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot grow the disk") : 0;
+}
+
+static int merge(int dump, int memory) {
+    AUTO_FREE char *chunk = must(malloc(BLOCKS_CHUNK));
+    off_t size = lseek(dump, 0, SEEK_END);
+    int r = 0;
+
+    if (size != 0 && (size != lseek(memory, 0, SEEK_END) || size % (off_t)BLOCKS_CHUNK != 0))
+        return -EBADMSG;
+    for (off_t at = 0; r >= 0 && at < size; at += (off_t)BLOCKS_CHUNK)
+        if ((r = blocks_read(dump, chunk, BLOCKS_CHUNK, at)) >= 0)
+            r = blocks_update(memory, memory, chunk, BLOCKS_CHUNK, at);
+    return r;
+}
+
+int contents_merge_dump(const Volume *sandbox, Error *error) {
+    AUTO_CLOSE int dump = store_open_file(sandbox, FILE_DUMP, O_RDONLY | O_CREAT);
+    AUTO_CLOSE int memory = dump < 0 ? dump : store_open_file(sandbox, FILE_MEMORY, O_RDWR);
+
+    int r = memory < 0 ? memory : merge(dump, memory);
+    int dropped = contents_drop_dump(sandbox, error);
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot store the memory") : dropped;
+}
+
+/* The digest is optional. */
+static int read_through(const Volume *volume, const char *name, struct sha256_ctx *digest) {
+    AUTO_FREE uint8_t *chunk = must(malloc(BLOCKS_CHUNK));
+    AUTO_CLOSE int fd = store_open_file(volume, name, O_RDONLY);
+    int size = fd;
+
+    /* A copy of the storage may have its holes elsewhere, so a digest covers them too. */
+    off_t end = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
+    for (off_t at = 0; size >= 0 && at < end; at += size) {
+        size = digest ? (int)MIN_OF((size_t)(end - at), BLOCKS_CHUNK) : blocks_next(fd, &at);
+        int r = size <= 0 ? size : blocks_read(fd, chunk, (size_t)size, at);
+        if (r < 0 || size == 0)
+            return r;
+        if (digest)
+            sha256_update(digest, (size_t)size, chunk);
+    }
+    return MIN_OF(size, 0);
+}
+
+/* Hashing the large files would take longer than storing their changes. Their sizes and times show
+ * a write, and btrfs's checksums show decay. */
+int contents_seal(const Volume *snapshot, char ret[static SEAL_SIZE], Error *error) {
+    static const char *const names[] = {FILE_DISK, FILE_MEMORY, FILE_STATE};
+    uint8_t bytes[SHA256_DIGEST_SIZE];
+    struct sha256_ctx digest;
+    struct stat status;
+
+    sha256_init(&digest);
+    for (size_t i = 0; i < COUNT(names); i++) {
+        AUTO_CLOSE int fd = store_open_file(snapshot, names[i], O_RDONLY);
+        int r = fd < 0 ? fd : checked(fstat(fd, &status));
+        if (r < 0)
+            return ERROR_ERRNO(error, r, "its %s cannot be read", names[i]);
+
+        AUTO_FREE char *facts = text_format("%s %ld %ld %ld\n", names[i], status.st_size,
+                                            status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+        sha256_update(&digest, strlen(facts), (const uint8_t *)facts);
+    }
+    int r = read_through(snapshot, FILE_STATE, &digest);
+    if (r < 0)
+        return ERROR_ERRNO(error, r, "its state cannot be read");
+    sha256_digest(&digest, sizeof(bytes), bytes);
+    hex_encode(bytes, sizeof(bytes), ret);
+    return 0;
+}
+
+int contents_verify(const Volume *snapshot, const char *seal, Error *error) {
+    char found[SEAL_SIZE];
+
+    int r = contents_seal(snapshot, found, error);
+    if (r >= 0 && !streq(found, seal))
+        r = ERROR_SET(error, "internal", "its files have changed since it was taken");
+    if (r >= 0 && (r = read_through(snapshot, FILE_MEMORY, NULL)) < 0)
+        error_format_errno(error, r, "its memory cannot be read");
+    if (r < 0)
+        TEXT_COPY(error->code, "snapshot_damaged");
+    return r;
+}
+
+int contents_open(const Volume *volume, int flags, IpcFds *fds, Error *error) {
+    static const char *const names[] = {FILE_DISK, FILE_MEMORY, FILE_STATE, FILE_NAMES};
+
+    for (size_t i = 0; i < COUNT(names); i++) {
+        int r = ipc_fds_put(fds, names[i], store_open_file(volume, names[i], flags));
+        if (r < 0)
+            return ERROR_ERRNO(error, r, "cannot open the %s of %s", names[i], volume->id);
+    }
+    return 0;
+}

@@ -1,0 +1,26 @@
+/* What is in a volume's files. These calls block, and any thread may make them. */
+#pragma once
+
+#include "services/volumed/store.h"
+
+#define SEAL_SIZE 65
+
+/* Gives a sandbox blank memory of that size, and no saved state: for a boot. */
+int contents_clear(const Volume *sandbox, int64_t memory_mib, Error *error);
+/* The same for the disk. */
+int contents_clear_disk(const Volume *sandbox, int64_t disk_mib, Error *error);
+/* The guest grows the file system itself, when it boots. */
+int contents_grow_disk(const Volume *sandbox, int64_t disk_mib, Error *error);
+
+/* Takes the dump's changed blocks, if there is a dump, into the memory. Both empty the dump. */
+int contents_merge_dump(const Volume *sandbox, Error *error);
+int contents_drop_dump(const Volume *sandbox, Error *error);
+
+/* A digest that changes if anything is written to one of a snapshot's files. */
+int contents_seal(const Volume *snapshot, char ret[static SEAL_SIZE], Error *error);
+/* Also reads all the memory, so that btrfs compares it with its checksums. The error has the code
+ * "snapshot_damaged". */
+int contents_verify(const Volume *snapshot, const char *seal, Error *error);
+
+/* Opens the files that an export has. */
+int contents_open(const Volume *volume, int flags, IpcFds *fds, Error *error);
