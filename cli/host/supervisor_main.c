@@ -121,6 +121,9 @@ static void reap(void) {
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
         for (size_t i = 0; i < child_count; i++)
             if (children[i].pid == pid) {
+                /* One that served until it was killed was not failing to start. */
+                if (children[i].ready && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+                    children[i].backoff = 0;
                 child_ended(&children[i], status, &why);
                 handle_failure(&children[i], &why);
             }

@@ -54,6 +54,7 @@ def make_parser() -> argparse.ArgumentParser:
     put = verb("put", "copy a file or a directory to a kept host")
     put.add_argument("source", metavar="HOST_PATH")
     put.add_argument("destination", metavar="GUEST_PATH")
+    verb("cut", "cut the power of a kept VM, and boot it again")
     verb("stop", "throw a kept host away, and its directory")
     return parser
 
@@ -115,7 +116,7 @@ def main(arguments: list[str]) -> int:
     split = arguments.index("--") if "--" in arguments else len(arguments)
     parser = make_parser()
     options, command = parser.parse_args(arguments[:split]), arguments[split + 1 :]
-    if not command and options.verb not in ("put", "stop") and not options.keep:
+    if not command and options.verb not in ("put", "cut", "stop") and not options.keep:
         parser.error("give a command after --")
     if os.geteuid() != 0:
         raise LabError("the lab needs root; run this with sudo")
@@ -129,6 +130,8 @@ def main(arguments: list[str]) -> int:
         return run_command(host, command, options.timeout)
     if options.verb == "put":
         host.put(make_copy(options.source, options.destination))
+    elif options.verb == "cut":
+        host.cut()
     else:
         host.stop()
     return 0

@@ -61,12 +61,21 @@ class Host:
                 archive.truncate(0)
                 archive.truncate(machines.TRANSFER_BYTES)
 
-    def stop(self) -> None:
-        """Returns when nothing of the host is left."""
+    def _tell_supervisor(self, kind: Kind) -> None:
         with self._connect() as link:
-            link.send(Frame(Kind.STOP))
+            link.send(Frame(kind))
             for _ in link:
                 pass
+
+    def cut(self) -> None:
+        """Returns when the host has booted again."""
+        if (self.directory / "kind").read_text() != "vm":
+            raise LabError("a container has no power of its own to cut")
+        self._tell_supervisor(Kind.CUT)
+
+    def stop(self) -> None:
+        """Returns when nothing of the host is left."""
+        self._tell_supervisor(Kind.STOP)
 
 
 @contextlib.contextmanager

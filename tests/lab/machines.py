@@ -47,8 +47,7 @@ def edit_disk(command: list[str], stdin: int | None = None) -> None:
     subprocess.run([*PRIVATE_MOUNTS, "sh", "-c", script, "sh", *command], stdin=stdin, check=True)
 
 
-@contextlib.contextmanager
-def vm(settings: Settings) -> Iterator[subprocess.Popen[bytes]]:
+def make_disk(settings: Settings) -> None:
     # A copy, unlike a qcow2 overlay, can be mounted and filled here, at native speed.
     subprocess.run(["cp", "--reflink=auto", settings.image / "disk", "disk"], check=True)
     os.mkdir("root")
@@ -59,6 +58,12 @@ def vm(settings: Settings) -> Iterator[subprocess.Popen[bytes]]:
             edit_disk(["chroot", "root", *copy.unpack_command("-")], pack.stdout.fileno())
         if pack.returncode:
             raise subprocess.CalledProcessError(pack.returncode, pack.args)
+
+
+@contextlib.contextmanager
+def vm(settings: Settings) -> Iterator[subprocess.Popen[bytes]]:
+    if not os.path.exists("disk"):
+        make_disk(settings)
     with process(
         [str(LAB / "boot-vm"), str(settings.image), settings.memory, str(settings.cpus)]
     ) as qemu:

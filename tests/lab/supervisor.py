@@ -24,16 +24,30 @@ SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 class Relay:
     """Gives each client a channel on the link to the agent."""
 
-    def __init__(self, agent: Link) -> None:
-        self._agent = agent
+    def __init__(self) -> None:
         self._clients: dict[int, Link] = {}
+        self.cutting = threading.Event()
+        self._booted = threading.Event()
+
+    def attach(self, agent: Link, machine: subprocess.Popen[bytes]) -> None:
+        self._agent, self._machine = agent, machine
+        self.cutting.clear()
+        threading.Thread(target=self.serve_agent, daemon=True).start()
+        self._booted.set()
 
     def serve_agent(self) -> None:
         for frame in self._agent:
             if client := self._clients.get(frame.channel):
                 with contextlib.suppress(ConnectionError):
                     client.send(frame)
-        os.kill(os.getpid(), signal.SIGTERM)
+        if not self.cutting.is_set():
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def cut_power(self) -> None:
+        self._booted.clear()
+        self.cutting.set()
+        self._machine.kill()
+        self._booted.wait()
 
     def serve_client(self, channel: int, connection: socket.socket) -> None:
         self._clients[channel] = client = Link(io.FileIO(connection.detach(), "r+"))
@@ -43,6 +57,9 @@ class Relay:
                     # The connection stays open until this process is gone, which tells the client.
                     os.kill(os.getpid(), signal.SIGTERM)
                     return
+                if frame.kind is Kind.CUT:
+                    self.cut_power()
+                    break
                 self._agent.send(frame._replace(channel=channel))
             self._agent.send(Frame(Kind.KILL, channel=channel))
         del self._clients[channel]
@@ -94,6 +111,14 @@ def watch_starter(starter: socket.socket) -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
+def announce(relay: Relay, starter: socket.socket) -> None:
+    threading.Thread(target=relay.serve, args=(listen(CONTROL),), daemon=True).start()
+    # A kept host must not hold open a pipe that its starter's caller is reading.
+    with open("console.log", "ab") as log:
+        os.dup2(log.fileno(), sys.stderr.fileno())
+    starter.send(b"r")
+
+
 def run_host(settings: machines.Settings, starter: socket.socket) -> None:
     Path("kind").write_text(settings.kind)
     os.mkdir("shared")
@@ -101,18 +126,19 @@ def run_host(settings: machines.Settings, starter: socket.socket) -> None:
     os.truncate(machines.TRANSFER, machines.TRANSFER_BYTES)
     link = listen(machines.LINK)
     boot = machines.vm if settings.kind == "vm" else machines.container
-    with boot(settings) as machine:
-        try:
-            relay = Relay(wait_for_agent(link, machine))
-            threading.Thread(target=relay.serve_agent, daemon=True).start()
-            threading.Thread(target=relay.serve, args=(listen(CONTROL),), daemon=True).start()
-            # A kept host must not hold open a pipe that its starter's caller is reading.
-            with open("console.log", "ab") as log:
-                os.dup2(log.fileno(), sys.stderr.fileno())
-            starter.send(b"r")
-            machine.wait()
-        finally:
-            ignore_signals()
+    relay = Relay()
+    for boots in itertools.count():
+        with boot(settings) as machine:
+            try:
+                relay.attach(wait_for_agent(link, machine), machine)
+                if boots == 0:
+                    announce(relay, starter)
+                machine.wait()
+            finally:
+                if not relay.cutting.is_set():
+                    ignore_signals()
+        if not relay.cutting.is_set():
+            return
 
 
 def supervise(directory: Path, settings: machines.Settings, starter: socket.socket) -> None:

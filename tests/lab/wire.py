@@ -21,6 +21,7 @@ class Kind(enum.IntEnum):
     STDERR = 5
     EXIT = 6  # one byte of status, as a shell reports it
     STOP = 7  # for the supervisor: throw the host away
+    CUT = 8  # for the supervisor: cut the host's power, and boot it again
 
 
 class Frame(NamedTuple):

@@ -33,7 +33,7 @@ def requests(*settings):
     for text in json.loads(subprocess.check_output([built("firecracker-requests"), *settings])):
         head, body = text.split("\r\n\r\n")
         assert f"Content-Length: {len(body)}" in head.split("\r\n")
-        yield *head.split()[:2], json.loads(body)
+        yield *head.split()[:2], json.loads(body or "null")
 
 
 def check(specification, method, path, body):
@@ -42,6 +42,9 @@ def check(specification, method, path, body):
         for template, methods in specification["paths"].items()
         if re.fullmatch(re.sub(r"\{\w+\}", r"\\w+", template), path)
     )
+    if body is None:
+        assert (method, "parameters" in operation) == ("GET", False)
+        return
     assert 204 in {int(code) for code in operation["responses"] if code != "default"}
     (schema,) = (each["schema"] for each in operation["parameters"] if each["in"] == "body")
     jsonschema.Draft4Validator(schema | {"definitions": specification["definitions"]}).validate(
@@ -55,8 +58,9 @@ def test_every_request_agrees_with_the_specification(specification, settings):
     for method, path, body in requests(*settings):
         check(specification, method, path, body)
         paths.add(path)
-        with pytest.raises(jsonschema.ValidationError):
-            check(specification, method, path, body | {"misspelt": 1})
+        if body is not None:
+            with pytest.raises(jsonschema.ValidationError):
+                check(specification, method, path, body | {"misspelt": 1})
     assert paths >= {"/actions", "/vm", "/snapshot/create", "/snapshot/load"}
 
 

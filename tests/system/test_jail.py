@@ -55,6 +55,8 @@ def test_a_program_in_the_jail_reaches_only_its_own_files(stack, spare, scratch)
         "write /vm/state": "EROFS",
         "write /vm/kernel": "EROFS",
         "write /vm/disk": "ok",
+        "write /vm/next-memory": "ok",
+        "write /vm/next-state": "ok",
     }
 
     # The control: outside a jail, each of the targets can be reached.

@@ -3,9 +3,10 @@
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
-from rig.api import API, SANDBOXES
+from rig.api import API, SANDBOXES, SNAPSHOTS, Events
 from rig.egress import set_secret
 from rig.openapi import METHODS
+from test_snapshots import GOOD
 
 # Prints a port that a process in the background listens on.
 LISTEN = """python3 -c '
@@ -89,6 +90,19 @@ def use_workspace(api, sandbox):
         api.request("POST", f"{sandbox.path}/{path}").expect(200)
 
 
+def use_lifecycle(api, sandbox):
+    with Events(api, "GET", f"{API}/events"):
+        sandbox.update(idle_action="pause")
+    for verb in ("pause", "suspend", "resume"):
+        sandbox.act(verb).expect(200)
+    sandbox.fork(count=1)[0].delete()
+    sandbox.act("rollback", snapshot=sandbox.snapshot(name="one")["id"]).expect(200)
+    api.request("DELETE", f"{SNAPSHOTS}/one").expect(204)
+    api.request("POST", f"{SNAPSHOTS}?name=two", GOOD).expect(201)
+    for path in ("pools", "snapshots", "snapshots/two", "snapshots/two/export"):
+        api.request("GET", f"{API}/{path}").expect(200)
+
+
 def test_every_documented_operation_works(stack):
     api = stack.client(organisation="documented", role="admin")
     use_administration(api)
@@ -99,7 +113,8 @@ def test_every_documented_operation_works(stack):
     sandbox.output("true", user="user", cwd="/", env={"B": "2"}, timeout_ms=3600000)
     use_egress(api, sandbox)
     use_workspace(api, sandbox)
-    sandbox.delete()
+    use_lifecycle(api, sandbox)
+    api.delete_all()
 
     assert api.succeeded == set(api.document.operations)
 

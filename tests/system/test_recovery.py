@@ -1,7 +1,6 @@
 """Whatever was acknowledged survives a crash, and whatever was not leaves nothing."""
 
 import contextlib
-import pwd
 import shutil
 
 import pytest
@@ -11,21 +10,12 @@ from rig.stack import DAEMONS
 from rig.waiting import eventually, wait_until
 
 
-def postmaster(stack):
-    uid = pwd.getpwnam("bulkhead-db").pw_uid
-    servers = {each.pid: each for each in stack.processes() if each.uid == uid}
-    leaders = [
-        each for each in servers.values() if any(c.parent == each.pid for c in servers.values())
-    ]
-    return leaders[0] if leaders else None
-
-
 def crash(stack, client, name):
     """Kills a process, and waits until its successor serves."""
     if name == "database":
-        victim = postmaster(stack)
+        victim = stack.daemon(name)
         victim.kill()
-        wait_until(lambda: postmaster(stack) not in (None, victim), "PostgreSQL is restarted")
+        wait_until(lambda: stack.daemon(name) not in (None, victim), "PostgreSQL is restarted")
     else:
         victim = stack.daemon(name)
         victim.kill()

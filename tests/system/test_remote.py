@@ -109,6 +109,10 @@ def test_what_each_role_may_do(stack):
         "readEgressAudit",
         "readSecretAudit",
         "verifyAudit",
+        "listSnapshots",
+        "getSnapshot",
+        "listPools",
+        "followEvents",
     }
 
     def refused(role):
@@ -118,7 +122,8 @@ def test_what_each_role_may_do(stack):
             for (method, template), operation in client.document.operations.items()
             if client.request(
                 method,
-                template.replace("{name}", "roles").format(id="a" * 20, pid=1, port=1),
+                template.replace("{name}", "roles").format(id="a" * 20, pid=1, port=1, snapshot="a")
+                + ("?follow=false" if template == f"{API}/events" else ""),
                 b'{"absent": 1}' if method in ("POST", "PUT") else None,
             ).status
             == 403

@@ -1,5 +1,7 @@
-/* services/api/lifecycle/state.c and capacity.c */
+/* services/api/lifecycle and capacity.c */
 #include "services/api/capacity.h"
+#include "services/api/lifecycle/activity.h"
+#include "services/api/lifecycle/archive.h"
 #include "services/api/lifecycle/state.h"
 #include "tests/unit/support.h"
 
@@ -39,9 +41,72 @@ static void each_limit_admits_exactly_up_to_itself(void **unused) {
     assert_error(&error, "no_capacity", " 0 of 512 MiB are free");
 }
 
+static void only_work_counts_as_activity(void **unused) {
+    static const struct {
+        Sample sample;
+        bool works;
+    } cases[] = {
+        {{200 * SEC, 5000, 70, 0}, false}, {{200 * SEC, 6000, 70, 0}, false},
+        {{200 * SEC, 6100, 70, 0}, true},  {{200 * SEC, 5000, 71, 0}, true},
+        {{200 * SEC, 5000, 70, 1}, true},  {{200 * SEC, 4000, 70, 0}, true}, /* it has rebooted */
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        Activity activity = {.last = SEC, .timeout = 150 * SEC};
+
+        activity_note(&activity, &(Sample){100 * SEC, 5000, 70, 0});
+        assert_false(activity_wants_sample(&activity, 110 * SEC));
+        assert_true(activity_wants_sample(&activity, 200 * SEC));
+        activity_note(&activity, &cases[i].sample);
+        assert_int_equal(activity_is_idle(&activity, 250 * SEC), !cases[i].works);
+        activity.visits = 1;
+        assert_false(activity_is_idle(&activity, 1000 * SEC));
+    }
+    assert_false(activity_is_idle(&(Activity){.timeout = 0}, 1000 * SEC));
+}
+
+/* Returns how many records come before the end, or the failure. */
+static int read_archive(const char *data, size_t size) {
+    Archive archive = {.disk_size = MIB, .memory_size = MIB};
+    AUTO_BUFFER Buffer in = {0};
+    ArchiveRecord record;
+    Error error;
+
+    buffer_append(&in, data, size);
+    for (int count = 0;; count++) {
+        int r = archive_take(&archive, &in, &record, &error);
+        if (r < 0 || record.part == PART_END)
+            return r < 0 ? r : count;
+    }
+}
+
+static void an_archive_with_any_byte_changed_or_missing_is_refused(void **unused) {
+    static const char block[4096] = "data";
+    char end[2 * ARCHIVE_DIGITS + 1] = "";
+    AUTO_BUFFER Buffer file = {0};
+    Archive archive = {0};
+
+    archive_put(&archive, &(ArchiveRecord){PART_DESCRIPTION, 0, "{}", 2}, &file);
+    archive_put(&archive, &(ArchiveRecord){PART_DISK, MIB - 4096, block, sizeof(block)}, &file);
+    archive_put(&archive, &(ArchiveRecord){PART_STATE, 0, block, 5}, &file);
+    archive_digest(&archive, end);
+    archive_put(&archive, &(ArchiveRecord){PART_END, 0, end, 2 * ARCHIVE_DIGITS}, &file);
+
+    assert_int_equal(read_archive(file.data, file.size), 3);
+    for (size_t at = 0; at < file.size; at++) {
+        assert_int_equal(read_archive(file.data, at), -EAGAIN);
+        file.data[at] ^= 0x10;
+        /* The MAC is for credd to judge. */
+        assert_int_equal(read_archive(file.data, file.size) < 0, at < file.size - ARCHIVE_DIGITS);
+        file.data[at] ^= 0x10;
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_sandbox_can_be_deleted_and_none_comes_back),
+        cmocka_unit_test(only_work_counts_as_activity),
+        cmocka_unit_test(an_archive_with_any_byte_changed_or_missing_is_refused),
         cmocka_unit_test(each_limit_admits_exactly_up_to_itself),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

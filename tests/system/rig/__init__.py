@@ -5,6 +5,7 @@ BULKHEAD_TEST_ENGINE    a value for vm.engine; otherwise whatever `bulkhead up` 
 BULKHEAD_FIRECRACKER    a value for vm.firecracker
 BULKHEAD_TEST_PROGRAMS  tests/programs in the build directory
 BULKHEAD_TEST_PATIENCE  a factor for every wait, on a slow host
+BULKHEAD_TEST_EXHAUSTIVE  has the fault tests also kill each process by itself
 
 BULKHEAD_FIRECRACKER_SPEC names firecracker.yaml, the specification of Firecracker's API.
 BULKHEAD_TEST_MCP_PYTHON names a Python that has the mcp package.

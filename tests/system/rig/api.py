@@ -14,6 +14,7 @@ from rig.waiting import LONG, wait_until
 
 API = "/api/v1"
 SANDBOXES = f"{API}/sandboxes"
+SNAPSHOTS = f"{API}/snapshots"
 
 
 @dataclass
@@ -86,7 +87,7 @@ class Client:
     def request(self, method, target, body=None, headers=None):
         with contextlib.closing(self.send(method, target, body, headers)) as connection:
             response = self.read(method, target, connection.getresponse())
-        if response.status < 400 and isinstance(body, dict):
+        if response.status < 400 and isinstance(body, dict) and body:
             self.document.check_request(self.document.find(method, target), body)
         return response
 
@@ -101,7 +102,12 @@ class Client:
         page = self.request("GET", f"{SANDBOXES}?limit=1000").expect(200)
         return [sandbox["id"] for sandbox in page["sandboxes"]]
 
+    def snapshots(self):
+        return self.request("GET", f"{SNAPSHOTS}?limit=1000").expect(200)["snapshots"]
+
     def delete_all(self):
+        for snapshot in self.snapshots():
+            assert self.request("DELETE", f"{SNAPSHOTS}/{snapshot['id']}").status in (204, 404)
         for sandbox in self.ids():
             assert self.request("DELETE", f"{SANDBOXES}/{sandbox}").status in (204, 404)
 
@@ -177,6 +183,31 @@ class Sandbox:
 
     def delete(self):
         self.client.request("DELETE", self.path).expect(204)
+
+    def state(self):
+        return self.get()["state"]
+
+    def update(self, **fields):
+        return self.client.request("PATCH", self.path, fields).expect(200)
+
+    def act(self, verb, **fields):
+        return self.client.request("POST", f"{self.path}/{verb}", fields or None)
+
+    def pause(self):
+        return self.act("pause").expect(200)
+
+    def suspend(self):
+        return self.act("suspend").expect(200)
+
+    def resume(self):
+        return self.act("resume").expect(200)
+
+    def snapshot(self, **fields):
+        return self.act("snapshots", **fields).expect(201)
+
+    def fork(self, **fields):
+        forks = self.act("fork", **fields).expect(201)["sandboxes"]
+        return [Sandbox(self.client, each) for each in forks]
 
     def allow(self, *rules, **policy):
         """Replaces the egress policy."""

@@ -59,8 +59,11 @@ class Process:
         try:
             yield
         finally:
-            with contextlib.suppress(*GONE):
-                os.kill(self.pid, signal.SIGCONT)
+            self.thaw()
+
+    def thaw(self):
+        with contextlib.suppress(*GONE):
+            os.kill(self.pid, signal.SIGCONT)
 
 
 def read_status(directory):

@@ -1,9 +1,11 @@
 """One state directory, and the Bulkhead that `bulkhead up` runs on it."""
 
+import contextlib
 import functools
 import itertools
 import json
 import os
+import pwd
 import shlex
 import shutil
 import subprocess
@@ -16,9 +18,12 @@ from rig.api import Client
 from rig.waiting import LONG, SHORT, wait_until
 
 DAEMONS = ("api", "credd", "gatewayd", "netd", "vmd", "volumed")
+FORCED_DOWN = ("down", "--force")
 VM_UID_BASE = 1879048192
 # Settings that are given to every stack, by the variables that hold them.
 FROM_ENVIRONMENT = {"vm.engine": "BULKHEAD_TEST_ENGINE", "vm.firecracker": "BULKHEAD_FIRECRACKER"}
+# Most tests count VMs. A value of None leaves a setting at its default.
+NO_POOL = {"pool.base": "0"}
 
 _project_numbers = itertools.count(1)
 
@@ -45,7 +50,7 @@ def parse_exports(text):
 class Stack:
     def __init__(self, state_dir, settings=None):
         self.state_dir = state_dir
-        self.settings = common_settings() | (settings or {})
+        self.settings = common_settings() | NO_POOL | (settings or {})
         # No test may reach an installation that the person running it happens to have.
         self.environment = {
             name: value
@@ -55,7 +60,7 @@ class Stack:
         self.url = self.runtime_dir = self.engine = self.ready_at = None
         self._keys = []
         self._keeper = subprocess.Popen(
-            [sys.executable, Path(__file__).with_name("keeper.py"), *self._command("down")],
+            [sys.executable, Path(__file__).with_name("keeper.py"), *self._command(*FORCED_DOWN)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -73,7 +78,7 @@ class Stack:
 
     def try_up(self, settings=None, arguments=()):
         pairs = self.settings | (settings or {})
-        options = [f"--set={key}={value}" for key, value in pairs.items()]
+        options = [f"--set={key}={value}" for key, value in pairs.items() if value is not None]
         return self._keep(self._command("up", *options, *arguments))
 
     def up(self, settings=None, arguments=()):
@@ -85,13 +90,14 @@ class Stack:
         self.ready_at = time.time()
         return result
 
-    def down(self):
-        result = self._keep(self._command("down"))
+    def down(self, *options):
+        result = self._keep(self._command("down", *options))
         assert result.returncode == 0, result.stderr
+        return result
 
     def close(self):
         """Leaves nothing, even if `bulkhead down` does."""
-        self._keep(self._command("down"))
+        self._keep(self._command(*FORCED_DOWN))
         while processes := self.processes():
             for process in processes:
                 process.kill()
@@ -162,7 +168,21 @@ class Stack:
 
         return wait_until(ask, f"{daemon} answers")["result"]
 
+    def call_as_api(self, daemon, method, **params):
+        api = pwd.getpwnam("bulkhead-api")
+        with ipc.connect(self.socket(daemon), api.pw_uid, api.pw_gid) as connection:
+            return ipc.call(connection, method, **params)["result"]
+
+    def _postmaster(self):
+        """None while it is being restarted."""
+        uid = pwd.getpwnam("bulkhead-db").pw_uid
+        servers = [each for each in self.processes() if each.uid == uid]
+        parents = {each.parent for each in servers}
+        return next((each for each in servers if each.pid in parents), None)
+
     def daemon(self, name):
+        if name == "database":
+            return self._postmaster()
         if name == "launcher":
             return self.process(self.describe("vmd")["launcher"])
         return self.process(self.describe(name)["pid"])
@@ -184,7 +204,17 @@ class Stack:
         return [each for each in self.processes() if each.uid >= VM_UID_BASE]
 
     def vmm(self, sandbox):
-        return self.process(int((self.runtime_dir / "vms" / sandbox.id).read_text().split()[0]))
+        return self.vmm_of(sandbox.id)
+
+    def vmm_of(self, id):
+        return self.process(int((self.runtime_dir / "vms" / id).read_text().split()[0]))
+
+    def volume(self, id, kind="sandboxes"):
+        return self.state_dir / "storage" / kind / id
+
+    def size_of(self, id, file):
+        with contextlib.suppress(FileNotFoundError):
+            return (self.volume(id) / file).stat().st_size
 
     def subvolumes(self, kind="sandboxes"):
         return sorted(os.listdir(self.state_dir / "storage" / kind))
@@ -201,15 +231,19 @@ class Stack:
             "open namespaces": {target for target in held if target.startswith("net:")},
         }
 
-    def dump_database(self):
-        programs = Path("/usr/lib/postgresql").glob("*/bin/pg_dump")
-        command = [
-            max(programs, key=lambda path: path.parts[4]),
-            "--host",
-            self.runtime_dir / "db",
-            "bulkhead",
-        ]
+    def _postgres(self, name, *options):
+        programs = Path("/usr/lib/postgresql").glob(f"*/bin/{name}")
+        newest = max(programs, key=lambda path: path.parts[4])
+        command = [newest, *options, "--host", self.runtime_dir / "db", "bulkhead"]
         return subprocess.check_output(command, user="bulkhead-api", group="bulkhead-api", cwd="/")
+
+    def dump_database(self):
+        return self._postgres("pg_dump")
+
+    def sql(self, statement):
+        """The rows, as lists of strings."""
+        output = self._postgres("psql", "-XAtq", "-c", statement).decode()
+        return [line.split("|") for line in output.splitlines()]
 
     def log(self, name):
         return (self.state_dir / "log" / f"{name}.log").read_text(errors="replace")

@@ -68,7 +68,7 @@ def test_twenty_concurrent_sandboxes_leave_nothing(spare):
     assert_down_leaves_nothing(spare, labels + own)
 
 
-def test_down_ends_running_sandboxes_and_keeps_keys_and_templates(spare):
+def test_down_suspends_sandboxes_and_keeps_keys_and_templates(spare):
     spare.up()
     client = spare.client()
     sandbox = client.create()
@@ -78,7 +78,7 @@ def test_down_ends_running_sandboxes_and_keeps_keys_and_templates(spare):
     spare.up()
     client = Client(spare.url, client.key)
     assert (spare.subvolumes("templates"), spare.subvolumes("bases")) == kept
-    eventually(lambda: client.request("GET", sandbox.path).expect(200)["state"], "failed")
+    assert client.request("GET", sandbox.path).expect(200)["state"] == "suspended"
     client.delete_all()
     assert spare.subvolumes() == []
 
