@@ -37,6 +37,7 @@ libpq = dependency('libpq', include_type: 'system')
 libseccomp = dependency('libseccomp')
 libsystemd = dependency('libsystemd')
 threads = dependency('threads')
+zlib = dependency('zlib')
 
 llhttp = dependency('libllhttp', required: false)
 if llhttp.found()

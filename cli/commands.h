@@ -69,6 +69,7 @@ int command_audit(const Arguments *arguments, Error *error);
 
 int command_project_create(const Arguments *arguments, Error *error);
 int command_project_ls(const Arguments *arguments, Error *error);
+int command_project_e2b(const Arguments *arguments, Error *error);
 int command_project_quota(const Arguments *arguments, Error *error);
 
 int command_rotate_ca(const Arguments *arguments, Error *error);

@@ -35,6 +35,17 @@ static void print_exports(const char *url, const char *key, json_object *pins) {
     print_export("BULKHEAD_SEAL_KEY", json_string(pins, "seal_key"));
     if (after_prefix(url, "https://"))
         print_export("BULKHEAD_CA_CERT", json_string(pins, "api_root"));
+
+    /* An address that is left out would be E2B's own. Names below localhost are this host too. */
+    const char *authority = strstr(url, "://") ? strstr(url, "://") + 3 : url;
+    const char *loopback = after_prefix(authority, "127.0.0.1:");
+    AUTO_FREE char *domain =
+        text_format("%s%s", loopback ? "localhost:" : "", loopback ? loopback : authority);
+    print_export("E2B_API_URL", url);
+    print_export("E2B_SANDBOX_URL", url);
+    print_export("E2B_VOLUME_API_URL", url);
+    print_export("E2B_DOMAIN", domain);
+    print_export("E2B_API_KEY", key);
 }
 
 /* Where another machine finds this one's API. */

@@ -113,6 +113,10 @@ static const Command commands[] = {
     {"project ls", command_project_ls, "List the organisation's projects", .options = WITH(JSON)},
     {"project quota", command_project_quota, "Show or change a project's limits", "NAME", 1, 1,
      WITH(SANDBOXES) | WITH(CPUS) | WITH(MEMORY) | WITH(JSON)},
+    {"project e2b", command_project_e2b, "Show or change what a project's E2B creates get", "NAME",
+     1, 1,
+     POLICY_OPTIONS | WITH(SECRET) | SIZE_OPTIONS | WITH(ALIAS) | WITH(PUBLIC_PORTS) | WITH(RESET) |
+         WITH(JSON)},
     {"rotate ca", command_rotate_ca, "Replace the intermediate CA that signs for the gateway"},
     {"rotate master-key", command_rotate_master_key, "Encrypt credd's store under a new key"},
     {"tls import", command_tls_import, "Serve the API with your own certificate", "CHAIN KEY", 2,

@@ -1,6 +1,7 @@
 /* `bulkhead project`. */
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/policy.h"
 #include "cli/sandboxes.h"
 #include "services/common/quantity.h"
 
@@ -61,5 +62,37 @@ int command_project_quota(const Arguments *arguments, Error *error) {
             return -EINVAL;
     }
     print_object(arguments, changed ? changed : quota);
+    return EXIT_SUCCESS;
+}
+
+int command_project_e2b(const Arguments *arguments, Error *error) {
+    AUTO_FREE char *path = text_format("/projects/%s/e2b", arguments->operands.items[0]);
+    bool resets = arguments->values[OPTION_RESET];
+    AUTO_JSON json_object *defaults = resets ? json_empty() : NULL;
+    AUTO_JSON json_object *aliases = json_empty();
+    AUTO_JSON json_object *policy = NULL;
+    AUTO_JSON json_object *secrets = NULL;
+    AUTO_JSON json_object *changed = NULL;
+
+    if (name_check("project", arguments->operands.items[0], error) < 0 ||
+        policy_pack(arguments, &policy, error) < 0 ||
+        attachments_pack(arguments, &secrets, error) < 0 ||
+        (!resets && api_call(arguments, &(Request){"GET", path}, &defaults, error) < 0))
+        return -EINVAL;
+    if (json_object_is_type(json_member(defaults, "aliases"), json_type_object))
+        json_merge(aliases, json_member(defaults, "aliases"));
+    if (pairs_add(&arguments->all[OPTION_ALIAS], "--alias", aliases, error) < 0)
+        return -EINVAL;
+
+    AUTO_JSON json_object *changes =
+        JSON_PACK({"egress", TAKE(policy)}, {"secrets", TAKE(secrets)},
+                  {"aliases", arguments->values[OPTION_ALIAS] ? TAKE(aliases) : NULL});
+    if (values_add(arguments, changes, error) < 0)
+        return -EINVAL;
+    json_merge(defaults, changes);
+    if ((resets || json_object_object_length(changes) > 0) &&
+        api_call(arguments, &(Request){"PUT", path, defaults}, &changed, error) < 0)
+        return -EINVAL;
+    print_object(arguments, changed ? changed : defaults);
     return EXIT_SUCCESS;
 }

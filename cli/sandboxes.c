@@ -60,8 +60,7 @@ char *since_pack(const Arguments *arguments) {
     return since ? must(strdup(since)) : NULL;
 }
 
-/* Adds each NAME=VALUE that an option was given to the object. */
-static int pairs_add(const Strings *items, const char *option, json_object *object, Error *error) {
+int pairs_add(const Strings *items, const char *option, json_object *object, Error *error) {
     for (size_t i = 0; i < items->count; i++) {
         const char *item = items->items[i];
         const char *equals = strchr(item, '=');
@@ -134,6 +133,7 @@ int values_add(const Arguments *arguments, json_object *wanted, Error *error) {
         {OPTION_IDLE_TIMEOUT, FORM_MS, "idle_timeout_ms"},
         {OPTION_IDLE_ACTION, FORM_TEXT, "idle_action"},
         {OPTION_AUTO_WAKE, FORM_ANSWER, "auto_wake"},
+        {OPTION_PUBLIC_PORTS, FORM_ANSWER, "public_ports"},
         {OPTION_MAX_LIFETIME, FORM_MS, "max_lifetime_ms"},
         {OPTION_LIFETIME_ACTION, FORM_TEXT, "lifetime_action"},
     };

@@ -8,6 +8,8 @@
 /* The allocated path of a sandbox and the suffix, once the id is known to be safe in a URL. */
 int sandbox_path(const char *id, const char *suffix, char **ret, Error *error);
 
+/* Adds each NAME=VALUE that an option was given to the object. */
+int pairs_add(const Strings *items, const char *option, json_object *object, Error *error);
 /* The --env-file and --env options as an object, which is NULL if there are none. */
 int environment_pack(const Arguments *arguments, json_object **ret, Error *error);
 

@@ -96,3 +96,18 @@ void error_format_errno(Error *error, int code, const char *format, ...) {
     bool exhausted = code == -ENOSPC || code == -EDQUOT || code == -ENOMEM || code == -EMFILE;
     error_format(error, exhausted ? "no_capacity" : "internal", "%s: %s", action, strerror(-code));
 }
+
+size_t text_unfinished_size(const char *data, size_t size) {
+    for (size_t back = 1; back <= MIN_OF(size, 3); back++) {
+        unsigned char byte = (unsigned char)data[size - back];
+        size_t whole = byte >= 0xf8   ? 0
+                       : byte >= 0xf0 ? 4
+                       : byte >= 0xe0 ? 3
+                       : byte >= 0xc0 ? 2
+                                      : 0;
+
+        if ((byte & 0xc0) != 0x80)
+            return whole > back ? back : 0;
+    }
+    return 0;
+}

@@ -13,6 +13,9 @@ void text_copy(char *to, size_t size, const char *from);
 /* True for well-formed UTF-8 without NUL. */
 bool text_is_utf8(const char *data, size_t size);
 
+/* How many bytes at the end are the start of a character that is not whole. */
+size_t text_unfinished_size(const char *data, size_t size);
+
 /* Replaces control characters and malformed UTF-8 with '?', making text safe for a log line, a
  * terminal and a JSON string. */
 void text_sanitize(char *text);

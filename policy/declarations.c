@@ -257,9 +257,10 @@ const Policy policy_credd = {
     .paths = PATHS(USES("$config", ACCESS_READ),
                    NEEDS("$state/credd", ACCESS_READ | ACCESS_WRITE | ACCESS_MANAGE)),
     .peers = PEERS({"root", "status public.keys master.rotate ca.rotate tls.import audit.verify"},
-                   {"bulkhead-api", "status public.keys tls.certificate tls.sign secret.set "
-                                    "secret.delete secret.list sandbox.register sandbox.preview "
-                                    "snapshot.sign snapshot.verify audit.read audit.verify"}),
+                   {"bulkhead-api",
+                    "status public.keys tls.certificate tls.sign secret.set "
+                    "secret.copy secret.delete secret.list sandbox.register sandbox.preview "
+                    "snapshot.sign snapshot.verify audit.read audit.verify"}),
 };
 
 /* The same pair for credd. The nursery is forked before the master key is read. */

@@ -52,7 +52,7 @@ static void drop_tree(const char *path) {
     }
 }
 
-static int handle(const struct inotify_event *event, bool recursive) {
+static int handle(const struct inotify_event *event, bool recursive, bool uploads_chmod) {
     static uint32_t upload;
     const char *directory = event->wd >= 0 ? paths.items[event->wd] : "";
     AUTO_FREE char *path =
@@ -74,6 +74,8 @@ static int handle(const struct inotify_event *event, bool recursive) {
                : event->mask & IN_MOVED_FROM           ? CHANGE_RENAME
                                                        : CHANGE_CHMOD,
                path);
+    if (event->cookie && event->cookie == upload && uploads_chmod)
+        put_change(CHANGE_CHMOD, path);
     if (event->cookie && event->cookie == upload)
         put_change(CHANGE_WRITE, path);
     if (!recursive || !(event->mask & IN_ISDIR))
@@ -105,7 +107,7 @@ int file_watch(const FileRequest *request) {
             at += (ssize_t)(sizeof(*event) + event->len);
             r = event->wd == top && (event->mask & (IN_DELETE_SELF | IN_MOVE_SELF))
                     ? -ENOENT
-                    : handle(event, recursive);
+                    : handle(event, recursive, request->numbers[1]);
         }
     }
     return r;

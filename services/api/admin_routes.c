@@ -32,14 +32,20 @@ int route_project_create(Request *request, Error *error) {
     return r;
 }
 
-int route_quota_get(Request *request, Error *error) {
+int request_project(const Request *request, Project *ret, Error *error) {
     const Caller *caller = &request->caller;
+
+    if (caller->role != ROLE_ADMIN && !streq(request->ids[0], caller->project.name))
+        return ERROR_SET(error, "permission_denied",
+                         "only an admin sees another project's quota and settings");
+    return project_find_by_name(caller->project.organisation, request->ids[0], ret, error);
+}
+
+int route_quota_get(Request *request, Error *error) {
     json_object *quota = NULL;
     Project project;
 
-    if (caller->role != ROLE_ADMIN && !streq(request->ids[0], caller->project.name))
-        return ERROR_SET(error, "permission_denied", "only an admin sees another project's quota");
-    if (project_find_by_name(caller->project.organisation, request->ids[0], &project, error) < 0 ||
+    if (request_project(request, &project, error) < 0 ||
         quota_describe(project.id, &quota, error) < 0)
         return -EINVAL;
     respond_json(request, 200, quota);

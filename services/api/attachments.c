@@ -43,7 +43,7 @@ int attachments_parse(json_object *given, json_object **ret, Error *error) {
 json_object *attachments_with(json_object *attachments, const char *name, json_object *attachment) {
     json_object *result = json_array();
 
-    for (size_t i = 0; i < json_object_array_length(attachments); i++) {
+    for (size_t i = 0; attachments && i < json_object_array_length(attachments); i++) {
         json_object *each = json_object_array_get_idx(attachments, i);
         json_object *kept = streq(json_string(each, "name"), name) ? TAKE(attachment) : each;
         if (kept)

@@ -6,8 +6,7 @@
 /* For a client to send more input, or a command to take some. */
 #define INPUT_PATIENCE (3600 * SEC)
 
-static int explain(Visit *visit, Error *error) {
-    const char *pid = visit->request->ids[1];
+int command_explain(Visit *visit, const char *pid, Error *error) {
     FrameStep step = STEP_OTHER;
     int code = agent_failure(&visit->frame, &step);
 
@@ -23,6 +22,10 @@ static int explain(Visit *visit, Error *error) {
                              ? "takes no input: it lacks \"stdin\", or that has been closed"
                              : "has no terminal");
     return ERROR_SET(error, "guest_failed", "the guest's agent failed: %s", strerror(code));
+}
+
+static int explain(Visit *visit, Error *error) {
+    return command_explain(visit, visit->request->ids[1], error);
 }
 
 static int send_about(Visit *visit, FrameType type, uint64_t first, uint64_t second, Error *error) {

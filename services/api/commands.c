@@ -9,13 +9,6 @@
 #include "services/api/routes.h"
 #include "services/common/base64.h"
 
-typedef struct Command {
-    json_object *argv, *env, *terminal;
-    const char *shell, *user, *cwd;
-    int64_t timeout_ms, columns, rows;
-    bool input, background, tied;
-} Command;
-
 static const char *argument(const Command *command, size_t index) {
     return json_object_get_string(json_object_array_get_idx(command->argv, index));
 }
@@ -39,7 +32,10 @@ static int parse_command(json_object *body, Command *command, Error *error) {
     if (!command->argv == !command->shell)
         return ERROR_SET(error, "invalid_argument",
                          "a command needs one of \"argv\" and \"shell\"");
+    return 0;
+}
 
+static int check_command(const Command *command, Error *error) {
     for (size_t i = 0; command->argv && i < json_object_array_length(command->argv); i++) {
         json_object *item = json_object_array_get_idx(command->argv, i);
         if (!json_object_is_type(item, json_type_string) ||
@@ -59,6 +55,7 @@ static void put_command(const Command *command, const Sandbox *sandbox, Buffer *
         frame_put_text(out, FRAME_ARGUMENT, command->shell);
     for (size_t i = 0; command->argv && i < json_object_array_length(command->argv); i++)
         frame_put_text(out, FRAME_ARGUMENT, argument(command, i));
+    environment_put_frames(command->base_env, out);
     attachments_put_frames(json_member(sandbox->record, "secrets"), out);
     environment_put_frames(json_member(sandbox->record, "env"), out);
     environment_put_frames(command->env, out);
@@ -143,6 +140,18 @@ int commands_relay(Visit *visit, uint64_t offset, Error *error) {
     return r == -ECANCELED ? 0 : r;
 }
 
+int command_start(Visit *visit, const Command *command, Error *error) {
+    if (check_command(command, error) < 0 || visit_begin(visit, error) < 0)
+        return -EINVAL;
+    put_command(command, visit->sandbox, &visit->agent.out);
+    if (visit_next(visit, AGENT_PATIENCE, error) < 0)
+        return -EIO;
+    if (visit->frame.type != FRAME_STARTED)
+        return explain_refusal(command, &visit->frame, error);
+    metrics_count_command();
+    return 0;
+}
+
 int route_command_run(Request *request, Error *error) {
     AUTO_JSON json_object *body = NULL;
     AUTO_VISIT Visit visit = {request};
@@ -150,15 +159,8 @@ int route_command_run(Request *request, Error *error) {
     uint64_t pid = 0;
 
     if (request_json(request, &body, error) < 0 || parse_command(body, &command, error) < 0 ||
-        visit_begin(&visit, error) < 0)
+        command_start(&visit, &command, error) < 0)
         return -EINVAL;
-    put_command(&command, visit.sandbox, &visit.agent.out);
-    if (visit_next(&visit, AGENT_PATIENCE, error) < 0)
-        return -EIO;
-    if (visit.frame.type != FRAME_STARTED)
-        return explain_refusal(&command, &visit.frame, error);
-
-    metrics_count_command();
     if (!command.background)
         return commands_relay(&visit, 0, error);
     if (frame_take_numbers(&visit.frame, &pid, 1) < 0)

@@ -14,7 +14,7 @@ typedef struct Draft {
     LIST_ENTRY(Draft) link;
 } Draft;
 
-/* Gives the draft an id. The kind is "template", "base" or "snapshot". */
+/* Gives the draft an id. The kind is "template", "base", "snapshot" or "sandbox". */
 int draft_begin(Draft *draft, const char *kind, Error *error);
 /* Keeps a snapshot that exists from being collected meanwhile. */
 void draft_hold(Draft *draft, const char *id);

@@ -64,6 +64,8 @@ int machine_create(Machine *machine, const Shape *shape, const Origin *origin, E
 static int blame(int result, const char *code, Error *error) {
     if (result < 0 && error_is(error, "vmm_failed"))
         TEXT_COPY(error->code, code);
+    if (result < 0 && error_is(error, "vmm_silent"))
+        TEXT_COPY(error->code, "guest_failed");
     return result;
 }
 

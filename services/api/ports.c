@@ -10,18 +10,10 @@
 #define TOKEN_BYTES 16
 #define DIGITS "0123456789"
 
-/* From the two headers, or from a Host of PORT-ID.DOMAIN. */
-static bool find_destination(const Request *request, char port[static 8],
+bool request_host_names_port(const Request *request, char port[static 8],
                              char id[static ID_SIZE + 1]) {
-    const char *named = http_header(&request->message, "X-Bulkhead-Sandbox");
-    const char *number = http_header(&request->message, "X-Bulkhead-Port");
     const char *host = http_header(&request->message, "Host");
 
-    if (named || number) {
-        text_copy(id, ID_SIZE + 1, named ? named : "");
-        text_copy(port, 8, number ? number : "");
-        return true;
-    }
     size_t digits = host ? strspn(host, DIGITS) : 0;
     if (digits == 0 || digits > 5 || host[digits] != '-' ||
         strcspn(host + digits + 1, ".") != ID_LENGTH || !strchr(host, '.'))
@@ -29,6 +21,20 @@ static bool find_destination(const Request *request, char port[static 8],
     text_copy(port, digits + 1, host);
     text_copy(id, ID_SIZE, host + digits + 1);
     return id_is_valid(id);
+}
+
+/* From the two headers, or from a Host of PORT-ID.DOMAIN. */
+static bool find_destination(const Request *request, char port[static 8],
+                             char id[static ID_SIZE + 1]) {
+    const char *named = http_header(&request->message, "X-Bulkhead-Sandbox");
+    const char *number = http_header(&request->message, "X-Bulkhead-Port");
+
+    if (named || number) {
+        text_copy(id, ID_SIZE + 1, named ? named : "");
+        text_copy(port, 8, number ? number : "");
+        return true;
+    }
+    return request_host_names_port(request, port, id);
 }
 
 bool request_is_for_port(const Request *request) {
@@ -146,7 +152,7 @@ int route_port_request(Request *request, Error *error) {
         redirect(request, visit.sandbox, target);
         return 0;
     }
-    return proxy_request(&visit, port, target, error);
+    return proxy_request(&visit, port, target, NULL, error);
 }
 
 int route_port_connect(Request *request, Error *error) {

@@ -44,10 +44,10 @@ static void put_cookies(Buffer *head, const char *cookies) {
     buffer_add(head, count ? "\r\n" : "");
 }
 
-static void put_head(const Pump *pump, const char *target) {
+static void put_head(const Pump *pump, const char *target, const char *mask) {
     const HttpMessage *message = &pump->visit->request->message;
     const char *token = json_string(pump->visit->sandbox->record, "port_token");
-    const char *host = http_header(message, "Host");
+    const char *host = mask ? mask : http_header(message, "Host");
     AUTO_BUFFER Fields fields = {0};
     AUTO_BUFFER Buffer head = {0};
 
@@ -55,6 +55,7 @@ static void put_head(const Pump *pump, const char *target) {
         fields_add(&fields, message->headers[i].name, message->headers[i].value);
     fields_strip_hop(&fields);
     fields_remove(&fields, "X-Bulkhead-*");
+    fields_remove(&fields, "E2b-*");
 
     buffer_printf(&head, "%s %s HTTP/1.1\r\nHost: %s\r\n%s", message->method, target,
                   host ? host : "localhost",
@@ -65,7 +66,8 @@ static void put_head(const Pump *pump, const char *target) {
             continue;
         if (strcasecmp(field.name, "Cookie") == 0)
             put_cookies(&head, field.value);
-        else if (!strstr(field.value, token))
+        else if (!strstr(field.value, token) &&
+                 !strstr(field.value, json_string(pump->visit->sandbox->record, "envd_token")))
             buffer_printf(&head, "%s: %s\r\n", field.name, field.value);
     }
     if (message->chunked)
@@ -144,7 +146,8 @@ static int begin_response(Pump *pump, Error *error) {
     }
     fields_strip_hop(&fields);
     /* By header, the address is the API's own, and a cache must not keep a guest's page for it. */
-    if (http_header(&request->message, "X-Bulkhead-Sandbox")) {
+    if (http_header(&request->message, "X-Bulkhead-Sandbox") ||
+        http_header(&request->message, "E2b-Sandbox-Id")) {
         fields_remove(&fields, "Cache-Control");
         fields_add(&fields, "Cache-Control", "no-store");
     }
@@ -228,7 +231,7 @@ static int run(Pump *pump, Error *error) {
     return r < 0 ? r : 0;
 }
 
-int proxy_request(Visit *visit, uint16_t port, const char *target, Error *error) {
+int proxy_request(Visit *visit, uint16_t port, const char *target, const char *host, Error *error) {
     Request *request = visit->request;
     const HttpMessage *message = &request->message;
     Pump pump = {visit, .websocket = field_lists(http_header(message, "Upgrade"), "websocket") &&
@@ -239,7 +242,7 @@ int proxy_request(Visit *visit, uint16_t port, const char *target, Error *error)
         0)
         return -EINVAL;
     request->proxied = true;
-    put_head(&pump, target);
+    put_head(&pump, target, host);
     respond_go_on(request);
     return run(&pump, error);
 }

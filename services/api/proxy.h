@@ -6,7 +6,8 @@
 
 #define TOKEN_COOKIE "bulkhead_token"
 
-/* The visit has its sandbox, and has not begun. No credential of Bulkhead's is passed on. */
-int proxy_request(Visit *visit, uint16_t port, const char *target, Error *error);
+/* The visit has its sandbox, and has not begun. No credential of Bulkhead's is passed on. The
+ * host, if any, is what the guest is told in place of the client's. */
+int proxy_request(Visit *visit, uint16_t port, const char *target, const char *host, Error *error);
 /* Answers 101, after which the connection carries the port's bytes. */
 int proxy_connection(Visit *visit, uint16_t port, Error *error);

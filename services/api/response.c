@@ -14,7 +14,7 @@
 #define STALL_DEADLINE (3600 * SEC)
 #define CHECK_INTERVAL (5 * SEC)
 
-static int status_for(const Error *error) {
+int status_for(const Error *error) {
     static const struct {
         const char *code;
         int status;
@@ -29,6 +29,7 @@ static int status_for(const Error *error) {
         {"already_exists", 409},     {"bad_range", 416},           {"port_closed", 502},
         {"disk_full", 507},          {"secret_not_found", 404},    {"audit_damaged", 409},
         {"snapshot_not_found", 404}, {"snapshot_damaged", 409},    {"memory_unusable", 409},
+        {"not_implemented", 501},
     };
 
     for (size_t i = 0; i < COUNT(statuses); i++)

@@ -3,6 +3,7 @@
 
 #include <strings.h>
 
+#include "services/api/e2b/e2b.h"
 #include "services/api/lifecycle/routes.h"
 
 #define API "/api/v1"
@@ -42,6 +43,8 @@ static const Route routes[] = {
     {"PUT", API "/projects/*", route_project_create, ADMINS},
     {"GET", API "/projects/*/quota", route_quota_get, READERS},
     {"PUT", API "/projects/*/quota", route_quota_set, ADMINS},
+    {"GET", API "/projects/*/e2b", route_e2b_defaults_get, READERS},
+    {"PUT", API "/projects/*/e2b", route_e2b_defaults_set, ADMINS},
     {"GET", API "/keys", route_key_list, ADMINS},
     {"POST", API "/keys", route_key_create, ADMINS},
     {"DELETE", API "/keys/*", route_key_revoke, ADMINS},
@@ -108,8 +111,7 @@ static const Route routes[] = {
     {"POST", API "/audit/verify", route_audit_verify, READERS},
 };
 
-/* With a place for them, also copies the segments that the wildcards stand for. */
-static bool matches(const char *pattern, const char *target, char **segments) {
+bool route_matches(const char *pattern, const char *target, char **segments) {
     for (; *pattern; pattern++) {
         size_t length = *pattern == '*' ? strcspn(target, "/?") : *pattern == *target;
         if (length == 0)
@@ -153,13 +155,15 @@ int routes_dispatch(Request *request, Error *error) {
     const char *target = request->message.target;
     AUTO_BUFFER Buffer allowed = {0};
 
+    if (e2b_is_for(request))
+        return e2b_dispatch(request, error);
     if (request_is_for_port(request))
         return route_port_request(request, error);
     for (const Route *route = routes; route < routes + COUNT(routes); route++) {
-        if (!matches(route->path, target, NULL))
+        if (!route_matches(route->path, target, NULL))
             continue;
         if (streq(route->method, method)) {
-            matches(route->path, target, request->ids);
+            route_matches(route->path, target, request->ids);
             int r = admit(request, route->audience, error);
             return r < 0 ? r : route->handler(request, error);
         }

@@ -4,6 +4,8 @@
 #include "services/api/server.h"
 
 int routes_dispatch(Request *request, Error *error);
+/* In the pattern, * stands for one segment. With a place for them, it also copies those. */
+bool route_matches(const char *pattern, const char *target, char **segments);
 int request_authenticate(Request *request, Role least, Error *error);
 
 /* sandbox_routes.c */
@@ -25,6 +27,8 @@ int route_project_list(Request *request, Error *error);
 int route_project_create(Request *request, Error *error);
 int route_quota_get(Request *request, Error *error);
 int route_quota_set(Request *request, Error *error);
+/* The project that the route names, if the caller may see it. */
+int request_project(const Request *request, Project *ret, Error *error);
 int route_key_create(Request *request, Error *error);
 int route_key_list(Request *request, Error *error);
 int route_key_revoke(Request *request, Error *error);
@@ -80,3 +84,6 @@ int route_port_connect(Request *request, Error *error);
 int route_port_token(Request *request, Error *error);
 /* Such a request goes to the guest, whatever its path. */
 bool request_is_for_port(const Request *request);
+/* Reads a Host of PORT-ID.DOMAIN. */
+bool request_host_names_port(const Request *request, char port[static 8],
+                             char id[static ID_SIZE + 1]);

@@ -67,6 +67,7 @@ void sandbox_unrefp(Sandbox **sandbox) {
         return;
     json_object_put((*sandbox)->record);
     json_object_put((*sandbox)->credentials);
+    json_object_put((*sandbox)->notes);
     machine_done(&(*sandbox)->machine);
     free(*sandbox);
 }
@@ -86,17 +87,6 @@ int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error
     return 0;
 }
 
-/* The database's times have milliseconds, which time_parse() leaves out. */
-static uint64_t read_time(const char *text) {
-    const char *fraction = strchr(text, '.');
-    uint64_t time = 0;
-    Error ignored;
-
-    return time_parse(text, &time, &ignored) < 0 ? 0
-           : fraction                            ? time + (uint64_t)(strtod(fraction, NULL) * SEC)
-                                                 : time;
-}
-
 void sandbox_assume(Sandbox *sandbox, State state, json_object *record) {
     count(sandbox, -1);
     if (record) {
@@ -105,7 +95,10 @@ void sandbox_assume(Sandbox *sandbox, State state, json_object *record) {
         sandbox->project_id = json_integer(record, "project_id");
         sandbox->memory_mib = json_integer(record, "memory_mib");
         sandbox->activity.timeout = (uint64_t)json_integer(record, "idle_timeout_ms") * MSEC;
-        sandbox->activity.expiry = read_time(json_string(record, "expires_at"));
+        sandbox->activity.expiry = 0;
+        if (json_member(record, "expires_at"))
+            time_parse_exactly(json_string(record, "expires_at"), &sandbox->activity.expiry,
+                               &(Error){0});
         sandbox->activity.retry_at = 0;
     }
     if (state == STATE_RUNNING && sandbox->state != state)
@@ -133,7 +126,7 @@ Shape sandbox_shape(const Sandbox *sandbox) {
 #define COLUMNS                                                                                    \
     "project_id, state, reason, base_id, snapshot_id, engine, env, labels, egress, secrets, "      \
     "secret_rate_per_minute, idempotency_key, request_sha256, idle_timeout_ms, idle_action, "      \
-    "auto_wake, expires_at, lifetime_action, created_at"
+    "auto_wake, expires_at, lifetime_action, wake_lifetime_ms, owns_secrets, e2b, created_at"
 
 /* Takes the row, which is NULL if it has gone. */
 static void adopt_row(Sandbox *sandbox, json_object *row) {
@@ -166,7 +159,7 @@ int sandbox_insert(Sandbox *sandbox, Error *error) {
 }
 
 int sandbox_amend(Sandbox *sandbox, json_object *columns, Error *error) {
-#define AMENDABLE COLUMNS ", owns_secrets, port_token"
+#define AMENDABLE COLUMNS ", port_token"
     static Statement update = {
         "WITH used AS (UPDATE bases SET used_at = now() WHERE id = $2::json ->> 'base_id') "
         "UPDATE sandboxes s SET (" AMENDABLE ") = (SELECT " AMENDABLE
@@ -194,6 +187,12 @@ int sandbox_transition(Sandbox *sandbox, State state, json_object *columns, Erro
     /* Its VM is done with the memory that it had mapped. */
     if (state == STATE_SUSPENDED || state == STATE_REBOOTING || state == STATE_FAILED)
         json_without(json_without(changes, "base_id"), "snapshot_id");
+    uint64_t lifetime = (uint64_t)json_integer(sandbox->record, "wake_lifetime_ms") * MSEC;
+    char end[TIME_TEXT_SIZE];
+    if (state_is_asleep(sandbox->state) && (state == STATE_RUNNING || state == STATE_REBOOTING) &&
+        lifetime && !sandbox->activity.expiry)
+        json_object_object_add(changes, "expires_at",
+                               json_str(time_format(time_now() + lifetime, end)));
     json_merge(changes, given);
 
     int r = sandbox_amend(sandbox, changes, error);

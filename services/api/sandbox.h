@@ -22,6 +22,7 @@ typedef struct Sandbox {
     Activity activity;
     json_object *credentials; /* the rules of its secrets, as credd last gave them */
     bool egress_queued;       /* a task is about to tell the gateway of it again */
+    json_object *notes;       /* what the E2B layer remembers, for as long as this api runs */
     bool removed;
     Event gone;
     unsigned references;

@@ -69,6 +69,7 @@ int respond_piece(Request *request, const char *data, size_t size);
 /* Takes the data. Without a name, sends only a sign of life. An id of 0 is left out. */
 int respond_event(Request *request, const char *name, json_object *data, uint64_t id);
 
+int status_for(const Error *error);
 /* For the server. A status of 0 is the one that goes with the error's code. */
 void respond_error(Request *request, int status, const Error *error);
 void respond_end(Request *request);

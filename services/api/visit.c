@@ -19,13 +19,17 @@ int visit_begin(Visit *visit, Error *error) {
     return agent_connect(&visit->agent, &visit->sandbox->machine, error);
 }
 
-void visit_done(Visit *visit) {
-    agent_done(&visit->agent);
+void visit_uncount(Visit *visit) {
     if (visit->counted) {
         visit->sandbox->activity.visits--;
         visit->sandbox->activity.last = loop_now();
     }
     visit->counted = false;
+}
+
+void visit_done(Visit *visit) {
+    agent_done(&visit->agent);
+    visit_uncount(visit);
     sandbox_unrefp(&visit->sandbox);
 }
 
@@ -43,28 +47,33 @@ int visit_next_event(Visit *visit, Error *error) {
     return r;
 }
 
-int visit_upload(Visit *visit, uint64_t patience, Error *error) {
-    Request *request = visit->request;
+int visit_send(Visit *visit, Buffer *bytes, uint64_t patience, Error *error) {
     Agent *agent = &visit->agent;
+    int r = 0;
+
+    frame_put_data(&agent->out, bytes);
+    agent->hurried = true;
+    while (r == 0 && agent->out.size > 0) {
+        /* A client that resets is noticed, and one that has only sent everything is not. */
+        struct pollfd client = {visit->request->transport.fd, POLLHUP};
+        r = agent_exchange(agent, &client, loop_now() + patience, error);
+        if (r >= 0 && client.revents)
+            r = request_incomplete(-ECONNRESET, error);
+        if (r >= 0)
+            r = agent_take(agent, &visit->frame, error);
+        r = r == 0 ? 1 : r == -EAGAIN ? 0 : r;
+    }
+    agent->hurried = false;
+    return r;
+}
+
+int visit_upload(Visit *visit, uint64_t patience, Error *error) {
     AUTO_BUFFER Buffer body = {0};
     int r = 0;
 
-    agent->hurried = true;
-    while (r >= 0 && (agent->out.size > 0 || !request->message.complete)) {
-        /* A client that resets is noticed, and one that has only sent everything is not. */
-        struct pollfd client = {request->transport.fd, POLLHUP};
-        if (agent->out.size == 0)
-            r = request_read(request, &body, loop_now() + patience, error);
-        frame_put_data(&agent->out, &body);
-        if (r >= 0 && agent->out.size > 0)
-            r = agent_exchange(agent, &client, loop_now() + patience, error);
-        if (r >= 0 && client.revents)
-            return request_incomplete(-ECONNRESET, error);
-        if (r >= 0 && (r = agent_take(agent, &visit->frame, error)) == 0)
-            return 1;
-        r = r == -EAGAIN ? 0 : r;
-    }
-    agent->hurried = false;
+    while (r == 0 && !visit->request->message.complete)
+        if ((r = request_read(visit->request, &body, loop_now() + patience, error)) >= 0)
+            r = visit_send(visit, &body, patience, error);
     return r;
 }
 

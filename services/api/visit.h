@@ -16,6 +16,8 @@ typedef struct Visit {
 /* To the sandbox that is set or, failing that, the caller's that the route names. It wakes the
  * sandbox, and keeps it from being idle. */
 int visit_begin(Visit *visit, Error *error);
+/* Lets the sandbox be idle, though the visit goes on. */
+void visit_uncount(Visit *visit);
 void visit_done(Visit *visit);
 #define AUTO_VISIT CLEANUP(visit_done)
 
@@ -23,7 +25,9 @@ void visit_done(Visit *visit);
 int visit_next(Visit *visit, uint64_t patience, Error *error);
 /* The same for a stream of events, which gets a sign of life meanwhile. */
 int visit_next_event(Visit *visit, Error *error);
-/* Sends the request's body as DATA. It stops early, and returns 1, if a frame arrives meanwhile. */
+/* These send the bytes, or the request's body, as DATA. They stop early, and return 1, if a frame
+ * arrives meanwhile. */
+int visit_send(Visit *visit, Buffer *bytes, uint64_t patience, Error *error);
 int visit_upload(Visit *visit, uint64_t patience, Error *error);
 
 /* A guest's text, made fit for JSON. Control characters stay, for the client to deal with. */

@@ -34,3 +34,12 @@ int time_parse(const char *text, uint64_t *ret, Error *error) {
     *ret = (uint64_t)seconds * SEC;
     return 0;
 }
+
+int time_parse_exactly(const char *text, uint64_t *ret, Error *error) {
+    const char *digit = strchr(text, '.');
+
+    int r = time_parse(text, ret, error);
+    for (uint64_t unit = SEC / 10; r >= 0 && digit && *++digit >= '0' && *digit <= '9'; unit /= 10)
+        *ret += (uint64_t)(*digit - '0') * unit;
+    return r;
+}

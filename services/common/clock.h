@@ -10,3 +10,5 @@ uint64_t time_now(void);
 const char *time_format(uint64_t time, char out[static TIME_TEXT_SIZE]);
 /* Takes any offset from UTC, and a fraction of a second, which it ignores. */
 int time_parse(const char *text, uint64_t *ret, Error *error);
+/* The same, with the fraction. */
+int time_parse_exactly(const char *text, uint64_t *ret, Error *error);

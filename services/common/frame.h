@@ -106,7 +106,7 @@ typedef enum FrameFileVerb {
     FILE_WRITE,   /* mode or NONE, offset or WRITE_*: DONE; then DATA..., END: ENTRY */
     FILE_STAT,    /* ENTRY */
     FILE_LIST,    /* depth: DONE, ENTRY..., END */
-    FILE_WATCH,   /* whether recursive: DONE, CHANGE... */
+    FILE_WATCH,   /* whether recursive, whether an upload also counts as a CHMOD: DONE, CHANGE... */
     FILE_MKDIR,   /* mode or NONE: ENTRY */
     FILE_MOVE,    /* to the second path: ENTRY */
     FILE_SYMLINK, /* to the second path: ENTRY */

@@ -19,10 +19,10 @@ static bool is_printable(const char *text) {
     return true;
 }
 
-int secret_check_value(const char *value, Error *error) {
+int secret_check_value(const char *value, bool unmasked, Error *error) {
     size_t length = strlen(value);
 
-    if (length < SECRET_VALUE_MIN || length > SECRET_VALUE_MAX)
+    if (length < (unmasked ? 1 : SECRET_VALUE_MIN) || length > SECRET_VALUE_MAX)
         return REFUSE(error, "a secret's value must have %d to %d bytes", SECRET_VALUE_MIN,
                       SECRET_VALUE_MAX);
     if (!is_printable(value) || value[0] == ' ' || value[length - 1] == ' ')

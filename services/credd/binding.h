@@ -30,4 +30,4 @@ const Binding *bindings_match(const Bindings *bindings, const Attempt *attempt);
  * would give the secret away. */
 json_object *binding_render(const Binding *binding, const char *secret);
 
-int secret_check_value(const char *value, Error *error);
+int secret_check_value(const char *value, bool unmasked, Error *error);

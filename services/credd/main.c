@@ -51,6 +51,7 @@ TASK_METHOD(ca_rotate, authority_rotate)
 TASK_METHOD(tls_certificate, listener_certificate)
 TASK_METHOD(tls_import, listener_import)
 TASK_METHOD(set_secret, secret_set)
+TASK_METHOD(copy_secrets, secret_copy)
 TASK_METHOD(delete_secret, secret_delete)
 TASK_METHOD(audit_read, ledger_read)
 TASK_METHOD(audit_verify, ledger_verify)
@@ -64,6 +65,7 @@ static const IpcMethod methods[] = {
     {"tls.sign", listener_sign},
     {"tls.import", tls_import},
     {"secret.set", set_secret},
+    {"secret.copy", copy_secrets},
     {"secret.delete", delete_secret},
     {"secret.list", secret_list},
     {"sandbox.register", holder_register},

@@ -15,7 +15,8 @@
 #define VALUES_BYTES (8 * KIB)
 
 typedef struct Match {
-    Secret *secret;
+    Secret *secret;         /* whose value it is; NULL if the attached one refers to none */
+    const Secret *attached; /* whose binding it is */
     const Binding *binding;
 } Match;
 
@@ -105,6 +106,14 @@ static json_object *refuse(const Use *use, const Secret *secret, uint64_t wait, 
                      {"retry_after", wait ? json_int((int64_t)((wait + SEC - 1) / SEC)) : NULL});
 }
 
+static Secret *source_of(const Use *use, Secret *attached) {
+    const Scope *scope = &use->petition->holder->scope;
+
+    return *attached->source
+               ? secret_resolve(&(Scope){scope->organisation, scope->project, ""}, attached->source)
+               : attached;
+}
+
 /* Of two secrets for one header, the one that was attached first is used. */
 static void find_matches(Use *use) {
     Secret *const *secrets = use->petition->holder->secrets;
@@ -116,7 +125,7 @@ static void find_matches(Use *use) {
             if (strcasecmp(use->matches[j].binding->header, binding->header) == 0)
                 binding = NULL;
         if (binding)
-            use->matches[use->count++] = (Match){secrets[i], binding};
+            use->matches[use->count++] = (Match){source_of(use, secrets[i]), secrets[i], binding};
     }
 }
 
@@ -138,6 +147,14 @@ static json_object *check(const Use *use, uint64_t now) {
         return refuse(use, NULL, 0, text_format("no attached secret is bound to this request"));
     for (size_t i = 0; i < use->count; i++) {
         const Secret *secret = use->matches[i].secret;
+        if (!secret)
+            return refuse(use, use->matches[i].attached, 0,
+                          text_format("there is no secret %s", use->matches[i].attached->source));
+        /* Referring to a secret never takes it past its own bindings. */
+        if (secret != use->matches[i].attached && secret->bindings.count > 0 &&
+            !bindings_match(&secret->bindings, &use->attempt))
+            return refuse(use, secret, 0,
+                          text_format("the secret %s is not bound to this request", secret->name));
         if (secret->expires && secret->expires <= time_now())
             return refuse(use, secret, 0, text_format("the secret %s has expired", secret->name));
         if (secret->rate && (wait = bucket_wait(&secret->uses, secret->rate, MINUTE, now)))
@@ -154,15 +171,18 @@ static json_object *check(const Use *use, uint64_t now) {
 /* Returns the id by which the worker knows that value, or NULL if the reply has no room for it. */
 static json_object *provide(const Petition *petition, const Match *match, json_object *values,
                             Error *error) {
-    AUTO_FREE char *id = text_format("%s/%td", match->secret->version,
-                                     match->binding - match->secret->bindings.items);
+    AUTO_FREE char *id = text_format("%s/%s/%td", match->secret->version, match->attached->version,
+                                     match->binding - match->attached->bindings.items);
     AUTO_LOCKED Locked value = {0};
 
     if (json_member(petition->given, id) || json_member(values, id))
         return json_str(id);
     if (strlen(json_text(values)) > VALUES_BYTES || secret_reveal(match->secret, &value, error) < 0)
         return NULL;
-    json_object_object_add(values, id, binding_render(match->binding, value.data));
+    json_object *rendered = binding_render(match->binding, value.data);
+    if (match->secret->unmasked)
+        json_object_object_add(rendered, "masks", json_array());
+    json_object_object_add(values, id, rendered);
     return json_str(id);
 }
 

@@ -44,10 +44,13 @@ static int remember(const char *path, json_object *entry, Error *error) {
     Secret parsed = {.name = json_string(entry, "name"),
                      .scope = json_string(entry, "scope"),
                      .version = json_string(entry, "version"),
+                     .source = json_string(entry, "source"),
+                     .unmasked = json_object_get_boolean(json_member(entry, "unmasked")),
                      .rate = (uint64_t)json_integer(entry, "rate_per_minute")};
 
     if ((*expires && time_parse(expires, &parsed.expires, error) < 0) ||
-        bindings_parse(json_member(entry, "bindings"), &parsed.bindings, error) < 0)
+        (json_object_array_length(json_member(entry, "bindings")) > 0 &&
+         bindings_parse(json_member(entry, "bindings"), &parsed.bindings, error) < 0))
         return -EINVAL;
     parsed.path = must(strdup(path));
     parsed.entry = json_object_get(entry);
@@ -156,12 +159,14 @@ static json_object *describe(json_object *entry) {
 int secret_list(IpcCall *call, Error *error) {
     json_object *where = NULL;
     const char *after = "";
+    const char *only = NULL;
     size_t bytes = 0;
     size_t i = 0;
     Scope scope;
 
     if (JSON_UNPACK(call->params, error, FIELD_SCOPE(&where),
-                    FIELD_STRING("after", &after, OPTIONAL, 0, NAME_LENGTH_MAX)) < 0 ||
+                    FIELD_STRING("after", &after, OPTIONAL, 0, NAME_LENGTH_MAX),
+                    FIELD_STRING("name", &only, OPTIONAL, 0, NAME_LENGTH_MAX)) < 0 ||
         scope_parse(where, &scope, error) < 0)
         return -EINVAL;
 
@@ -169,7 +174,8 @@ int secret_list(IpcCall *call, Error *error) {
     json_object *page = json_array();
     for (; i < json_object_array_length(entries) && bytes < PAGE_BYTES; i++) {
         json_object *entry = json_object_array_get_idx(entries, i);
-        if (strcmp(json_string(entry, "name"), after) <= 0)
+        if (strcmp(json_string(entry, "name"), after) <= 0 ||
+            (only && !streq(json_string(entry, "name"), only)))
             continue;
         json_object *description = describe(entry);
         bytes += strlen(json_text(description));
@@ -188,6 +194,7 @@ typedef struct Change {
     Scope scope;
     const char *name, *key;
     char *path;
+    json_object *traits;
 } Change;
 
 /* Takes the entry, or NULL to delete. The record is on the disk before the change is made. */
@@ -248,12 +255,19 @@ static int make_entry(const Change *change, json_object *definition, json_object
     char version[ID_SIZE];
     char text[TIME_TEXT_SIZE];
     uint64_t expiry = 0;
+    bool refers = json_member(change->traits, "source");
+    bool unmasked = json_object_get_boolean(json_member(change->traits, "unmasked"));
+    /* A secret that has bindings never loses them along with its value. */
+    bool unbound = !json_member(definition, "bindings") &&
+                   (kept ? json_object_array_length(bindings) == 0
+                         : json_object_get_boolean(json_member(change->traits, "unbound")));
 
-    if (JSON_UNPACK(definition, error, FIELD_STRING("value", &value, REQUIRED, 0, INT32_MAX),
+    if (JSON_UNPACK(definition, error, FIELD_STRING("value", &value, !refers, 0, INT32_MAX),
                     FIELD_ARRAY("bindings", &bindings, OPTIONAL, 0, INT32_MAX),
                     FIELD_INTEGER("rate_per_minute", &rate, OPTIONAL, 1, 60000000),
                     FIELD_STRING("expires_at", &expires, OPTIONAL, 1, 64)) < 0 ||
-        secret_check_value(value, error) < 0 || bindings_parse(bindings, &parsed, error) < 0 ||
+        (!refers && secret_check_value(value, unmasked, error) < 0) ||
+        (!unbound && bindings_parse(bindings, &parsed, error) < 0) ||
         (*expires && time_parse(expires, &expiry, error) < 0))
         return -EINVAL;
     if (expiry && expiry <= time_now())
@@ -264,11 +278,17 @@ static int make_entry(const Change *change, json_object *definition, json_object
     id_generate(version);
     *ret =
         JSON_PACK({"name", json_str(change->name)}, {"scope", json_str(scope_name(&change->scope))},
-                  {"version", json_str(version)}, {"bindings", json_object_get(bindings)},
+                  {"version", json_str(version)},
+                  {"bindings", bindings ? json_object_get(bindings) : json_array()},
                   {"rate_per_minute", rate ? json_int(rate) : NULL},
                   {"expires_at", expiry ? json_str(time_format(expiry, text)) : NULL},
                   {"value", store_wrap(change->path, value, strlen(value))});
     json_object_object_add(*ret, "updated_at", json_str(time_format(time_now(), text)));
+    json_object_object_add(*ret, "created_at", json_str(text));
+    JSON_COPY(*ret, old ? old->entry : NULL, "created_at", "metadata");
+    JSON_COPY(*ret, change->traits, "source", "unmasked", "metadata");
+    json_object_object_add(*ret, "serial",
+                           json_int(json_integer(old ? old->entry : NULL, "serial") + 1));
     return 0;
 }
 
@@ -284,6 +304,26 @@ static int set_locked(const Change *change, json_object *definition, Answer *ans
     return commit(change, entry, error);
 }
 
+/* An envelope says all there is to say about its secret, so api can add nothing to one. */
+static int check_traits(const Change *change, json_object *plain, Error *error) {
+    json_object *metadata = NULL;
+    const char *source = NULL;
+    bool flag = false;
+
+    if (JSON_UNPACK(change->traits, error, FIELD_BOOLEAN("unbound", &flag, OPTIONAL),
+                    FIELD_BOOLEAN("unmasked", &flag, OPTIONAL),
+                    FIELD_STRING("source", &source, OPTIONAL, 1, NAME_LENGTH_MAX),
+                    FIELD_OBJECT("metadata", &metadata, OPTIONAL, 0, 32)) < 0 ||
+        (source && name_check("secret", source, error) < 0))
+        return -EINVAL;
+    if (!plain || (source && !*change->scope.sandbox) ||
+        strlen(json_text(change->traits)) > 9 * KIB)
+        return ERROR_SET(error, "invalid_argument",
+                         "only a plain secret has traits, of up to 8 KiB, and only a sandbox's "
+                         "refers to another");
+    return 0;
+}
+
 int secret_set(IpcCall *call, Answer *answer, Error *error) {
     AUTO_JSON json_object *unsealed = NULL;
     json_object *where = NULL;
@@ -294,11 +334,15 @@ int secret_set(IpcCall *call, Answer *answer, Error *error) {
     if (JSON_UNPACK(call->params, error, FIELD_SCOPE(&where),
                     FIELD_STRING("name", &change.name, REQUIRED, 1, NAME_LENGTH_MAX),
                     FIELD_ID("key", &change.key), FIELD_OBJECT("plain", &plain, OPTIONAL, 0, 16),
+                    FIELD_OBJECT("traits", &change.traits, OPTIONAL, 0, 4),
                     FIELD_STRING("sealed", &sealed, OPTIONAL, 1, IPC_MESSAGE_MAX)) < 0 ||
         scope_parse(where, &change.scope, error) < 0 ||
         name_check("secret", change.name, error) < 0)
         return -EINVAL;
-    if (plain && streq(this_daemon.settings.secrets_plain_values, "forbid"))
+    if (change.traits && check_traits(&change, plain, error) < 0)
+        return -EINVAL;
+    bool has_secret = json_member(plain, "value") && !json_member(change.traits, "unmasked");
+    if (has_secret && streq(this_daemon.settings.secrets_plain_values, "forbid"))
         return ERROR_SET(error, "permission_denied",
                          "secrets.plain_values forbids a value that is not sealed; use "
                          "`bulkhead secret set`");
@@ -308,6 +352,39 @@ int secret_set(IpcCall *call, Answer *answer, Error *error) {
         return -EINVAL;
     store_lock();
     int r = set_locked(&change, plain ? plain : unsealed, answer, error);
+    store_unlock();
+    return r;
+}
+
+static int copy_locked(Change *change, const Scope *from, json_object *entry, Error *error) {
+    AUTO_FREE char *original = secret_path(from, change->name = json_string(entry, "name"));
+    AUTO_FREE char *path = change->path = secret_path(&change->scope, change->name);
+    AUTO_LOCKED Locked value = {0};
+
+    if (store_unwrap(original, json_string(entry, "value"), &value, error) < 0)
+        return -EIO;
+    json_object *copy = json_empty();
+    json_merge(copy, entry);
+    json_object_object_add(copy, "value", store_wrap(path, value.data, strlen(value.data)));
+    return commit(change, copy, error);
+}
+
+int secret_copy(IpcCall *call, Answer *answer, Error *error) {
+    json_object *where = NULL;
+    const char *parent = "";
+    Change change = {0};
+    int r = 0;
+
+    if (JSON_UNPACK(call->params, error, FIELD_SCOPE(&where), FIELD_ID("from", &parent)) < 0 ||
+        scope_parse(where, &change.scope, error) < 0 || id_check(parent, error) < 0 ||
+        id_check(change.scope.sandbox, error) < 0)
+        return -EINVAL;
+
+    const Scope from = {change.scope.organisation, change.scope.project, parent};
+    store_lock();
+    AUTO_JSON json_object *all = entries_of(&from);
+    for (size_t i = 0; r >= 0 && i < json_object_array_length(all); i++)
+        r = copy_locked(&change, &from, json_object_array_get_idx(all, i), error);
     store_unlock();
     return r;
 }

@@ -12,7 +12,10 @@
 typedef struct Secret {
     char *path;
     const char *name, *scope, *version;
+    /* One without any is unbound: it goes where a secret that refers to it is bound. */
     Bindings bindings;
+    const char *source;     /* the name of the project's secret whose value it uses, or "" */
+    bool unmasked;          /* it is an ordinary header's value, which may well be in a response */
     uint64_t rate, expires; /* uses in a minute, and a time; each 0 for none */
     Bucket uses;
     json_object *entry;
@@ -31,9 +34,13 @@ int scope_parse(json_object *object, Scope *ret, Error *error);
 /* A record for the ledger, about that scope. The key is the id of the API key that asked. */
 json_object *scope_record(const Scope *scope, const char *event, const char *key);
 
+/* Takes "plain" or "sealed". With "plain", "traits" may have "unbound", "source", "unmasked" and
+ * "metadata", which are for E2B's secrets and header rules. */
 int secret_set(IpcCall *call, Answer *answer, Error *error);
+/* Gives a sandbox copies of the secrets of the one that it is a fork "from". */
+int secret_copy(IpcCall *call, Answer *answer, Error *error);
 /* Without a name, deletes all of a sandbox's own. */
 int secret_delete(IpcCall *call, Answer *answer, Error *error);
-/* Those of one scope, in pages, by name. */
+/* Those of one scope, in pages, by name; or only the one with that "name". */
 int secret_list(IpcCall *call, Error *error);
 json_object *secrets_public_key(void);

@@ -75,7 +75,9 @@ static void on_played(const Error *error, const char *version, void *userdata) {
         return;
     }
     AUTO_FREE char *words = vm_last_words(vm);
-    error_format(&explained, "vmm_failed", "%s%s%s", error->message, *words ? ": " : "", words);
+    /* One that was killed, or is only slow, has said nothing against what it was asked. */
+    error_format(&explained, error_is(error, "vmm_silent") && !*words ? "vmm_silent" : "vmm_failed",
+                 "%s%s%s", error->message, *words ? ": " : "", words);
     work_end(work, &explained, NULL, NULL);
 }
 

@@ -116,10 +116,10 @@ int contents_verify(const Volume *snapshot, const char *seal, Error *error) {
 
     int r = contents_seal(snapshot, found, error);
     if (r >= 0 && !streq(found, seal))
-        r = ERROR_SET(error, "internal", "its files have changed since it was taken");
+        return ERROR_SET(error, "snapshot_damaged", "its files have changed since it was taken");
     if (r >= 0 && (r = read_through(snapshot, FILE_MEMORY, NULL)) < 0)
         error_format_errno(error, r, "its memory cannot be read");
-    if (r < 0)
+    if (r == -EIO || r == -ENOENT || r == -ENODATA || r == -EUCLEAN)
         TEXT_COPY(error->code, "snapshot_damaged");
     return r;
 }

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rig.api import SANDBOXES
+from rig.api import API, SANDBOXES
 from rig.lifecycle import assert_truthful, count, sandboxes_of, start_counter
 from rig.stack import DAEMONS
 from rig.stepper import Stepper
@@ -39,14 +39,14 @@ def client(host):
     assert_truthful(host)
 
 
-def interrupt(host, client, fault, index, method, target, body=None):
-    """Returns the step, and the status that the client got, if any."""
-    names = [] if fault in ("api", "lost-reply") else fault.split("+")
+def interrupt(host, client, fault, goal, method, target, body=None):
+    """Returns the steps so far, and the status that the client got, if any."""
+    names = [] if fault in ("none", "api", "lost-reply") else fault.split("+")
     victims = {name: host.daemon(name) for name in names}
     with contextlib.closing(Stepper(host.daemon("api"))) as stepper:
         connection = client.send(method, target, body)
-        step = stepper.run_to(index)
-        print(f"{fault} at step {index}, {step.name}")
+        step = stepper.run_to(*goal)
+        print(f"{fault} at {step.name} {stepper.seen[step.name]}")
         if fault == "api":
             stepper.kill()
         elif fault == "lost-reply" and not step.is_answer:
@@ -63,30 +63,48 @@ def interrupt(host, client, fault, index, method, target, body=None):
         wait_until(lambda n=name, v=victim: host.daemon(n) not in (None, v), f"{name} is back")
     client.await_service()
     assert_truthful(host)
-    return step, status
+    return stepper.seen, status
 
 
 def every_step(host, client, fault, least, request):
     """Yields the status after each trial. `request` prepares one, and returns what to send."""
-    names = []
-    for index in itertools.count():
-        step, status = interrupt(host, client, fault, index, *request())
-        names.append(step.name)
-        yield status
-        if step.is_answer:
-            break
-    assert set(names) >= {"statement", *least}, names
+    steps, status = interrupt(host, client, "none", ("answer",), *request())
+    assert set(steps) >= {"statement", *least}
+    assert status < 300
+    yield status
+    for name, times in steps.items():
+        for turn in range(1, times + 1):
+            yield interrupt(host, client, fault, (name, turn), *request())[1]
+
+
+def assert_made_or_not(client, status):
+    made = sandboxes_of(client)
+    assert len(made) == (status == 201) or (status is None and len(made) == 1)
+    for sandbox in made:
+        assert sandbox.output("uname", "-n") == sandbox.id
+        sandbox.delete()
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_create(host, client, fault):
     steps = ["sandbox.create", "network.create", "vm.start", "sandbox.register", "sandbox.attach"]
     for status in every_step(host, client, fault, steps, lambda: ("POST", SANDBOXES, SMALL)):
-        made = sandboxes_of(client)
-        assert len(made) == (status == 201) or (status is None and len(made) == 1)
-        for sandbox in made:
-            assert sandbox.output("uname", "-n") == sandbox.id
-            sandbox.delete()
+        assert_made_or_not(client, status)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_create_from_the_pool(host, client, fault):
+    def request():
+        eventually(lambda: client.request("GET", f"{API}/pools").json["pools"][0]["ready"], 1)
+        return "POST", SANDBOXES, SMALL
+
+    host.output("pool", "set", "base", "1", "--memory", "128M")
+    try:
+        for status in every_step(host, client, fault, ["vm.resume", "sandbox.attach"], request):
+            assert_made_or_not(client, status)
+    finally:
+        host.output("pool", "set", "base", "0", "--memory", "128M")
+    eventually(host.vmms, [])
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -148,9 +166,7 @@ def test_forks_that_api_dies_among_are_all_undone(host, client):
     parent = client.create(**SMALL)
     with contextlib.closing(Stepper(host.daemon("api"))) as stepper:
         connection = client.send("POST", f"{parent.path}/fork", {"count": 3})
-        for _ in range(4):  # the parent, and then all three, have been told to go on
-            while stepper.run_to(0).name != "vm.resume":
-                pass
+        stepper.run_to("vm.resume", 4)  # the parent's, and then one for each
         assert len(host.vmms()) == 4
         stepper.kill()
     connection.close()

@@ -39,6 +39,8 @@ def use_administration(api):
     assert "another" in str(api.request("GET", f"{API}/projects").expect(200))
     quota = api.request("PUT", f"{API}/projects/another/quota", {"cpus": 3}).expect(200)
     assert api.request("GET", f"{API}/projects/another/quota").expect(200) == quota
+    defaults = api.request("PUT", f"{API}/projects/another/e2b", {"cpus": 1}).expect(200)
+    assert api.request("GET", f"{API}/projects/another/e2b").expect(200) == defaults
     key = api.request("POST", f"{API}/keys", {"name": "another"}).expect(201)
     assert key["id"] in str(api.request("GET", f"{API}/keys").expect(200))
     api.request("DELETE", f"{API}/keys/{key['id']}").expect(204)

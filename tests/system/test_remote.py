@@ -92,7 +92,15 @@ def test_the_operators_certificate_is_served_and_credd_signs(stack, outside, kin
 
 def test_what_each_role_may_do(stack):
     """Written out here, so that a route that is opened by mistake fails a test."""
-    for_admins = {"listProjects", "createProject", "setQuota", "listKeys", "createKey", "revokeKey"}
+    for_admins = {
+        "listProjects",
+        "createProject",
+        "setQuota",
+        "listKeys",
+        "createKey",
+        "revokeKey",
+        "setE2bDefaults",
+    }
     for_auditors = {
         "getHealth",
         "getOpenApi",
@@ -112,6 +120,7 @@ def test_what_each_role_may_do(stack):
         "listSnapshots",
         "getSnapshot",
         "listPools",
+        "getE2bDefaults",
         "followEvents",
     }
 

@@ -234,8 +234,7 @@ def test_a_full_disk_leaves_the_sandbox_running(spare, when):
     with contextlib.ExitStack() as undo:
         with contextlib.closing(Stepper(spare.daemon("api"))) as stepper:
             connection = undo.enter_context(contextlib.closing(client.send("POST", target)))
-            while stepper.run_to(0).name != ("vm.save" if when == "during" else "storage.check"):
-                pass
+            stepper.run_to("vm.save" if when == "during" else "storage.check")
             undo.enter_context(filled(spare))
         response = client.read("POST", target, connection.getresponse())
         response.expect_error(507, "disk_full", "MiB free", "add space")

@@ -28,8 +28,9 @@ def token_of(sandbox):
 
 
 def test_forks_go_on_independently_each_as_a_machine_of_its_own(stack, api, outside):
-    set_secret(api, "token", "the-value", "api.test").expect(200)
+    set_secret(api, "token", "the-projects", "api.test").expect(200)
     parent = api.create(env={"A": "1"}, labels={"l": "v"}, secrets=["token"], idle_action="pause")
+    set_secret(api, "token", "the-value", "api.test", where=f"sandbox={parent.id}").expect(200)
     assert count(start_counter(parent)) == 1
     forks = parent.fork(count=3)
     family = [parent, *forks]
@@ -209,7 +210,6 @@ def overwrite(volume, name):
 
 @pytest.mark.parametrize("name", ["state", "memory"])
 def test_a_damaged_snapshot_is_refused_and_kept(stack, api, sandbox, name):
-    sandbox.sh("echo unsynced >/root/file")
     listed = sandbox.snapshot()["id"]
     overwrite(stack.volume(listed, "snapshots"), name)
     for response in (
@@ -220,6 +220,8 @@ def test_a_damaged_snapshot_is_refused_and_kept(stack, api, sandbox, name):
         response.expect_error(409, "snapshot_damaged", listed, "kept")
     assert (api.ids(), sandbox.state(), len(api.snapshots())) == ([sandbox.id], "running", 1)
 
+    sandbox.sh("echo unsynced >/root/file")
+    sandbox.pause()
     sandbox.suspend()
     overwrite(stack.volume(behind := suspended_in(stack, sandbox), "snapshots"), name)
     sandbox.act("resume").expect_error(409, "snapshot_damaged", "bulkhead reboot")
@@ -263,7 +265,9 @@ def test_memory_from_another_engine_or_cpu_is_named_and_the_disk_offered(
         response.expect(201)  # it goes by the version of the format, which is in the file
         return
     response.expect_error(409, "memory_unusable", value, "--boot")
-    assert api.ids() == [sandbox.id]
+    sandbox.sh("echo since >/run/later")
+    sandbox.act("rollback", snapshot=snapshot).expect_error(409, "memory_unusable", value)
+    assert (api.ids(), sandbox.sh("cat /run/later")) == ([sandbox.id], "since")
     if column == "cpu":
         booted = api.create(snapshot=snapshot, boot=True)
         assert (

@@ -128,21 +128,41 @@ void snapshot_advise(Error *error, const char *advice) {
         error_format(error, cause.code, "%.640s; %s", cause.message, advice);
 }
 
-int snapshot_restore(const Snapshot *snapshot, Sandbox *sandbox, Error *error) {
+/* Leaves the VM paused. */
+static int load(const Snapshot *snapshot, Machine *machine, Shape shape, Error *error) {
     const Origin origin = {"snapshot", snapshot->hold.id,
                            json_string(snapshot->record, "engine_version")};
-    Machine *machine = &sandbox->machine;
-    Shape shape = sandbox_shape(sandbox);
 
     if (engine_identify(&shape.engine, error) < 0 ||
         machine_create(machine, &shape, &origin, error) < 0)
         return -EIO;
-    if (machine_restore(machine, &shape, &origin, error) < 0) {
-        if (error_is(error, "stale"))
-            TEXT_COPY(error->code, "unavailable");
-        return error_is(error, "memory_unusable") ? unusable(snapshot, error->message, error)
-                                                  : -EIO;
-    }
+    int r = machine_restore(machine, &shape, &origin, error);
+    if (r < 0 && error_is(error, "stale"))
+        TEXT_COPY(error->code, "unavailable");
+    return r < 0 && error_is(error, "memory_unusable") ? unusable(snapshot, error->message, error)
+                                                       : r;
+}
+
+int snapshot_rehearse(const Snapshot *snapshot, const Shape *shape, Error *error) {
+    AUTO_DRAFT Draft draft = {0};
+    AUTO_MACHINE Machine machine = {0};
+    Error ignored;
+
+    if (!snapshot_has_memory(snapshot))
+        return 0;
+    if (draft_begin(&draft, "sandbox", error) < 0)
+        return -EIO;
+    machine_init(&machine, draft.id);
+    int r = load(snapshot, &machine, *shape, error);
+    machine_stop(&machine, &ignored);
+    return r;
+}
+
+int snapshot_restore(const Snapshot *snapshot, Sandbox *sandbox, Error *error) {
+    Machine *machine = &sandbox->machine;
+
+    if (load(snapshot, machine, sandbox_shape(sandbox), error) < 0)
+        return -EIO;
     /* Its processes find the gateway there as soon as they go on. */
     if (egress_apply(sandbox, error) < 0 || machine_resume(machine, error) < 0)
         return -EIO;

@@ -9,6 +9,7 @@
 #include "services/api/lifecycle/events.h"
 #include "services/api/lifecycle/pools.h"
 #include "services/api/metrics.h"
+#include "services/api/projects.h"
 #include "services/common/clock.h"
 #include "services/common/daemon.h"
 
@@ -42,7 +43,7 @@ static json_object *columns_for(const SandboxOptions *options) {
         {"request_sha256", json_str(options->request_sha256)},
         {"idle_timeout_ms", json_int((int64_t)(settings->sandbox_idle_timeout / MSEC))},
         {"idle_action", json_str("suspend")}, {"auto_wake", json_boolean(true)},
-        {"lifetime_action", json_str("delete")},
+        {"lifetime_action", json_str("delete")}, {"owns_secrets", json_boolean(false)},
         {"created_at", json_str(time_format(time_now(), now))});
     json_merge(columns, options->columns);
     return columns;
@@ -64,10 +65,8 @@ static int enlist(json_object *columns, Sandbox **ret, Error *error) {
 
 /* Unlocks it, and passes the result on. */
 static int deliver(Sandbox *sandbox, int result) {
-    if (result < 0) {
-        sandbox_assume(sandbox, STATE_DELETING, NULL);
-        sandbox_unsettle(sandbox);
-    }
+    if (result < 0)
+        sandbox_abandon(sandbox);
     sandbox_unlock(sandbox);
     if (result < 0)
         sandbox_discard(sandbox);
@@ -185,12 +184,27 @@ static int create_from_template(json_object *columns, Sandbox **ret, Error *erro
 
 /* From a snapshot */
 
+/* Without its parent's own, a fork's names would stand for the project's secrets. */
+static int inherit_secrets(const Sandbox *sandbox, Error *error) {
+    Project project;
+
+    if (!json_object_get_boolean(json_member(sandbox->record, "owns_secrets")))
+        return 0;
+    int r = project_find(sandbox->project_id, &project, error);
+    return r < 0 ? r
+                 : daemon_call(
+                       CREDD, "secret.copy",
+                       JSON_PACK({"scope", project_scope(&project, sandbox->machine.id)},
+                                 {"from", json_str(json_string(sandbox->record, "forked_from"))}),
+                       NULL, NULL, error);
+}
+
 static int start_from_snapshot(Sandbox *sandbox, const Snapshot *snapshot, bool boots,
                                Error *error) {
     Shape shape;
 
     json_object_object_add(sandbox->record, "snapshot_id", json_str(snapshot->hold.id));
-    if (insert(sandbox, &shape, error) < 0)
+    if (insert(sandbox, &shape, error) < 0 || inherit_secrets(sandbox, error) < 0)
         return -EIO;
     if (!boots && snapshot_has_memory(snapshot))
         return snapshot_restore(snapshot, sandbox, error);
@@ -295,7 +309,8 @@ static int conceive(Sandbox *parent, size_t count, json_object *changes, Litter 
 
     JSON_COPY(columns, parent->record, "template", "cpus", "memory_mib", "disk_mib", "env",
               "labels", "egress", "secrets", "secret_rate_per_minute", "idle_timeout_ms",
-              "idle_action", "auto_wake", "expires_at", "lifetime_action");
+              "idle_action", "auto_wake", "expires_at", "lifetime_action", "wake_lifetime_ms",
+              "owns_secrets", "e2b");
     json_object_object_add(columns, "forked_from", json_str(parent->machine.id));
     json_merge(columns, changes);
     for (; litter->forks.count < count; litter->forks.count++)

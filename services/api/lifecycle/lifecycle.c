@@ -8,8 +8,9 @@
 #define DELETE_PATIENCE (120 * SEC)
 /* For a failed create to be cleared away before it is reported. */
 #define DISCARD_PATIENCE (10 * SEC)
-/* For a guest to flush its disk before a reboot. */
+/* For a guest to flush its disk before a reboot, and before a pause. */
 #define SYNC_PATIENCE (15 * SEC)
+#define PAUSE_SYNC_PATIENCE (2 * SEC)
 #define SUSPENDS_AT_ONCE 4
 /* For `bulkhead down` to stop api, once it has had everything suspended. */
 #define SHUTDOWN_PATIENCE (60 * SEC)
@@ -71,10 +72,8 @@ int sandbox_delete(Sandbox *sandbox, Error *error) {
 
 void sandbox_discard(Sandbox *sandbox) {
     lock_acquire(&sandbox->lock, NEVER);
-    if (sandbox->state != STATE_DELETING) {
-        sandbox_assume(sandbox, STATE_DELETING, NULL);
-        sandbox_unsettle(sandbox);
-    }
+    if (sandbox->state != STATE_DELETING)
+        sandbox_abandon(sandbox);
     sandbox_unlock(sandbox);
     await_removal(sandbox, DISCARD_PATIENCE);
 }
@@ -125,6 +124,8 @@ static int conclude(Sandbox *sandbox, State state, json_object *columns, Error *
 }
 
 static int pause_vm(Sandbox *sandbox, const char *reason, Error *error) {
+    /* It may be suspended from here, and one day be booted from that disk. */
+    agent_sync(&sandbox->machine, PAUSE_SYNC_PATIENCE, error);
     sandbox->unsettled = true;
     int r = machine_pause(&sandbox->machine, error);
     return r < 0 ? r : conclude(sandbox, STATE_PAUSED, because(reason), error);
@@ -244,15 +245,20 @@ static int roll_back(Sandbox *sandbox, const Snapshot *snapshot, bool boots, Err
     AUTO_RESERVATION Reservation quota = {0};
     AUTO_FREE char *reason = text_format("rolled back to %s", snapshot_title(snapshot));
 
-    if (snapshot_check_shape(snapshot, &shape, error) < 0 ||
-        (!boots && snapshot_check(snapshot, error) < 0) || storage_check(0, error) < 0 ||
+    if (snapshot_check_shape(snapshot, &shape, error) < 0 || storage_check(0, error) < 0 ||
+        (!boots &&
+         (snapshot_check(snapshot, error) < 0 || snapshot_rehearse(snapshot, &shape, error) < 0)) ||
         (!state_occupies(sandbox->state) && admission_readmit(sandbox, &quota, error) < 0))
         return -EINVAL;
     sandbox_set_admitted(sandbox, true);
     if (suspend_in(sandbox, snapshot, reason, error) < 0)
         return -EIO;
     quota_release(&quota);
-    return boots ? reboot(sandbox, error) : restore(sandbox, true, error);
+    if ((boots ? reboot(sandbox, error) : restore(sandbox, true, error)) >= 0)
+        return 0;
+    const Error cause = *error;
+    return ERROR_SET(error, cause.code, "the sandbox was %s, and is now %s: %.600s", reason,
+                     state_name(sandbox->state), cause.message);
 }
 
 int sandbox_roll_back(Sandbox *sandbox, const Snapshot *snapshot, bool boots, Error *error) {

@@ -106,7 +106,10 @@ static int record_end(Sandbox *sandbox, Error *error) {
         sandbox_assume(sandbox, STATE_DELETING, NULL);
         return dismantle(sandbox, error);
     }
-    if (machine_stop(machine, error) < 0)
+    /* It may have ended in the middle of a save. */
+    if (machine_stop(machine, error) < 0 ||
+        (daemon_tell(VOLUMED, "sandbox.trim", machine->id, error) < 0 &&
+         error_is(error, "unavailable")))
         return -EIO;
     const char *cause = json_string(machine->ending, "cause");
     if (streq(cause, "reboot"))
@@ -163,7 +166,6 @@ static int settle(Sandbox *sandbox, Error *error) {
         return settle_vm(sandbox, error);
     case STATE_SUSPENDED:
         sandbox->machine.farewell = "the sandbox has been suspended or rolled back";
-        garbage_collect();
         return machine_remove(&sandbox->machine, error);
     case STATE_REBOOTING:
         return boot_or_fail(sandbox, error);
@@ -225,6 +227,16 @@ Sandbox *sandbox_track(json_object *record, State state) {
     sandbox->machine.on_end = on_machine_ended;
     sandbox->machine.userdata = sandbox;
     return sandbox;
+}
+
+void sandbox_abandon(Sandbox *sandbox) {
+    Error ignored;
+
+    /* Any other row is deleted by the next api, should this one not get that far. */
+    if ((sandbox->state == STATE_RUNNING || sandbox->doubtful) && sandbox->state != STATE_DELETING)
+        sandbox_transition(sandbox, STATE_DELETING, NULL, &ignored);
+    sandbox_assume(sandbox, STATE_DELETING, NULL);
+    sandbox_unsettle(sandbox);
 }
 
 /* Locking */

@@ -23,6 +23,8 @@ void sandbox_unlock(Sandbox *sandbox);
 int sandbox_settle(Sandbox *sandbox, Error *error);
 /* Has it settled in the background. */
 void sandbox_unsettle(Sandbox *sandbox);
+/* Has it deleted in the background, even while the database is down. The caller holds the lock. */
+void sandbox_abandon(Sandbox *sandbox);
 
 /* Boots a sandbox from its own disk, and leaves its row alone. Yields the engine. */
 int sandbox_boot(Sandbox *sandbox, Engine *ret, Error *error);

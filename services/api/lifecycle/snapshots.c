@@ -111,6 +111,26 @@ int snapshots_expire(Error *error) {
     return unlist(&statement, NO_PARAMS, error);
 }
 
+int snapshot_rename(Snapshot *snapshot, const char *name, Error *error) {
+    static Statement displace = {UNLIST "project_id = $1 AND name = $2 RETURNING id"};
+    static Statement rename = {"UPDATE snapshots SET name = $2 WHERE id = $1"};
+    AUTO_TURN Turn turn = {0};
+    int64_t project = json_integer(snapshot->record, "project_id");
+
+    turn_take(&turn, text_format("snapshot %" PRId64 " %s", project, name));
+    if (unlist(&displace, PARAMS(NUMBER(project), name), error) < 0 ||
+        database_run(&rename, PARAMS(snapshot->hold.id, name), NULL, error) < 0)
+        return -EIO;
+    json_object_object_add(snapshot->record, "name", json_str(name));
+    return 0;
+}
+
+int snapshot_give_up_memory(const char *id, const char *reason, Error *error) {
+    static Statement update = {"UPDATE snapshots SET without_memory = $2 WHERE id = $1"};
+
+    return database_run(&update, PARAMS(id, reason), NULL, error);
+}
+
 static int name_is_taken(const char *name, Error *error) {
     return ERROR_SET(
         error, "already_exists",

@@ -34,6 +34,10 @@ int snapshots_list(int64_t project_id, const char *sandbox, const char *cursor, 
 /* Its storage goes once no sandbox needs it. */
 int snapshot_unlist(const Snapshot *snapshot, Error *error);
 int snapshots_expire(Error *error);
+/* Gives it the name, and unlists any that had it. */
+int snapshot_rename(Snapshot *snapshot, const char *name, Error *error);
+/* From then on only its disk is used. */
+int snapshot_give_up_memory(const char *id, const char *reason, Error *error);
 
 /* Gives a new one its id. `listed` is NULL for one that only Bulkhead will refer to. */
 int snapshot_begin(int64_t project_id, const Listed *listed, Snapshot *ret, Error *error);
@@ -59,6 +63,8 @@ int snapshot_capture(Sandbox *sandbox, const Listed *listed, Snapshot *ret, Erro
 int snapshot_verify(const Snapshot *snapshot, Error *error);
 /* The same, and "memory_unusable" if it has memory that this host cannot restore. */
 int snapshot_check(const Snapshot *snapshot, Error *error);
+/* Has a VMM load it, without running it: nothing else tells whether its version will do. */
+int snapshot_rehearse(const Snapshot *snapshot, const Shape *shape, Error *error);
 /* Sizes that the shape leaves at 0 are not compared. */
 int snapshot_check_shape(const Snapshot *snapshot, const Shape *shape, Error *error);
 /* Adds what to do to an error with one of those two codes. */

@@ -199,7 +199,7 @@ static Verdict decide(const Ruleset *ruleset, const Rules *credentials, const At
     const Rule *allowing = best_allowing(&ruleset->allow, attempt, &named);
     const Rule *denying = worst_denying(&ruleset->deny, attempt);
 
-    if (denying && ruleset->allow_wins && (granted || excuses(allowing, denying, attempt)))
+    if (denying && ruleset->allow_wins && excuses(allowing, denying, attempt))
         denying = NULL;
     /* A partial rule about an address cannot be applied to a name's requests, which are judged
      * before it is resolved. */

@@ -3,6 +3,7 @@
 A step is a request to a daemon, a statement about an object, or the answer to the client.
 """
 
+import collections
 import contextlib
 import ctypes
 import json
@@ -47,6 +48,7 @@ class Stepper:
         self._api = api
         self._memory = os.open(api.proc / "mem", os.O_RDONLY)
         self._attached = True
+        self.seen = collections.Counter()
         ptrace(SEIZE, api.pid, data=TRACESYSGOOD)
         ptrace(INTERRUPT, api.pid)
         os.waitpid(api.pid, WAIT_ALL)
@@ -82,14 +84,15 @@ class Stepper:
         method = json.loads(sent).get("method") if sent.startswith(b"{") else None
         return Step(method, fd) if method and method not in ROUTINE else None
 
-    def run_to(self, index):
-        """Returns that step, or the answer if it comes first. api is about to send it."""
+    def run_to(self, name, turn=1):
+        """Returns the step of that name, when it comes for that time, or else the answer. api is
+        about to send it."""
         while True:
             self._advance()
             if step := self._step_here():
-                if index == 0 or step.is_answer:
+                self.seen[step.name] += 1
+                if step.is_answer or (step.name, self.seen[name]) == (name, turn):
                     return step
-                index -= 1
 
     def lose_reply(self, step, patience):
         """Has the step carried out, and cuts the connection before api can hear of that."""

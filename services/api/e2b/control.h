@@ -1,0 +1,69 @@
+/* E2B's control plane, which takes an API key. */
+#pragma once
+
+#include "services/api/lifecycle/creation.h"
+#include "services/api/routes.h"
+
+/* For options and routes that E2B has. */
+#define UNSUPPORTED(error, what)                                                                   \
+    ERROR_SET(error, "invalid_argument", "Bulkhead does not support " what)
+
+/* sandboxes.c */
+int e2b_create(Request *request, Error *error);
+int e2b_list(Request *request, Error *error);
+int e2b_info(Request *request, Error *error);
+int e2b_kill(Request *request, Error *error);
+int e2b_connect(Request *request, Error *error);
+int e2b_set_timeout(Request *request, Error *error);
+int e2b_pause(Request *request, Error *error);
+int e2b_fork(Request *request, Error *error);
+/* The one that the route names. E2B knows none that is being made or deleted, or has failed. */
+int e2b_find(const Request *request, Sandbox **ret, Error *error);
+/* Adds the header by which a list goes on. The cursor may be NULL. */
+void e2b_continue_at(Request *request, const char *cursor);
+
+/* snapshots.c */
+int e2b_snapshot_create(Request *request, Error *error);
+int e2b_snapshot_list(Request *request, Error *error);
+int e2b_snapshot_delete(Request *request, Error *error);
+/* Strips "TEAM/" and ":default". Allocated. */
+char *e2b_bare_name(const char *id);
+
+/* reports.c */
+int e2b_metrics(Request *request, Error *error);
+int e2b_logs(Request *request, Error *error);
+
+/* secrets.c */
+int e2b_secret_create(Request *request, Error *error);
+int e2b_secret_update(Request *request, Error *error);
+int e2b_secret_get(Request *request, Error *error);
+int e2b_secret_list(Request *request, Error *error);
+int e2b_secret_delete(Request *request, Error *error);
+/* Yields credd's description of one of the project's, or NULL. */
+int e2b_secret_find(const Project *project, const char *name, json_object **ret, Error *error);
+
+/* defaults.c */
+int e2b_defaults_load(int64_t project_id, json_object **ret, Error *error);
+
+/* network.c: their options as our policy, secrets and headers. */
+typedef struct Egress {
+    json_object *policy;
+    json_object *secrets; /* those of the project's defaults that the policy has room for */
+    json_object *headers; /* [{"plain", "traits"}], each a secret of the sandbox's own to be */
+    json_object *shown;   /* the options, without any header's value */
+} Egress;
+
+void egress_done(Egress *egress);
+#define AUTO_EGRESS CLEANUP(egress_done)
+
+/* The options may be NULL. Only a create's have those about ports. */
+int e2b_network_parse(const Project *project, json_object *defaults, json_object *options,
+                      bool internet, bool creates, Egress *ret, Error *error);
+int e2b_network_apply(const Caller *caller, Sandbox *sandbox, const Egress *egress, Error *error);
+int e2b_network_update(Request *request, Error *error);
+
+/* rules.c */
+/* Adds to `headers` and `shown`, for the hosts that the policy allows. */
+int e2b_rules_parse(const Project *project, json_object *rules, Egress *egress, Error *error);
+/* Whether the policy allows HTTPS to the host, or to all that a wildcard stands for. */
+bool e2b_policy_covers(json_object *policy, const char *host);

@@ -1,0 +1,67 @@
+/* What a project's creates through the E2B API get, so that a program need not be changed. */
+#include "services/api/attachments.h"
+#include "services/api/database.h"
+#include "services/api/e2b/control.h"
+#include "services/api/e2b/e2b.h"
+#include "services/api/egress.h"
+#include "services/common/egress/ruleset.h"
+
+int e2b_defaults_load(int64_t project_id, json_object **ret, Error *error) {
+    static Statement read = {"SELECT e2b FROM projects WHERE id = $1"};
+    AUTO_JSON json_object *row = NULL;
+
+    int r = database_get(&read, PARAMS(NUMBER(project_id)), &row, error);
+    if (r >= 0)
+        *ret = json_object_get(json_member(row, "e2b"));
+    return r;
+}
+
+int route_e2b_defaults_get(Request *request, Error *error) {
+    json_object *defaults = NULL;
+    Project project;
+
+    if (request_project(request, &project, error) < 0 ||
+        e2b_defaults_load(project.id, &defaults, error) < 0)
+        return -EINVAL;
+    respond_json(request, 200, defaults);
+    return 0;
+}
+
+static int check_aliases(json_object *aliases, Error *error) {
+    if (!aliases)
+        return 0;
+    json_object_object_foreach (aliases, old, target) {
+        if (!json_object_is_type(target, json_type_string) || strlen(old) > 256)
+            return ERROR_SET(error, "invalid_argument",
+                             "the alias \"%.64s\" must be short, and stand for a string", old);
+        if (name_check("template", json_object_get_string(target), error) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
+int route_e2b_defaults_set(Request *request, Error *error) {
+    static Statement store = {"UPDATE projects SET e2b = jsonb_strip_nulls($2) WHERE id = $1"};
+    AUTO_JSON json_object *body = NULL;
+    AUTO_JSON json_object *policy = NULL;
+    AUTO_JSON json_object *secrets = NULL;
+    json_object *aliases = NULL;
+    Access given = {0};
+    int64_t size = 0;
+    Project project;
+
+    if (request_json(request, &body, error) < 0 || request_project(request, &project, error) < 0 ||
+        JSON_UNPACK(body, error, FIELD_OBJECT("egress", &given.policy, OPTIONAL, 0, 16),
+                    FIELD_SECRETS(&given.secrets), FIELD_SIZES(&size, &size, &size),
+                    FIELD_OBJECT("aliases", &aliases, OPTIONAL, 0, 1000),
+                    FIELD_BOOLEAN("public_ports", &(bool){false}, OPTIONAL)) < 0 ||
+        check_aliases(aliases, error) < 0 ||
+        (given.policy && policy_normalize(given.policy, &policy, error) < 0) ||
+        attachments_parse(given.secrets, &secrets, error) < 0 ||
+        egress_preview(&(Access){project.id, NULL, policy, secrets, secrets}, NULL, error) < 0)
+        return -EINVAL;
+    json_object_object_add(body, "egress", TAKE(policy));
+    json_object_object_add(body, "secrets", TAKE(secrets));
+    int r = database_run(&store, PARAMS(NUMBER(project.id), json_text(body)), NULL, error);
+    return r < 0 ? r : route_e2b_defaults_get(request, error);
+}

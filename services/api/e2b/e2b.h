@@ -1,0 +1,12 @@
+/* The E2B API: a translation, at the root of the same address, into what the native API uses. */
+#pragma once
+
+#include "services/api/server.h"
+
+bool e2b_is_for(const Request *request);
+/* Answers failures itself, in E2B's form. */
+int e2b_dispatch(Request *request, Error *error);
+
+/* /api/v1/projects/NAME/e2b */
+int route_e2b_defaults_get(Request *request, Error *error);
+int route_e2b_defaults_set(Request *request, Error *error);

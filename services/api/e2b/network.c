@@ -1,0 +1,243 @@
+/* E2B's network options as our policy. For them the internet is open, and an allow rule wins. */
+#include "services/api/attachments.h"
+#include "services/api/e2b/control.h"
+#include "services/api/egress.h"
+#include "services/common/egress/ruleset.h"
+
+#define EVERYTHING "0.0.0.0/0"
+/* Of the secrets that stand for header rules. */
+#define RULE_PREFIX "e2b-rule-"
+#define HOST_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._:[]${}"
+
+void egress_done(Egress *egress) {
+    json_object_put(egress->policy);
+    json_object_put(egress->secrets);
+    json_object_put(egress->headers);
+    json_object_put(egress->shown);
+}
+
+/* Adds all but EVERYTHING to the rules, and returns whether the list has that. */
+static int add_entries(json_object *options, const char *name, json_object *rules, Error *error) {
+    json_object *list = json_member(options, name);
+    bool denies = streq(name, "denyOut");
+    bool everything = false;
+
+    for (size_t i = 0; list && i < json_object_array_length(list); i++) {
+        json_object *item = json_object_array_get_idx(list, i);
+        const char *text =
+            json_object_is_type(item, json_type_string) ? json_object_get_string(item) : "";
+        AUTO_RULE Rule rule = {0};
+
+        if (rule_parse(text, &rule, error) < 0)
+            return ERROR_SET(error, "invalid_argument", "%s: %s", name, error->message);
+        if (rule.scheme != SCHEME_ANY || rule.first_port || rule_is_partial(&rule) ||
+            (denies && rule.name))
+            return ERROR_SET(error, "invalid_argument",
+                             "%s takes addresses and ranges%s, not \"%.200s\"", name,
+                             denies ? "" : " and domains", text);
+        everything |= streq(text, EVERYTHING);
+        if (!streq(text, EVERYTHING))
+            json_object_array_add(rules, json_str(text));
+    }
+    return everything;
+}
+
+static int translate(json_object *options, bool internet, json_object **ret, Error *error) {
+    AUTO_JSON json_object *allow = json_array();
+    AUTO_JSON json_object *deny = json_array();
+
+    int allows_all = add_entries(options, "allowOut", allow, error);
+    int denies_all = allows_all < 0 ? allows_all : add_entries(options, "denyOut", deny, error);
+    if (denies_all < 0)
+        return denies_all;
+
+    /* Where all is allowed, or only what is listed, no entry that denies has anything left to do.
+     */
+    bool open = internet && !denies_all;
+    AUTO_JSON json_object *policy = JSON_PACK({"allow", allows_all ? NULL : TAKE(allow)},
+                                              {"deny", open && !allows_all ? TAKE(deny) : NULL},
+                                              {"internet", json_boolean(open || allows_all)},
+                                              {"precedence", json_str("allow")});
+    return policy_normalize(policy, ret, error);
+}
+
+/* Attaching a secret allows its hosts, which a program that has named its own did not ask for. */
+static int is_within(int64_t project_id, json_object *policy, json_object *attachment,
+                     Error *error) {
+    AUTO_JSON json_object *one = attachments_with(NULL, "", attachment);
+    AUTO_JSON json_object *expanded = NULL;
+    AUTO_REGIME Regime regime = {0};
+
+    if (egress_preview(&(Access){project_id, NULL, policy, one, one}, &expanded, error) < 0 ||
+        regime_parse(expanded, &regime, error) < 0)
+        return -EINVAL;
+    for (size_t i = 0; i < regime.credentials.count; i++) {
+        const Rule *rule = &regime.credentials.items[i];
+        AUTO_FREE char *host =
+            text_format("%s%s", rule->wildcard ? "*." : "", rule->name ? rule->name : "");
+        if (!regime.own.internet && (rule->first_port != 443 || !e2b_policy_covers(policy, host)))
+            return false;
+    }
+    return true;
+}
+
+static int check_options(json_object *options, bool creates, Error *error) {
+    static const char *const refused[] = {"egressProxy", "dnsServers", "httpsPorts"};
+    json_object *unused = NULL;
+    const char *mask = "";
+    bool exposes = true;
+
+    for (size_t i = 0; i < COUNT(refused); i++) {
+        if (json_member(options, refused[i]))
+            return ERROR_SET(error, "invalid_argument",
+                             "Bulkhead does not support the option \"%s\"", refused[i]);
+        json_object_object_del(options, refused[i]);
+    }
+    if (JSON_UNPACK(options, error, FIELD_ARRAY("allowOut", &unused, OPTIONAL, 0, RULES_MAX),
+                    FIELD_ARRAY("denyOut", &unused, OPTIONAL, 0, RULES_MAX),
+                    FIELD_OBJECT("rules", &unused, OPTIONAL, 0, SECRETS_ATTACHED_MAX),
+                    FIELD_BOOLEAN(creates ? "allowPublicTraffic" : NULL, &(bool){false}, OPTIONAL),
+                    FIELD_STRING("maskRequestHost", &mask, OPTIONAL, 1, 300),
+                    FIELD_BOOLEAN("exposeLocalhostPorts", &exposes, OPTIONAL)) < 0)
+        return -EINVAL;
+    if (mask[strspn(mask, HOST_LETTERS)])
+        return ERROR_SET(error, "invalid_argument",
+                         "\"maskRequestHost\" must be a host, perhaps with ${PORT}");
+    return exposes ? 0 : UNSUPPORTED(error, "\"exposeLocalhostPorts\": false");
+}
+
+static bool has_entries(json_object *options, const char *name) {
+    return json_member(options, name) && json_object_array_length(json_member(options, name)) > 0;
+}
+
+int e2b_network_parse(const Project *project, json_object *defaults, json_object *options,
+                      bool internet, bool creates, Egress *ret, Error *error) {
+    json_object *secrets = json_member(defaults, "secrets");
+
+    if (options && check_options(options, creates, error) < 0)
+        return -EINVAL;
+    *ret = (Egress){.secrets = json_array(), .headers = json_array(), .shown = json_empty()};
+    JSON_COPY(ret->shown, options, "allowOut", "denyOut", "allowPublicTraffic", "maskRequestHost");
+
+    bool stated = !internet || has_entries(options, "allowOut") || has_entries(options, "denyOut");
+    if (!stated && json_member(defaults, "egress"))
+        ret->policy = json_object_get(json_member(defaults, "egress"));
+    else if (translate(options, internet, &ret->policy, error) < 0)
+        return -EINVAL;
+
+    for (size_t i = 0; secrets && i < json_object_array_length(secrets); i++) {
+        json_object *attachment = json_object_array_get_idx(secrets, i);
+        int fits = stated ? is_within(project->id, ret->policy, attachment, error) : true;
+        if (fits < 0)
+            return fits;
+        if (fits)
+            json_object_array_add(ret->secrets, json_object_get(attachment));
+    }
+    return e2b_rules_parse(project, json_member(options, "rules"), ret, error);
+}
+
+/* Putting them into effect */
+
+static int ask_credd(const char *method, const Caller *caller, const Sandbox *sandbox,
+                     const char *name, json_object *more, Error *error) {
+    json_object *params = JSON_PACK({"scope", project_scope(&caller->project, sandbox->machine.id)},
+                                    {"name", json_str(name)}, {"key", json_str(caller->key_id)});
+
+    json_merge(params, more);
+    return daemon_call(CREDD, method, params, NULL, NULL, error);
+}
+
+static void delete_rules(const Caller *caller, const Sandbox *sandbox, json_object *attachments) {
+    Error ignored;
+
+    /* One that is left goes with the sandbox. */
+    for (size_t i = 0; i < json_object_array_length(attachments); i++) {
+        const char *name = json_string(json_object_array_get_idx(attachments, i), "name");
+        if (after_prefix(name, RULE_PREFIX))
+            ask_credd("secret.delete", caller, sandbox, name, NULL, &ignored);
+    }
+}
+
+static int store_rules(const Caller *caller, Sandbox *sandbox, json_object *headers,
+                       json_object *attachments, Error *error) {
+    if (json_object_array_length(headers) > 0 &&
+        sandbox_amend(sandbox, JSON_PACK({"owns_secrets", json_boolean(true)}), error) < 0)
+        return -EIO;
+    for (size_t i = 0; i < json_object_array_length(headers); i++) {
+        char id[ID_SIZE];
+
+        id_generate(id);
+        AUTO_FREE char *name = text_format(RULE_PREFIX "%s", id);
+        json_object_array_add(attachments, JSON_PACK({"name", json_str(name)}));
+        if (ask_credd("secret.set", caller, sandbox, name, json_object_array_get_idx(headers, i),
+                      error) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
+static int apply_locked(const Caller *caller, Sandbox *sandbox, const Egress *egress,
+                        Error *error) {
+    AUTO_JSON json_object *record = json_object_get(sandbox->record);
+    AUTO_JSON json_object *attachments = json_array();
+
+    /* The first for a header wins, so the program's rules come before the project's secrets. */
+    int r = store_rules(caller, sandbox, egress->headers, attachments, error);
+    for (size_t i = 0; i < json_object_array_length(egress->secrets); i++)
+        json_object_array_add(attachments,
+                              json_object_get(json_object_array_get_idx(egress->secrets, i)));
+    if (r < 0 || egress_preview(&(Access){sandbox->project_id, sandbox->machine.id, egress->policy,
+                                          attachments},
+                                NULL, error) < 0) {
+        delete_rules(caller, sandbox, attachments);
+        return -EINVAL;
+    }
+
+    json_object *shown = json_empty();
+    JSON_COPY(shown, json_member(json_member(record, "e2b"), "network"), "allowPublicTraffic",
+              "maskRequestHost");
+    json_merge(shown, egress->shown);
+    json_object *facts = JSON_PACK({"template", json_str(json_string(record, "template"))});
+    json_merge(facts, json_member(record, "e2b"));
+    json_object_object_add(facts, "network", shown);
+    if (sandbox_amend(sandbox,
+                      JSON_PACK({"egress", json_object_get(egress->policy)},
+                                {"secrets", TAKE(attachments)}, {"e2b", facts}),
+                      error) < 0)
+        return -EIO;
+    r = egress_enforce(sandbox, error);
+    delete_rules(caller, sandbox, json_member(record, "secrets"));
+    return r;
+}
+
+int e2b_network_apply(const Caller *caller, Sandbox *sandbox, const Egress *egress, Error *error) {
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+    int r = apply_locked(caller, sandbox, egress, error);
+    sandbox_unlock(sandbox);
+    return r;
+}
+
+int e2b_network_update(Request *request, Error *error) {
+    const Project *project = &request->caller.project;
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_JSON json_object *body = NULL;
+    AUTO_JSON json_object *defaults = NULL;
+    AUTO_JSON json_object *access = json_empty();
+    AUTO_EGRESS Egress egress = {0};
+    bool internet = true;
+
+    if (request_json(request, &body, error) < 0)
+        return -EINVAL;
+    JSON_COPY(access, body, "allow_internet_access");
+    json_object_object_del(body, "allow_internet_access");
+    if (JSON_UNPACK(access, error, FIELD_BOOLEAN("allow_internet_access", &internet, OPTIONAL)) <
+            0 ||
+        e2b_find(request, &sandbox, error) < 0 ||
+        e2b_defaults_load(project->id, &defaults, error) < 0 ||
+        e2b_network_parse(project, defaults, body, internet, false, &egress, error) < 0 ||
+        e2b_network_apply(&request->caller, sandbox, &egress, error) < 0)
+        return -EINVAL;
+    respond(request, 204, NULL, NULL, 0);
+    return 0;
+}

@@ -1,0 +1,176 @@
+/* The routes of the E2B API. The path decides, since some clients send a sandbox's headers to the
+ * control plane too. */
+#include "services/api/e2b/control.h"
+#include "services/api/e2b/e2b.h"
+#include "services/api/e2b/envd.h"
+#include "services/common/log.h"
+
+#define PROCESS "/process.Process/"
+#define FILESYSTEM "/filesystem.Filesystem/"
+
+typedef struct Route {
+    const char *method;
+    const char *path;
+    RequestHandler control;
+    int (*envd)(Call *call, Error *error);
+} Route;
+
+static const Route routes[] = {
+    {"POST", "/sandboxes", e2b_create},
+    {"POST", "/v2/sandboxes", e2b_create},
+    {"GET", "/sandboxes", e2b_list},
+    {"GET", "/v2/sandboxes", e2b_list},
+    {"GET", "/sandboxes/*", e2b_info},
+    {"DELETE", "/sandboxes/*", e2b_kill},
+    {"POST", "/sandboxes/*/connect", e2b_connect},
+    {"POST", "/v2/sandboxes/*/connect", e2b_connect},
+    {"POST", "/sandboxes/*/timeout", e2b_set_timeout},
+    {"POST", "/sandboxes/*/pause", e2b_pause},
+    {"POST", "/sandboxes/*/fork", e2b_fork},
+    {"PUT", "/sandboxes/*/network", e2b_network_update},
+    {"GET", "/sandboxes/*/metrics", e2b_metrics},
+    {"GET", "/sandboxes/*/logs", e2b_logs},
+    {"POST", "/sandboxes/*/snapshots", e2b_snapshot_create},
+    {"GET", "/snapshots", e2b_snapshot_list},
+    {"DELETE", "/templates/*", e2b_snapshot_delete},
+    {"POST", "/secrets", e2b_secret_create},
+    {"GET", "/secrets", e2b_secret_list},
+    {"GET", "/secrets/*", e2b_secret_get},
+    {"POST", "/secrets/*", e2b_secret_update},
+    {"DELETE", "/secrets/*", e2b_secret_delete},
+
+    {"GET", "/files", .envd = envd_download},
+    {"POST", "/files", .envd = envd_upload},
+    {"POST", PROCESS "Start", .envd = envd_start},
+    {"POST", PROCESS "Connect", .envd = envd_connect},
+    {"POST", PROCESS "List", .envd = envd_list},
+    {"POST", PROCESS "Update", .envd = envd_resize},
+    {"POST", PROCESS "SendInput", .envd = envd_input},
+    {"POST", PROCESS "StreamInput", .envd = envd_stream_input},
+    {"POST", PROCESS "SendSignal", .envd = envd_signal},
+    {"POST", PROCESS "CloseStdin", .envd = envd_close_input},
+    {"POST", FILESYSTEM "Stat", .envd = envd_stat},
+    {"POST", FILESYSTEM "MakeDir", .envd = envd_make_dir},
+    {"POST", FILESYSTEM "Move", .envd = envd_move},
+    {"POST", FILESYSTEM "Remove", .envd = envd_remove},
+    {"POST", FILESYSTEM "ListDir", .envd = envd_list_dir},
+    {"POST", FILESYSTEM "WatchDir", .envd = envd_watch},
+    {"POST", FILESYSTEM "CreateWatcher", .envd = envd_watcher_create},
+    {"POST", FILESYSTEM "GetWatcherEvents", .envd = envd_watcher_poll},
+    {"POST", FILESYSTEM "RemoveWatcher", .envd = envd_watcher_remove},
+};
+
+/* The first segments of all of E2B's paths, among them those that are refused by name. */
+static bool has_e2b_path(const char *target) {
+    static const char *const roots[] = {"sandboxes",
+                                        "snapshots",
+                                        "templates",
+                                        "secrets",
+                                        "volumes",
+                                        "volumecontent",
+                                        "files",
+                                        "health",
+                                        "teams",
+                                        "v2",
+                                        "v3",
+                                        "process.Process",
+                                        "filesystem.Filesystem"};
+    size_t length = *target == '/' ? strcspn(target + 1, "/?") : 0;
+
+    for (size_t i = 0; i < COUNT(roots); i++)
+        if (length == strlen(roots[i]) && strncmp(target + 1, roots[i], length) == 0)
+            return true;
+    return false;
+}
+
+static bool is_for_port(const Request *request) {
+    char id[ID_SIZE + 1];
+    uint16_t port = 0;
+
+    return envd_find_port(request, id, &port) && port != ENVD_PORT;
+}
+
+bool e2b_is_for(const Request *request) {
+    char id[ID_SIZE + 1];
+    uint16_t port = 0;
+
+    if (envd_find_port(request, id, &port) && port != ENVD_PORT)
+        return true;
+    return (port == ENVD_PORT || !request_is_for_port(request)) &&
+           has_e2b_path(request->message.target);
+}
+
+static void refuse(Request *request, const Error *error) {
+    bool gone = error_is(error, "sandbox_gone");
+    const char *id = http_header(&request->message, "E2b-Sandbox-Id");
+    int status = gone ? 502 : error_is(error, "user_not_found") ? 401 : status_for(error);
+
+    if (request->answered) {
+        respond_error(request, 0, error);
+        return;
+    }
+    if (status >= 500 && status != 501 && status != 502)
+        log_warning("%s %.*s: %s", request->message.method,
+                    (int)MIN_OF(strcspn(request->message.target, "?"), 80), request->message.target,
+                    error->message);
+    request->closing |= error_is(error, "bad_request") || request->proxied;
+    respond_json(request, status,
+                 JSON_PACK({"code", json_int(status)}, {"message", json_str(error->message)},
+                           {"sandboxId", json_str(gone && id && id_is_valid(id) ? id : NULL)}));
+}
+
+static int serve_control(Request *request, const Route *route, Error *error) {
+    AUTO_FREE char *segment = NULL;
+
+    route_matches(route->path, request->message.target, &segment);
+    if (segment && (!(request->ids[0] = http_decode(segment, strlen(segment), false)) ||
+                    !text_is_utf8(request->ids[0], strlen(request->ids[0]))))
+        return ERROR_SET(error, "not_found", "the path is not percent-encoded UTF-8");
+    int r = request_authenticate(request, streq(route->method, "GET") ? ROLE_AUDITOR : ROLE_USER,
+                                 error);
+    return r < 0 ? r : route->control(request, error);
+}
+
+static int serve_envd(Request *request, const Route *route, Error *error) {
+    CLEANUP(call_done) Call call = {request, .deadline = NEVER};
+    bool is_rpc = !streq(route->path, "/files");
+
+    int r = is_rpc ? 0 : request_query(request, &call.query, error);
+    if (r < 0 || envd_admit(&call, error) < 0)
+        return -EINVAL;
+    r = is_rpc ? connect_begin(&call, error) : 0;
+    if (r >= 0)
+        r = route->envd(&call, error);
+    if (r == -ECANCELED) {
+        request->closing = true;
+        return 0;
+    }
+    /* The SDKs know these very words. */
+    if (r < 0 && !call.sandbox->machine.running && call.sandbox->state != STATE_REBOOTING &&
+        (error_is(error, "conflict") || error_is(error, "guest_failed")))
+        error_format(error, "sandbox_gone", "The sandbox was not found");
+    if (is_rpc)
+        connect_end(&call, r < 0 ? error : NULL);
+    return is_rpc ? 0 : r;
+}
+
+static int serve(Request *request, Error *error) {
+    const char *method = streq(request->message.method, "HEAD") ? "GET" : request->message.method;
+    const char *target = request->message.target;
+
+    if (is_for_port(request))
+        return envd_port(request, error);
+    if (route_matches("/health", target, NULL))
+        return envd_health(request, error);
+    for (const Route *route = routes; route < routes + COUNT(routes); route++)
+        if (streq(route->method, method) && route_matches(route->path, target, NULL))
+            return (route->control ? serve_control : serve_envd)(request, route, error);
+    return ERROR_SET(error, "not_implemented", "Bulkhead does not support %s %.*s of the E2B API",
+                     method, (int)MIN_OF(strcspn(target, "?"), 200), target);
+}
+
+int e2b_dispatch(Request *request, Error *error) {
+    if (serve(request, error) < 0)
+        refuse(request, error);
+    return 0;
+}

@@ -1,0 +1,460 @@
+/* /sandboxes. E2B's timeout is our lifetime, and its pause our suspend. */
+#include "services/api/e2b/control.h"
+#include "services/api/e2b/envd.h"
+#include "services/api/environment.h"
+#include "services/api/idempotency.h"
+#include "services/api/labels.h"
+#include "services/api/listing.h"
+#include "services/common/clock.h"
+
+#define FIELD_TIMEOUT(out, required)                                                               \
+    FIELD_INTEGER("timeout", out, required, 0, TIMEOUT_MS_MAX / 1000)
+#define V2_TIMEOUT_S 300
+#define V1_TIMEOUT_S 15
+#define NO_END "9999-12-31T00:00:00.000Z"
+
+static bool is_v2(const Request *request) {
+    return after_prefix(request->message.target, "/v2/");
+}
+
+static json_object *in_seconds(int64_t seconds) {
+    char text[TIME_TEXT_SIZE];
+
+    return json_str(time_format(time_now() + (uint64_t)seconds * SEC, text));
+}
+
+int e2b_find(const Request *request, Sandbox **ret, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+
+    if (sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error) < 0)
+        return -ENOENT;
+    if (sandbox->state == STATE_CREATING || sandbox->state == STATE_DELETING ||
+        sandbox->state == STATE_FAILED)
+        return ERROR_SET(error, "not_found", "the sandbox %s was not found: it is %s %.500s",
+                         sandbox->machine.id, state_name(sandbox->state),
+                         json_string(sandbox->record, "reason"));
+    *ret = TAKE(sandbox);
+    return 0;
+}
+
+/* Descriptions */
+
+static json_object *identify(json_object *record) {
+    json_object *facts = json_member(record, "e2b");
+    const char *template = json_string(facts ? facts : record, "template");
+
+    return JSON_PACK({"sandboxID", json_str(json_string(record, "id"))},
+                     {"templateID", json_str(template)}, {"alias", json_str(template)},
+                     {"clientID", json_str("bulkhead")}, {"envdVersion", json_str(ENVD_VERSION)},
+                     {"cpuCount", json_int(json_integer(record, "cpus"))},
+                     {"memoryMB", json_int(json_integer(record, "memory_mib"))});
+}
+
+/* "domain" is left out, so that the client's E2B_DOMAIN holds. */
+static json_object *with_tokens(json_object *description, json_object *record) {
+    AUTO_FREE char *token = envd_token(record);
+
+    json_object_object_add(description, "envdAccessToken", json_str(token));
+    if (!json_object_get_boolean(json_member(json_member(record, "e2b"), "public")))
+        json_object_object_add(description, "trafficAccessToken",
+                               json_str(json_string(record, "port_token")));
+    return description;
+}
+
+static json_object *describe(json_object *record) {
+    json_object *description = identify(record);
+    State state = STATE_RUNNING;
+
+    state_parse(json_string(record, "state"), &state);
+    AUTO_JSON json_object *more = JSON_PACK(
+        {"state", json_str(state_is_asleep(state) ? "paused" : "running")},
+        {"startedAt", json_str(json_string(record, "created_at"))},
+        {"endAt",
+         json_str(json_member(record, "expires_at") ? json_string(record, "expires_at") : NO_END)},
+        {"diskSizeMB", json_int(json_integer(record, "disk_mib"))},
+        {"metadata", json_object_get(json_member(record, "labels"))},
+        {"volumeMounts", json_array()});
+    json_merge(description, more);
+    /* The newest SDKs require both, as null. */
+    return json_without(json_without(description, "pausedRetentionSeconds"), "expiresAt");
+}
+
+int e2b_info(Request *request, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+
+    if (e2b_find(request, &sandbox, error) < 0)
+        return -ENOENT;
+    json_object *record = sandbox->record;
+    json_object *description = describe(record);
+    bool kills = streq(json_string(record, "lifetime_action"), "delete");
+
+    JSON_COPY(description, json_member(record, "e2b"), "network", "allowInternetAccess");
+    json_object_object_add(
+        description, "lifecycle",
+        JSON_PACK({"onTimeout", json_str(kills ? "kill" : "pause")},
+                  {"autoResume", json_object_get(json_member(record, "auto_wake"))}));
+    bool opens = request->caller.role >= ROLE_USER && json_member(record, "e2b");
+    respond_json(request, 200, opens ? with_tokens(description, record) : description);
+    return 0;
+}
+
+/* Listing */
+
+/* The pairs were percent-encoded, and then encoded as a form. */
+static int parse_metadata(const char *text, json_object *labels, Error *error) {
+    AUTO_FREE char *copy = must(strdup(text));
+
+    for (char *rest = copy, *pair; (pair = strsep(&rest, "&")) && *pair;) {
+        const char *key = strsep(&pair, "=");
+        AUTO_FREE char *name_once = http_decode(key, strlen(key), true);
+        AUTO_FREE char *value_once = pair ? http_decode(pair, strlen(pair), true) : NULL;
+        AUTO_FREE char *name = name_once ? http_decode(name_once, strlen(name_once), false) : NULL;
+        AUTO_FREE char *value =
+            value_once ? http_decode(value_once, strlen(value_once), false) : NULL;
+        if (!name || !value)
+            return ERROR_SET(error, "invalid_argument",
+                             "\"metadata\" is not encoded NAME=VALUE pairs");
+        json_object_object_add(labels, name, json_str(value));
+    }
+    return labels_check(labels, error);
+}
+
+static int parse_states(const char *text, const char **ret, Error *error) {
+    bool both = streq(text, "running,paused") || streq(text, "paused,running");
+
+    if (!both && !streq(text, "running") && !streq(text, "paused"))
+        return ERROR_SET(error, "invalid_argument", "\"state\" may have running and paused");
+    *ret = both                    ? "{running,rebooting,paused,suspended}"
+           : streq(text, "paused") ? "{paused,suspended}"
+                                   : "{running,rebooting}";
+    return 0;
+}
+
+void e2b_continue_at(Request *request, const char *cursor) {
+    if (cursor && *cursor)
+        buffer_printf(&request->headers, "X-Next-Token: %s\r\n", cursor);
+}
+
+int e2b_list(Request *request, Error *error) {
+    AUTO_JSON json_object *labels = json_empty();
+    Listing listing = {request->caller.project.id, is_v2(request) ? NULL : "1000",
+                       .labels = labels};
+    const char *state = is_v2(request) ? "running,paused" : "running";
+    AUTO_JSON json_object *query = NULL;
+    AUTO_JSON json_object *rows = NULL;
+    AUTO_FREE char *next = NULL;
+    const char *metadata = "";
+    const char *order = "desc";
+    char after[TIME_TEXT_SIZE];
+    uint64_t time = 0;
+
+    if (request_query(request, &query, error) < 0 ||
+        JSON_UNPACK(query, error, FIELD_STRING("state", &state, OPTIONAL, 1, 64),
+                    FIELD_STRING("metadata", &metadata, OPTIONAL, 0, 16 * KIB),
+                    FIELD_STRING("template", &listing.template, OPTIONAL, 1, 256),
+                    FIELD_STRING("startedAfter", &listing.created_after, OPTIONAL, 1, 64),
+                    FIELD_STRING("order", &order, OPTIONAL, 1, 8),
+                    FIELD_STRING("limit", &listing.limit, OPTIONAL, 1, 20),
+                    FIELD_STRING("nextToken", &listing.cursor, OPTIONAL, 1, 64)) < 0 ||
+        parse_states(state, &listing.states, error) < 0 ||
+        parse_metadata(metadata, labels, error) < 0 ||
+        (listing.created_after && time_parse_exactly(listing.created_after, &time, error) < 0))
+        return -EINVAL;
+    if (!streq(order, "asc") && !streq(order, "desc"))
+        return ERROR_SET(error, "invalid_argument", "\"order\" must be asc or desc");
+    listing.newest_first = streq(order, "desc");
+    listing.created_after = time ? time_format(time, after) : NULL;
+    if (sandboxes_list(&listing, &rows, &next, error) < 0)
+        return -EINVAL;
+
+    json_object *page = json_array();
+    for (size_t i = 0; i < json_object_array_length(rows); i++)
+        json_object_array_add(page, describe(json_object_array_get_idx(rows, i)));
+    e2b_continue_at(request, next);
+    respond_json(request, 200, page);
+    return 0;
+}
+
+/* Creating */
+
+typedef struct Wanted {
+    SandboxOptions options;
+    const char *template;
+    json_object *network;
+    int64_t timeout;
+    bool pauses, resumes, internet;
+} Wanted;
+
+static int read_wanted(json_object *body, Wanted *wanted, Error *error) {
+    SandboxOptions *options = &wanted->options;
+    json_object *resume = NULL;
+    json_object *mounts = NULL;
+    json_object *refused = NULL;
+    bool keeps_memory = true;
+
+    if (json_member(body, "mcp") || json_member(body, "iam") ||
+        json_member(body, "pausedRetentionSeconds"))
+        return ERROR_SET(error, "invalid_argument", "Bulkhead does not support the option \"%s\"",
+                         json_member(body, "mcp")   ? "mcp"
+                         : json_member(body, "iam") ? "iam"
+                                                    : "pausedRetentionSeconds");
+    /* Every sandbox is "secure". The last three are known only as null. */
+    if (JSON_UNPACK(body, error, FIELD_STRING("templateID", &wanted->template, REQUIRED, 1, 256),
+                    FIELD_TIMEOUT(&wanted->timeout, OPTIONAL),
+                    FIELD_INTEGER("cpuCount", &options->cpus, OPTIONAL, 1, CPUS_MAX),
+                    FIELD_INTEGER("memoryMB", &options->memory_mib, OPTIONAL, MEMORY_MIB_MIN,
+                                  MEMORY_MIB_MAX),
+                    FIELD_LABELS("metadata", &options->labels),
+                    FIELD_OBJECT("envVars", &options->env, OPTIONAL, 0, 1024),
+                    FIELD_BOOLEAN("autoPause", &wanted->pauses, OPTIONAL),
+                    FIELD_BOOLEAN("autoPauseMemory", &keeps_memory, OPTIONAL),
+                    FIELD_OBJECT("autoResume", &resume, OPTIONAL, 0, 8),
+                    FIELD_BOOLEAN("allow_internet_access", &wanted->internet, OPTIONAL),
+                    FIELD_OBJECT("network", &wanted->network, OPTIONAL, 0, 16),
+                    FIELD_ARRAY("volumeMounts", &mounts, OPTIONAL, 0, INT32_MAX),
+                    FIELD_BOOLEAN("secure", &(bool){false}, OPTIONAL),
+                    FIELD_OBJECT("mcp", &refused, OPTIONAL, 0, 0),
+                    FIELD_OBJECT("iam", &refused, OPTIONAL, 0, 0),
+                    FIELD_OBJECT("pausedRetentionSeconds", &refused, OPTIONAL, 0, 0)) < 0 ||
+        (resume &&
+         JSON_UNPACK(resume, error, FIELD_BOOLEAN("enabled", &wanted->resumes, OPTIONAL)) < 0) ||
+        environment_check(options->env, error) < 0 || labels_check(options->labels, error) < 0)
+        return -EINVAL;
+    if (mounts && json_object_array_length(mounts) > 0)
+        return UNSUPPORTED(error, "the option \"volumeMounts\"");
+    return keeps_memory ? 0 : UNSUPPORTED(error, "\"autoPauseMemory\": false");
+}
+
+/* A snapshot's id is used like a template's. */
+static int choose_origin(const char *name, json_object *defaults, SandboxOptions *options,
+                         Error *error) {
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+
+    if (!streq(name, "base") && snapshot_find(options->project_id, name, &snapshot, error) >= 0) {
+        options->snapshot = name;
+        return 0;
+    }
+    if (!streq(name, "base") && !error_is(error, "snapshot_not_found"))
+        return -EIO;
+    options->template = name;
+    options->cpus = options->cpus ? options->cpus : json_integer(defaults, "cpus");
+    options->memory_mib =
+        options->memory_mib ? options->memory_mib : json_integer(defaults, "memory_mib");
+    options->disk_mib = json_integer(defaults, "disk_mib");
+    return 0;
+}
+
+static json_object *columns_for(const Wanted *wanted, json_object *defaults, const Egress *egress) {
+    json_object *open = json_member(wanted->network, "allowPublicTraffic");
+
+    open = open ? open : json_member(defaults, "public_ports");
+    json_object *facts =
+        JSON_PACK({"template", json_str(wanted->template)},
+                  {"public", json_boolean(!open || json_object_get_boolean(open))},
+                  {"mask", json_object_get(json_member(wanted->network, "maskRequestHost"))},
+                  {"allowInternetAccess", json_boolean(wanted->internet)},
+                  {"network", json_object_get(egress->shown)});
+    return JSON_PACK(
+        {"e2b", facts}, {"expires_at", in_seconds(wanted->timeout)},
+        {"idle_timeout_ms", json_int(0)},
+        {"lifetime_action", json_str(wanted->pauses ? "suspend" : "delete")},
+        {"auto_wake", json_boolean(wanted->resumes)},
+        {"wake_lifetime_ms",
+         json_int(1000 * (wanted->timeout > V2_TIMEOUT_S ? wanted->timeout : V2_TIMEOUT_S))});
+}
+
+/* The timeout counts from when the sandbox is ready, however long its base took to boot. */
+static int start_timeout(Sandbox *sandbox, int64_t timeout, uint64_t began, Error *error) {
+    return loop_now() - began < SEC
+               ? 0
+               : sandbox_update(sandbox, JSON_PACK({"expires_at", in_seconds(timeout)}), error);
+}
+
+int e2b_create(Request *request, Error *error) {
+    const Project *project = &request->caller.project;
+    Wanted wanted = {
+        {project->id}, .timeout = is_v2(request) ? V2_TIMEOUT_S : V1_TIMEOUT_S, .internet = true};
+    AUTO_JSON json_object *body = NULL;
+    AUTO_JSON json_object *defaults = NULL;
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_EGRESS Egress egress = {0};
+
+    if (request_json(request, &body, error) < 0 || read_wanted(body, &wanted, error) < 0 ||
+        e2b_defaults_load(project->id, &defaults, error) < 0 ||
+        e2b_network_parse(project, defaults, wanted.network, wanted.internet, true, &egress,
+                          error) < 0)
+        return -EINVAL;
+
+    json_object *aliases = json_member(defaults, "aliases");
+    AUTO_FREE char *bare = e2b_bare_name(wanted.template);
+    json_object *alias =
+        json_member(aliases, json_member(aliases, wanted.template) ? wanted.template : bare);
+    AUTO_JSON json_object *columns = wanted.options.columns =
+        columns_for(&wanted, defaults, &egress);
+    AUTO_FREE char *whole = must(strdup(json_text(body)));
+    uint64_t began = loop_now();
+    wanted.options.egress = egress.policy;
+    wanted.options.secrets = egress.secrets;
+    if (choose_origin(alias ? json_object_get_string(alias) : bare, defaults, &wanted.options,
+                      error) < 0 ||
+        sandbox_create_for(request, whole, &wanted.options, &sandbox, error) < 0)
+        return -EINVAL;
+
+    if (start_timeout(sandbox, wanted.timeout, began, error) < 0 ||
+        (json_object_array_length(egress.headers) > 0 &&
+         e2b_network_apply(&request->caller, sandbox, &egress, error) < 0)) {
+        sandbox_discard(sandbox);
+        return -EINVAL;
+    }
+    respond_json(request, 201, with_tokens(identify(sandbox->record), sandbox->record));
+    return 0;
+}
+
+/* A sandbox of the native API keeps its ports closed. */
+static json_object *facts_for(const Sandbox *sandbox) {
+    json_object *facts = json_member(sandbox->record, "e2b");
+
+    return facts ? json_object_get(facts)
+                 : JSON_PACK({"template", json_str(json_string(sandbox->record, "template"))});
+}
+
+int e2b_fork(Request *request, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_SANDBOXES Sandboxes forks = {0};
+    AUTO_JSON json_object *body = NULL;
+    int64_t timeout = V2_TIMEOUT_S;
+    int64_t count = 1;
+
+    if (request_json(request, &body, error) < 0 ||
+        JSON_UNPACK(body, error, FIELD_TIMEOUT(&timeout, OPTIONAL),
+                    FIELD_INTEGER("count", &count, OPTIONAL, 1, FORKS_MAX)) < 0 ||
+        e2b_find(request, &sandbox, error) < 0)
+        return -EINVAL;
+    AUTO_JSON json_object *columns =
+        JSON_PACK({"expires_at", in_seconds(timeout)}, {"e2b", facts_for(sandbox)});
+    if (sandbox_fork(sandbox, (size_t)count, columns, &forks, error) < 0)
+        return -EINVAL;
+
+    json_object *results = json_array();
+    for (size_t i = 0; i < forks.count; i++) {
+        json_object *record = forks.items[i]->record;
+        json_object_array_add(results,
+                              JSON_PACK({"sandbox", with_tokens(identify(record), record)}));
+    }
+    respond_json(request, 201, results);
+    return 0;
+}
+
+/* Changing */
+
+static int no_content(Request *request, int result) {
+    if (result >= 0)
+        respond(request, 204, NULL, NULL, 0);
+    return result;
+}
+
+int e2b_kill(Request *request, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+
+    int r = sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error);
+    return no_content(request, r < 0 ? r : sandbox_delete(sandbox, error));
+}
+
+int e2b_set_timeout(Request *request, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_JSON json_object *body = NULL;
+    int64_t timeout = 0;
+
+    if (request_json(request, &body, error) < 0 ||
+        JSON_UNPACK(body, error, FIELD_TIMEOUT(&timeout, REQUIRED)) < 0 ||
+        e2b_find(request, &sandbox, error) < 0 || sandbox_lock_for_change(sandbox, error) < 0)
+        return -EINVAL;
+    /* With E2B, a paused sandbox is kept until it is killed. */
+    int r = state_is_asleep(sandbox->state)
+                ? ERROR_SET(error, "not_found",
+                            "the sandbox is paused, so it has no timeout; connect to it")
+                : sandbox_amend(sandbox, JSON_PACK({"expires_at", in_seconds(timeout)}), error);
+    sandbox_unlock(sandbox);
+    return no_content(request, r);
+}
+
+static int pause_locked(Sandbox *sandbox, bool keeps_memory, Error *error) {
+    char id[ID_SIZE];
+
+    if (sandbox->state == STATE_SUSPENDED && !sandbox->activity.expiry)
+        return ERROR_SET(error, "conflict", "the sandbox is already paused");
+    bool own_snapshot = sandbox->state != STATE_SUSPENDED;
+    if (sandbox_move_locked(sandbox, STATE_SUSPENDED, NULL, error) < 0)
+        return -EIO;
+    TEXT_COPY(id, json_string(sandbox->record, "snapshot_id"));
+    if (!keeps_memory && own_snapshot &&
+        snapshot_give_up_memory(id, "it was paused without", error) < 0)
+        return -EIO;
+    return sandbox_amend(sandbox, json_without(json_empty(), "expires_at"), error);
+}
+
+int e2b_pause(Request *request, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_JSON json_object *body = NULL;
+    bool keeps_memory = true;
+    bool strict = false;
+
+    if (request_json(request, &body, error) < 0 ||
+        JSON_UNPACK(body, error, FIELD_BOOLEAN("memory", &keeps_memory, OPTIONAL),
+                    FIELD_BOOLEAN("requireHealthyGuest", &strict, OPTIONAL)) < 0)
+        return -EINVAL;
+    if (strict)
+        return UNSUPPORTED(error, "the option \"requireHealthyGuest\"");
+    if (e2b_find(request, &sandbox, error) < 0 || sandbox_lock_for_change(sandbox, error) < 0)
+        return -EINVAL;
+    int r = pause_locked(sandbox, keeps_memory, error);
+    sandbox_unlock(sandbox);
+    return no_content(request, r);
+}
+
+/* It never shortens a running sandbox's timeout, and gives none to one that has none. */
+static int extend(Sandbox *sandbox, int64_t timeout, bool woke, Error *error) {
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+    uint64_t expiry = sandbox->activity.expiry;
+    bool ours = json_member(sandbox->record, "wake_lifetime_ms");
+    bool moves = expiry && ((woke && ours) || expiry < time_now() + (uint64_t)timeout * SEC);
+
+    int r = !moves && json_member(sandbox->record, "e2b")
+                ? 0
+                : sandbox_amend(sandbox,
+                                JSON_PACK({"e2b", facts_for(sandbox)},
+                                          {"expires_at", moves ? in_seconds(timeout) : NULL}),
+                                error);
+    sandbox_unlock(sandbox);
+    return r;
+}
+
+int e2b_connect(Request *request, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_JSON json_object *body = NULL;
+    int64_t timeout = V2_TIMEOUT_S;
+    bool restores = true;
+
+    if (request_json(request, &body, error) < 0)
+        return -EINVAL;
+    if (json_member(body, "cpuCount") || json_member(body, "memoryMB"))
+        return UNSUPPORTED(error, "\"cpuCount\" or \"memoryMB\" on a resume");
+    if (JSON_UNPACK(body, error, FIELD_TIMEOUT(&timeout, OPTIONAL),
+                    FIELD_BOOLEAN("memory", &restores, OPTIONAL)) < 0 ||
+        e2b_find(request, &sandbox, error) < 0)
+        return -EINVAL;
+
+    /* The first waits for any pause that is under way. */
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+    bool woke = state_is_asleep(sandbox->state);
+    int r = woke && !restores ? 0 : sandbox_move_locked(sandbox, STATE_RUNNING, NULL, error);
+    sandbox_unlock(sandbox);
+    if (r < 0 || (woke && !restores && sandbox_reboot(sandbox, error) < 0) ||
+        extend(sandbox, timeout, woke, error) < 0)
+        return -EIO;
+    respond_json(request, woke ? 201 : 200,
+                 with_tokens(identify(sandbox->record), sandbox->record));
+    return 0;
+}
