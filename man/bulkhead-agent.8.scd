@@ -12,10 +12,15 @@ the commands that *bulkhead-api*(8) sends. It listens on an interface that it
 keeps in a network namespace of its own, so that changes to the guest's network
 do not cut the sandbox off.
 
+After a restore it reseeds the kernel's random generator and sets the clock, and
+in a copy also takes a new host name, machine id and boot id. It reports the
+guest's jobs and its use of CPU and network, by which api judges idleness.
+
 # SECURITY
 
 The agent is not trusted. Code in a sandbox is root and can take it over, so the
-host treats all that it sends as hostile.
+host treats all that it sends as hostile. A false report only changes when its own
+sandbox counts as idle.
 
 # SEE ALSO
 

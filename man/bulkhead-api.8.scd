@@ -12,15 +12,20 @@ bulkhead-api - serve Bulkhead's HTTP API
 
 *bulkhead-api* authenticates clients, keeps the wanted state of each sandbox in
 PostgreSQL, and has the other daemons bring it about. It relays commands and
-their output between clients and guests.
+their output between clients and guests, acts on idle timeouts and lifetimes,
+fills the warm pools, and serves the E2B API on the same port as its own.
 
 It inherits two sockets, from systemd or from *bulkhead up*: one for HTTP and
 HTTPS (_bulkhead-http.socket_, 127.0.0.1:8470) and _/run/bulkhead/api.sock_, on which
-root manages keys and the base template. The API describes itself at
+root manages keys and the base template, sizes pools (*pool.set*) and suspends
+all sandboxes (*host.suspend*). The API describes itself at
 */api/v1/openapi.json*.
 
 It does not start without its database, and reconnects if it loses it later.
-Restarting it breaks clients' streams of output.
+Restarting it breaks clients' streams of output, starts every idle timeout
+afresh, and replaces the members of pools. It finishes or undoes whatever
+operation was cut short, and removes VMs and storage that the database does not
+know.
 
 Journal entries about one sandbox carry its id in the field *BULKHEAD_SANDBOX*.
 
@@ -33,17 +38,21 @@ at once, as it has nothing to save. Sandboxes keep running either way.
 
 It runs as *bulkhead-api* with no capability. It cannot execute a program, and
 it can open only its settings and the files that it takes to reach a database,
-for reading. It parses requests from clients and frames from guests, so it is
-the daemon most exposed to hostile bytes.
+for reading. For an export or an import, volumed passes it a snapshot's open
+files. It parses requests and imports from clients and frames from guests, so it
+is the daemon most exposed to hostile bytes.
 
 Whoever takes it over controls every sandbox and the database, sees the keys
 that clients present, and can make network connections from the host. They
-cannot open a sandbox's disk or another file of the host, choose what a VMM
+can read every snapshot, and have a jailed VMM restore memory and device state of
+their own making. They cannot open another file of the host, choose what a VMM
 executes or mounts, or gain a capability.
 
 They can use any secret at its bound hosts, and see those that clients send
-unsealed from then on. They cannot read a stored secret or change its binding.
-The listener's TLS key stays in credd.
+unsealed from then on. They can send an unbound secret, which is one made through
+the E2B API, to any host within the egress ceiling, and so learn it. They cannot
+read any other stored secret or change its binding. The listener's TLS key stays
+in credd.
 
 # SEE ALSO
 

@@ -28,6 +28,11 @@ It inherits _/run/bulkhead/credd.sock_. There api sets secrets and registers
 sandboxes, and root rotates keys, imports a certificate and verifies the record.
 No method gives a value or a private key back.
 
+With *secret.copy*, api gives a fork the secrets that belong to its parent
+sandbox. With *snapshot.sign* and *snapshot.verify*, it gets and checks the MAC by
+which this installation knows its own exported snapshots. credd sees only the
+file's digest.
+
 # FILES
 
 _/var/lib/bulkhead/credd/store_
@@ -57,7 +62,12 @@ rewritten. It cannot open a socket or a file, signal or trace. Whoever takes one
 over gets the secrets that its sandbox may use at that host, and no others.
 
 The parent reads only messages. Whoever takes it over has every secret and both
-CAs.
+CAs, and can vouch for any exported snapshot.
+
+A secret that is made through the E2B API has no binding. It goes wherever a
+header rule of one of its project's sandboxes says, so it is kept from guests but
+not from those who can write such a rule: the project's users, and api. A rule
+never takes a secret that has bindings past them.
 
 # SEE ALSO
 

@@ -32,7 +32,8 @@ may be repeated, and may be killed at any point.
 	root's API key. This is _bulkhead-template.service_.
 
 *halt*
-	Kill every VM. This stops _bulkhead-vms.service_.
+	Kill every VM, without suspending its sandbox. This stops
+	_bulkhead-vms.service_.
 
 # FILES
 

@@ -16,11 +16,17 @@ the other. It forks a launcher, *vmd-launcher*, which starts and kills VMMs, and
 itself speaks to their monitors and reads their consoles.
 
 It inherits _/run/bulkhead/vmd.sock_, on which api may start, pause, resume,
-save, attach to and stop a VM, and root may call *status*.
+save, attach to and stop a VM, and list them all (*vm.list*), and root may call
+*status*.
+
+A VM boots, or is restored from a base or a snapshot. When it is saved, QEMU
+writes only the pages that have changed, by means of _qemu-preload.so_.
+Firecracker writes all of the memory, in which *bulkhead-volumed*(8) then finds
+the changes.
 
 VMMs outlive it. They run in cgroups below _bulkhead-vms.service_, and the next
 vmd finds them by the records in _/run/bulkhead/vms_. Stopping that unit, or
-_bulkhead.target_, ends them.
+_bulkhead.target_, ends them without suspending their sandboxes.
 
 Journal entries about one sandbox carry its id in the field *BULKHEAD_SANDBOX*.
 
@@ -34,10 +40,11 @@ at once, as it has nothing to save. Sandboxes keep running either way.
 ## vmd
 
 It runs as *bulkhead-vmd* with no capability and no network, and can open only
-its settings. It parses what VMMs answer and what guests print, in bounded
-amounts. Whoever takes it over can start, stop and command any VMM, and so read
-or alter any guest, but cannot choose a path, a uid or a program for the
-launcher.
+its settings. The launcher passes it each VM's files of device state, and it may
+truncate the one that a save writes. It parses what VMMs answer and what guests
+print, in bounded amounts. Whoever takes it over can start, stop and command any
+VMM, and so read or alter any guest, but cannot choose a path, a uid or a program
+for the launcher.
 
 ## The launcher
 
@@ -51,14 +58,17 @@ guest.
 Each has its own uid; its own cgroup, IPC, mount, network, PID and UTS
 namespaces; no capability; a seccomp filter and a Landlock ruleset; and cgroup
 limits on CPU time, memory and threads. Firecracker adds its own filters. The
-root directory holds the program, a few devices, the VM's five files and, for a
-dynamically linked program, the host's libraries. A restored VM can write only
-its disk.
+root directory holds the program, a few devices, the VM's seven files and, for a
+dynamically linked program, the host's libraries. QEMU also gets the preloaded
+library and its own page map, which shows no physical address. Of the VM's files
+a VMM can write only the disk and the two that it is saved to, which are its own
+sandbox's.
 
 Whoever escapes a guest into its VMM cannot see the host's files, a daemon or
 another sandbox, or write the snapshot that other sandboxes share. They can
 attack the host's kernel through KVM, tun and the allowed system calls, and vmd
-through the monitor.
+through the monitor. They can also leave hostile state in their own sandbox's
+later snapshots, for the jailed VMMs that restore those.
 
 Emulation (*qemu-tcg*) is no security boundary.
 

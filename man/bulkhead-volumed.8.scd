@@ -11,11 +11,42 @@ bulkhead-volumed - keep the disks and snapshots of sandboxes
 # DESCRIPTION
 
 *bulkhead-volumed* owns the btrfs tree _/var/lib/bulkhead/storage_. Each
-template, base snapshot and sandbox is a subvolume there, with a disk image of
+template, base, snapshot and sandbox is a subvolume there, with a disk image of
 fixed size. A sandbox starts as a copy-on-write snapshot.
 
 It inherits _/run/bulkhead/volumed.sock_, on which api may create and delete
-each of the three, and root may call *status*.
+each of the four, and root may call *status*. api also has these methods:
+
+*storage.check*, *storage.list*
+	Check for free space, and list the subvolumes of one kind.
+
+*snapshot.verify*
+	Compare a snapshot with the seal that its creation gave, and read its memory
+	so that btrfs tests the checksums.
+
+*snapshot.open*
+	Open a snapshot's files for reading, for an export.
+
+*sandbox.blank*, *sandbox.clear*
+	Make empty files and open them for writing, for an import; and blank a
+	sandbox's memory and device state.
+
+*sandbox.trim*
+	Drop the dump of memory that an unfinished save has left.
+
+*sandbox.names*
+	Open a sandbox's table of stand-in addresses.
+
+# FILES
+
+_/var/lib/bulkhead/storage/KIND/ID_
+	The subvolumes. _KIND_ is *templates*, *bases*, *snapshots* or *sandboxes*, and
+	only the last are writable.
+
+_/var/lib/bulkhead/storage/owner_
+	The id of the database that the storage belongs to. volumed lists nothing for
+	another, so that one does not take the contents for garbage. Removing this
+	file gives up whatever the present database does not know.
 
 # SIGNALS
 
@@ -25,8 +56,9 @@ at once, as it has nothing to save. Sandboxes keep running either way.
 # SECURITY
 
 It runs as *bulkhead-volumed* with no capability and no network. It takes ids
-and descriptors, never paths. It does not mount or parse a disk image, and it
-can open nothing but its settings and its tree.
+and descriptors, never paths. It copies, compares and hashes disks, memory and
+device state, but does not mount or parse them. It can open nothing but its
+settings and its tree.
 
 Whoever takes it over can read, alter and delete every disk and snapshot, and so
 control the guests that start later and give their VMMs a hostile snapshot. They

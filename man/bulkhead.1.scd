@@ -26,7 +26,7 @@ host" are for root there alone.
 	Create a sandbox, run the command in it, and delete it. Takes the options
 	of both *create* and *exec*.
 
-*create* [*--template* _NAME_] [*--cpus* _N_] [*--memory* _SIZE_] [*--disk* _SIZE_] [*--label* _KEY_=_VALUE_]... [*--env* _NAME_=_VALUE_]... [_POLICY_] [*--secret* _NAME_[=_VAR_]]...
+*create* [*--template* _NAME_ | *--snapshot* _NAME_ [*--boot*]] [*--cpus* _N_] [*--memory* _SIZE_] [*--disk* _SIZE_] [*--label* _KEY_=_VALUE_]... [*--env* _NAME_=_VALUE_]... [_POLICY_] [*--secret* _NAME_[=_VAR_]]... [_TIMERS_]
 	Create a sandbox and print its id. Without a policy it can reach nothing.
 
 *ls* [*--label* _KEY_=_VALUE_]... [*--state* _STATES_] [*--json*]
@@ -40,10 +40,72 @@ host" are for root there alone.
 	Show the use of CPU, memory and disk that its guest reports.
 
 *reboot* _ID_
-	Boot a running or failed sandbox again from its disk.
+	Boot a sandbox again from its disk, even one that has failed or is suspended.
+	Its memory is lost.
 
 *rm* _ID_...
 	Delete sandboxes, with their disks.
+
+## Lifecycle
+
+_TIMERS_ are any of *--idle-timeout*, *--idle-action*, *--auto-wake*,
+*--max-lifetime* and *--lifetime-action*.
+
+*pause* _ID_
+	Stop a sandbox's CPUs. Its memory stays on the host, and is lost if the host
+	goes down.
+
+*suspend* _ID_
+	Store a sandbox's disk and memory durably, and end its VM. This needs as much
+	free storage as the sandbox has memory, beyond *storage.reserve*.
+
+*resume* _ID_
+	Continue a paused or suspended sandbox. If its memory cannot be restored, it
+	stays suspended, and *reboot* boots it from its disk.
+
+*set* _ID_ _TIMERS_
+	Change the timers that are given.
+
+*fork* _ID_ [*--count* _N_] [_TIMERS_]
+	Copy a sandbox with its running processes, and print the ids. Each copy has
+	its environment, labels, policy, secrets and timers. All are made, or none.
+
+*rollback* _ID_ _SNAPSHOT_ [*--boot*]
+	Give up a sandbox's disk and memory for those of a snapshot of the same size.
+	It keeps its id, environment, policy and secrets.
+
+*events* [*--sandbox* _ID_] [*--since* _WHEN_] [*--follow*] [*--json*]
+	Show how the project's sandboxes and snapshots have changed, oldest first.
+	*--follow* without *--since* shows only what happens from now on.
+
+*pool ls* [*--json*]
+	List the host's warm pools, and say why one is not full.
+
+*pool set* _TEMPLATE_ _N_ [*--cpus* _N_] [*--memory* _SIZE_] [*--disk* _SIZE_]
+	Keep so many sandboxes of that template and size ready, from 0 to 1000. Only
+	root on the host may.
+
+## Snapshots
+
+A _SNAPSHOT_ is a name or an id.
+
+*snapshot* _ID_ [*--name* _NAME_] [*--expires* _WHEN_]
+	Store a sandbox's disk and memory, and print the snapshot's id. The sandbox
+	stays in its state.
+
+*snapshot ls* [*--sandbox* _ID_] [*--json*], *snapshot inspect* _SNAPSHOT_ [*--json*]
+	List the project's snapshots, or describe one.
+
+*snapshot rm* _SNAPSHOT_...
+	Delete snapshots. Sandboxes that came from them go on.
+
+*snapshot export* _SNAPSHOT_ _FILE_
+	Write a snapshot to a file, or with *-* to standard output. It is not
+	encrypted.
+
+*snapshot import* _FILE_ [*--name* _NAME_] [*--expires* _WHEN_]
+	Read such a file, or with *-* standard input, and print the snapshot's id. It
+	keeps its memory only if this installation exported it.
 
 ## Working in a sandbox
 
@@ -136,6 +198,12 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	Show a project's limits and use, after changing those that are given. The
 	value *none* lifts one.
 
+*project e2b* _NAME_ [_POLICY_] [*--secret* _NAME_[=_VAR_]]... [*--cpus* _N_] [*--memory* _SIZE_] [*--disk* _SIZE_] [*--alias* _OLD_=_NEW_]... [*--public-ports* *yes* | *no*] [*--reset*] [*--json*]
+	Show the defaults for a project's creates through the E2B API, after changing
+	those that are given. A policy or a list of secrets replaces the earlier one,
+	and aliases are added. The policy is for a create that names no destinations
+	of its own; without one, such a sandbox may reach the internet.
+
 ## This host
 
 *up* [*--listen* _HOST_:_PORT_] [*--config* _FILE_] [*--set* _KEY_=_VALUE_]...
@@ -145,8 +213,10 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	or the programs have changed, it restarts the daemons and leaves sandboxes
 	running. Under systemd, use *systemctl start bulkhead.target*.
 
-*down*
-	Stop what *up* started, and all its sandboxes. The data stays.
+*down* [*--force*]
+	Suspend all sandboxes, and stop what *up* started. The data stays. If a
+	sandbox cannot be suspended, this fails and Bulkhead keeps running. If api
+	does not answer, it warns and goes on as with *--force*.
 
 *status* [*--json*]
 	Show what is running. Fails unless every daemon answers.
@@ -165,6 +235,7 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 
 *env*
 	Print the lines that export the settings of a client, with root's admin key.
+	They include those of the E2B SDKs; see *ENVIRONMENT*.
 
 *rotate ca*, *rotate master-key*
 	Replace the intermediate CA, or the key of credd's store. Sandboxes go on.
@@ -186,6 +257,31 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 
 *--template* _NAME_
 	What the sandbox starts from. The default is *base*.
+
+*--snapshot* _NAME_
+	Start from this snapshot instead, by name or id. It sets the sandbox's size.
+
+*--boot*
+	Boot from the snapshot's disk, without its memory.
+
+*--name* _NAME_
+	What to call a snapshot. It must be unique in the project.
+
+*--count* _N_
+	How many forks to make, up to 64. The default is 1.
+
+*--idle-timeout* _TIME_ | *never*, *--idle-action* *pause* | *suspend* | *delete*
+	How long a sandbox may go without a request or work of its own, and what
+	happens then. The defaults are the setting *sandbox.idle_timeout* and
+	*suspend*.
+
+*--auto-wake* *yes* | *no*
+	Whether a request for a command, a file or a port resumes the sandbox. The
+	default is *yes*.
+
+*--max-lifetime* _TIME_ | *never*, *--lifetime-action* *pause* | *suspend* | *delete*
+	How long from now a sandbox may last, busy or not, and what happens then. The
+	defaults are *never* and *delete*.
 
 *--cpus* _N_, *--memory* _SIZE_, *--disk* _SIZE_
 	The sandbox's size, such as *2*, *1G* and *10G*. The defaults are the settings
@@ -236,8 +332,8 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	encoded in base64.
 
 *--rate* _N_, *--expires* _WHEN_
-	The most uses of a secret in a minute. The end of a secret or a key, such as
-	*30d* or *2030-01-31T12:00:00Z*.
+	The most uses of a secret in a minute. The end of a secret, a key or a
+	snapshot, such as *30d* or *2030-01-31T12:00:00Z*.
 
 *--scope* *organisation*, *--sandbox* _ID_
 	The scope of a secret, if not the project. The nearest scope wins.
@@ -251,6 +347,16 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 *--exports*
 	Print all the settings that a client on another machine needs.
 
+*--alias* _OLD_=_NEW_
+	Let the E2B template id _OLD_ stand for the template or snapshot _NEW_.
+
+*--public-ports* *yes* | *no*
+	Whether the HTTP ports of a sandbox that the E2B API creates need no token,
+	unless the create says otherwise. The default is *yes*.
+
+*--reset*
+	Forget the project's E2B defaults, except those given with it.
+
 *--listen* _HOST_:_PORT_
 	The API's address. The default is 127.0.0.1:8470, or a free port if that is
 	taken.
@@ -260,6 +366,10 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 
 *--set* _KEY_=_VALUE_
 	Override a setting until *down*.
+
+*--force*
+	End sandboxes without suspending them. They keep their disks, and are listed
+	as failed until *reboot*.
 
 *--json*
 	Print JSON.
@@ -287,6 +397,18 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 *BULKHEAD_CACHE_DIR*
 	Where the base template is built; otherwise _/var/cache/bulkhead_.
 
+*env* and *key create --exports* also print these, which only the E2B SDKs read:
+
+*E2B_API_URL*, *E2B_SANDBOX_URL*, *E2B_VOLUME_API_URL*
+	The API's address.
+
+*E2B_API_KEY*
+	The same key as *BULKHEAD_API_KEY*.
+
+*E2B_DOMAIN*
+	The API's host and port, with *localhost* for 127.0.0.1. The host names of
+	sandboxes' ports are below it.
+
 # EXIT STATUS
 
 *run*, *exec*, *shell*, *attach* and *wait* exit with the command's status, or
@@ -302,6 +424,8 @@ sudo bulkhead run -- python3 -c 'print(6 * 7)'
 eval "$(sudo bulkhead env)"
 id=$(bulkhead create --memory 1G)
 bulkhead exec "$id" --timeout 30s -- uname -a
+bulkhead snapshot "$id" --name clean
+bulkhead rollback "$id" clean
 bulkhead rm "$id"
 ```
 

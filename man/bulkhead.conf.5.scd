@@ -19,6 +19,7 @@ Only root needs to read the file. Each service gets a copy in
 _/run/bulkhead/services_, and only api's copy has the value of *database.url*.
 
 A size is a number with a unit, such as *512M* or *2G*; units are powers of 1024.
+A time is a number with *ms*, *s*, *m*, *h* or *d*.
 
 *systemctl reload bulkhead.target* applies the settings marked _live_.
 *systemctl restart bulkhead.target* applies the others and leaves sandboxes
@@ -42,12 +43,12 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	machine that adds TLS.
 
 *audit.days* = _N_ (live)
-	For how many days the records of egress and of secrets are kept. The default is
-	30.
+	For how many days the records of egress and of secrets, and lifecycle events,
+	are kept. The default is 30.
 
 *audit.records* = _N_ (live)
-	The most records that are kept of each kind; the oldest go first. The default is
-	10000000.
+	The most records that are kept of egress, and of secrets; the oldest go first.
+	The default is 10000000.
 
 *confinement.waive* = _LIST_
 	Parts of the confinement to do without, on a host that cannot provide them:
@@ -92,16 +93,30 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	derives it from the host's memory.
 
 *limits.sandboxes* = _N_ (live)
-	The most sandboxes on this host. The default is 1000.
+	The most sandboxes on this host. Suspended and failed ones count towards
+	neither this nor *limits.memory*. The default is 1000.
+
+*limits.snapshots* = _N_ (live)
+	The most snapshots that each project may have. Those that a suspend or a fork
+	makes for itself do not count. The default is 1000.
 
 *log.level* = *error* | *warning* | *info* | *debug* (live)
 	The default is *info*.
+
+*pool.base* = _N_ (live)
+	How many sandboxes of the template *base* and the default size are kept ready,
+	up to 1000. Once *bulkhead pool set* has named that pool, its number applies
+	instead. The default is 2.
 
 *sandbox.cpus* = _N_ (live)
 	Virtual CPUs of a sandbox that asks for no number, up to 32. The default is 1.
 
 *sandbox.disk* = _SIZE_ (live)
 	The size of the disk of a sandbox that asks for none, from 2G. The default is 8G.
+
+*sandbox.idle_timeout* = _TIME_ (live)
+	The idle timeout of a new sandbox that asks for none, up to 365d, or 0 for
+	never. The default is 6h.
 
 *sandbox.memory* = _SIZE_ (live)
 	Memory of a sandbox that asks for no size, from 128M to 256G. The default is
@@ -116,7 +131,9 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	or 0 for no limit. The default is 12000.
 
 *storage.reserve* = _SIZE_ (live)
-	No sandbox is made while less than this is free. The default is 1G.
+	No sandbox is made, or resumed from a suspend, while less than this is free. To
+	suspend, snapshot or fork a running or paused sandbox, the size of its memory
+	must be free as well. The default is 1G.
 
 *storage.size* = _SIZE_
 	The size of the sparse file that holds btrfs, where the state directory is on
