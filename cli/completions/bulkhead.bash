@@ -9,10 +9,10 @@ _bulkhead() {
     COMPREPLY=()
     [[ " ${words[*]} " != *' -- '* ]] || return 0
 
-    names=$("$program" --help | sed -n -E 's/^  ([a-z]+( [a-z-]+)?) .*/\1/p')
+    names=$("$program" --help | sed -n -E 's/^  ([a-z]+( [a-z0-9-]+)?) .*/\1/p')
     command=$(grep -x -F -e "${words[0]-}" -e "${words[*]:0:2}" <<<"$names" | tail -n 1)
     if [[ -z $command ]]; then
-        _bulkhead_offer "$(sed -n -E "s/^${words[0]:+${words[0]//[^a-z]/} }([a-z-]+).*/\\1/p" <<<"$names")"
+        _bulkhead_offer "$(sed -n -E "s/^${words[0]:+${words[0]//[^a-z]/} }([a-z0-9-]+).*/\\1/p" <<<"$names")"
         return 0
     fi
 
