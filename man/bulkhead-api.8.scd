@@ -51,8 +51,8 @@ executes or mounts, or gain a capability.
 They can use any secret at its bound hosts, and see those that clients send
 unsealed from then on. They can send an unbound secret, which is one made through
 the E2B API, to any host within the egress ceiling, and so learn it. They cannot
-read any other stored secret or change its binding. The listener's TLS key stays
-in credd.
+read any other stored secret or send it beyond its bindings. The listener's TLS
+key stays in credd.
 
 # SEE ALSO
 
