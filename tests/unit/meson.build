@@ -16,6 +16,7 @@ unit_tests = {
   'ipc': [],
   'lifecycle': api_decisions,
   'message': [],
+  'multipart': api_decisions,
   'names': [egress, gateway_names],
   'policy': [],
   'quantity': [],

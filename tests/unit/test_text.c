@@ -27,6 +27,15 @@ static void utf8_excludes_malformed_sequences(void **state) {
     assert_false(is_utf8(BYTES("a\0b")));
 }
 
+static void only_the_start_of_a_character_is_unfinished(void **state) {
+    assert_int_equal(text_unfinished_size(BYTES("")), 0);
+    assert_int_equal(text_unfinished_size(BYTES("a\xe2\x82\xac")), 0);
+    assert_int_equal(text_unfinished_size(BYTES("\x80\x80\x80\x80")), 0);
+    assert_int_equal(text_unfinished_size(BYTES("a\xc3")), 1);
+    assert_int_equal(text_unfinished_size(BYTES("\xe2\x82")), 2);
+    assert_int_equal(text_unfinished_size(BYTES("\xf0\x9f\x98")), 3);
+}
+
 static void sanitizing_leaves_nothing_for_a_terminal_to_obey(void **state) {
     char text[] = "a\n\x1b[2J\x7f\xc2\x9b\xff\xc3\xa9";
 
@@ -75,6 +84,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(utf8_includes_the_bounds_of_each_length),
         cmocka_unit_test(utf8_excludes_malformed_sequences),
+        cmocka_unit_test(only_the_start_of_a_character_is_unfinished),
         cmocka_unit_test(sanitizing_leaves_nothing_for_a_terminal_to_obey),
         cmocka_unit_test(a_copy_is_cut_to_fit),
         cmocka_unit_test(an_error_can_wrap_itself),

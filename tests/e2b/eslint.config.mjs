@@ -1,0 +1,6 @@
+// scripts/lint runs this where the packages of package.json are.
+import js from '@eslint/js'
+
+const globals = { process: 'readonly', fetch: 'readonly', Buffer: 'readonly', Blob: 'readonly' }
+
+export default [js.configs.recommended, { languageOptions: { globals } }]

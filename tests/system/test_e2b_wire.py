@@ -1,0 +1,227 @@
+"""The E2B API by hand: who may reach what, what its options mean here, and bad input."""
+
+import base64
+import gzip
+import hashlib
+from urllib.parse import urlencode
+
+import pytest
+
+from rig.api import API
+from rig.e2b import Wire
+from rig.egress import curl, set_secret
+from rig.outside import NO, OK
+
+EVERYTHING = "0.0.0.0/0"
+SERVER = """
+import http.server
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200); self.end_headers(); self.wfile.write(str(self.headers).encode())
+server = http.server.HTTPServer(("127.0.0.1", 8000), Handler)
+print("ready"); server.serve_forever()
+"""
+
+
+@pytest.fixture
+def wire(api):
+    return Wire(api)
+
+
+@pytest.fixture(scope="module")
+def shared(stack):
+    wire = Wire(stack.client())
+    yield wire, wire.create()
+    wire.client.delete_all()
+
+
+def token_of(sandbox):
+    return {"X-Access-Token": sandbox.created["envdAccessToken"]}
+
+
+def signed(sandbox, path, operation="read", **more):
+    parts = [path, operation, "", sandbox.created["envdAccessToken"], *more.values()]
+    digest = base64.b64encode(hashlib.sha256(":".join(parts).encode()).digest()).decode()
+    return "/files?" + urlencode({"path": path, "signature": "v1_" + digest.rstrip("="), **more})
+
+
+def test_a_token_for_one_sandbox_opens_no_other(wire):
+    mine = wire.create()
+    (fork,) = wire.send("POST", f"/sandboxes/{mine.id}/fork", {}).expect(201)
+    for each in (mine.id, fork["sandbox"]["sandboxID"]):
+        target = f"{API}/sandboxes/{each}/files?path=/tmp/whose"
+        wire.client.request("PUT", target, each.encode()).expect(200)
+    other, token = fork["sandbox"]["sandboxID"], mine.created["envdAccessToken"]
+
+    for headers in [
+        {"E2b-Sandbox-Id": other},
+        {"E2b-Sandbox-Id": other, "X-Access-Token": token},
+        {"E2b-Sandbox-Id": other, "X-API-KEY": wire.client.key},
+        {"Host": f"49983-{other}.localhost", "X-Access-Token": token},
+        {"X-Access-Token": token.replace(mine.id, other)},
+    ]:
+        assert wire.start("echo in", headers)[0].status == 401, headers
+        assert wire.send("GET", "/files?path=/tmp/whose", headers=headers).status == 401, headers
+    misdirected = wire.send("GET", signed(mine, "/tmp/whose"), headers={"E2b-Sandbox-Id": other})
+    assert misdirected.json == mine.id.encode()
+    assert wire.send("GET", f"/sandboxes/{mine.id}", headers={"X-API-KEY": token}).status == 401
+
+    right = {"E2b-Sandbox-Id": other, "X-Access-Token": fork["sandbox"]["envdAccessToken"]}
+    assert wire.start("cat /tmp/whose", right)[1] == other.encode()
+    assert wire.start("cat /tmp/whose", token_of(mine))[1] == mine.id.encode()
+
+
+def test_a_signature_is_for_one_file_one_operation_and_a_time(shared):
+    wire, sandbox = shared
+    target = signed(sandbox, "/etc/passwd")
+    assert wire.send("GET", target, headers={}).json.startswith(b"root:")
+    assert wire.send("GET", target.replace("passwd", "group"), headers={}).status == 401
+    assert wire.send("POST", target, b"", {}).status == 401
+    late = signed(sandbox, "/etc/passwd", signature_expiration="1")
+    assert wire.send("GET", late, headers={}).json["message"] == "signature is already expired"
+
+
+def test_tokens_go_to_no_other_project_and_no_auditor(stack, shared):
+    wire, sandbox = shared
+    path = f"/sandboxes/{sandbox.id}"
+    project = wire.client.request("GET", f"{API}/project").expect(200)["project"]
+    auditor, stranger = Wire(stack.client(project, role="auditor")), Wire(stack.client())
+    assert "envdAccessToken" in wire.send("GET", path).expect(200)
+    assert "envdAccessToken" not in auditor.send("GET", path).expect(200)
+    auditor.send("POST", f"{path}/connect", {"timeout": 9}).expect(403)
+    stranger.send("POST", f"{path}/connect", {"timeout": 9}).expect(404)
+    assert stranger.send("GET", "/v2/sandboxes").expect(200) == []
+
+
+def test_ports_by_host_name_are_public_unless_they_are_closed(wire):
+    def get(sandbox, port=8000, **headers):
+        return wire.send("GET", "/", headers={"Host": f"{port}-{sandbox.id}.localhost", **headers})
+
+    public = wire.create(network={"maskRequestHost": "masked:${PORT}"})
+    closed = wire.create(network={"allowPublicTraffic": False})
+    native = wire.client.create()
+    for each in (public, closed):
+        each.serve(SERVER)
+    assert b"masked:8000" in get(public).expect(200)
+    assert "port is not open" in get(public, 8001).expect(502)["message"]
+
+    get(closed).expect(403)
+    get(native).expect(401)
+    token = closed.created["trafficAccessToken"]
+    assert token.encode() not in get(closed, **{"e2b-traffic-access-token": token}).expect(200)
+
+
+def reaches(sandbox):
+    targets = ("ok.test", "no.test", "private.test")
+    return [each for each in targets if curl(sandbox, f"https://{each}/hello") == (200, "hello")]
+
+
+def test_network_options_keep_their_meaning(wire, outside):
+    sandbox = wire.create()
+    assert reaches(sandbox) == ["ok.test", "no.test"]
+    for options, expected in [
+        ({"denyOut": [NO]}, ["ok.test"]),
+        ({"denyOut": [f"{NO}/32", OK], "allowOut": [NO]}, ["no.test"]),
+        ({"denyOut": [EVERYTHING], "allowOut": ["ok.test"]}, ["ok.test"]),
+        ({"denyOut": [EVERYTHING], "allowOut": [EVERYTHING]}, ["ok.test", "no.test"]),
+        ({"allow_internet_access": False}, []),
+        ({}, ["ok.test", "no.test"]),
+    ]:
+        wire.send("PUT", f"/sandboxes/{sandbox.id}/network", options).expect(204)
+        assert reaches(sandbox) == expected, options
+
+
+def test_a_header_rule_grants_no_access(wire, outside):
+    rule = [{"transform": {"headers": {"X-Key": "a-value-of-some-length"}}}]
+    network = {"rules": {"ok.test": rule, "no.test": rule}}
+    closed = wire.create(network=network | {"denyOut": [EVERYTHING], "allowOut": ["ok.test"]})
+    assert reaches(closed) == ["ok.test"]
+    wire.send("PUT", f"/sandboxes/{closed.id}/network", network | {"denyOut": [NO]}).expect(204)
+    assert reaches(closed) == ["ok.test"]
+    assert [each.get("X-Key") for each in outside.ok.requests] == ["a-value-of-some-length"] * 2
+    assert outside.no.requests == []
+    assert "of-some-length" not in str(wire.send("GET", f"/sandboxes/{closed.id}").expect(200))
+
+
+def test_a_rule_cannot_send_a_bound_secret_elsewhere(wire, outside):
+    def rules(host):
+        return {"rules": {host: [{"transform": {"headers": {"X-Key": "${e2b.secrets.bound}"}}}]}}
+
+    set_secret(wire.client, "bound", "the-bound-value", "api.test").expect(200)
+    assert "bound" in wire.try_create(network=rules("no.test")).expect(400)["message"]
+    assert wire.client.ids() == []
+    curl(wire.create(network=rules("api.test")), "https://api.test/hello")
+    assert outside.ok.requests[0].get("X-Key") == "the-bound-value"
+
+
+def test_a_project_gives_an_unchanged_program_a_policy_a_secret_and_its_old_templates(stack, outside):
+    wire = Wire(stack.client("moving", organisation="default"))
+    set_secret(wire.client, "token", "the-value", "api.test").expect(200)
+    assert "old1d" in wire.try_create(templateID="old1d").expect(404)["message"]
+    options = ("--alias", "old1d=base", "--allow", "ok.test", "--secret", "token", "--disk", "3G")
+    stack.output("project", "e2b", "moving", *options)
+
+    sandbox = wire.create(templateID="old1d")
+    assert (sandbox.created["templateID"], sandbox.get()["disk_mib"]) == ("old1d", 3072)
+    assert curl(sandbox, "https://api.test/hello") == (200, "hello")
+    assert outside.ok.requests[0].get("Authorization") == "Bearer the-value"
+    assert reaches(sandbox) == ["ok.test"]
+
+    wire.send("PUT", f"/sandboxes/{sandbox.id}/network", {"denyOut": [EVERYTHING]}).expect(204)
+    assert curl(sandbox, "https://api.test/hello")[0] != 200
+    wire.client.delete_all()
+
+
+@pytest.mark.parametrize(
+    ("fields", "name"),
+    [
+        ({"mcp": {"a": {}}}, "mcp"),
+        ({"iam": {"tokens": {}}}, "iam"),
+        ({"volumeMounts": [{"name": "a", "path": "/a"}]}, "volumeMounts"),
+        ({"autoPauseMemory": False}, "autoPauseMemory"),
+        ({"fromTheFuture": 1}, "fromTheFuture"),
+        ({"timeout": -1}, "timeout"),
+        ({"network": {"egressProxy": {"address": "a:1"}}}, "egressProxy"),
+        ({"network": {"dnsServers": [OK]}}, "dnsServers"),
+        ({"network": {"httpsPorts": [8443]}}, "httpsPorts"),
+        ({"network": {"denyOut": ["ok.test"]}}, "denyOut"),
+        ({"network": {"maskRequestHost": "a\r\nb: c"}}, "maskRequestHost"),
+    ],
+)
+def test_an_option_that_is_not_supported_is_refused_by_name(wire, fields, name):
+    refusal = wire.try_create(**fields).expect(400)
+    assert (refusal["code"], name in refusal["message"], wire.client.ids()) == (400, True, [])
+
+
+def test_a_route_that_is_not_supported_is_refused_by_name(wire):
+    assert "/v3/templates" in wire.send("POST", "/v3/templates", {}).expect(501)["message"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "body"),
+    [
+        ({"Content-Encoding": "gzip"}, gzip.compress(bytes(range(256)) * 99)[:-9]),
+        ({"Content-Encoding": "gzip"}, b"not gzip"),
+        ({"X-Metadata-Colour": "red"}, b"new"),
+        ({"Content-Type": "multipart/form-data; boundary=b"}, b"--b\r\nA: b\r\n\r\ncut short"),
+    ],
+    ids=["gzip cut short", "not gzip", "metadata", "multipart cut short"],
+)
+def test_a_bad_upload_is_refused_and_the_old_file_kept(shared, headers, body):
+    wire, sandbox = shared
+    sandbox.write("/tmp/kept", b"old", user="user")
+    headers = {"Content-Type": "application/octet-stream"} | token_of(sandbox) | headers
+    wire.send("POST", "/files?path=/tmp/kept", body, headers).expect(400)
+    assert sandbox.read("/tmp/kept") == b"old"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [b"", b"\0\0\0", b"\0\xff\xff\xff\xff", b"\0\0\0\0\1[", b"\1\0\0\0\2{}", b"\0\0\0\0\2{}"],
+)
+def test_a_bad_frame_ends_its_stream_with_an_error(shared, body):
+    wire, sandbox = shared
+    headers = {"Content-Type": "application/connect+json"} | token_of(sandbox)
+    ending = wire.send("POST", "/process.Process/Start", body, headers).expect(200)
+    assert (ending[0], b'"error"' in ending) == (2, True)
+    assert wire.start("echo well", token_of(sandbox))[1] == b"well\n"
