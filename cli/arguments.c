@@ -214,6 +214,8 @@ void command_print_help(const Command *command) {
         if (takes(command, option))
             printf("  %-24s%s\n", form, options[option].help);
     }
+    if (command->remark)
+        printf("\n%s\n", command->remark);
     if (command->runs_command)
         puts("\nThe exit status is the command's, or 124 for a timeout, 125 for a failure of\n"
              "Bulkhead, 126 if the command cannot be executed and 127 if it is not found.");

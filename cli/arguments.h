@@ -81,6 +81,7 @@ typedef struct Command {
     /* The exit status is that of a command in a sandbox. With MANY operands, the last ones are that
      * command, and its first word ends the options. */
     bool runs_command;
+    const char *remark; /* for the end of its help */
 } Command;
 
 struct Arguments {

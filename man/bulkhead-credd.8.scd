@@ -67,8 +67,8 @@ CAs, and can vouch for any exported snapshot.
 A secret that is made through the E2B API has no binding. It goes wherever a
 header rule of one of its project's sandboxes says, so it is kept from guests but
 not from those who can write such a rule: the project's users, and api. A rule
-never takes a secret that has bindings past their hosts, methods and paths, though
-it does choose the header.
+never takes a secret that has bindings past their hosts, methods, paths and
+header.
 
 # SEE ALSO
 

@@ -27,7 +27,7 @@ static int find_or_create(const SandboxOptions *options, Sandbox **ret, Error *e
                          "this Idempotency-Key made the sandbox %s, from a different request",
                          earlier->machine.id);
     *ret = TAKE(earlier);
-    return 0;
+    return 1;
 }
 
 static int create_once(const char *text, SandboxOptions *options, Sandbox **ret, Error *error) {

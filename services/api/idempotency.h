@@ -4,7 +4,8 @@
 #include "services/api/lifecycle/creation.h"
 #include "services/api/server.h"
 
-/* As sandbox_create(), unless the request's Idempotency-Key has made a sandbox already. Without a
- * key, a sandbox whose client has left is deleted, since nobody could learn of it. */
+/* As sandbox_create(), unless the request's Idempotency-Key has made a sandbox already: then
+ * it returns 1. Without a key, a sandbox whose client has left is deleted, since nobody could learn
+ * of it. */
 int sandbox_create_for(Request *request, const char *body, SandboxOptions *options, Sandbox **ret,
                        Error *error);

@@ -5,6 +5,8 @@
 
 #define SECRET_VALUE_MIN 4
 #define SECRET_VALUE_MAX 4096
+/* A longer value is masked in responses, whatever api says of it. */
+#define SECRET_UNMASKED_MAX 11
 /* For one sandbox. */
 #define SECRETS_ATTACHED_MAX 16
 

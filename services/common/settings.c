@@ -119,11 +119,12 @@ static int store(Settings *settings, const Setting *setting, const char *value, 
                                          : parse_count)(value, &number, error);
     if (r < 0)
         return r;
+    uint64_t unit = setting->kind == DURATION ? SEC : 1;
     if (number < setting->min || (setting->max && number > setting->max))
         return ERROR_SET(error, "invalid_argument", "%s is not from %" PRIu64 " to %" PRIu64 "%s",
-                         value, setting->min, setting->max,
+                         value, setting->min / unit, setting->max / unit,
                          setting->kind == SIZE       ? " bytes"
-                         : setting->kind == DURATION ? " microseconds"
+                         : setting->kind == DURATION ? " seconds"
                                                      : "");
     memcpy(field, &number, sizeof(number));
     return 0;

@@ -25,6 +25,8 @@ int secret_check_value(const char *value, bool unmasked, Error *error) {
     if (length < (unmasked ? 1 : SECRET_VALUE_MIN) || length > SECRET_VALUE_MAX)
         return REFUSE(error, "a secret's value must have %d to %d bytes", SECRET_VALUE_MIN,
                       SECRET_VALUE_MAX);
+    if (unmasked && length > SECRET_UNMASKED_MAX)
+        return REFUSE(error, "only a value of up to %d bytes may go unmasked", SECRET_UNMASKED_MAX);
     if (!is_printable(value) || value[0] == ' ' || value[length - 1] == ' ')
         return REFUSE(error, "a secret's value goes into a header, so it must be one line of "
                              "printable ASCII, without a space at either end");
@@ -148,6 +150,14 @@ const Binding *bindings_match(const Bindings *bindings, const Attempt *attempt) 
         if (rules_allowing(&bindings->items[i].rules, attempt))
             return &bindings->items[i];
     return NULL;
+}
+
+bool bindings_permit(const Bindings *bindings, const Attempt *attempt, const Binding *other) {
+    for (const Binding *own = bindings->items; own < bindings->items + bindings->count; own++)
+        if (rules_allowing(&own->rules, attempt) && strcasecmp(own->header, other->header) == 0 &&
+            streq(own->template, other->template))
+            return true;
+    return false;
 }
 
 static void add_mask(json_object *masks, const char *text, const char *secret) {

@@ -25,6 +25,8 @@ void bindings_done(Bindings *bindings);
 
 /* The first that covers the attempt, or NULL. */
 const Binding *bindings_match(const Bindings *bindings, const Attempt *attempt);
+/* Whether one covers the attempt, and makes the very field that the other binding would. */
+bool bindings_permit(const Bindings *bindings, const Attempt *attempt, const Binding *other);
 
 /* Yields {"header", "value", "masks"}: the field to add, and each spelling in which an echo of it
  * would give the secret away. */

@@ -110,7 +110,7 @@ static Secret *source_of(const Use *use, Secret *attached) {
     const Scope *scope = &use->petition->holder->scope;
 
     return *attached->source
-               ? secret_resolve(&(Scope){scope->organisation, scope->project, ""}, attached->source)
+               ? secret_find(&(Scope){scope->organisation, scope->project, ""}, attached->source)
                : attached;
 }
 
@@ -150,11 +150,13 @@ static json_object *check(const Use *use, uint64_t now) {
         if (!secret)
             return refuse(use, use->matches[i].attached, 0,
                           text_format("there is no secret %s", use->matches[i].attached->source));
-        /* Referring to a secret never takes it past its own bindings. */
+        /* Referring to a secret never takes it past its own bindings. In another header, or with
+         * other text around it, a server might store it or echo it in a form that is not masked. */
         if (secret != use->matches[i].attached && secret->bindings.count > 0 &&
-            !bindings_match(&secret->bindings, &use->attempt))
-            return refuse(use, secret, 0,
-                          text_format("the secret %s is not bound to this request", secret->name));
+            !bindings_permit(&secret->bindings, &use->attempt, use->matches[i].binding))
+            return refuse(
+                use, secret, 0,
+                text_format("the secret %s is not bound to this request and header", secret->name));
         if (secret->expires && secret->expires <= time_now())
             return refuse(use, secret, 0, text_format("the secret %s has expired", secret->name));
         if (secret->rate && (wait = bucket_wait(&secret->uses, secret->rate, MINUTE, now)))

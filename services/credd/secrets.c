@@ -81,15 +81,19 @@ json_object *secrets_public_key(void) {
     return json_str(text);
 }
 
+Secret *secret_find(const Scope *scope, const char *name) {
+    AUTO_FREE char *path = secret_path(scope, name);
+
+    return find(path);
+}
+
 Secret *secret_resolve(const Scope *scope, const char *name) {
     const Scope scopes[] = {
         *scope, {scope->organisation, scope->project, ""}, {scope->organisation, "", ""}};
     Secret *secret = NULL;
 
-    for (size_t i = 0; !secret && i < COUNT(scopes); i++) {
-        AUTO_FREE char *path = secret_path(&scopes[i], name);
-        secret = find(path);
-    }
+    for (size_t i = 0; !secret && i < COUNT(scopes); i++)
+        secret = secret_find(&scopes[i], name);
     return secret;
 }
 

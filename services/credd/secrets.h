@@ -24,7 +24,9 @@ typedef struct Secret {
 /* Reads them from the store, and makes the key that values are sealed to. For a task. */
 int secrets_load(Error *error);
 
-/* The secret of that name in the nearest scope, or NULL. */
+/* The secret of that name in just that scope, or NULL. */
+Secret *secret_find(const Scope *scope, const char *name);
+/* The same in the nearest scope that has one. */
 Secret *secret_resolve(const Scope *scope, const char *name);
 int secret_reveal(const Secret *secret, Locked *ret, Error *error);
 

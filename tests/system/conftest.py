@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import shutil
 import subprocess
 import tempfile
@@ -24,6 +25,9 @@ def sealed():
     image = subprocess.run([helper_program("bulkhead-image"), "build"], check=False)
     assert image.returncode == 0, "cannot build the guest image"
     network.seal()
+    # Some tests hold both ends of many connections, and a login's soft limit is 1024.
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 @pytest.fixture(scope="session")

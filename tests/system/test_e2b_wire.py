@@ -11,8 +11,10 @@ from rig.api import API
 from rig.e2b import Wire
 from rig.egress import curl, set_secret
 from rig.outside import NO, OK
+from rig.outside.pages import echo
 
 EVERYTHING = "0.0.0.0/0"
+FILE_PART = b"--b\r\nContent-Disposition: form-data; name=file\r\n\r\n"
 SERVER = """
 import http.server
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -144,21 +146,62 @@ def test_a_header_rule_grants_no_access(wire, outside):
 
 
 def test_a_rule_cannot_send_a_bound_secret_elsewhere(wire, outside):
-    def rules(host):
-        return {"rules": {host: [{"transform": {"headers": {"X-Key": "${e2b.secrets.bound}"}}}]}}
+    def rules(host, header="Authorization", value="Bearer ${e2b.secrets.bound}"):
+        return {"rules": {host: [{"transform": {"headers": {header: value}}}]}}
+
+    def status(host, *how):
+        wire.send("PUT", f"/sandboxes/{sandbox.id}/network", rules(host, *how)).expect(204)
+        return curl(sandbox, f"https://{host}/hello")[0]
 
     set_secret(wire.client, "bound", "the-bound-value", "api.test").expect(200)
-    assert "bound" in wire.try_create(network=rules("no.test")).expect(400)["message"]
-    assert wire.client.ids() == []
-    curl(wire.create(network=rules("api.test")), "https://api.test/hello")
-    assert outside.ok.requests[0].get("X-Key") == "the-bound-value"
+    sandbox = wire.create()
+    assert status("no.test") == 403
+    assert status("api.test", "X-Stored") == 403
+    assert status("api.test", "Authorization", "Basic a:${e2b.secrets.bound}") == 403
+    assert outside.ok.requests + outside.no.requests == []
+    assert status("api.test") == 200
+    assert outside.ok.requests[0].get("Authorization") == "Bearer the-bound-value"
 
 
-def test_a_project_gives_an_unchanged_program_a_policy_a_secret_and_its_old_templates(stack, outside):
+def test_a_short_value_is_masked_if_its_header_looks_like_a_credential(wire, outside):
+    outside.ok.pages["/echo"] = echo
+    headers = {"X-Api-Key": "hunter22", "X-Debug": "verbose"}
+    sandbox = wire.create(network={"rules": {"ok.test": [{"transform": {"headers": headers}}]}})
+    echoed = curl(sandbox, "https://ok.test/echo")[1]
+    assert outside.ok.requests[0].get("X-Api-Key") == "hunter22"
+    assert ("hunter22" in echoed, "verbose" in echoed) == (False, True)
+
+
+def test_a_network_update_keeps_the_secrets_that_it_has_room_for(wire, outside):
+    set_secret(wire.client, "token", "the-value", "api.test").expect(200)
+    sandbox = wire.client.create(secrets=["token"])
+    for allowed, attached in [("api.test", ["token"]), ("ok.test", [])]:
+        options = {"allow_internet_access": False, "allowOut": [allowed]}
+        wire.send("PUT", f"/sandboxes/{sandbox.id}/network", options).expect(204)
+        assert [each["name"] for each in sandbox.get()["secrets"]] == attached
+    assert wire.send("GET", f"/sandboxes/{sandbox.id}").json["allowInternetAccess"] is False
+
+
+def test_a_repeated_create_undoes_nothing_that_was_done_since(wire, outside):
+    rules = {"ok.test": [{"transform": {"headers": {"X-Key": "a-value-of-some-length"}}}]}
+    body = {"templateID": "base", "timeout": 3600, "network": {"rules": rules}}
+    headers = {"X-API-KEY": wire.client.key, "Idempotency-Key": "once"}
+    first = wire.send("POST", "/v2/sandboxes", body, headers).expect(201)
+    path = f"/sandboxes/{first['sandboxID']}"
+    wire.send("PUT", f"{path}/network", {"denyOut": [EVERYTHING]}).expect(204)
+    before = wire.send("GET", path).expect(200)
+    assert wire.send("POST", "/v2/sandboxes", body, headers).expect(201) == first
+    assert wire.send("GET", path).expect(200) == before
+
+
+def test_a_project_gives_an_unchanged_program_a_policy_a_secret_and_its_old_templates(
+    stack, outside
+):
     wire = Wire(stack.client("moving", organisation="default"))
     set_secret(wire.client, "token", "the-value", "api.test").expect(200)
     assert "old1d" in wire.try_create(templateID="old1d").expect(404)["message"]
     options = ("--alias", "old1d=base", "--allow", "ok.test", "--secret", "token", "--disk", "3G")
+    options += ("--allow", "GET https://no.test/")
     stack.output("project", "e2b", "moving", *options)
 
     sandbox = wire.create(templateID="old1d")
@@ -166,6 +209,9 @@ def test_a_project_gives_an_unchanged_program_a_policy_a_secret_and_its_old_temp
     assert curl(sandbox, "https://api.test/hello") == (200, "hello")
     assert outside.ok.requests[0].get("Authorization") == "Bearer the-value"
     assert reaches(sandbox) == ["ok.test"]
+    rules = {"no.test": [{"transform": {"headers": {"X-Debug": "on"}}}]}
+    assert "no.test" in wire.try_create(network={"rules": rules}).expect(400)["message"]
+    assert curl(sandbox, "https://no.test/hello")[0] != 200
 
     wire.send("PUT", f"/sandboxes/{sandbox.id}/network", {"denyOut": [EVERYTHING]}).expect(204)
     assert curl(sandbox, "https://api.test/hello")[0] != 200
@@ -203,9 +249,10 @@ def test_a_route_that_is_not_supported_is_refused_by_name(wire):
         ({"Content-Encoding": "gzip"}, gzip.compress(bytes(range(256)) * 99)[:-9]),
         ({"Content-Encoding": "gzip"}, b"not gzip"),
         ({"X-Metadata-Colour": "red"}, b"new"),
-        ({"Content-Type": "multipart/form-data; boundary=b"}, b"--b\r\nA: b\r\n\r\ncut short"),
+        ({"Content-Type": "multipart/form-data; boundary=b"}, FILE_PART + b"cut short"),
+        ({"Content-Type": "multipart/form-data; boundary=b"}, b"--b\r\nA: b\r\n\r\nx\r\n--b--"),
     ],
-    ids=["gzip cut short", "not gzip", "metadata", "multipart cut short"],
+    ids=["gzip cut short", "not gzip", "metadata", "multipart cut short", "no file"],
 )
 def test_a_bad_upload_is_refused_and_the_old_file_kept(shared, headers, body):
     wire, sandbox = shared

@@ -1,4 +1,4 @@
-"""Every daemon, and PostgreSQL, is killed at every step of each operation that changes a sandbox."""
+"""Every daemon, and PostgreSQL, is killed at every step of each change to a sandbox."""
 
 import contextlib
 import http.client

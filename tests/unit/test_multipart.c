@@ -3,7 +3,9 @@
 #include "tests/unit/support.h"
 
 #define TYPE "multipart/form-data; charset=utf-8; BOUNDARY=\"b;1\""
-#define PART(name) "--b;1\r\ncontent-disposition: form-data; name=\"file\"; filename=" name "\r\n\r\n"
+#define PART(name)                                                                                 \
+    "--b;1\r\ncontent-disposition: form-data; name=\"file\"; filename=" name "\r\n\r\n"
+#define FIELD "--b;1\r\nContent-Disposition: form-data; name=note\r\n\r\nno file\r\n"
 
 /* Feeds the body in pieces of that size, and writes "NAME=CONTENTS|" for each part. */
 static int parse(const char *body, size_t step, Buffer *out, Error *error) {
@@ -29,8 +31,8 @@ static int parse(const char *body, size_t step, Buffer *out, Error *error) {
 }
 
 static void parts_are_the_same_however_the_body_is_cut(void **state) {
-    static const char body[] = "preamble\r\n" PART("\"a \\\"b\\\";c\"") "1\r\n--b;\r\n-\r\n" PART(
-        "bare") "\r\n--b;1--\r\n";
+    static const char body[] = "preamble\r\n" FIELD PART(
+        "\"a \\\"b\\\";c\"") "1\r\n--b;\r\n-\r\n" PART("bare") "\r\n--b;1--\r\n";
     Error error;
 
     for (size_t step = 1; step < sizeof(body); step++) {

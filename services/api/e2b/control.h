@@ -51,6 +51,9 @@ typedef struct Egress {
     json_object *secrets; /* those of the project's defaults that the policy has room for */
     json_object *headers; /* [{"plain", "traits"}], each a secret of the sandbox's own to be */
     json_object *shown;   /* the options, without any header's value */
+    bool stated;          /* the program said what may be reached */
+    bool defaulted;       /* it did not, and the policy is the project's */
+    bool internet;
 } Egress;
 
 void egress_done(Egress *egress);
@@ -65,5 +68,6 @@ int e2b_network_update(Request *request, Error *error);
 /* rules.c */
 /* Adds to `headers` and `shown`, for the hosts that the policy allows. */
 int e2b_rules_parse(const Project *project, json_object *rules, Egress *egress, Error *error);
-/* Whether the policy allows HTTPS to the host, or to all that a wildcard stands for. */
+/* Whether the policy allows every HTTPS request to the host, or to all that a wildcard stands for.
+ * Its profiles must have been expanded. */
 bool e2b_policy_covers(json_object *policy, const char *host);

@@ -77,6 +77,8 @@ int envd_watch(Call *call, Error *error);
 int envd_watcher_create(Call *call, Error *error);
 int envd_watcher_poll(Call *call, Error *error);
 int envd_watcher_remove(Call *call, Error *error);
+/* Frees those whose VM has ended, and counts the sandbox's others. It may be NULL. */
+size_t envd_watchers_tidy(const Sandbox *sandbox);
 
 /* transfers.c */
 int envd_download(Call *call, Error *error);

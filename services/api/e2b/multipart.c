@@ -75,7 +75,8 @@ static int take_start(Multipart *multipart, Buffer *in) {
     return 0;
 }
 
-int multipart_next(Multipart *multipart, Buffer *in, char **ret_filename, Error *error) {
+/* Yields the value of its Content-Disposition and what follows, allocated. */
+static int next_part(Multipart *multipart, Buffer *in, char **ret, Error *error) {
     if ((multipart->place == MULTIPART_START && take_start(multipart, in) < 0) ||
         (multipart->place != MULTIPART_DELIMITED && pass_to_delimiter(multipart, in, NULL) < 0) ||
         in->size < 2)
@@ -93,8 +94,23 @@ int multipart_next(Multipart *multipart, Buffer *in, char **ret_filename, Error 
                          "has a part whose headers are not UTF-8, or its boundary in a file");
 
     const char *disposition = strcasestr(head, "\r\nContent-Disposition:");
-    *ret_filename = parameter(disposition ? disposition + 2 : "", "filename");
+    *ret = must(strdup(disposition ? disposition + 2 : ""));
     buffer_consume(in, size + 4);
     multipart->place = MULTIPART_BODY;
     return 1;
+}
+
+int multipart_next(Multipart *multipart, Buffer *in, char **ret_filename, Error *error) {
+    for (;;) {
+        AUTO_FREE char *disposition = NULL;
+
+        int r = next_part(multipart, in, &disposition, error);
+        if (r <= 0)
+            return r;
+        AUTO_FREE char *field = parameter(disposition, "name");
+        if (streq(field, "file")) {
+            *ret_filename = parameter(disposition, "filename");
+            return 1;
+        }
+    }
 }

@@ -17,8 +17,8 @@ typedef struct Multipart {
 int multipart_init(Multipart *multipart, const char *type, Error *error);
 
 /* Both consume from the buffer, and fail with -EAGAIN while they need more. The first goes on to
- * the next part, and yields its "filename", allocated, which is empty if it has none. Returns 0 if
- * there is none, and else 1. */
+ * the next part that is named "file", and yields its "filename", allocated, which is empty if it
+ * has none. Returns 0 if there is none, and else 1. */
 int multipart_next(Multipart *multipart, Buffer *in, char **ret_filename, Error *error);
 /* Moves as much of the part's contents as is certain. Returns 0 once they have ended. */
 int multipart_read(Multipart *multipart, Buffer *in, Buffer *out);

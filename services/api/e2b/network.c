@@ -62,13 +62,14 @@ static int translate(json_object *options, bool internet, json_object **ret, Err
 }
 
 /* Attaching a secret allows its hosts, which a program that has named its own did not ask for. */
-static int is_within(int64_t project_id, json_object *policy, json_object *attachment,
-                     Error *error) {
+static int is_within(int64_t project_id, const char *sandbox, json_object *policy,
+                     json_object *attachment, Error *error) {
     AUTO_JSON json_object *one = attachments_with(NULL, "", attachment);
     AUTO_JSON json_object *expanded = NULL;
     AUTO_REGIME Regime regime = {0};
 
-    if (egress_preview(&(Access){project_id, NULL, policy, one, one}, &expanded, error) < 0 ||
+    if (egress_preview(&(Access){project_id, sandbox, policy, one, sandbox ? NULL : one}, &expanded,
+                       error) < 0 ||
         regime_parse(expanded, &regime, error) < 0)
         return -EINVAL;
     for (size_t i = 0; i < regime.credentials.count; i++) {
@@ -119,15 +120,18 @@ int e2b_network_parse(const Project *project, json_object *defaults, json_object
     *ret = (Egress){.secrets = json_array(), .headers = json_array(), .shown = json_empty()};
     JSON_COPY(ret->shown, options, "allowOut", "denyOut", "allowPublicTraffic", "maskRequestHost");
 
-    bool stated = !internet || has_entries(options, "allowOut") || has_entries(options, "denyOut");
-    if (!stated && json_member(defaults, "egress"))
+    ret->internet = internet;
+    ret->stated = !internet || has_entries(options, "allowOut") || has_entries(options, "denyOut");
+    ret->defaulted = !ret->stated && json_member(defaults, "egress");
+    if (ret->defaulted)
         ret->policy = json_object_get(json_member(defaults, "egress"));
     else if (translate(options, internet, &ret->policy, error) < 0)
         return -EINVAL;
 
     for (size_t i = 0; secrets && i < json_object_array_length(secrets); i++) {
         json_object *attachment = json_object_array_get_idx(secrets, i);
-        int fits = stated ? is_within(project->id, ret->policy, attachment, error) : true;
+        int fits =
+            ret->stated ? is_within(project->id, NULL, ret->policy, attachment, error) : true;
         if (fits < 0)
             return fits;
         if (fits)
@@ -176,6 +180,32 @@ static int store_rules(const Caller *caller, Sandbox *sandbox, json_object *head
     return 0;
 }
 
+static bool lists(json_object *attachments, const char *name) {
+    for (size_t i = 0; i < json_object_array_length(attachments); i++)
+        if (streq(json_string(json_object_array_get_idx(attachments, i), "name"), name))
+            return true;
+    return false;
+}
+
+/* What was attached through the native API stays, as far as the new options have room for it. */
+static int keep_attached(const Sandbox *sandbox, json_object *earlier, const Egress *egress,
+                         json_object *attachments, Error *error) {
+    for (size_t i = 0; i < json_object_array_length(earlier); i++) {
+        json_object *attachment = json_object_array_get_idx(earlier, i);
+        const char *name = json_string(attachment, "name");
+        if (after_prefix(name, RULE_PREFIX) || lists(attachments, name))
+            continue;
+        int fits = egress->stated ? is_within(sandbox->project_id, sandbox->machine.id,
+                                              egress->policy, attachment, error)
+                                  : true;
+        if (fits < 0)
+            return fits;
+        if (fits)
+            json_object_array_add(attachments, json_object_get(attachment));
+    }
+    return 0;
+}
+
 static int apply_locked(const Caller *caller, Sandbox *sandbox, const Egress *egress,
                         Error *error) {
     AUTO_JSON json_object *record = json_object_get(sandbox->record);
@@ -186,9 +216,11 @@ static int apply_locked(const Caller *caller, Sandbox *sandbox, const Egress *eg
     for (size_t i = 0; i < json_object_array_length(egress->secrets); i++)
         json_object_array_add(attachments,
                               json_object_get(json_object_array_get_idx(egress->secrets, i)));
-    if (r < 0 || egress_preview(&(Access){sandbox->project_id, sandbox->machine.id, egress->policy,
-                                          attachments},
-                                NULL, error) < 0) {
+    if (r < 0 ||
+        keep_attached(sandbox, json_member(record, "secrets"), egress, attachments, error) < 0 ||
+        egress_preview(
+            &(Access){sandbox->project_id, sandbox->machine.id, egress->policy, attachments}, NULL,
+            error) < 0) {
         delete_rules(caller, sandbox, attachments);
         return -EINVAL;
     }
@@ -200,6 +232,8 @@ static int apply_locked(const Caller *caller, Sandbox *sandbox, const Egress *eg
     json_object *facts = JSON_PACK({"template", json_str(json_string(record, "template"))});
     json_merge(facts, json_member(record, "e2b"));
     json_object_object_add(facts, "network", shown);
+    json_object_object_add(facts, "allowInternetAccess", json_boolean(egress->internet));
+    json_object_object_del(facts, "rules_pending");
     if (sandbox_amend(sandbox,
                       JSON_PACK({"egress", json_object_get(egress->policy)},
                                 {"secrets", TAKE(attachments)}, {"e2b", facts}),

@@ -29,11 +29,12 @@ static json_object *remembered(const Call *call) {
 }
 
 static void remember(const Call *call, const char *pid) {
-    json_object *info = JSON_PACK({"config", json_object_get(json_member(call->body, "process"))},
+    json_object *config = json_member(call->body, "process");
+    /* An object keeps the text that was made of it, so `info` is not what is measured. */
+    bool fits = strlen(json_text(config)) <= REMEMBERED_BYTES;
+    json_object *info = JSON_PACK({"config", fits ? json_object_get(config) : NULL},
                                   {"tag", json_object_get(json_member(call->body, "tag"))});
 
-    if (strlen(json_text(info)) > REMEMBERED_BYTES)
-        json_object_object_del(info, "config");
     json_object_object_add(remembered(call), pid, info);
     json_object_object_foreach (remembered(call), oldest, unused) {
         (void)unused;

@@ -4,13 +4,14 @@
 #include <strings.h>
 
 #include "services/api/e2b/control.h"
+#include "services/api/egress.h"
 #include "services/common/egress/ruleset.h"
 #include "services/common/secret.h"
 
 #define PLACEHOLDER "${e2b."
 #define SECRET_PLACEHOLDER PLACEHOLDER "secrets."
-/* A shorter value, such as "true", would be masked in all sorts of responses. */
-#define MASKED_LENGTH_MIN 12
+/* Of the text around a placeholder. More than a scheme may be a credential itself. */
+#define SHOWN_LITERAL_MAX 8
 #define REFUSE(error, ...) ERROR_SET(error, "invalid_argument", __VA_ARGS__)
 
 static bool is_below(const char *name, const char *parent) {
@@ -31,18 +32,26 @@ bool e2b_policy_covers(json_object *policy, const char *host) {
     AUTO_FREE char *name = *host == '*' ? text_format("\x01%s", host + 1) : must(strdup(host));
     Error ignored;
 
-    return ruleset_add(&regime.own, policy, &ignored) >= 0 &&
-           regime_decide(&regime, &(Attempt){name, NULL, 443, SCHEME_HTTPS, "GET", "/"}).passage !=
-               PASSAGE_DENIED;
+    if (ruleset_add(&regime.own, policy, &ignored) < 0)
+        return false;
+    Rules *allow = &regime.own.allow;
+    for (size_t i = allow->count; i-- > 0;)
+        if (rule_is_partial(&allow->items[i])) {
+            rule_done(&allow->items[i]);
+            allow->items[i] = allow->items[--allow->count];
+        }
+    return regime_decide(&regime, &(Attempt){name, NULL, 443, SCHEME_HTTPS, "GET", "/"}).passage !=
+           PASSAGE_DENIED;
 }
 
 /* The host itself, or else the parts of a wildcard that the policy lists. */
 static json_object *bindings_for(json_object *policy, const char *host, const char *header) {
     json_object *allow = json_member(policy, "allow");
+    size_t listed = allow ? json_object_array_length(allow) : 0;
     json_object *bindings = json_array();
     bool whole = e2b_policy_covers(policy, host);
 
-    for (size_t i = 0; i < (whole ? 1 : json_object_array_length(allow)); i++) {
+    for (size_t i = 0; i < (whole ? 1 : listed); i++) {
         const char *part =
             whole ? host : json_object_get_string(json_object_array_get_idx(allow, i));
         if (includes(host, part) && !strpbrk(part, " /:"))
@@ -52,9 +61,21 @@ static json_object *bindings_for(json_object *policy, const char *host, const ch
     return bindings;
 }
 
+/* A short value, such as "true", would be masked in all sorts of responses. So it is only if its
+ * header looks like a credential's. */
+static bool goes_unmasked(const char *header, const char *value, bool has_scheme) {
+    static const char *const signs[] = {"auth", "key",    "token",  "secret",
+                                        "pass", "cookie", "session"};
+    bool credential = has_scheme;
+
+    for (size_t i = 0; i < COUNT(signs); i++)
+        credential |= strcasestr(header, signs[i]) != NULL;
+    return credential ? strlen(value) < SECRET_VALUE_MIN : strlen(value) <= SECRET_UNMASKED_MAX;
+}
+
 /* Splits a header's value into a template and what fills it. Yields the first, allocated. */
-static int split_value(const Project *project, const char *value, json_object *secret, char **ret,
-                       Error *error) {
+static int split_value(const Project *project, const char *header, const char *value,
+                       json_object *secret, char **ret, Error *error) {
     const char *mark = strstr(value, PLACEHOLDER);
 
     if (!mark) {
@@ -63,7 +84,7 @@ static int split_value(const Project *project, const char *value, json_object *s
                         : strncasecmp(value, "Token ", 6) == 0 ? 6
                                                                : 0;
         json_object_object_add(json_member(secret, "plain"), "value", json_str(value + scheme));
-        if (strlen(value + scheme) < MASKED_LENGTH_MIN)
+        if (goes_unmasked(header, value + scheme, scheme > 0))
             json_object_object_add(secret, "traits", JSON_PACK({"unmasked", json_boolean(true)}));
         *ret = text_format("%.*s{}", (int)scheme, value);
         return 0;
@@ -105,8 +126,8 @@ static int gather(const char *host, json_object *rules, json_object *headers, Er
     return 0;
 }
 
-static int add_host(const Project *project, const char *host, json_object *headers, Egress *egress,
-                    Error *error) {
+static int add_host(const Project *project, json_object *policy, const char *host,
+                    json_object *headers, Egress *egress, Error *error) {
     json_object *shown = json_empty();
     json_object *rules = json_array();
 
@@ -121,16 +142,23 @@ static int add_host(const Project *project, const char *host, json_object *heade
             strchr(name, ':'))
             return REFUSE(error, "the header %.64s must have a string of up to %d bytes", name,
                           SECRET_VALUE_MAX);
-        if (split_value(project, text, secret, &template, error) < 0)
+        if (split_value(project, name, text, secret, &template, error) < 0)
             return -EINVAL;
-        json_object_object_add(shown, name,
-                               json_str(strstr(text, PLACEHOLDER) ? text : "(not shown)"));
+        bool harmless =
+            strstr(text, PLACEHOLDER) && strlen(template) - strlen("{}") <= SHOWN_LITERAL_MAX;
+        json_object_object_add(shown, name, json_str(harmless ? text : "(not shown)"));
 
         AUTO_FREE char *line = text_format("%s: %s", name, template);
-        json_object *bindings = bindings_for(egress->policy, host, line);
+        json_object *bindings = bindings_for(policy, host, line);
         json_object_object_add(json_member(secret, "plain"), "bindings", bindings);
         if (json_object_array_length(bindings) > 0)
             json_object_array_add(egress->headers, TAKE(secret));
+        /* A program knows what its own options forbid, and not what the project's policy does. */
+        else if (egress->defaulted)
+            return REFUSE(error,
+                          "the rule for %s needs all of that host over HTTPS, which the project's "
+                          "default policy does not allow",
+                          host);
     }
     return 0;
 }
@@ -161,10 +189,13 @@ static int narrowest_first(const void *a, const void *b) {
 
 int e2b_rules_parse(const Project *project, json_object *rules, Egress *egress, Error *error) {
     AUTO_JSON json_object *hosts = json_empty();
+    AUTO_JSON json_object *expanded = NULL;
     AUTO_STRINGS Strings names = {0};
 
     if (!rules || json_object_object_length(rules) == 0)
         return 0;
+    if (egress_preview(&(Access){project->id, NULL, egress->policy}, &expanded, error) < 0)
+        return -EINVAL;
     json_object_object_foreach (rules, key, list) {
         AUTO_RULE Rule rule = {0};
         if (rule_parse(key, &rule, error) < 0)
@@ -184,8 +215,8 @@ int e2b_rules_parse(const Project *project, json_object *rules, Egress *egress, 
     json_object_object_add(egress->shown, "rules", json_empty());
     for (size_t i = 0; i < names.count; i++)
         if (check_overlap(hosts, names.items[i], error) < 0 ||
-            add_host(project, names.items[i], json_member(hosts, names.items[i]), egress, error) <
-                0)
+            add_host(project, json_member(expanded, "policy"), names.items[i],
+                     json_member(hosts, names.items[i]), egress, error) < 0)
             return -EINVAL;
     if (json_object_array_length(egress->headers) + json_object_array_length(egress->secrets) >
         SECRETS_ATTACHED_MAX)

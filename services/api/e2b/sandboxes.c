@@ -248,12 +248,13 @@ static json_object *columns_for(const Wanted *wanted, json_object *defaults, con
     json_object *open = json_member(wanted->network, "allowPublicTraffic");
 
     open = open ? open : json_member(defaults, "public_ports");
-    json_object *facts =
-        JSON_PACK({"template", json_str(wanted->template)},
-                  {"public", json_boolean(!open || json_object_get_boolean(open))},
-                  {"mask", json_object_get(json_member(wanted->network, "maskRequestHost"))},
-                  {"allowInternetAccess", json_boolean(wanted->internet)},
-                  {"network", json_object_get(egress->shown)});
+    json_object *facts = JSON_PACK(
+        {"template", json_str(wanted->template)},
+        {"public", json_boolean(!open || json_object_get_boolean(open))},
+        {"mask", json_object_get(json_member(wanted->network, "maskRequestHost"))},
+        {"allowInternetAccess", json_boolean(wanted->internet)},
+        {"rules_pending", json_object_array_length(egress->headers) ? json_boolean(true) : NULL},
+        {"network", json_object_get(egress->shown)});
     return JSON_PACK(
         {"e2b", facts}, {"expires_at", in_seconds(wanted->timeout)},
         {"idle_timeout_ms", json_int(0)},
@@ -296,14 +297,19 @@ int e2b_create(Request *request, Error *error) {
     wanted.options.egress = egress.policy;
     wanted.options.secrets = egress.secrets;
     if (choose_origin(alias ? json_object_get_string(alias) : bare, defaults, &wanted.options,
-                      error) < 0 ||
-        sandbox_create_for(request, whole, &wanted.options, &sandbox, error) < 0)
+                      error) < 0)
         return -EINVAL;
+    envd_watchers_tidy(NULL);
+    int repeated = sandbox_create_for(request, whole, &wanted.options, &sandbox, error);
+    if (repeated < 0)
+        return repeated;
 
-    if (start_timeout(sandbox, wanted.timeout, began, error) < 0 ||
-        (json_object_array_length(egress.headers) > 0 &&
+    /* A repeated request only finishes what the first left undone: the sandbox may be in use. */
+    if ((!repeated && start_timeout(sandbox, wanted.timeout, began, error) < 0) ||
+        (json_member(json_member(sandbox->record, "e2b"), "rules_pending") &&
          e2b_network_apply(&request->caller, sandbox, &egress, error) < 0)) {
-        sandbox_discard(sandbox);
+        if (!repeated)
+            sandbox_discard(sandbox);
         return -EINVAL;
     }
     respond_json(request, 201, with_tokens(identify(sandbox->record), sandbox->record));
@@ -357,7 +363,9 @@ int e2b_kill(Request *request, Error *error) {
     AUTO_SANDBOX Sandbox *sandbox = NULL;
 
     int r = sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error);
-    return no_content(request, r < 0 ? r : sandbox_delete(sandbox, error));
+    r = r < 0 ? r : sandbox_delete(sandbox, error);
+    envd_watchers_tidy(NULL);
+    return no_content(request, r);
 }
 
 int e2b_set_timeout(Request *request, Error *error) {

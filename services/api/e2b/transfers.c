@@ -133,6 +133,8 @@ static int write_parts(Upload *upload, const char *path, json_object *written, E
         while ((r = multipart_next(&upload->parts, &upload->bytes, &filename, error)) == -EAGAIN)
             if (fill(upload, error) < 0)
                 return -EINVAL;
+        if (r == 0 && json_object_array_length(written) == 0 && *path)
+            return ERROR_SET(error, "invalid_argument", "the body has no part named \"file\"");
         if (r <= 0)
             return r;
         /* An address may have been signed for just that path. */

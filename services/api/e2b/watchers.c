@@ -8,6 +8,7 @@
 
 #define WATCHERS_PER_SANDBOX 32
 #define EVENTS_PER_POLL 4096
+#define BYTES_PER_POLL MIB
 /* For the rest of the events to follow one that has arrived. */
 #define QUIET (10 * MSEC)
 
@@ -64,6 +65,8 @@ static int watch_event(const Call *call, Watch *watch, json_object **ret, Error 
         return ERROR_SET(error, "too_large", "events were lost, since they were not read in time");
 
     const char *path = json_string(change, "path");
+    if (strlen(path) >= PATH_MAX)
+        return UNEXPECTED(error);
     const char *name = after_prefix(path, watch->top);
     AUTO_FREE char *type = text_format("EVENT_TYPE_%s", json_string(change, "kind"));
     for (char *at = type; *at; at++)
@@ -97,8 +100,7 @@ static void watcher_free(Watcher *watcher) {
     free(watcher);
 }
 
-/* Frees those whose VM has ended, and counts the sandbox's others. */
-static size_t watchers_tidy(const Sandbox *sandbox) {
+size_t envd_watchers_tidy(const Sandbox *sandbox) {
     size_t count = 0;
 
     for (Watcher *watcher = LIST_FIRST(&watchers), *next; watcher; watcher = next) {
@@ -116,7 +118,7 @@ int envd_watcher_create(Call *call, Error *error) {
     Job *job = &watcher->watch.job;
 
     int r = watch_begin(call, &watcher->watch, error);
-    if (r >= 0 && watchers_tidy(call->sandbox) >= WATCHERS_PER_SANDBOX)
+    if (r >= 0 && envd_watchers_tidy(call->sandbox) >= WATCHERS_PER_SANDBOX)
         r = ERROR_SET(error, "quota_exceeded", "a sandbox may have %d watchers; stop one",
                       WATCHERS_PER_SANDBOX);
     LIST_INSERT_HEAD(&watchers, watcher, link);
@@ -138,7 +140,7 @@ static int watcher_find(const Call *call, Watcher **ret, Error *error) {
 
     if (JSON_UNPACK(call->body, error, FIELD_STRING("watcherId", &id, REQUIRED, 0, 256)) < 0)
         return -EINVAL;
-    watchers_tidy(NULL);
+    envd_watchers_tidy(NULL);
     LIST_FOREACH (watcher, &watchers, link)
         if (watcher->watch.job.visit.sandbox == call->sandbox && streq(watcher->id, id))
             break;
@@ -154,16 +156,19 @@ static int watcher_find(const Call *call, Watcher **ret, Error *error) {
 static int drain(const Call *call, Watch *watch, json_object *events, Error *error) {
     AUTO_JSON json_object *entry = NULL;
     Visit *visit = &watch->job.visit;
+    size_t bytes = 0;
 
     /* By the time that the guest has answered this, it has reported what the client did before. */
     int r = envd_describe(call, "/", &entry, error);
-    while (r >= 0 && json_object_array_length(events) < EVENTS_PER_POLL) {
+    while (r >= 0 && json_object_array_length(events) < EVENTS_PER_POLL && bytes < BYTES_PER_POLL) {
         json_object *event = NULL;
         bool busy = json_object_array_length(events) > 16;
         r = agent_receive(&visit->agent, -1, loop_now() + (busy ? MSEC : QUIET), &visit->frame,
                           error);
-        if (r >= 0 && (r = watch_event(call, watch, &event, error)) >= 0)
+        if (r >= 0 && (r = watch_event(call, watch, &event, error)) >= 0) {
+            bytes += strlen(json_text(event));
             json_object_array_add(events, event);
+        }
     }
     return r == -ETIMEDOUT ? 0 : r;
 }

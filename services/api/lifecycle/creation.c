@@ -336,9 +336,13 @@ int sandbox_fork(Sandbox *parent, size_t count, json_object *columns, Sandboxes 
     litter.result = sandbox_settle(parent, error);
     if (litter.result >= 0)
         litter.result = conceive(parent, count, columns, &litter, error);
-    sandbox_unlock(parent);
-
+    /* Each fork copies the parent's own secrets as it starts, so they have to stay until then. */
+    bool lends = json_object_get_boolean(json_member(parent->record, "owns_secrets"));
+    if (!lends)
+        sandbox_unlock(parent);
     task_each(litter.forks.count, 2 * admission_host()->cpus, start_fork, &litter);
+    if (lends)
+        sandbox_unlock(parent);
     if (litter.result >= 0)
         litter.result = record_forks(&litter.forks, error);
     task_each(litter.forks.count, FORKS_MAX, deliver_fork, &litter);

@@ -51,7 +51,7 @@ class Clients:
         return self._output(interpreter, PROGRAMS / program, *arguments)
 
     def node(self, scenario):
-        """Node looks for a program's imports beside it, and for those of its input where it runs."""
+        """Node seeks a program's imports beside it, and those of its input where it runs."""
         command = (installed("node/bin/node"), "--input-type=module", "-", scenario)
         return self._output(
             *command, input=(PROGRAMS / "node.mjs").read_text(), cwd=installed("npm")
