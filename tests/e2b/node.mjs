@@ -75,7 +75,7 @@ const scenarios = {
     assert.equal((await Secret.update('Token', 'the-second-value')).version, 2)
     assert.doesNotMatch(await output(sandbox, 'curl -sSi https://api.test/echo; env'), /-value/)
     await sandbox.updateNetwork({})
-    await output(sandbox, 'curl -sS https://api.test/hello')
+    await output(sandbox, 'curl -ksS https://api.test/hello')
     assert.deepEqual([await Secret.destroy('Token'), await Secret.exists('Token')], [true, false])
   },
 }

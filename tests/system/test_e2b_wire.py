@@ -114,8 +114,9 @@ def test_ports_by_host_name_are_public_unless_they_are_closed(wire):
 
 
 def reaches(sandbox):
+    """A connection that the gateway does not read shows the guest a root that it does not know."""
     targets = ("ok.test", "no.test", "private.test")
-    return [each for each in targets if curl(sandbox, f"https://{each}/hello") == (200, "hello")]
+    return [each for each in targets if curl(sandbox, "-k", f"https://{each}/hello")[1] == "hello"]
 
 
 def test_network_options_keep_their_meaning(wire, outside):
@@ -211,10 +212,9 @@ def test_a_project_gives_an_unchanged_program_a_policy_a_secret_and_its_old_temp
     assert reaches(sandbox) == ["ok.test"]
     rules = {"no.test": [{"transform": {"headers": {"X-Debug": "on"}}}]}
     assert "no.test" in wire.try_create(network={"rules": rules}).expect(400)["message"]
-    assert curl(sandbox, "https://no.test/hello")[0] != 200
 
     wire.send("PUT", f"/sandboxes/{sandbox.id}/network", {"denyOut": [EVERYTHING]}).expect(204)
-    assert curl(sandbox, "https://api.test/hello")[0] != 200
+    assert curl(sandbox, "-k", "https://api.test/hello")[0] != 200
     wire.client.delete_all()
 
 
