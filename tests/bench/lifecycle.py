@@ -54,7 +54,11 @@ def pool(stack, client):
 
 def used_bytes(stack):
     storage = stack.state_dir / "storage"
-    subprocess.run(["btrfs", "subvolume", "sync", storage], check=True, stdout=subprocess.DEVNULL)
+    # A deleted subvolume is freed only after a commit, which would otherwise take 30 s to come.
+    deleted = ["btrfs", "subvolume", "list", "-d", storage]
+    while subprocess.check_output(deleted):
+        subprocess.run(["btrfs", "filesystem", "sync", storage], check=True)
+        time.sleep(0.2)
     subprocess.run(["btrfs", "filesystem", "sync", storage], check=True)
     rows = subprocess.check_output(["btrfs", "filesystem", "df", "--raw", storage], text=True)
     return sum(int(row.rpartition("used=")[2]) for row in rows.splitlines())
