@@ -5,16 +5,29 @@ static const struct {
     const char *name;
     const char *value; /* NULL for a flag */
     const char *help;
-    char letter; /* of a flag's short form */
+    char letter; /* of its short form */
 } options[OPTION_COUNT] = {
     [OPTION_TEMPLATE] = {"--template", "NAME", "what the sandbox starts from (default: base)"},
     [OPTION_SNAPSHOT] = {"--snapshot", "NAME", "start from this snapshot instead; its id will do"},
     [OPTION_BOOT] = {"--boot", NULL, "boot from the snapshot's disk, without its memory"},
     [OPTION_NAME] = {"--name", "NAME", "what to call the snapshot"},
+    [OPTION_FILE] = {"--file", "FILE", "or -f: the Dockerfile (default: DIR/Dockerfile)", 'f'},
+    [OPTION_BUILD_ARG] = {"--build-arg", "NAME=VALUE", "for an ARG; may be repeated"},
+    [OPTION_TARGET] = {"--target", "STAGE", "the stage to build (default: the last)"},
+    [OPTION_IMAGE] = {"--image", "REFERENCE", "from this image in a registry"},
+    [OPTION_ARCHIVE] = {"--archive", "FILE", "from the output of `docker save`, or an OCI archive"},
+    [OPTION_FROM_SANDBOX] = {"--from-sandbox", "ID", "from this sandbox's disk"},
+    [OPTION_TAG] = {"--tag", "TAG", "in place of the tag `default`; may be repeated"},
+    [OPTION_START] = {"--start", "SCRIPT", "or none (default: ENTRYPOINT and CMD)"},
+    [OPTION_READY] = {"--ready", "SCRIPT", "succeeds once it has started (default: HEALTHCHECK)"},
+    [OPTION_REGISTRY_SECRET] = {"--registry-secret", "NAME", "for pulls alone; may be repeated"},
+    [OPTION_NO_CACHE] = {"--no-cache", NULL, "pull and run every step again"},
+    [OPTION_SIZE] = {"--size", "SIZE", "such as 10G (default: the setting sandbox.disk)"},
     [OPTION_COPIES] = {"--count", "N", "how many copies to make (default: 1)"},
     [OPTION_CPUS] = {"--cpus", "N", "virtual CPUs (default: the setting sandbox.cpus)"},
     [OPTION_MEMORY] = {"--memory", "SIZE", "such as 512M or 2G (default: sandbox.memory)"},
     [OPTION_DISK] = {"--disk", "SIZE", "such as 10G (default: sandbox.disk)"},
+    [OPTION_VOLUME] = {"--volume", "NAME:PATH", "mount it; with :ro, for reading; may be repeated"},
     [OPTION_ENV] = {"--env", "NAME=VALUE", "set an environment variable; may be repeated"},
     [OPTION_ENV_FILE] = {"--env-file", "FILE", "read NAME=VALUE lines; may be repeated"},
     [OPTION_LABEL] = {"--label", "KEY=VALUE", "a label that the sandbox has; may be repeated"},
@@ -90,13 +103,22 @@ static Option find_option(const char *word, size_t length) {
     return option;
 }
 
+/* Two options share a letter, and no command takes both. */
+static Option find_letter(const Command *command, char letter) {
+    Option found = OPTION_COUNT;
+
+    for (Option option = 0; option < OPTION_COUNT; option++)
+        if (options[option].letter == letter &&
+            (!options[option].value || (command && takes(command, option))))
+            found = MIN_OF(found, option);
+    return found;
+}
+
 /* Reads a word such as -it. */
 static int read_letters(const char *word, Arguments *arguments, Error *error) {
     for (const char *at = word + 1; *at; at++) {
-        Option option = 0;
+        Option option = find_letter(NULL, *at);
 
-        while (option < OPTION_COUNT && options[option].letter != *at)
-            option++;
         if (option == OPTION_COUNT)
             return ERROR_SET(error, "usage", "unknown option %s", word);
         arguments->values[option] = "";
@@ -109,7 +131,9 @@ static int read_option(char *const *words, Arguments *arguments, Error *error) {
     const char *equals = strchr(words[0], '=');
     Option option = find_option(words[0], strcspn(words[0], "="));
 
-    if (words[0][1] != '-')
+    if (words[0][1] != '-' && !words[0][2])
+        option = find_letter(arguments->command, words[0][1]);
+    else if (words[0][1] != '-')
         return read_letters(words[0], arguments, error);
     if (option == OPTION_COUNT)
         return ERROR_SET(error, "usage", "unknown option %s", words[0]);

@@ -8,10 +8,23 @@ typedef enum Option {
     OPTION_SNAPSHOT,
     OPTION_BOOT,
     OPTION_NAME,
+    OPTION_FILE,
+    OPTION_BUILD_ARG,
+    OPTION_TARGET,
+    OPTION_IMAGE,
+    OPTION_ARCHIVE,
+    OPTION_FROM_SANDBOX,
+    OPTION_TAG,
+    OPTION_START,
+    OPTION_READY,
+    OPTION_REGISTRY_SECRET,
+    OPTION_NO_CACHE,
+    OPTION_SIZE,
     OPTION_COPIES,
     OPTION_CPUS,
     OPTION_MEMORY,
     OPTION_DISK,
+    OPTION_VOLUME,
     OPTION_ENV,
     OPTION_ENV_FILE,
     OPTION_LABEL,
@@ -65,7 +78,8 @@ typedef enum Option {
     OPTION_COUNT,
 } Option;
 
-#define WITH(option) (UINT64_C(1) << OPTION_##option)
+__extension__ typedef unsigned __int128 Options;
+#define WITH(option) ((Options)1 << OPTION_##option)
 #define MANY SIZE_MAX
 
 typedef struct Arguments Arguments;
@@ -77,7 +91,7 @@ typedef struct Command {
     const char *summary;
     const char *synopsis; /* of the operands */
     size_t min, max;      /* their number */
-    uint64_t options;
+    Options options;
     /* The exit status is that of a command in a sandbox. With MANY operands, the last ones are that
      * command, and its first word ends the options. */
     bool runs_command;

@@ -51,8 +51,19 @@ int command_key_create(const Arguments *arguments, Error *error);
 int command_key_ls(const Arguments *arguments, Error *error);
 int command_key_revoke(const Arguments *arguments, Error *error);
 
+int command_template_build(const Arguments *arguments, Error *error);
+int command_template_ls(const Arguments *arguments, Error *error);
+int command_template_tag(const Arguments *arguments, Error *error);
+int command_template_rm(const Arguments *arguments, Error *error);
+int command_template_builds(const Arguments *arguments, Error *error);
+int command_template_logs(const Arguments *arguments, Error *error);
+int command_template_cancel(const Arguments *arguments, Error *error);
 int command_template_export(const Arguments *arguments, Error *error);
 int command_template_import(const Arguments *arguments, Error *error);
+
+int command_volume_create(const Arguments *arguments, Error *error);
+int command_volume_ls(const Arguments *arguments, Error *error);
+int command_volume_rm(const Arguments *arguments, Error *error);
 
 int command_policy_show(const Arguments *arguments, Error *error);
 int command_policy_set(const Arguments *arguments, Error *error);

@@ -54,6 +54,10 @@ int events_feed(EventReader *reader, const char *bytes, size_t size, Error *erro
     return 0;
 }
 
+int events_consume(const char *bytes, size_t size, void *reader, Error *error) {
+    return events_feed(reader, bytes, size, error);
+}
+
 void events_done(EventReader *reader) {
     buffer_done(&reader->pending);
     buffer_done(&reader->data);

@@ -21,6 +21,8 @@ typedef struct EventReader {
 
 /* Takes the stream in pieces of any size, and calls the handler for each whole event. */
 int events_feed(EventReader *reader, const char *bytes, size_t size, Error *error);
+/* The same, as a Request's consumer. */
+int events_consume(const char *bytes, size_t size, void *reader, Error *error);
 void events_done(EventReader *reader);
 
 /* Appends the bytes that an event of output carries, as "text" or as "base64". */

@@ -80,10 +80,6 @@ static int print_event(const ServerEvent *event, void *userdata, Error *error) {
     return fflush(stdout) == 0 ? 0 : ERROR_ERRNO(error, negative_errno(), "cannot write");
 }
 
-static int feed(const char *data, size_t size, void *userdata, Error *error) {
-    return events_feed(userdata, data, size, error);
-}
-
 int command_events(const Arguments *arguments, Error *error) {
     bool follows = arguments->values[OPTION_FOLLOW];
     Listener listener = {.as_json = arguments->values[OPTION_JSON]};
@@ -101,7 +97,7 @@ int command_events(const Arguments *arguments, Error *error) {
 
         listener.reader = (EventReader){.handle = print_event, .userdata = &listener};
         int r = api_request(&api,
-                            &(Request){"GET", path, NULL, feed, &listener.reader,
+                            &(Request){"GET", path, NULL, events_consume, &listener.reader,
                                        .header = listener.ready ? resume : NULL},
                             NULL, error);
         events_done(&listener.reader);
@@ -132,7 +128,10 @@ int command_pool_ls(const Arguments *arguments, Error *error) {
 }
 
 int command_pool_set(const Arguments *arguments, Error *error) {
-    AUTO_JSON json_object *pool = JSON_PACK({"template", json_str(arguments->operands.items[0])});
+    AUTO_JSON json_object *pool =
+        JSON_PACK({"template", json_str(arguments->operands.items[0])},
+                  {"project", json_str(arguments->values[OPTION_PROJECT])},
+                  {"organisation", json_str(arguments->values[OPTION_ORGANISATION])});
     uint64_t size = 0;
 
     if (parse_count(arguments->operands.items[1], &size, error) < 0)

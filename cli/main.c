@@ -14,7 +14,7 @@
      WITH(LIFETIME_ACTION))
 #define CREATE_OPTIONS                                                                             \
     (WITH(TEMPLATE) | WITH(SNAPSHOT) | WITH(BOOT) | SIZE_OPTIONS | TIMER_OPTIONS | WITH(LABEL) |   \
-     ENV_OPTIONS | POLICY_OPTIONS | WITH(SECRET) | WITH(SECRET_RATE))
+     ENV_OPTIONS | POLICY_OPTIONS | WITH(SECRET) | WITH(SECRET_RATE) | WITH(VOLUME))
 #define SCOPE_OPTIONS (WITH(SCOPE) | WITH(SANDBOX))
 #define USER_OPTIONS (WITH(USER) | WITH(CWD))
 #define EXEC_OPTIONS                                                                               \
@@ -77,7 +77,8 @@ static const Command commands[] = {
      .options = WITH(SANDBOX) | WITH(SINCE) | WITH(FOLLOW) | WITH(JSON)},
     {"pool ls", command_pool_ls, "List the warm pools", .options = WITH(JSON)},
     {"pool set", command_pool_set, "Keep so many sandboxes of a template and size ready",
-     "TEMPLATE N", 2, 2, SIZE_OPTIONS, .remark = "Only root on the host may."},
+     "TEMPLATE N", 2, 2, SIZE_OPTIONS | WITH(PROJECT) | WITH(ORGANISATION),
+     .remark = "Only root on the host may."},
     {"policy show", command_policy_show, "Print a sandbox's egress policy", "ID", 1, 1, WITH(JSON)},
     {"policy set", command_policy_set, "Replace a sandbox's egress policy", "ID", 1, 1,
      POLICY_OPTIONS},
@@ -126,9 +127,31 @@ static const Command commands[] = {
     {"tls import", command_tls_import, "Serve the API with your own certificate", "CHAIN KEY", 2,
      2},
     {"tls reset", command_tls_reset, "Serve the API with credd's own certificate again"},
+    {"template build", command_template_build,
+     "Build a template from a Dockerfile, an image or a sandbox", "NAME[:TAG] [DIR]", 1, 2,
+     WITH(FILE) | WITH(BUILD_ARG) | WITH(TARGET) | WITH(IMAGE) | WITH(ARCHIVE) |
+         WITH(FROM_SANDBOX) | WITH(TAG) | WITH(START) | WITH(READY) | WITH(REGISTRY_SECRET) |
+         WITH(NO_CACHE) | SIZE_OPTIONS | POLICY_OPTIONS | WITH(SECRET) | WITH(TIMEOUT) |
+         WITH(BACKGROUND),
+     .remark = "A build may reach a registry that it names, and else only what the policy allows."},
+    {"template ls", command_template_ls, "List the templates' versions and tags", "[NAME]", 0, 1,
+     WITH(JSON)},
+    {"template tag", command_template_tag, "Give a version of a template a tag, or move one there",
+     "NAME[:TAG|:VERSION] TAG", 2, 2},
+    {"template rm", command_template_rm, "Delete templates, or only a tag", "NAME[:TAG]...", 1,
+     MANY},
+    {"template builds", command_template_builds, "List the latest builds", "[NAME]", 0, 1,
+     WITH(JSON)},
+    {"template logs", command_template_logs, "Print a build's log, and follow it to its end",
+     "BUILD", 1, 1},
+    {"template cancel", command_template_cancel, "Cancel a build", "BUILD", 1, 1},
     {"template export", command_template_export, "Write the base template to a file", "FILE", 1, 1},
     {"template import", command_template_import, "Use an exported file as the base template",
      "FILE", 1, 1},
+    {"volume create", command_volume_create, "Make a volume, which outlives sandboxes", "NAME", 1,
+     1, WITH(SIZE)},
+    {"volume ls", command_volume_ls, "List the project's volumes", .options = WITH(JSON)},
+    {"volume rm", command_volume_rm, "Delete volumes and their files", "NAME...", 1, MANY},
     {"help", command_help, "Describe a command", "[COMMAND]", 0, 2},
     {0},
 };

@@ -22,6 +22,7 @@ executable(
   'mcp/commands.c', 'mcp/owned.c', 'mcp/server.c', 'mcp/tools.c', mcp_tools,
   'audit.c', 'policy.c', 'projects.c', 'secrets.c', 'host/credd.c',
   'lifecycle.c', 'sandboxes.c', 'snapshots.c',
+  'templates/build.c', 'templates/catalogue.c', 'templates/context.c', 'templates/ignore.c',
   'host/doctor.c', 'host/doctor_isolation.c', 'host/doctor_requirements.c',
   'host/lifecycle.c', 'host/status.c', 'host/templates.c', 'privileges/declared.c',
   'privileges/filter.c', 'privileges/observed.c', 'privileges/report.c', 'privileges/subjects.c',

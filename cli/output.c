@@ -105,3 +105,11 @@ void json_array_extend(json_object *array, json_object *more) {
     for (size_t i = 0; i < json_object_array_length(more); i++)
         json_object_array_add(array, json_object_get(json_object_array_get_idx(more, i)));
 }
+
+json_object *json_from_strings(const Strings *strings) {
+    json_object *array = strings->count > 0 ? json_array() : NULL;
+
+    for (size_t i = 0; i < strings->count; i++)
+        json_object_array_add(array, json_str(strings->items[i]));
+    return array;
+}

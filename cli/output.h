@@ -25,3 +25,5 @@ char *shell_quote(const char *text);
 
 /* Adds the elements of one array to another. Anything but an array has none. */
 void json_array_extend(json_object *array, json_object *more);
+/* An array, or NULL if there are none. */
+json_object *json_from_strings(const Strings *strings);

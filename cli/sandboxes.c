@@ -129,6 +129,7 @@ int values_add(const Arguments *arguments, json_object *wanted, Error *error) {
         {OPTION_CPUS, FORM_COUNT, "cpus"},
         {OPTION_MEMORY, FORM_MIB, "memory_mib"},
         {OPTION_DISK, FORM_MIB, "disk_mib"},
+        {OPTION_SIZE, FORM_MIB, "size_mib"},
         {OPTION_SECRET_RATE, FORM_COUNT, "secret_rate_per_minute"},
         {OPTION_IDLE_TIMEOUT, FORM_MS, "idle_timeout_ms"},
         {OPTION_IDLE_ACTION, FORM_TEXT, "idle_action"},
@@ -151,6 +152,26 @@ int values_add(const Arguments *arguments, json_object *wanted, Error *error) {
     return 0;
 }
 
+static int volumes_add(const Strings *given, json_object *wanted, Error *error) {
+    if (given->count > 0)
+        json_object_object_add(wanted, "volumes", json_array());
+    for (size_t i = 0; i < given->count; i++) {
+        AUTO_FREE char *copy = must(strdup(given->items[i]));
+        char *mode = copy;
+        const char *name = strsep(&mode, ":");
+        const char *path = strsep(&mode, ":");
+
+        if (!path || (mode && !streq(mode, "ro") && !streq(mode, "rw")))
+            return ERROR_SET(error, "usage",
+                             "--volume takes NAME:PATH or NAME:PATH:ro, not \"%.80s\"",
+                             given->items[i]);
+        json_object_array_add(json_member(wanted, "volumes"),
+                              JSON_PACK({"name", json_str(name)}, {"path", json_str(path)},
+                                        {"read_only", json_boolean(mode && streq(mode, "ro"))}));
+    }
+    return 0;
+}
+
 int sandbox_pack(const Arguments *arguments, json_object **ret, Error *error) {
     AUTO_JSON json_object *labels = json_empty();
     AUTO_JSON json_object *policy = NULL;
@@ -165,7 +186,8 @@ int sandbox_pack(const Arguments *arguments, json_object **ret, Error *error) {
 
     AUTO_JSON json_object *wanted = JSON_PACK({"labels", TAKE(labels)}, {"env", environment},
                                               {"egress", TAKE(policy)}, {"secrets", TAKE(secrets)});
-    if (values_add(arguments, wanted, error) < 0)
+    if (values_add(arguments, wanted, error) < 0 ||
+        volumes_add(&arguments->all[OPTION_VOLUME], wanted, error) < 0)
         return -EINVAL;
     *ret = TAKE(wanted);
     return 0;

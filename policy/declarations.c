@@ -87,6 +87,7 @@ static const PolicyCalls volumed_calls[] = {
     ALLOW_IF("ioctl", 1, BTRFS_IOC_SNAP_DESTROY),
     ALLOW_IF("ioctl", 1, BTRFS_IOC_SUBVOL_GETFLAGS),
     ALLOW_IF("ioctl", 1, BTRFS_IOC_SUBVOL_SETFLAGS),
+    ALLOW_IF("ioctl", 1, FICLONE),
     ALLOW("pwrite64 ftruncate fchmod fsync fstatfs getdents64 mkdirat unlinkat renameat"),
     {0},
 };
@@ -289,7 +290,7 @@ const Policy policy_volumed = {
                                     "template.delete base.create base.delete snapshot.create "
                                     "snapshot.verify snapshot.open snapshot.delete sandbox.create "
                                     "sandbox.blank sandbox.clear sandbox.trim sandbox.names "
-                                    "sandbox.delete"}),
+                                    "sandbox.delete disk.create disk.seal disk.delete"}),
 };
 
 const Policy policy_vmd = {

@@ -22,7 +22,7 @@ int image_build(char **ret, Error *error) {
 }
 
 static int import(const Installation *installation, const char *image, Error *error) {
-    static const char *const parts[] = {FILE_KERNEL, FILE_INITRD, FILE_DISK};
+    static const char *const parts[] = {FILE_KERNEL, FILE_INITRD, FILE_DRIVERS, FILE_DISK};
     AUTO_FDS IpcFds fds = {0};
 
     AUTO_CLOSE int directory = directory_open(AT_FDCWD, image);

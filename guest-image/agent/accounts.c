@@ -5,18 +5,33 @@
 
 #define GROUPS_MAX 64
 
-const struct passwd *account_find(const char *user) {
+static struct passwd *look_for(const char *user) {
     static struct passwd root = {.pw_name = "root", .pw_dir = "/root", .pw_shell = "/bin/sh"};
     AUTO_FCLOSE FILE *file = fopen("/etc/passwd", "re");
     const char *name = user ? user : "root";
     char *end;
     unsigned long number = strtoul(name, &end, 10);
 
-    for (const struct passwd *account; file && (account = fgetpwent(file));)
+    for (struct passwd *account; file && (account = fgetpwent(file));)
         if (streq(account->pw_name, name) || (*end == '\0' && account->pw_uid == number))
             return account;
     errno = ENOENT;
     return streq(name, "root") ? &root : NULL;
+}
+
+/* As UID:GID, which is how an image may name its user, it need not be in the files. */
+const struct passwd *account_find(const char *user) {
+    static struct passwd stranger = {.pw_name = "", .pw_dir = "/", .pw_shell = "/bin/sh"};
+    size_t digits = user ? strspn(user, "0123456789") : 0;
+
+    if (digits == 0 || user[digits] != ':')
+        return look_for(user);
+    AUTO_FREE char *uid = must(strndup(user, digits));
+    struct passwd *account = look_for(uid);
+    account = account ? account : &stranger;
+    account->pw_uid = (uid_t)strtoul(uid, NULL, 10);
+    account->pw_gid = (gid_t)strtoul(user + digits + 1, NULL, 10);
+    return account;
 }
 
 static int take_groups(const struct passwd *account) {
@@ -32,7 +47,8 @@ static int take_groups(const struct passwd *account) {
 }
 
 int account_become(const struct passwd *account) {
-    if (account->pw_uid != 0 && (take_groups(account) < 0 || setuid(account->pw_uid) < 0))
+    if ((account->pw_uid != 0 || account->pw_gid != 0) &&
+        (take_groups(account) < 0 || setuid(account->pw_uid) < 0))
         return negative_errno();
     return chdir(account->pw_dir) < 0 ? checked(chdir("/")) : 0;
 }

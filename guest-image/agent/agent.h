@@ -16,6 +16,14 @@ int put_file(const char *path, const char *text);
 char *get_file(const char *path);
 void make_parents(const char *path);
 
+/* drives.c: a driver that is loaded while they are held back takes no device. */
+void drives_hold_back(bool held);
+void drives_bind_root(void);
+void drives_mount_drivers(void);
+int drives_mount(Frame *frame);
+/* Grows the file system at that path to fill its device. */
+void drives_fill(const char *device, const char *path);
+
 /* network.c: returns the listening socket of the control channel. */
 int network_start(void);
 

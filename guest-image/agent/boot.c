@@ -3,12 +3,10 @@
 
 #include <fcntl.h>
 #include <glob.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/reboot.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <termios.h>
 
@@ -51,15 +49,20 @@ void make_parents(const char *path) {
 static void load_modules(void) {
     glob_t modules;
 
+    if (mkdir("/sys", 0755) < 0 || mount("sysfs", "/sys", "sysfs", 0, NULL) < 0)
+        die("mount /sys");
     if (glob("/modules/*.ko", 0, NULL, &modules) != 0)
         die("find the kernel modules");
     for (size_t i = 0; i < modules.gl_pathc; i++) {
         AUTO_CLOSE int fd = open(modules.gl_pathv[i], O_RDONLY | O_CLOEXEC);
+        drives_hold_back(strstr(modules.gl_pathv[i], "virtio_blk"));
         if (fd < 0 || syscall(SYS_finit_module, fd, "", 0) < 0)
             die("load a kernel module");
         unlink(modules.gl_pathv[i]);
     }
     globfree(&modules);
+    drives_bind_root();
+    umount("/sys");
 }
 
 static void switch_root(void) {
@@ -105,26 +108,14 @@ static void mount_system(void) {
     chmod("/run/lock", 01777);
 }
 
-/* The host makes the disk as large as the sandbox asks for. */
-static void fill_disk(void) {
-    AUTO_CLOSE int device = open("/dev/vda", O_RDONLY | O_CLOEXEC);
-    AUTO_CLOSE int root = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    struct statvfs status;
-    uint64_t bytes = 0;
-
-    if (ioctl(device, BLKGETSIZE64, &bytes) < 0 || fstatvfs(root, &status) < 0 ||
-        ioctl(root, _IOW('f', 16, uint64_t) /* EXT4_IOC_RESIZE_FS */,
-              &(uint64_t){bytes / status.f_bsize}) < 0)
-        perror("agent: cannot grow the file system");
-}
-
 /* An image without an init has neither command. The signals are those of BusyBox's. */
 static void provide_power_commands(void) {
     static const char *const commands[][2] = {{"/sbin/reboot", "#!/bin/sh\nkill -TERM 1\n"},
                                               {"/sbin/poweroff", "#!/bin/sh\nkill -USR2 1\n"}};
 
     for (size_t i = 0; i < COUNT(commands); i++)
-        if (access(commands[i][0], F_OK) < 0 && put_file(commands[i][0], commands[i][1]) >= 0)
+        if (access("/bin/sh", X_OK) == 0 && access(commands[i][0], F_OK) < 0 &&
+            put_file(commands[i][0], commands[i][1]) >= 0)
             chmod(commands[i][0], 0755);
 }
 
@@ -133,7 +124,8 @@ void boot(void) {
     load_modules();
     switch_root();
     mount_system();
-    fill_disk();
+    drives_fill("/dev/vda", "/");
+    drives_mount_drivers();
     provide_power_commands();
     /* A pid names a command for as long as it is remembered, so it should not come round soon. */
     put_file("/proc/sys/kernel/pid_max", "4194304");

@@ -162,6 +162,9 @@ static bool obey(Session *session, Frame *frame) {
     case FRAME_TRUST:
         answer(session, trust_install(frame));
         break;
+    case FRAME_MOUNT:
+        answer(session, drives_mount(frame));
+        break;
     case FRAME_USAGE:
         usage_put(&session->out);
         break;

@@ -55,6 +55,7 @@ static void put_command(const Command *command, const Sandbox *sandbox, Buffer *
         frame_put_text(out, FRAME_ARGUMENT, command->shell);
     for (size_t i = 0; command->argv && i < json_object_array_length(command->argv); i++)
         frame_put_text(out, FRAME_ARGUMENT, argument(command, i));
+    environment_put_frames(json_member(json_member(sandbox->record, "image"), "env"), out);
     environment_put_frames(command->base_env, out);
     attachments_put_frames(json_member(sandbox->record, "secrets"), out);
     environment_put_frames(json_member(sandbox->record, "env"), out);
@@ -140,14 +141,19 @@ int commands_relay(Visit *visit, uint64_t offset, Error *error) {
     return r == -ECANCELED ? 0 : r;
 }
 
-int command_start(Visit *visit, const Command *command, Error *error) {
-    if (check_command(command, error) < 0 || visit_begin(visit, error) < 0)
+int command_start(Visit *visit, const Command *given, Error *error) {
+    if (check_command(given, error) < 0 || visit_begin(visit, error) < 0)
         return -EINVAL;
-    put_command(command, visit->sandbox, &visit->agent.out);
+    AUTO_JSON json_object *image = json_object_get(json_member(visit->sandbox->record, "image"));
+    Command command = *given;
+
+    command.user = given->user ? given->user : json_object_get_string(json_member(image, "user"));
+    command.cwd = given->cwd ? given->cwd : json_object_get_string(json_member(image, "cwd"));
+    put_command(&command, visit->sandbox, &visit->agent.out);
     if (visit_next(visit, AGENT_PATIENCE, error) < 0)
         return -EIO;
     if (visit->frame.type != FRAME_STARTED)
-        return explain_refusal(command, &visit->frame, error);
+        return explain_refusal(&command, &visit->frame, error);
     metrics_count_command();
     return 0;
 }

@@ -14,7 +14,7 @@ typedef struct Command {
 } Command;
 
 /* Begins the visit, whose frame is then the command's STARTED. */
-int command_start(Visit *visit, const Command *command, Error *error);
+int command_start(Visit *visit, const Command *given, Error *error);
 /* Fails with the cause that the visit's frame gives for a request about that command. */
 int command_explain(Visit *visit, const char *pid, Error *error);
 

@@ -1,7 +1,8 @@
 #!/usr/bin/python3
-"""Usage: embed.py OUTPUT NAME FILE...
+"""Usage: embed.py OUTPUT NAME [--named] FILE...
 
-Writes C source that defines NAME as the files' texts, in an array that ends with NULL.
+Writes C source that defines NAME as the files' texts, in an array that ends with NULL. With
+--named, each file's name comes before its text.
 """
 
 import sys
@@ -14,7 +15,10 @@ def literal(path: Path) -> str:
 
 
 def main(output: str, name: str, *files: str) -> None:
-    items = "".join(literal(Path(file)) + ",\n" for file in files)
+    named = files[0] == "--named"
+    items = "".join(
+        f'"{path.name}",\n' * named + literal(path) + ",\n" for path in map(Path, files[named:])
+    )
     Path(output).write_text(f"const char *const {name}[] = {{\n{items}0}};\n")
 
 

@@ -1,20 +1,33 @@
-/* Removes templates, bases and snapshots that nothing needs. */
+/* Removes templates, bases, snapshots and disks that nothing needs. */
 #include "services/api/garbage.h"
 
 #include "services/api/database.h"
 #include "services/api/machine.h"
+#include "services/common/daemon.h"
 #include "services/common/log.h"
 
 /* Of the bases that no sandbox uses, the most recently used stay. */
 #define SPARE_BASES 16
 
+/* Of a project's template, the three newest versions stay, and those with a tag. */
 #define SUPERSEDED                                                                                 \
-    "EXISTS (SELECT FROM templates n WHERE n.name = t.name AND n.version > t.version)"
+    "CASE WHEN t.project_id IS NULL THEN t.id <> newest_base() "                                   \
+    "WHEN NOT t.published THEN NOT EXISTS (SELECT FROM builds WHERE id = t.id AND state = "        \
+    "'building') "                                                                                 \
+    "ELSE NOT EXISTS (SELECT FROM tags WHERE template_id = t.id) AND 3 <= (SELECT count(*) FROM "  \
+    "templates n "                                                                                 \
+    "    WHERE (n.project_id, n.name) = (t.project_id, t.name) AND n.published AND n.version > "   \
+    "t.version) END "
+#define IS_UNUSED                                                                                  \
+    "kind <> 'volume' AND (name IS NULL OR used_at < now() - $1::integer * interval '1 day' - "    \
+    "interval '1 minute') "                                                                        \
+    "AND NOT EXISTS (SELECT FROM templates WHERE disk_id = d.id)"
 
 #define IS_RECORDED                                                                                \
     "(EXISTS (SELECT FROM sandboxes WHERE id = g.id) OR EXISTS (SELECT FROM bases WHERE id = "     \
     "g.id) "                                                                                       \
-    " OR EXISTS (SELECT FROM templates WHERE id = g.id) "                                          \
+    " OR EXISTS (SELECT FROM templates WHERE id = g.id) OR EXISTS (SELECT FROM disks WHERE id = "  \
+    "g.id)"                                                                                        \
     " OR EXISTS (SELECT FROM snapshots WHERE id = g.id))"
 #define IS_ABANDONED "NOT listed AND NOT EXISTS (SELECT FROM sandboxes WHERE snapshot_id = s.id)"
 
@@ -69,27 +82,46 @@ int garbage_report(json_object *ids, const char *kind, Error *error) {
     return r;
 }
 
-/* One at a time, since a snapshot is held from before it has a row. */
-static int condemn_snapshots(Error *error) {
-    static Statement list = {"SELECT id FROM snapshots s WHERE " IS_ABANDONED};
-    static Statement condemn_one = {
-        "WITH gone AS (DELETE FROM snapshots s WHERE id = $1 AND " IS_ABANDONED " RETURNING id) "
-        "INSERT INTO garbage SELECT id, 'snapshot' FROM gone ON CONFLICT DO NOTHING"};
+/* One at a time, since they may be held. The second statement gets an id after the parameter. */
+static int condemn_each(Statement statements[static 2], const char *parameter, Error *error) {
     AUTO_JSON json_object *rows = NULL;
+    size_t count = parameter != NULL;
 
-    int r = database_run(&list, NO_PARAMS, &rows, error);
+    int r = database_run(&statements[0], &parameter, count, &rows, error);
     for (size_t i = 0; r >= 0 && i < json_object_array_length(rows); i++) {
         const char *id = json_string(json_object_array_get_idx(rows, i), "id");
-        r = is_held(id) ? 0 : database_run(&condemn_one, PARAMS(id), NULL, error);
+        r = is_held(id) ? 0
+                        : database_run(&statements[1], (const char *[]){count ? parameter : id, id},
+                                       count + 1, NULL, error);
     }
     return r;
+}
+
+static int condemn_snapshots(Error *error) {
+    static Statement statements[] = {
+        {"SELECT id FROM snapshots s WHERE " IS_ABANDONED},
+        {"WITH gone AS (DELETE FROM snapshots s WHERE id = $1 AND " IS_ABANDONED " RETURNING id) "
+         "INSERT INTO garbage SELECT id, 'snapshot' FROM gone ON CONFLICT DO NOTHING"}};
+
+    return condemn_each(statements, NULL, error);
+}
+
+static int condemn_disks(Error *error) {
+    static Statement statements[] = {
+        {"SELECT id FROM disks d WHERE " IS_UNUSED},
+        {"WITH gone AS (DELETE FROM disks d WHERE id = $2 AND " IS_UNUSED " RETURNING id) "
+         "INSERT INTO garbage SELECT id, 'disk' FROM gone ON CONFLICT DO NOTHING"}};
+
+    return condemn_each(statements, NUMBER((int64_t)this_daemon.settings.templates_cache_days),
+                        error);
 }
 
 /* A sandbox that is being created has yet to record which base it took. */
 static int condemn(Error *error) {
     static Statement bases = {
         "WITH idle AS ("
-        "    SELECT b.id, b.used_at, b.fingerprint <> $1 OR " SUPERSEDED " AS stale "
+        "    SELECT b.id, b.used_at, b.fingerprint <> base_fingerprint(t.id, $1) OR " SUPERSEDED
+        " AS stale "
         "    FROM bases b JOIN templates t ON t.id = b.template_id "
         "    WHERE NOT EXISTS (SELECT FROM sandboxes s WHERE s.base_id = b.id) "
         "      AND NOT EXISTS (SELECT FROM sandboxes s "
@@ -147,6 +179,8 @@ static int sweep(Error *error) {
     int r = condemn_snapshots(error);
     if (r >= 0)
         r = condemn(error);
+    if (r >= 0)
+        r = condemn_disks(error);
     if (r >= 0)
         r = database_run(&list, NO_PARAMS, &rows, error);
     for (size_t i = 0; r >= 0 && i < json_object_array_length(rows); i++)

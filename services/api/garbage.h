@@ -1,6 +1,6 @@
-/* Removes templates, bases and snapshots that nothing needs. The table `garbage` names each from
- * before it is made until it is complete, and again once it has been given up, so that no crash can
- * leak one. */
+/* Removes templates, bases, snapshots and disks that nothing needs. The table `garbage` names each
+ * from before it is made until it is complete, and again once it has been given up, so that no
+ * crash can leak one. */
 #pragma once
 
 #include <sys/queue.h>
@@ -14,9 +14,9 @@ typedef struct Draft {
     LIST_ENTRY(Draft) link;
 } Draft;
 
-/* Gives the draft an id. The kind is "template", "base", "snapshot" or "sandbox". */
+/* Gives the draft an id. The kind is "template", "base", "snapshot", "disk" or "sandbox". */
 int draft_begin(Draft *draft, const char *kind, Error *error);
-/* Keeps a snapshot that exists from being collected meanwhile. */
+/* Keeps a snapshot or a disk that exists from being collected meanwhile. */
 void draft_hold(Draft *draft, const char *id);
 /* Removes whatever was not completed. */
 void draft_end(Draft *draft);

@@ -17,7 +17,7 @@
     "    sum(length(env::text) + length(labels::text)) OVER ("                                     \
     "      sorted ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before "              \
     "  FROM sandboxes WHERE project_id = $1 AND (created_at, id) " beyond LISTING_PLACE            \
-    "    AND labels @> $6 AND ($7::text[] IS NULL OR state = ANY ($7)) "                           \
+    "    AND helper IS NULL AND labels @> $6 AND ($7::text[] IS NULL OR state = ANY ($7)) "        \
     "    AND ($8::text IS NULL OR $8 IN (template, e2b ->> 'template')) "                          \
     "    AND ($9::timestamptz IS NULL OR created_at >= $9) "                                       \
     "  WINDOW sorted AS (ORDER BY created_at " direction ", id " direction ") "                    \

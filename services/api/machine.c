@@ -56,6 +56,7 @@ int machine_create(Machine *machine, const Shape *shape, const Origin *origin, E
     return daemon_call(VOLUMED, "sandbox.create",
                        JSON_PACK({"id", json_str(machine->id)},
                                  {origin->kind, json_str(origin->id)},
+                                 {"disk", json_str(origin->disk)},
                                  {"disk_mib", grows ? json_int(shape->disk_mib) : NULL}),
                        NULL, NULL, error);
 }
@@ -69,6 +70,14 @@ static int blame(int result, const char *code, Error *error) {
     return result;
 }
 
+static json_object *drives_of(const Shape *shape) {
+    json_object *drives = json_array();
+
+    for (size_t i = 0; i < DRIVES; i++)
+        json_object_array_add(drives, json_str(shape->drives[i]));
+    return drives;
+}
+
 /* The origin is NULL for a boot. */
 static int launch(Machine *machine, const Shape *shape, const Origin *origin, Error *error) {
     AUTO_ANSWER Answer network = {0};
@@ -80,7 +89,7 @@ static int launch(Machine *machine, const Shape *shape, const Origin *origin, Er
         r = daemon_call(
             VMD, "vm.start",
             JSON_PACK({"id", json_str(machine->id)}, {"cpus", json_int(shape->cpus)},
-                      {"memory_mib", json_int(shape->memory_mib)},
+                      {"memory_mib", json_int(shape->memory_mib)}, {"drives", drives_of(shape)},
                       {"fingerprint", json_str(shape->engine.fingerprint)},
                       {"version", json_str(origin ? origin->version : NULL)},
                       {origin ? origin->kind : NULL, json_str(origin ? origin->id : NULL)}),

@@ -3,12 +3,14 @@
 
 #include "libipc/loop.h"
 #include "services/api/daemons.h"
+#include "services/common/guest.h"
 #include "services/common/id.h"
 #include "services/common/settings.h"
 
 typedef struct Shape {
     char template[ID_SIZE];
     int64_t cpus, memory_mib, disk_mib;
+    char drives[DRIVES][ID_SIZE]; /* the disk in each, or empty */
     Engine engine;
 } Shape;
 
@@ -22,6 +24,7 @@ typedef struct Origin {
     const char *kind; /* "template", "base" or "snapshot" */
     const char *id;
     const char *version; /* of the VMM that took a snapshot */
+    const char *disk;    /* in place of a template's own */
 } Origin;
 
 typedef struct Machine {

@@ -9,7 +9,7 @@
 #include "services/api/lifecycle/pools.h"
 #include "services/api/lifecycle/reconcile.h"
 #include "services/api/routes.h"
-#include "services/api/templates.h"
+#include "services/api/templates/system.h"
 #include "services/common/daemon.h"
 
 static int admin_listener = -EBADF;

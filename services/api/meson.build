@@ -1,3 +1,15 @@
+# What api has built in, and runs in guests.
+guest_tools = []
+foreach name : ['accounts', 'copying', 'dockerfile', 'images', 'main', 'planner', 'running', 'steps',
+                'system', 'trees', 'volumes', 'words']
+  guest_tools += files('../../guest-image/tools' / name + '.py')
+endforeach
+guest_recipes = []
+foreach name : ['code-interpreter-v1.Dockerfile', 'docker.Dockerfile', 'interpreter.py', 'kernels.py',
+                'runc.py']
+  guest_recipes += files('../../guest-image/recipes' / name)
+endforeach
+
 embed = [find_program('embed.py'), '@OUTPUT@']
 embedded = [
   # A released migration never changes; a later one amends it.
@@ -7,9 +19,14 @@ embedded = [
     'migrations/0003_egress_and_secrets.sql',
     'migrations/0004_lifecycle.sql',
     'migrations/0005_e2b.sql',
+    'migrations/0006_templates_and_volumes.sql',
   ], output: 'migrations.c',
                 command: [embed, 'migrations', '@INPUT@']),
   custom_target(input: 'openapi.json', output: 'openapi.c', command: [embed, 'openapi', '@INPUT@']),
+  custom_target(input: guest_tools, output: 'guest_tools.c',
+                command: [embed, 'guest_tools', '--named', '@INPUT@']),
+  custom_target(input: guest_recipes, output: 'guest_recipes.c',
+                command: [embed, 'guest_recipes', '--named', '@INPUT@']),
 ]
 
 # The decisions that need no I/O, which the unit tests link too.
@@ -22,18 +39,22 @@ api_decisions = declare_dependency(
 
 executable(
   'bulkhead-api',
-  'admin_routes.c', 'agent.c', 'attachments.c', 'audit.c', 'bases.c', 'command_routes.c',
+  'admin_routes.c', 'agent.c', 'attachments.c', 'audit.c', 'command_routes.c',
   'commands.c', 'daemons.c', 'database.c', 'egress.c', 'egress_routes.c', 'entries.c',
   'environment.c', 'file_job.c', 'file_routes.c', 'garbage.c', 'idempotency.c', 'keys.c', 'labels.c',
   'listing.c', 'machine.c', 'main.c', 'metrics.c', 'migrate.c', 'ports.c',
   'projects.c', 'proxy.c', 'quota.c', 'request.c', 'response.c', 'routes.c', 'sandbox.c',
-  'sandbox_routes.c', 'secret_routes.c', 'server.c', 'suggestions.c', 'templates.c',
+  'sandbox_routes.c', 'secret_routes.c', 'server.c', 'suggestions.c',
   'tls_identity.c', 'transport.c', 'visit.c',
+  'e2b/builds.c', 'e2b/templates.c', 'e2b/volumes.c',
   'e2b/connect.c', 'e2b/defaults.c', 'e2b/filesystem.c', 'e2b/network.c', 'e2b/processes.c',
   'e2b/reports.c', 'e2b/router.c', 'e2b/rules.c', 'e2b/sandboxes.c', 'e2b/secrets.c',
   'e2b/snapshots.c', 'e2b/tokens.c', 'e2b/transfers.c', 'e2b/watchers.c',
   'lifecycle/admission.c', 'lifecycle/capture.c', 'lifecycle/creation.c', 'lifecycle/events.c',
   'lifecycle/lifecycle.c', 'lifecycle/pools.c', 'lifecycle/reconcile.c', 'lifecycle/routes.c',
   'lifecycle/settle.c', 'lifecycle/snapshots.c', 'lifecycle/timers.c', 'lifecycle/transfer.c',
+  'templates/bases.c', 'templates/builds.c', 'templates/disks.c', 'templates/image.c',
+  'templates/recipes.c', 'templates/routes.c', 'templates/steps.c', 'templates/system.c',
+  'templates/uploads.c', 'templates/versions.c', 'templates/volumes.c', 'templates/workshop.c',
   embedded, wiping_heap,
   dependencies: [api_decisions, libpq, relay, zlib], install: true, install_dir: libexec)

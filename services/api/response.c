@@ -29,7 +29,8 @@ int status_for(const Error *error) {
         {"already_exists", 409},     {"bad_range", 416},           {"port_closed", 502},
         {"disk_full", 507},          {"secret_not_found", 404},    {"audit_damaged", 409},
         {"snapshot_not_found", 404}, {"snapshot_damaged", 409},    {"memory_unusable", 409},
-        {"not_implemented", 501},
+        {"not_implemented", 501},    {"volume_not_found", 404},    {"template_failed", 422},
+        {"tool_failed", 422},
     };
 
     for (size_t i = 0; i < COUNT(statuses); i++)

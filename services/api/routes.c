@@ -5,6 +5,7 @@
 
 #include "services/api/e2b/e2b.h"
 #include "services/api/lifecycle/routes.h"
+#include "services/api/templates/routes.h"
 
 #define API "/api/v1"
 
@@ -70,6 +71,23 @@ static const Route routes[] = {
     {"GET", API "/snapshots/*/export", route_snapshot_export},
     {"GET", API "/pools", route_pool_list, READERS},
     {"GET", API "/events", route_events, READERS},
+
+    {"GET", API "/templates", route_template_list, READERS},
+    {"GET", API "/templates/*", route_template_get, READERS},
+    {"DELETE", API "/templates/*", route_template_delete},
+    {"PUT", API "/templates/*/tags/*", route_template_tag},
+    {"DELETE", API "/templates/*/tags/*", route_template_untag},
+    {"GET", API "/builds", route_build_list, READERS},
+    {"POST", API "/builds", route_build_create},
+    {"GET", API "/builds/*", route_build_get, READERS},
+    {"GET", API "/builds/*/events", route_build_events},
+    {"POST", API "/builds/*/cancel", route_build_cancel},
+    {"GET", API "/uploads/*", route_upload_get},
+    {"PUT", API "/uploads/*", route_upload_put},
+    {"GET", API "/volumes", route_volume_list, READERS},
+    {"POST", API "/volumes", route_volume_create},
+    {"GET", API "/volumes/*", route_volume_get, READERS},
+    {"DELETE", API "/volumes/*", route_volume_delete},
 
     {"GET", API "/sandboxes/*/commands", route_command_list},
     {"POST", API "/sandboxes/*/commands", route_command_run},

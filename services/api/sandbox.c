@@ -115,9 +115,17 @@ void sandbox_set_admitted(Sandbox *sandbox, bool admitted) {
 }
 
 Shape sandbox_shape(const Sandbox *sandbox) {
-    return (Shape){.cpus = json_integer(sandbox->record, "cpus"),
+    json_object *mounts = json_member(sandbox->record, "mounts");
+    Shape shape = {.cpus = json_integer(sandbox->record, "cpus"),
                    .memory_mib = sandbox->memory_mib,
                    .disk_mib = json_integer(sandbox->record, "disk_mib")};
+
+    for (size_t i = 0; mounts && i < json_object_array_length(mounts); i++) {
+        json_object *mount = json_object_array_get_idx(mounts, i);
+        TEXT_COPY(shape.drives[(size_t)json_integer(mount, "drive") % COUNT(shape.drives)],
+                  json_string(mount, "id"));
+    }
+    return shape;
 }
 
 /* The row */
@@ -126,7 +134,8 @@ Shape sandbox_shape(const Sandbox *sandbox) {
 #define COLUMNS                                                                                    \
     "project_id, state, reason, base_id, snapshot_id, engine, env, labels, egress, secrets, "      \
     "secret_rate_per_minute, idempotency_key, request_sha256, idle_timeout_ms, idle_action, "      \
-    "auto_wake, expires_at, lifetime_action, wake_lifetime_ms, owns_secrets, e2b, created_at"
+    "auto_wake, expires_at, lifetime_action, wake_lifetime_ms, owns_secrets, e2b, image, "         \
+    "created_at"
 
 /* Takes the row, which is NULL if it has gone. */
 static void adopt_row(Sandbox *sandbox, json_object *row) {
@@ -138,14 +147,14 @@ static void adopt_row(Sandbox *sandbox, json_object *row) {
 }
 
 int sandbox_insert(Sandbox *sandbox, Error *error) {
-#define NEW_COLUMNS "id, template, cpus, memory_mib, disk_mib, forked_from, " COLUMNS
-    static Statement insert = {"INSERT INTO sandboxes (template_id, " NEW_COLUMNS
-                               ") SELECT newest, " NEW_COLUMNS
-                               " FROM json_populate_record(NULL::sandboxes, $1) LEFT JOIN LATERAL ("
-                               "    SELECT t.id AS newest FROM templates t WHERE t.name = template "
-                               "AND snapshot_id IS NULL "
-                               "    ORDER BY t.version DESC LIMIT 1) t ON true "
-                               "WHERE newest IS NOT NULL OR snapshot_id IS NOT NULL RETURNING *"};
+#define NEW_COLUMNS                                                                                \
+    "id, template, cpus, memory_mib, disk_mib, forked_from, mounts, helper, " COLUMNS
+    static Statement insert = {
+        "INSERT INTO sandboxes (template_id, " NEW_COLUMNS ") SELECT found, " NEW_COLUMNS
+        " FROM json_populate_record(NULL::sandboxes, $1) LEFT JOIN LATERAL ("
+        "    SELECT t.id AS found FROM templates t "
+        "    WHERE t.id = coalesce(template_id, newest_base()) AND snapshot_id IS NULL) t ON true "
+        "WHERE found IS NOT NULL OR snapshot_id IS NOT NULL RETURNING *"};
     AUTO_FREE char *columns = must(strdup(json_text(sandbox->record)));
     json_object *row = NULL;
 
@@ -239,6 +248,17 @@ void sandboxes_done(Sandboxes *sandboxes) {
     free(TAKE(sandboxes->items));
 }
 
+json_object *mounts_describe(json_object *mounts) {
+    json_object *volumes = json_array();
+
+    for (size_t i = 0; mounts && i < json_object_array_length(mounts); i++) {
+        json_object *volume = json_empty();
+        JSON_COPY(volume, json_object_array_get_idx(mounts, i), "name", "path", "read_only");
+        json_object_array_add(volumes, volume);
+    }
+    return volumes;
+}
+
 json_object *sandbox_describe(json_object *record) {
     json_object *description = json_empty();
 
@@ -246,6 +266,12 @@ json_object *sandbox_describe(json_object *record) {
               "engine", "created_at", "labels", "disk_mib", "egress", "secrets",
               "secret_rate_per_minute", "forked_from", "idle_timeout_ms", "idle_action",
               "auto_wake", "expires_at", "lifetime_action");
+    if (json_member(record, "image") && json_member(record, "template_id"))
+        json_object_object_add(description, "template_version",
+                               json_str(json_string(record, "template_id")));
+    if (json_member(record, "mounts"))
+        json_object_object_add(description, "volumes",
+                               mounts_describe(json_member(record, "mounts")));
     if (streq(json_string(record, "engine"), "qemu-tcg"))
         json_object_object_add(description, "warning", json_str(EMULATION_WARNING));
     return description;

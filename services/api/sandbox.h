@@ -74,3 +74,5 @@ const Load *sandboxes_load(void);
 
 /* A row as the API shows it. */
 json_object *sandbox_describe(json_object *record);
+/* The same for its column "mounts", which may be NULL. */
+json_object *mounts_describe(json_object *mounts);

@@ -6,6 +6,8 @@
 #include "services/api/lifecycle/timers.h"
 #include "services/api/listing.h"
 #include "services/api/routes.h"
+#include "services/api/templates/versions.h"
+#include "services/api/templates/volumes.h"
 #include "services/common/daemon.h"
 #include "services/common/egress/ruleset.h"
 
@@ -22,7 +24,8 @@ int route_sandbox_create(Request *request, Error *error) {
     AUTO_FREE char *whole = must(strdup(json_text(body)));
     if (timers_take_columns(body, &columns, error) < 0 ||
         JSON_UNPACK(body, error,
-                    FIELD_STRING("template", &options.template, OPTIONAL, 1, NAME_LENGTH_MAX),
+                    FIELD_STRING("template", &options.template, OPTIONAL, 1, REFERENCE_LENGTH_MAX),
+                    FIELD_MOUNTS("volumes", &options.volumes),
                     FIELD_STRING("snapshot", &options.snapshot, OPTIONAL, 1, NAME_LENGTH_MAX),
                     FIELD_BOOLEAN("boot", &options.boots, OPTIONAL),
                     FIELD_SIZES(&options.cpus, &options.memory_mib, &options.disk_mib),

@@ -23,6 +23,7 @@ typedef enum FrameType {
     FRAME_TRUST = 4,    /* a root certificate in PEM */
     FRAME_USAGE = 5,    /* answered by NUMBERS, in the order of FrameUsage */
     FRAME_RESTORED = 6, /* a random seed, for a guest that goes on as the same sandbox */
+    FRAME_MOUNT = 7,    /* {drive, path}; with an empty path, only DRIVE_LINK is made */
 
     /* To the guest, about commands. RUN starts the one that the four before it have described. It
      * and ATTACH are answered by STARTED, any output and gaps, and EXITED. */
@@ -59,6 +60,9 @@ typedef enum FrameType {
     FRAME_NUMBERS = 74,
     FRAME_RESPONSE = 75, /* {status, length or FRAME_NONE, name, value, name, value...} */
 } FrameType;
+
+/* In the guest, with the drive's number. */
+#define DRIVE_LINK "/dev/drive%d"
 
 #define FRAME_NONE UINT64_MAX
 /* Of the payload of a DATA frame. It is whole pages. */

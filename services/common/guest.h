@@ -18,5 +18,10 @@
 #define EGRESS_HOST_MAC "02:42:48:00:00:01"
 #define EGRESS_GUEST_MAC "02:42:48:00:00:02"
 
+/* After its own disk, a guest has so many writable drives, as many that are read-only, and last the
+ * one with its kernel's modules. Those that it is given no disk for are empty. */
+#define DRIVES_OF_EACH_KIND 4
+#define DRIVES (2 * DRIVES_OF_EACH_KIND)
+
 /* The root of the sandboxes' CA, where Debian's update-ca-certificates finds it. */
 #define GUEST_ROOT_FILE "/usr/local/share/ca-certificates/bulkhead.crt"

@@ -21,3 +21,5 @@ json_object *ids_page(Strings *ids, const char *after);
 /* A name that a person chose: of a template, project, organisation or key. */
 #define NAME_LENGTH_MAX 63
 int name_check(const char *what, const char *text, Error *error);
+/* Those of a template's tag. */
+#define TAG_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"

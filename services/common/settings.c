@@ -61,6 +61,8 @@ static const Setting table[] = {
     {SETTING(secrets, sandbox_rate, NUMBER, "12000"), .max = 60000000, .live = true},
     {SETTING(storage, reserve, SIZE, "1G"), .live = true},
     {SETTING(storage, size, SIZE, "0")},
+    {SETTING(templates, cache_days, NUMBER, "14"), .max = 36500, .live = true},
+    {SETTING(templates, registry, TEXT, ""), .live = true},
     {SETTING(vm, cgroup, TEXT, "")},
     {SETTING(vm, disk_iops, NUMBER, "20000"), .max = 100000000},
     {SETTING(vm, disk_rate, SIZE, "500M"), .max = 1024 * GIB},

@@ -47,6 +47,8 @@ typedef struct Settings {
     uint64_t secrets_sandbox_rate;
     uint64_t storage_reserve;
     uint64_t storage_size;
+    uint64_t templates_cache_days;
+    char templates_registry[SETTING_TEXT_MAX];
     char vm_cgroup[SETTING_TEXT_MAX];
     uint64_t vm_disk_iops;
     uint64_t vm_disk_rate;

@@ -1,8 +1,9 @@
 /* The layout of the btrfs tree that volumed writes and vmd's launcher mounts from.
  *
- * Each KIND/ID is a subvolume with the same files. Sandboxes are writable. The rest are read-only,
- * and a base or a snapshot is a btrfs snapshot of a sandbox, so no VMM has ever had its files open
- * for writing. */
+ * Each KIND/ID is a subvolume with the same files, except that a disk needs only the file `disk`.
+ * Sandboxes are writable, and so is a disk until it is sealed. The rest are read-only, and a base
+ * or a snapshot is a btrfs snapshot of a sandbox, so no VMM has ever had its files open for
+ * writing. */
 #pragma once
 
 #define STORAGE_DIRECTORY "storage"
@@ -12,9 +13,13 @@
 #define STORAGE_BASES "bases"
 #define STORAGE_SNAPSHOTS "snapshots"
 #define STORAGE_SANDBOXES "sandboxes"
+/* Users' volumes, the steps of templates, and uploads. */
+#define STORAGE_DISKS "disks"
 
 #define FILE_KERNEL "kernel"
 #define FILE_INITRD "initrd"
+/* The kernel's modules. An old template has none. */
+#define FILE_DRIVERS "drivers"
 #define FILE_DISK "disk"
 /* In a sandbox these two begin as reflinks of what its VM was restored from. */
 #define FILE_MEMORY "memory"

@@ -12,20 +12,33 @@
 
 Vmm vmm;
 
+static int drives_parse(json_object *drives, VmSpec *spec, Error *error) {
+    for (size_t i = 0; drives && i < DRIVES; i++) {
+        const char *id = json_object_get_string(json_object_array_get_idx(drives, i));
+        if (!id || (*id && !id_is_valid(id)))
+            return ERROR_SET(error, "invalid_argument", "each drive needs an id, or \"\"");
+        TEXT_COPY(spec->drives[i], id);
+    }
+    return 0;
+}
+
 int spec_parse(json_object *params, VmSpec *ret, Error *error) {
     const char *id = "";
     const char *base = "";
     const char *snapshot = NULL;
     const char *version = "";
+    json_object *drives = NULL;
     VmSpec spec = {0};
 
-    if (JSON_UNPACK(params, error, FIELD_ID("id", &id),
-                    FIELD_STRING("base", &base, OPTIONAL, ID_LENGTH, ID_LENGTH),
-                    FIELD_STRING("snapshot", &snapshot, OPTIONAL, ID_LENGTH, ID_LENGTH),
-                    FIELD_STRING("version", &version, OPTIONAL, 0, sizeof(spec.version) - 1),
-                    FIELD_INTEGER("cpus", &spec.cpus, REQUIRED, 1, CPUS_MAX),
-                    FIELD_INTEGER("memory_mib", &spec.memory_mib, REQUIRED, MEMORY_MIB_MIN,
-                                  MEMORY_MIB_MAX)) < 0)
+    if (JSON_UNPACK(
+            params, error, FIELD_ID("id", &id),
+            FIELD_STRING("base", &base, OPTIONAL, ID_LENGTH, ID_LENGTH),
+            FIELD_STRING("snapshot", &snapshot, OPTIONAL, ID_LENGTH, ID_LENGTH),
+            FIELD_STRING("version", &version, OPTIONAL, 0, sizeof(spec.version) - 1),
+            FIELD_INTEGER("cpus", &spec.cpus, REQUIRED, 1, CPUS_MAX),
+            FIELD_INTEGER("memory_mib", &spec.memory_mib, REQUIRED, MEMORY_MIB_MIN, MEMORY_MIB_MAX),
+            FIELD_ARRAY("drives", &drives, OPTIONAL, DRIVES, DRIVES)) < 0 ||
+        drives_parse(drives, &spec, error) < 0)
         return -EINVAL;
     spec.from_snapshot = snapshot != NULL;
     TEXT_COPY(spec.id, id);
@@ -38,8 +51,12 @@ int spec_parse(json_object *params, VmSpec *ret, Error *error) {
 }
 
 json_object *spec_describe(const VmSpec *spec) {
+    json_object *drives = json_array();
+
+    for (size_t i = 0; i < DRIVES; i++)
+        json_object_array_add(drives, json_str(spec->drives[i]));
     return JSON_PACK(
-        {"id", json_str(spec->id)},
+        {"id", json_str(spec->id)}, {"drives", drives},
         {spec->from_snapshot ? "snapshot" : "base", json_str(*spec->origin ? spec->origin : NULL)},
         {"cpus", json_int(spec->cpus)}, {"memory_mib", json_int(spec->memory_mib)});
 }
@@ -108,10 +125,10 @@ static void take_fingerprint(const Settings *settings, const struct stat *progra
     struct utsname host;
 
     uname(&host);
-    AUTO_FREE char *facts =
-        text_format("%s %s %ld %ld %s %s %" PRIu64 " %" PRIu64 " %" PRIu64, BULKHEAD_VERSION,
-                    vmm.engine->name, program->st_size, program->st_mtime, vmm.cpu, host.release,
-                    settings->vm_disk_iops, settings->vm_disk_rate, settings->vm_network_rate);
+    AUTO_FREE char *facts = text_format(
+        "%s %d %s %ld %ld %s %s %" PRIu64 " %" PRIu64 " %" PRIu64, BULKHEAD_VERSION, DRIVES,
+        vmm.engine->name, program->st_size, program->st_mtime, vmm.cpu, host.release,
+        settings->vm_disk_iops, settings->vm_disk_rate, settings->vm_network_rate);
     for (const char *at = facts; *at; at++)
         hash = (hash ^ (uint8_t)*at) * UINT64_C(0x100000001b3);
     hex_encode(&hash, sizeof(hash), vmm.fingerprint);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "policy/policy.h"
+#include "services/common/guest.h"
 #include "services/common/id.h"
 #include "services/common/settings.h"
 #include "services/common/string_list.h"
@@ -16,6 +17,7 @@ typedef struct VmSpec {
     bool from_snapshot;   /* and not from a base. It is then left paused. */
     char version[32];     /* of the VMM that took that snapshot */
     int64_t cpus, memory_mib;
+    char drives[DRIVES][ID_SIZE]; /* the disk in each, or empty */
 } VmSpec;
 
 int spec_parse(json_object *params, VmSpec *ret, Error *error);
@@ -38,7 +40,7 @@ typedef struct Request {
 } Request;
 
 typedef struct Script {
-    Request requests[8];
+    Request requests[8 + DRIVES + 1];
     size_t count, current;
     char version[32];    /* the VMM's, once it has said so */
     char compatible[32]; /* a version that it must be able to stand in for, if any */

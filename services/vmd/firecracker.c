@@ -37,9 +37,20 @@ static json_object *interface(const char *tap, const char *mac) {
                      {"tx_rate_limiter", limiter(rate, 0)});
 }
 
-static void boot(const VmSpec *spec, Script *script) {
+/* Its default cache type would ignore the guest's flushes. */
+static void add_drive(Script *script, const char *name, const char *path, bool writable) {
     const Settings *settings = &this_daemon.settings;
+    AUTO_FREE char *target = text_format("PUT /drives/%s", name);
 
+    request(script, target,
+            JSON_PACK({"drive_id", json_str(name)}, {"path_on_host", json_str(path)},
+                      {"is_root_device", json_boolean(false)},
+                      {"is_read_only", json_boolean(!writable)},
+                      {"cache_type", json_str("Writeback")},
+                      {"rate_limiter", limiter(settings->vm_disk_rate, settings->vm_disk_iops)}));
+}
+
+static void boot(const VmSpec *spec, Script *script) {
     request(script, "PUT /machine-config",
             JSON_PACK({"vcpu_count", json_int(spec->cpus)},
                       {"mem_size_mib", json_int(spec->memory_mib)}));
@@ -48,13 +59,11 @@ static void boot(const VmSpec *spec, Script *script) {
             JSON_PACK({"kernel_image_path", json_str(JAIL_FILES FILE_KERNEL)},
                       {"initrd_path", json_str(JAIL_FILES FILE_INITRD)},
                       {"boot_args", json_str(KERNEL_ARGUMENTS " reboot=k swiotlb=noforce")}));
-    /* Its default cache type would ignore the guest's flushes. */
-    request(script, "PUT /drives/disk",
-            JSON_PACK({"drive_id", json_str("disk")},
-                      {"path_on_host", json_str(JAIL_FILES FILE_DISK)},
-                      {"is_root_device", json_boolean(false)},
-                      {"is_read_only", json_boolean(false)}, {"cache_type", json_str("Writeback")},
-                      {"rate_limiter", limiter(settings->vm_disk_rate, settings->vm_disk_iops)}));
+    add_drive(script, "disk", JAIL_FILES FILE_DISK, true);
+    for (int i = 0; i <= DRIVES; i++) {
+        AUTO_FREE char *path = text_format(JAIL_DRIVE, i);
+        add_drive(script, path + strlen(JAIL_FILES), path, i < DRIVES_OF_EACH_KIND);
+    }
     request(script, "PUT /network-interfaces/" EGRESS_TAP, interface(EGRESS_TAP, EGRESS_GUEST_MAC));
     request(script, "PUT /network-interfaces/" CONTROL_TAP,
             interface(CONTROL_TAP, CONTROL_GUEST_MAC));

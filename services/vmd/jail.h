@@ -10,6 +10,8 @@
 
 /* Has what the VM starts from, under the names of storage.h. Only the disk is writable. */
 #define JAIL_FILES "/vm/"
+/* With the drive's number. */
+#define JAIL_DRIVE JAIL_FILES "drive%d"
 /* Where the VM is saved: files of the sandbox's own, from which no VMM ever restores. */
 #define JAIL_NEXT_MEMORY JAIL_FILES "next-memory"
 #define JAIL_NEXT_STATE JAIL_FILES "next-state"

@@ -34,9 +34,21 @@ static void add_interface(Strings *arguments, const char *tap, const char *mac) 
                text_format("virtio-net-device,netdev=%s,mac=%s,guest_announce=off", tap, mac));
 }
 
-static void arguments_for(const VmSpec *spec, Strings *arguments) {
+/* A VM's drives share one limit. */
+static void add_drive(Strings *arguments, const char *name, const char *path, bool writable) {
     const Settings *settings = &this_daemon.settings;
 
+    add_option(
+        arguments, "-drive",
+        text_format("if=none,id=%s,file=%s,readonly=%s,format=raw,cache=writeback,discard=unmap,"
+                    "file.locking=off,file.drop-cache=off,throttling.group=disks,"
+                    "throttling.bps-total=%" PRIu64 ",throttling.iops-total=%" PRIu64,
+                    name, path, writable ? "off" : "on", settings->vm_disk_rate,
+                    settings->vm_disk_iops));
+    add_option(arguments, "-device", text_format("virtio-blk-device,drive=%s", name));
+}
+
+static void arguments_for(const VmSpec *spec, Strings *arguments) {
     STRINGS_ADD(arguments, "qemu", "-name", spec->id, "-nodefaults", "-no-user-config", "-display",
                 "none", "-no-reboot", "-L", "/usr/share/qemu", "-L", "/usr/share/seabios",
                 "-serial", "stdio", "-qmp", ("unix:" JAIL_MONITOR ",server=on,wait=off"), "-M",
@@ -49,15 +61,13 @@ static void arguments_for(const VmSpec *spec, Strings *arguments) {
                text_format("memory-backend-file,id=ram,mem-path=" JAIL_FILES FILE_MEMORY
                            ",size=%" PRId64 "M,share=on",
                            spec->memory_mib));
-    add_option(arguments, "-drive",
-               text_format("if=none,id=disk,file=" JAIL_FILES FILE_DISK
-                           ",format=raw,cache=writeback,discard=unmap,file.locking=off,"
-                           "file.drop-cache=off,"
-                           "throttling.bps-total=%" PRIu64 ",throttling.iops-total=%" PRIu64,
-                           settings->vm_disk_rate, settings->vm_disk_iops));
-    STRINGS_ADD(arguments, "-device", "virtio-blk-device,drive=disk");
+    add_drive(arguments, "disk", JAIL_FILES FILE_DISK, true);
     add_interface(arguments, EGRESS_TAP, EGRESS_GUEST_MAC);
     add_interface(arguments, CONTROL_TAP, CONTROL_GUEST_MAC);
+    for (int i = 0; i <= DRIVES; i++) {
+        AUTO_FREE char *path = text_format(JAIL_DRIVE, i);
+        add_drive(arguments, path + strlen(JAIL_FILES), path, i < DRIVES_OF_EACH_KIND);
+    }
     if (*spec->origin)
         STRINGS_ADD(arguments, "-incoming", "defer");
 }

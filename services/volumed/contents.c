@@ -1,7 +1,9 @@
 /* What is in a volume's files. They are only ever copied, compared and hashed, never parsed. */
 #include "services/volumed/contents.h"
 
+#include <linux/fs.h>
 #include <nettle/sha2.h>
+#include <sys/ioctl.h>
 
 #include "services/common/blocks.h"
 #include "services/common/files.h"
@@ -30,6 +32,26 @@ int contents_clear(const Volume *sandbox, int64_t memory_mib, Error *error) {
 
 int contents_clear_disk(const Volume *sandbox, int64_t disk_mib, Error *error) {
     return blank(sandbox, FILE_DISK, disk_mib, error);
+}
+
+int contents_share_disk(const Volume *volume, const Volume *source, Error *error) {
+    AUTO_CLOSE int from = store_open_file(source, FILE_DISK, O_RDONLY);
+    AUTO_CLOSE int to = from < 0 ? from : store_open_file(volume, FILE_DISK, O_WRONLY | O_CREAT);
+
+    int r = to < 0 ? to : checked(ftruncate(to, 0));
+    if (r >= 0)
+        r = checked(ioctl(to, FICLONE, from));
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot copy the disk of %s", source->id) : 0;
+}
+
+int contents_finish_disk(const Volume *volume, Error *error) {
+    AUTO_CLOSE int disk = store_open_file(volume, FILE_DISK, O_WRONLY);
+    off_t size = disk < 0 ? 0 : lseek(disk, 0, SEEK_END);
+
+    int r = disk < 0 ? disk : checked(ftruncate(disk, size + (-size & (off_t)(BLOCK_BYTES - 1))));
+    if (r >= 0)
+        r = checked(fsync(disk));
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot flush the disk %s", volume->id) : 0;
 }
 
 int contents_grow_disk(const Volume *sandbox, int64_t disk_mib, Error *error) {

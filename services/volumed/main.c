@@ -52,7 +52,8 @@ static int run_import(Order *order, Error *error) {
 
 static int run_clone(Order *order, Error *error) {
     if (store_snapshot(&order->volume, &order->source, error) < 0 ||
-        contents_drop_dump(&order->volume, error) < 0)
+        contents_drop_dump(&order->volume, error) < 0 ||
+        (*order->disk.id && contents_share_disk(&order->volume, &order->disk, error) < 0))
         return -EIO;
     return order->disk_mib ? contents_grow_disk(&order->volume, order->disk_mib, error) : 0;
 }
@@ -87,6 +88,26 @@ static int run_verify(Order *order, Error *error) {
 
 static int run_open(Order *order, Error *error) {
     return contents_open(&order->volume, O_RDONLY, &order->fds, error);
+}
+
+static int run_disk(Order *order, Error *error) {
+    const Volume *disk = &order->volume;
+
+    if (store_create(disk, error) < 0 ||
+        (*order->source.id ? contents_share_disk(disk, &order->source, error)
+                           : contents_clear_disk(disk, 0, error)) < 0 ||
+        (order->disk_mib && contents_grow_disk(disk, order->disk_mib, error) < 0) ||
+        contents_finish_disk(disk, error) < 0)
+        return -EIO;
+    if (order->disk_mib || *order->source.id)
+        return 0;
+    int r = ipc_fds_put(&order->fds, FILE_DISK, store_open_file(disk, FILE_DISK, O_WRONLY));
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot open the disk %s", disk->id) : 0;
+}
+
+static int run_seal(Order *order, Error *error) {
+    return contents_finish_disk(&order->volume, error) < 0 ? -EIO
+                                                           : store_seal(&order->volume, error);
 }
 
 static int run_delete(Order *order, Error *error) {
@@ -182,11 +203,14 @@ static int sandbox_create(IpcCall *call, Error *error) {
     const char *template = "";
     const char *base = NULL;
     const char *snapshot = NULL;
+    const char *disk = NULL;
 
     if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id), FIELD_SOURCE("template", &template),
-                    FIELD_SOURCE("base", &base), FIELD_SOURCE("snapshot", &snapshot),
+                    FIELD_SOURCE("disk", &disk), FIELD_SOURCE("base", &base),
+                    FIELD_SOURCE("snapshot", &snapshot),
                     FIELD_DISK(&order.disk_mib, OPTIONAL)) < 0 ||
         name_volume(STORAGE_SANDBOXES, id, &order.volume, error) < 0 ||
+        (disk && name_volume(STORAGE_DISKS, disk, &order.disk, error) < 0) ||
         (base       ? name_volume(STORAGE_BASES, base, &order.source, error)
          : snapshot ? name_volume(STORAGE_SNAPSHOTS, snapshot, &order.source, error)
                     : name_volume(STORAGE_TEMPLATES, template, &order.source, error)) < 0 ||
@@ -239,6 +263,34 @@ static int sandbox_names(IpcCall *call, Error *error) {
     return 0;
 }
 
+/* Of zeroes, or a copy of another's. With neither a size nor a source it is empty, and the answer
+ * has its descriptor, for an upload. */
+static int disk_create(IpcCall *call, Error *error) {
+    static const char *const kinds[] = {STORAGE_DISKS, STORAGE_TEMPLATES, STORAGE_SNAPSHOTS};
+    const char *sources[COUNT(kinds)] = {0};
+    Order order = {run_disk};
+    const char *id = "";
+
+    if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id), FIELD_SOURCE("disk", &sources[0]),
+                    FIELD_SOURCE("template", &sources[1]), FIELD_SOURCE("snapshot", &sources[2]),
+                    FIELD_INTEGER("mib", &order.disk_mib, OPTIONAL, 1, DISK_MIB_MAX)) < 0 ||
+        name_volume(STORAGE_DISKS, id, &order.volume, error) < 0 ||
+        check_room(0, "disk_full", error) < 0)
+        return -EINVAL;
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        if (sources[i] && name_volume(kinds[i], sources[i], &order.source, error) < 0)
+            return -EINVAL;
+    return order_place(call, &order);
+}
+
+static int disk_seal(IpcCall *call, Error *error) {
+    return place_for(call, STORAGE_DISKS, (Order){run_seal}, error);
+}
+
+static int disk_delete(IpcCall *call, Error *error) {
+    return place_for(call, STORAGE_DISKS, (Order){run_delete}, error);
+}
+
 static int template_delete(IpcCall *call, Error *error) {
     return place_for(call, STORAGE_TEMPLATES, (Order){run_delete}, error);
 }
@@ -273,6 +325,9 @@ static const IpcMethod methods[] = {
     {"sandbox.trim", sandbox_trim},
     {"sandbox.names", sandbox_names},
     {"sandbox.delete", sandbox_delete},
+    {"disk.create", disk_create},
+    {"disk.seal", disk_seal},
+    {"disk.delete", disk_delete},
     {0},
 };
 

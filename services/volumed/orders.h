@@ -11,6 +11,7 @@ typedef struct Order {
     int (*run)(struct Order *order, Error *error); /* on a thread */
     Volume volume;
     Volume source; /* of a new volume */
+    Volume disk;   /* to take the place of the source's, if it has an id */
     int64_t disk_mib, memory_mib;
     char seal[SEAL_SIZE]; /* given, or for the answer */
     IpcFds fds;           /* for the answer */

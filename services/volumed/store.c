@@ -14,7 +14,7 @@
 static int store = -EBADF;
 
 static const char *const kinds[] = {STORAGE_TEMPLATES, STORAGE_BASES, STORAGE_SNAPSHOTS,
-                                    STORAGE_SANDBOXES};
+                                    STORAGE_SANDBOXES, STORAGE_DISKS};
 
 /* A VMM runs under a uid of its own and reaches its files through bind mounts, so the modes of the
  * files admit anyone. The directories above them admit only volumed. */
@@ -23,9 +23,9 @@ static const struct {
     mode_t mode;
     bool imported;
 } files[] = {
-    {FILE_KERNEL, 0444, true},  {FILE_INITRD, 0444, true}, {FILE_DISK, 0666, true},
-    {FILE_MEMORY, 0666, false}, {FILE_STATE, 0666, false}, {FILE_DUMP, 0666, false},
-    {FILE_NAMES, 0600, false},
+    {FILE_KERNEL, 0444, true},  {FILE_INITRD, 0444, true},  {FILE_DISK, 0666, true},
+    {FILE_MEMORY, 0666, false}, {FILE_STATE, 0666, false},  {FILE_DUMP, 0666, false},
+    {FILE_NAMES, 0600, false},  {FILE_DRIVERS, 0444, true},
 };
 
 /* btrfs's ioctls do not take O_PATH descriptors. */
@@ -144,13 +144,27 @@ static int fill(int volume, const IpcFds *sources) {
     return outcome(btrfs_util_set_subvolume_read_only_fd(volume, true));
 }
 
-int store_import(const Volume *volume, const IpcFds *sources, Error *error) {
+int store_create(const Volume *volume, Error *error) {
     AUTO_CLOSE int parent = open_directory(store, volume->kind);
     int r = parent < 0 ? parent
                        : outcome(btrfs_util_create_subvolume_fd(parent, volume->id, 0, NULL, NULL));
-    AUTO_CLOSE int fd = r < 0 ? r : open_volume(volume);
 
-    r = fd < 0 ? fd : fill(fd, sources);
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot create %s/%s", volume->kind, volume->id) : 0;
+}
+
+int store_seal(const Volume *volume, Error *error) {
+    AUTO_CLOSE int fd = open_volume(volume);
+    int r = fd < 0 ? fd : outcome(btrfs_util_set_subvolume_read_only_fd(fd, true));
+
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot seal %s/%s", volume->kind, volume->id) : 0;
+}
+
+int store_import(const Volume *volume, const IpcFds *sources, Error *error) {
+    if (store_create(volume, error) < 0)
+        return -EIO;
+    AUTO_CLOSE int fd = open_volume(volume);
+
+    int r = fd < 0 ? fd : fill(fd, sources);
     return r < 0 ? ERROR_ERRNO(error, r, "cannot store the template") : 0;
 }
 

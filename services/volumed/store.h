@@ -16,7 +16,11 @@ int store_space(uint64_t *ret_available, uint64_t *ret_size, Error *error);
 int store_claim(const char *owner, Error *error);
 int store_list(const char *kind, Strings *ids, Error *error);
 
-/* Copies the files "kernel", "initrd" and "disk" into a new read-only volume, as plain bytes. */
+/* Makes an empty one, and makes one read-only. */
+int store_create(const Volume *volume, Error *error);
+int store_seal(const Volume *volume, Error *error);
+/* Copies the files "kernel", "initrd", "drivers" and "disk" into a new read-only volume, as plain
+ * bytes. */
 int store_import(const Volume *volume, const IpcFds *sources, Error *error);
 /* The result is durable, and is writable only if it is a sandbox. */
 int store_snapshot(const Volume *volume, const Volume *source, Error *error);

@@ -29,6 +29,26 @@ int e2b_snapshot_delete(Request *request, Error *error);
 /* Strips "TEAM/" and ":default". Allocated. */
 char *e2b_bare_name(const char *id);
 
+/* builds.c */
+int e2b_build_request(Request *request, Error *error);
+int e2b_upload_link(Request *request, Error *error);
+int e2b_upload(Request *request, Error *error);
+int e2b_build_start(Request *request, Error *error);
+int e2b_build_status(Request *request, Error *error);
+
+/* templates.c */
+int e2b_template_list(Request *request, Error *error);
+int e2b_template_exists(Request *request, Error *error);
+int e2b_tags_assign(Request *request, Error *error);
+int e2b_tags_remove(Request *request, Error *error);
+int e2b_tags_list(Request *request, Error *error);
+
+/* volumes.c */
+int e2b_volume_create(Request *request, Error *error);
+int e2b_volume_get(Request *request, Error *error);
+int e2b_volume_list(Request *request, Error *error);
+int e2b_volume_content(Request *request, Error *error);
+
 /* reports.c */
 int e2b_metrics(Request *request, Error *error);
 int e2b_logs(Request *request, Error *error);

@@ -4,6 +4,7 @@
 #include "services/api/e2b/control.h"
 #include "services/api/e2b/e2b.h"
 #include "services/api/egress.h"
+#include "services/api/templates/versions.h"
 #include "services/common/egress/ruleset.h"
 
 int e2b_defaults_load(int64_t project_id, json_object **ret, Error *error) {
@@ -34,7 +35,7 @@ static int check_aliases(json_object *aliases, Error *error) {
         if (!json_object_is_type(target, json_type_string) || strlen(old) > 256)
             return ERROR_SET(error, "invalid_argument",
                              "the alias \"%.64s\" must be short, and stand for a string", old);
-        if (name_check("template", json_object_get_string(target), error) < 0)
+        if (reference_parse(json_object_get_string(target), &(Reference){0}, error) < 0)
             return -EINVAL;
     }
     return 0;

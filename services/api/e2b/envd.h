@@ -55,6 +55,8 @@ int connect_await(Call *call, Visit *visit, json_object *keepalive, Error *error
 void connect_end(Call *call, const Error *error);
 
 /* processes.c */
+/* Those that each command gets. */
+json_object *envd_variables(const Sandbox *sandbox);
 int envd_start(Call *call, Error *error);
 int envd_connect(Call *call, Error *error);
 int envd_list(Call *call, Error *error);

@@ -3,16 +3,18 @@
 #include "services/api/e2b/control.h"
 #include "services/api/e2b/e2b.h"
 #include "services/api/e2b/envd.h"
+#include "services/api/templates/routes.h"
 #include "services/common/log.h"
 
 #define PROCESS "/process.Process/"
 #define FILESYSTEM "/filesystem.Filesystem/"
 
 typedef struct Route {
-    const char *method;
+    const char *method; /* NULL for any */
     const char *path;
     RequestHandler control;
     int (*envd)(Call *call, Error *error);
+    bool keyless; /* its handler checks a token of its own */
 } Route;
 
 static const Route routes[] = {
@@ -32,7 +34,22 @@ static const Route routes[] = {
     {"GET", "/sandboxes/*/logs", e2b_logs},
     {"POST", "/sandboxes/*/snapshots", e2b_snapshot_create},
     {"GET", "/snapshots", e2b_snapshot_list},
+    {"POST", "/v3/templates", e2b_build_request},
+    {"GET", "/templates/*/files/*", e2b_upload_link},
+    {"PUT", "/templates/uploads/*", e2b_upload, .keyless = true},
+    {"POST", "/v2/templates/*/builds/*", e2b_build_start},
+    {"GET", "/templates/*/builds/*/status", e2b_build_status},
+    {"GET", "/templates", e2b_template_list},
+    {"GET", "/templates/aliases/*", e2b_template_exists},
+    {"POST", "/templates/tags", e2b_tags_assign},
+    {"DELETE", "/templates/tags", e2b_tags_remove},
+    {"GET", "/templates/*/tags", e2b_tags_list},
     {"DELETE", "/templates/*", e2b_snapshot_delete},
+    {"POST", "/volumes", e2b_volume_create},
+    {"GET", "/volumes", e2b_volume_list},
+    {"GET", "/volumes/*", e2b_volume_get},
+    {"DELETE", "/volumes/*", route_volume_delete},
+    {NULL, "/volumecontent/*/*", e2b_volume_content, .keyless = true},
     {"POST", "/secrets", e2b_secret_create},
     {"GET", "/secrets", e2b_secret_list},
     {"GET", "/secrets/*", e2b_secret_get},
@@ -120,14 +137,17 @@ static void refuse(Request *request, const Error *error) {
 }
 
 static int serve_control(Request *request, const Route *route, Error *error) {
-    AUTO_FREE char *segment = NULL;
-
-    route_matches(route->path, request->message.target, &segment);
-    if (segment && (!(request->ids[0] = http_decode(segment, strlen(segment), false)) ||
-                    !text_is_utf8(request->ids[0], strlen(request->ids[0]))))
-        return ERROR_SET(error, "not_found", "the path is not percent-encoded UTF-8");
-    int r = request_authenticate(request, streq(route->method, "GET") ? ROLE_AUDITOR : ROLE_USER,
-                                 error);
+    route_matches(route->path, request->message.target, request->ids);
+    for (size_t i = 0; i < COUNT(request->ids) && request->ids[i]; i++) {
+        AUTO_FREE char *segment = request->ids[i];
+        request->ids[i] = http_decode(segment, strlen(segment), false);
+        if (!request->ids[i] || !text_is_utf8(request->ids[i], strlen(request->ids[i])))
+            return ERROR_SET(error, "not_found", "the path is not percent-encoded UTF-8");
+    }
+    int r = route->keyless
+                ? 0
+                : request_authenticate(
+                      request, streq(route->method, "GET") ? ROLE_AUDITOR : ROLE_USER, error);
     return r < 0 ? r : route->control(request, error);
 }
 
@@ -163,7 +183,8 @@ static int serve(Request *request, Error *error) {
     if (route_matches("/health", target, NULL))
         return envd_health(request, error);
     for (const Route *route = routes; route < routes + COUNT(routes); route++)
-        if (streq(route->method, method) && route_matches(route->path, target, NULL))
+        if ((!route->method || streq(route->method, method)) &&
+            route_matches(route->path, target, NULL))
             return (route->control ? serve_control : serve_envd)(request, route, error);
     return ERROR_SET(error, "not_implemented", "Bulkhead does not support %s %.*s of the E2B API",
                      method, (int)MIN_OF(strcspn(target, "?"), 200), target);

@@ -5,6 +5,7 @@
 #include "services/api/idempotency.h"
 #include "services/api/labels.h"
 #include "services/api/listing.h"
+#include "services/api/templates/volumes.h"
 #include "services/common/clock.h"
 
 #define FIELD_TIMEOUT(out, required)                                                               \
@@ -73,7 +74,7 @@ static json_object *describe(json_object *record) {
          json_str(json_member(record, "expires_at") ? json_string(record, "expires_at") : NO_END)},
         {"diskSizeMB", json_int(json_integer(record, "disk_mib"))},
         {"metadata", json_object_get(json_member(record, "labels"))},
-        {"volumeMounts", json_array()});
+        {"volumeMounts", mounts_describe(json_member(record, "mounts"))});
     json_merge(description, more);
     /* The newest SDKs require both, as null. */
     return json_without(json_without(description, "pausedRetentionSeconds"), "expiresAt");
@@ -188,7 +189,6 @@ typedef struct Wanted {
 static int read_wanted(json_object *body, Wanted *wanted, Error *error) {
     SandboxOptions *options = &wanted->options;
     json_object *resume = NULL;
-    json_object *mounts = NULL;
     json_object *refused = NULL;
     bool keeps_memory = true;
 
@@ -211,7 +211,7 @@ static int read_wanted(json_object *body, Wanted *wanted, Error *error) {
                     FIELD_OBJECT("autoResume", &resume, OPTIONAL, 0, 8),
                     FIELD_BOOLEAN("allow_internet_access", &wanted->internet, OPTIONAL),
                     FIELD_OBJECT("network", &wanted->network, OPTIONAL, 0, 16),
-                    FIELD_ARRAY("volumeMounts", &mounts, OPTIONAL, 0, INT32_MAX),
+                    FIELD_MOUNTS("volumeMounts", &options->volumes),
                     FIELD_BOOLEAN("secure", &(bool){false}, OPTIONAL),
                     FIELD_OBJECT("mcp", &refused, OPTIONAL, 0, 0),
                     FIELD_OBJECT("iam", &refused, OPTIONAL, 0, 0),
@@ -220,8 +220,6 @@ static int read_wanted(json_object *body, Wanted *wanted, Error *error) {
          JSON_UNPACK(resume, error, FIELD_BOOLEAN("enabled", &wanted->resumes, OPTIONAL)) < 0) ||
         environment_check(options->env, error) < 0 || labels_check(options->labels, error) < 0)
         return -EINVAL;
-    if (mounts && json_object_array_length(mounts) > 0)
-        return UNSUPPORTED(error, "the option \"volumeMounts\"");
     return keeps_memory ? 0 : UNSUPPORTED(error, "\"autoPauseMemory\": false");
 }
 
@@ -237,6 +235,9 @@ static int choose_origin(const char *name, json_object *defaults, SandboxOptions
     if (!streq(name, "base") && !error_is(error, "snapshot_not_found"))
         return -EIO;
     options->template = name;
+    /* Any other has a size of its own. */
+    if (!streq(name, "base"))
+        return 0;
     options->cpus = options->cpus ? options->cpus : json_integer(defaults, "cpus");
     options->memory_mib =
         options->memory_mib ? options->memory_mib : json_integer(defaults, "memory_mib");

@@ -1,5 +1,6 @@
 /* Snapshots, which E2B treats as templates: NAME:default, or ID:default without a name. */
 #include "services/api/e2b/control.h"
+#include "services/api/templates/versions.h"
 
 #define TAG ":default"
 
@@ -93,9 +94,14 @@ int e2b_snapshot_delete(Request *request, Error *error) {
     AUTO_FREE char *name = e2b_bare_name(request->ids[0]);
     AUTO_SNAPSHOT Snapshot snapshot = {0};
 
-    if (snapshot_find(request->caller.project.id, name, &snapshot, error) < 0 ||
-        snapshot_unlist(&snapshot, error) < 0)
-        return -EINVAL;
+    int r = snapshot_find(request->caller.project.id, name, &snapshot, error);
+    if (r >= 0)
+        r = snapshot_unlist(&snapshot, error);
+    else if (error_is(error, "snapshot_not_found") &&
+             name_check("template", name, &(Error){0}) >= 0)
+        r = template_delete(request->caller.project.id, name, error);
+    if (r < 0)
+        return r;
     respond(request, 204, NULL, NULL, 0);
     return 0;
 }

@@ -2,6 +2,7 @@
 #include <gnutls/crypto.h>
 #include <gnutls/gnutls.h>
 
+#include "services/api/commands.h"
 #include "services/api/e2b/envd.h"
 #include "services/api/proxy.h"
 #include "services/api/routes.h"
@@ -10,6 +11,8 @@
 #include "services/common/egress/host.h"
 
 #define DEFAULT_USER "user"
+#define INTERPRETER_PORT 49999
+#define INTERPRETER_VARIABLES "/run/sandbox-environment"
 #define PORT_MARK "${PORT}"
 /* The SDKs know these very words. */
 #define GONE(error) ERROR_SET(error, "sandbox_gone", "The sandbox was not found")
@@ -116,6 +119,14 @@ static int find_by_signature(const Call *call, Sandbox **ret, Error *error) {
     return 0;
 }
 
+static const char *default_user(const Sandbox *sandbox) {
+    json_object *image = json_member(sandbox->record, "image");
+
+    return json_member(image, "user")                     ? json_string(image, "user")
+           : !image || json_member(image, "has_e2b_user") ? DEFAULT_USER
+                                                          : "root";
+}
+
 static int read_user(Call *call, Error *error) {
     const char *header = http_header(&call->request->message, "Authorization");
     const char *encoded = header && !call->query ? after_prefix(header, "Basic ") : NULL;
@@ -127,7 +138,7 @@ static int read_user(Call *call, Error *error) {
     size_t length = strcspn(name, ":");
     if (length > 256 || !text_is_utf8(name, length))
         return ERROR_SET(error, "unauthenticated", "the user's name is too long, or is not UTF-8");
-    call->user = must(length ? strndup(name, length) : strdup(DEFAULT_USER));
+    call->user = must(length ? strndup(name, length) : strdup(default_user(call->sandbox)));
     return 0;
 }
 
@@ -192,6 +203,30 @@ static char *mask_host(const char *mask, uint16_t port) {
     return buffer_text(&host);
 }
 
+/* The code interpreter's kernel began before the sandbox, so it is told the sandbox's variables. */
+static int prepare_interpreter(Request *request, Sandbox *sandbox, Error *error) {
+    AUTO_JSON json_object *variables = envd_variables(sandbox);
+    AUTO_VISIT Visit visit = {request, sandbox_ref(sandbox)};
+    AUTO_FREE char *token = envd_token(sandbox->record);
+    const Command command = {.shell = "umask 077; env -0 >" INTERPRETER_VARIABLES,
+                             .base_env = variables,
+                             .user = "root"};
+
+    /* The SDKs send it with a cell, and not with a request about contexts. */
+    if (strstr(request->message.target, "execute") &&
+        !equals(http_header(&request->message, "X-Access-Token"), token))
+        return ERROR_SET(error, "unauthenticated", "a cell needs the sandbox's X-Access-Token");
+    if (json_member(envd_notes(sandbox, "interpreter", json_empty), "told"))
+        return 0;
+    int r = command_start(&visit, &command, error);
+    while (r >= 0 && visit.frame.type != FRAME_EXITED)
+        r = visit_next(&visit, AGENT_PATIENCE, error);
+    if (r >= 0)
+        json_object_object_add(envd_notes(sandbox, "interpreter", json_empty), "told",
+                               json_boolean(true));
+    return r;
+}
+
 int envd_port(Request *request, Error *error) {
     AUTO_VISIT Visit visit = {request};
     char id[ID_SIZE + 1];
@@ -212,6 +247,9 @@ int envd_port(Request *request, Error *error) {
     AUTO_FREE char *host =
         json_member(facts, "mask") ? mask_host(json_string(facts, "mask"), port) : NULL;
     visit.sandbox = sandbox_ref(sandbox);
+    if (port == INTERPRETER_PORT && json_member(sandbox->record, "image") &&
+        prepare_interpreter(request, sandbox, error) < 0)
+        return -EINVAL;
     int r = proxy_request(&visit, port, request->message.target, host, error);
     if (r < 0 && error_is(error, "port_closed"))
         error_format(error, "port_closed", "The sandbox is running but port is not open");

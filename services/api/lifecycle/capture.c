@@ -2,6 +2,7 @@
 #include "services/api/agent.h"
 #include "services/api/egress.h"
 #include "services/api/lifecycle/snapshots.h"
+#include "services/api/templates/volumes.h"
 
 /* For a guest to flush its disk. One that takes longer still has it all in its memory. */
 #define SYNC_PATIENCE (10 * SEC)
@@ -41,7 +42,13 @@ static int copy_snapshot(const Sandbox *sandbox, Snapshot *copy, Error *error) {
 }
 
 static int capture(Sandbox *sandbox, Snapshot *snapshot, Error *error) {
-    JSON_COPY(snapshot->record, sandbox->record, "template", "cpus", "memory_mib", "disk_mib");
+    JSON_COPY(snapshot->record, sandbox->record, "template", "cpus", "memory_mib", "disk_mib",
+              "image");
+    /* Its memory is right only while the volumes stay as they are, which ends with the sandbox. */
+    if (json_member(sandbox->record, "mounts") &&
+        json_object_get_boolean(json_member(snapshot->record, "listed")))
+        json_object_object_add(snapshot->record, "without_memory",
+                               json_str("the sandbox had volumes"));
     if (sandbox->state == STATE_SUSPENDED)
         return copy_snapshot(sandbox, snapshot, error);
 
@@ -158,15 +165,19 @@ int snapshot_rehearse(const Snapshot *snapshot, const Shape *shape, Error *error
     return r;
 }
 
-int snapshot_restore(const Snapshot *snapshot, Sandbox *sandbox, Error *error) {
-    Machine *machine = &sandbox->machine;
-
-    if (load(snapshot, machine, sandbox_shape(sandbox), error) < 0)
+int snapshot_load(const Snapshot *snapshot, Sandbox *sandbox, Error *error) {
+    if (load(snapshot, &sandbox->machine, sandbox_shape(sandbox), error) < 0)
         return -EIO;
     /* Its processes find the gateway there as soon as they go on. */
-    if (egress_apply(sandbox, error) < 0 || machine_resume(machine, error) < 0)
+    return egress_apply(sandbox, error);
+}
+
+int snapshot_continue(const Snapshot *snapshot, Sandbox *sandbox, Error *error) {
+    Machine *machine = &sandbox->machine;
+    bool same = streq(json_string(snapshot->record, "sandbox_id"), machine->id);
+
+    if (machine_resume(machine, error) < 0 ||
+        (same ? agent_reseed : agent_personalise)(machine, error) < 0)
         return -EIO;
-    return streq(json_string(snapshot->record, "sandbox_id"), machine->id)
-               ? agent_reseed(machine, error)
-               : agent_personalise(machine, error);
+    return volumes_mount(sandbox, error);
 }

@@ -2,7 +2,6 @@
 #include "services/api/lifecycle/creation.h"
 
 #include "services/api/agent.h"
-#include "services/api/bases.h"
 #include "services/api/database.h"
 #include "services/api/egress.h"
 #include "services/api/lifecycle/admission.h"
@@ -10,6 +9,10 @@
 #include "services/api/lifecycle/pools.h"
 #include "services/api/metrics.h"
 #include "services/api/projects.h"
+#include "services/api/templates/bases.h"
+#include "services/api/templates/recipes.h"
+#include "services/api/templates/versions.h"
+#include "services/api/templates/volumes.h"
 #include "services/common/clock.h"
 #include "services/common/daemon.h"
 
@@ -85,16 +88,43 @@ static int insert(Sandbox *sandbox, Shape *ret, Error *error) {
 
 /* From a template */
 
+/* Adds what a project's template says to the columns, which are right for `base` as they are. */
+static int choose_template(int64_t owner, const SandboxOptions *options, json_object *columns,
+                           Error *error) {
+    const char *const sizes[] = {"cpus", "memory_mib", "disk_mib"};
+    const int64_t given[] = {options->cpus, options->memory_mib, options->disk_mib};
+    AUTO_JSON json_object *version = NULL;
+    Reference reference;
+
+    if (!options->template || streq(options->template, "base"))
+        return 0;
+    if ((options->project_id ? template_provide : version_find)(owner, options->template, &version,
+                                                                error) < 0 ||
+        reference_parse(options->template, &reference, error) < 0)
+        return -ENOENT;
+    json_object_object_add(columns, "template", json_str(reference.name));
+    json_object_object_add(columns, "template_id", json_str(json_string(version, "id")));
+    JSON_COPY(columns, version, "image");
+    for (size_t i = 0; i < COUNT(sizes); i++)
+        if (!given[i])
+            JSON_COPY(columns, version, sizes[i]);
+    AUTO_FREE char *pool = template_pool(owner, reference.name, reference.tag);
+    json_object_object_add(columns, "pool", json_str(pool));
+    return 0;
+}
+
 static int start_from_base(Sandbox *sandbox, char base[static ID_SIZE], Error *error) {
     const Origin origin = {"base", base};
     Machine *machine = &sandbox->machine;
     Shape shape;
 
-    if (insert(sandbox, &shape, error) < 0 || base_provide(&shape, base, error) < 0 ||
+    if (insert(sandbox, &shape, error) < 0 ||
+        base_provide(&shape, &(Overseer){0}, base, error) < 0 ||
         machine_create(machine, &shape, &origin, error) < 0 ||
-        machine_restore(machine, &shape, &origin, error) < 0 || egress_apply(sandbox, error) < 0)
+        machine_restore(machine, &shape, &origin, error) < 0 || egress_apply(sandbox, error) < 0 ||
+        agent_personalise(machine, error) < 0)
         return -EIO;
-    return agent_personalise(machine, error);
+    return volumes_mount(sandbox, error);
 }
 
 static int create_from_base(json_object *columns, Sandbox **ret, Error *error) {
@@ -115,37 +145,40 @@ static int create_from_base(json_object *columns, Sandbox **ret, Error *error) {
     return r;
 }
 
-int sandbox_create_pooled(const char *template, const Shape *shape, Sandbox **ret, Error *error) {
-    AUTO_JSON json_object *columns = columns_for(&(SandboxOptions){.template = template,
-                                                                   .cpus = shape->cpus,
-                                                                   .memory_mib = shape->memory_mib,
-                                                                   .disk_mib = shape->disk_mib});
+int sandbox_create_pooled(int64_t owner, const char *template, const Shape *shape, Sandbox **ret,
+                          Error *error) {
+    const SandboxOptions options = {.template = template,
+                                    .cpus = shape->cpus,
+                                    .memory_mib = shape->memory_mib,
+                                    .disk_mib = shape->disk_mib};
+    AUTO_JSON json_object *columns = columns_for(&options);
 
-    return create_from_base(columns, ret, error);
+    int r = choose_template(owner, &options, columns, error);
+    return r < 0 ? r : create_from_base(columns, ret, error);
 }
 
 /* From a pool */
 
-typedef struct Claim {
+typedef struct Handover {
     Sandbox *sandbox;
     json_object *columns;
     int results[2];
     Error errors[2];
-} Claim;
+} Handover;
 
 /* Neither half waits for the other. Nothing of the user's runs in the guest until both are over. */
-static void claim_half(size_t half, void *userdata) {
-    Claim *claim = userdata;
-    Sandbox *sandbox = claim->sandbox;
-    Error *error = &claim->errors[half];
+static void hand_over_half(size_t half, void *userdata) {
+    Handover *handover = userdata;
+    Sandbox *sandbox = handover->sandbox;
+    Error *error = &handover->errors[half];
     int r = 0;
 
     if (half == 0 && (r = machine_resume(&sandbox->machine, error)) >= 0)
         r = agent_set_clock(&sandbox->machine, AGENT_PATIENCE, error);
     if (half == 1 && (r = sandbox_transition(sandbox, STATE_RUNNING,
-                                             json_object_get(claim->columns), error)) >= 0)
+                                             json_object_get(handover->columns), error)) >= 0)
         r = egress_apply(sandbox, error);
-    claim->results[half] = r;
+    handover->results[half] = r;
 }
 
 /* Returns 0 if the pool has nothing that works. */
@@ -154,23 +187,24 @@ static int create_from_pool(json_object *columns, Sandbox **ret, Error *error) {
         0)
         return -EINVAL;
     AUTO_SANDBOX Sandbox *sandbox = pools_take(columns);
-    Claim claim = {sandbox, columns};
+    Handover handover = {sandbox, columns};
     if (!sandbox)
         return 0;
 
     lock_acquire(&sandbox->lock, NEVER);
     sandbox_set_admitted(sandbox, true);
-    task_each(2, 2, claim_half, &claim);
-    if (deliver(sandbox, MIN_OF(claim.results[0], claim.results[1])) >= 0) {
+    task_each(2, 2, hand_over_half, &handover);
+    if (deliver(sandbox, MIN_OF(handover.results[0], handover.results[1])) >= 0) {
         *ret = TAKE(sandbox);
         return 1;
     }
-    *error = claim.errors[1];
-    return MIN_OF(claim.results[1], 0);
+    *error = handover.errors[1];
+    return MIN_OF(handover.results[1], 0);
 }
 
 static int create_from_template(json_object *columns, Sandbox **ret, Error *error) {
-    int r = create_from_pool(columns, ret, error);
+    /* A VM gets its drives when it starts. */
+    int r = json_member(columns, "mounts") ? 0 : create_from_pool(columns, ret, error);
     if (r != 0)
         return r;
 
@@ -207,7 +241,9 @@ static int start_from_snapshot(Sandbox *sandbox, const Snapshot *snapshot, bool 
     if (insert(sandbox, &shape, error) < 0 || inherit_secrets(sandbox, error) < 0)
         return -EIO;
     if (!boots && snapshot_has_memory(snapshot))
-        return snapshot_restore(snapshot, sandbox, error);
+        return snapshot_load(snapshot, sandbox, error) < 0
+                   ? -EIO
+                   : snapshot_continue(snapshot, sandbox, error);
     if (machine_create(&sandbox->machine, &shape, &(Origin){"snapshot", snapshot->hold.id}, error) <
             0 ||
         sandbox_amend(sandbox, json_without(json_empty(), "snapshot_id"), error) < 0)
@@ -236,12 +272,18 @@ static int create(const SandboxOptions *options, Sandbox **ret, Error *error) {
         .cpus = options->cpus, .memory_mib = options->memory_mib, .disk_mib = options->disk_mib};
     AUTO_JSON json_object *columns = columns_for(options);
     AUTO_SNAPSHOT Snapshot snapshot = {0};
+    AUTO_CLAIM Claim claim = {0};
 
+    if (choose_template(options->project_id, options, columns, error) < 0 ||
+        volumes_claim(options->project_id, options->volumes, &claim, error) < 0)
+        return -EINVAL;
+    if (claim.mounts)
+        json_object_object_add(columns, "mounts", json_object_get(claim.mounts));
     if (options->snapshot &&
         (snapshot_find(options->project_id, options->snapshot, &snapshot, error) < 0 ||
          snapshot_check_shape(&snapshot, &asked, error) < 0))
         return -EINVAL;
-    JSON_COPY(columns, snapshot.record, "template", "cpus", "memory_mib", "disk_mib");
+    JSON_COPY(columns, snapshot.record, "template", "cpus", "memory_mib", "disk_mib", "image");
 
     AUTO_RESERVATION Reservation quota = {options->project_id, 1, json_integer(columns, "cpus"),
                                           json_integer(columns, "memory_mib")};
@@ -310,7 +352,7 @@ static int conceive(Sandbox *parent, size_t count, json_object *changes, Litter 
     JSON_COPY(columns, parent->record, "template", "cpus", "memory_mib", "disk_mib", "env",
               "labels", "egress", "secrets", "secret_rate_per_minute", "idle_timeout_ms",
               "idle_action", "auto_wake", "expires_at", "lifetime_action", "wake_lifetime_ms",
-              "owns_secrets", "e2b");
+              "owns_secrets", "e2b", "image", "mounts");
     json_object_object_add(columns, "forked_from", json_str(parent->machine.id));
     json_merge(columns, changes);
     for (; litter->forks.count < count; litter->forks.count++)
@@ -330,6 +372,10 @@ int sandbox_fork(Sandbox *parent, size_t count, json_object *columns, Sandboxes 
                                           (int64_t)count * shape.cpus,
                                           (int64_t)count * shape.memory_mib};
 
+    if (sandbox_writes_volumes(parent))
+        return ERROR_SET(
+            error, "conflict",
+            "a sandbox that writes a volume cannot be forked, since a volume has one writer");
     if (quota_reserve(&quota, error) < 0 || sandbox_lock_for_change(parent, error) < 0)
         return -EINVAL;
     Litter litter = {{must(calloc(count, sizeof(Sandbox *)))}, .error = error};

@@ -14,6 +14,7 @@ typedef struct SandboxOptions {
     json_object *env, *labels;
     json_object *egress, *secrets; /* each in its normal form, or NULL */
     int64_t secret_rate;
+    json_object *volumes; /* as volumes_claim() takes them */
     json_object *columns; /* any more of its row, or NULL */
     const char *idempotency_key, *request_sha256;
 } SandboxOptions;
@@ -24,5 +25,6 @@ int sandbox_create(const SandboxOptions *options, Sandbox **ret, Error *error);
 /* Makes all of the copies or none. Their rows are the parent's, but for the columns, if any. */
 int sandbox_fork(Sandbox *parent, size_t count, json_object *columns, Sandboxes *ret, Error *error);
 
-/* Makes a sandbox of no project, warms it up and pauses it. */
-int sandbox_create_pooled(const char *template, const Shape *shape, Sandbox **ret, Error *error);
+/* Makes a sandbox of no project, from the owner's template, warms it up and pauses it. */
+int sandbox_create_pooled(int64_t owner, const char *template, const Shape *shape, Sandbox **ret,
+                          Error *error);

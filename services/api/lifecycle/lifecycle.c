@@ -4,6 +4,7 @@
 
 #include "services/api/agent.h"
 #include "services/api/lifecycle/admission.h"
+#include "services/api/templates/volumes.h"
 
 #define DELETE_PATIENCE (120 * SEC)
 /* For a failed create to be cleared away before it is reported. */
@@ -11,6 +12,7 @@
 /* For a guest to flush its disk before a reboot, and before a pause. */
 #define SYNC_PATIENCE (15 * SEC)
 #define PAUSE_SYNC_PATIENCE (2 * SEC)
+#define VOLUME_SYNC_PATIENCE (60 * SEC)
 #define SUSPENDS_AT_ONCE 4
 /* For `bulkhead down` to stop api, once it has had everything suspended. */
 #define SHUTDOWN_PATIENCE (60 * SEC)
@@ -47,7 +49,14 @@ static int await_removal(Sandbox *sandbox, uint64_t patience) {
     return sandbox->removed ? 0 : task_wait(NULL, 0, &sandbox->gone, loop_now() + patience);
 }
 
+/* One that is paused or suspended has done so already. */
+static void flush_volumes(Sandbox *sandbox) {
+    if (sandbox->state == STATE_RUNNING && sandbox_writes_volumes(sandbox))
+        agent_sync(&sandbox->machine, VOLUME_SYNC_PATIENCE, &(Error){0});
+}
+
 static int begin_deletion(Sandbox *sandbox, const char *reason, Error *error) {
+    flush_volumes(sandbox);
     int r = sandbox_transition(sandbox, STATE_DELETING, because(reason), error);
 
     if (r >= 0)
@@ -125,6 +134,7 @@ static int conclude(Sandbox *sandbox, State state, json_object *columns, Error *
 
 static int pause_vm(Sandbox *sandbox, const char *reason, Error *error) {
     /* It may be suspended from here, and one day be booted from that disk. */
+    flush_volumes(sandbox);
     agent_sync(&sandbox->machine, PAUSE_SYNC_PATIENCE, error);
     sandbox->unsettled = true;
     int r = machine_pause(&sandbox->machine, error);
@@ -139,15 +149,17 @@ static int unpause(Sandbox *sandbox, Error *error) {
 
 static int suspend_in(Sandbox *sandbox, const Snapshot *snapshot, const char *reason,
                       Error *error) {
-    return decree(
-        sandbox, STATE_SUSPENDED,
-        JSON_PACK({"snapshot_id", json_str(snapshot->hold.id)}, {"reason", json_str(reason)}),
-        error);
+    json_object *columns =
+        JSON_PACK({"snapshot_id", json_str(snapshot->hold.id)}, {"reason", json_str(reason)});
+
+    JSON_COPY(json_without(columns, "image"), snapshot->record, "image");
+    return decree(sandbox, STATE_SUSPENDED, columns, error);
 }
 
 static int suspend(Sandbox *sandbox, const char *reason, Error *error) {
     AUTO_SNAPSHOT Snapshot snapshot = {0};
 
+    flush_volumes(sandbox);
     int r = snapshot_capture(sandbox, NULL, &snapshot, error);
     return r < 0 ? r : suspend_in(sandbox, &snapshot, reason, error);
 }
@@ -166,10 +178,21 @@ static int restore(Sandbox *sandbox, bool checked, Error *error) {
 
     sandbox->unsettled = true;
     if (machine_remove(&sandbox->machine, error) < 0 ||
-        snapshot_restore(&snapshot, sandbox, error) < 0)
+        snapshot_load(&snapshot, sandbox, error) < 0)
         return -EIO;
-    return conclude(sandbox, STATE_RUNNING,
-                    JSON_PACK({"engine", json_str(json_string(snapshot.record, "engine"))}), error);
+    AUTO_JSON json_object *columns =
+        JSON_PACK({"engine", json_str(json_string(snapshot.record, "engine"))});
+    if (!sandbox_writes_volumes(sandbox))
+        return snapshot_continue(&snapshot, sandbox, error) < 0
+                   ? -EIO
+                   : conclude(sandbox, STATE_RUNNING, TAKE(columns), error);
+
+    /* Once it has written a volume, that memory must never be restored again. */
+    if (sandbox_transition(sandbox, STATE_RUNNING, TAKE(columns), error) < 0 ||
+        snapshot_continue(&snapshot, sandbox, error) < 0)
+        return -EIO;
+    sandbox->unsettled = sandbox->machine.lost;
+    return 0;
 }
 
 static int resume(Sandbox *sandbox, Error *error) {
@@ -251,6 +274,7 @@ static int roll_back(Sandbox *sandbox, const Snapshot *snapshot, bool boots, Err
         (!state_occupies(sandbox->state) && admission_readmit(sandbox, &quota, error) < 0))
         return -EINVAL;
     sandbox_set_admitted(sandbox, true);
+    flush_volumes(sandbox);
     if (suspend_in(sandbox, snapshot, reason, error) < 0)
         return -EIO;
     quota_release(&quota);
@@ -284,6 +308,8 @@ static void suspend_one(size_t index, void *userdata) {
     Sandbox *sandbox = shutdown->all.items[index];
     Error error;
 
+    if (json_member(sandbox->record, "helper"))
+        sandbox_discard(sandbox);
     if (!sandbox_occupies(sandbox))
         return;
     int r = sandbox_move(sandbox, STATE_SUSPENDED, "Bulkhead was shut down", &error);

@@ -4,6 +4,8 @@
 #include "services/api/database.h"
 #include "services/api/lifecycle/admission.h"
 #include "services/api/lifecycle/creation.h"
+#include "services/api/projects.h"
+#include "services/api/templates/versions.h"
 #include "services/common/daemon.h"
 #include "services/common/log.h"
 
@@ -21,7 +23,9 @@ typedef struct Member {
 } Member;
 
 typedef struct Pool {
-    char template[NAME_LENGTH_MAX + 1];
+    char name[24 + REFERENCE_LENGTH_MAX]; /* `base`, or from template_pool() */
+    int64_t owner;
+    const char *template; /* within the name */
     Shape shape;
     int64_t size; /* as stored, or UNSET */
     TAILQ_HEAD(, Member) members;
@@ -46,12 +50,15 @@ static json_object *default_key(void) {
                      {"disk_mib", json_int((int64_t)(settings->sandbox_disk / MIB))});
 }
 
+static const char *name_of(json_object *key) {
+    return json_string(key, json_member(key, "pool") ? "pool" : "template");
+}
+
 static Pool *find(json_object *key) {
     Pool *pool;
 
     TAILQ_FOREACH (pool, &pools, link)
-        if (streq(pool->template, json_string(key, "template")) &&
-            pool->shape.cpus == json_integer(key, "cpus") &&
+        if (streq(pool->name, name_of(key)) && pool->shape.cpus == json_integer(key, "cpus") &&
             pool->shape.memory_mib == json_integer(key, "memory_mib") &&
             pool->shape.disk_mib == json_integer(key, "disk_mib"))
             break;
@@ -68,7 +75,10 @@ static Pool *provide(json_object *key) {
                              .memory_mib = json_integer(key, "memory_mib"),
                              .disk_mib = json_integer(key, "disk_mib")},
                    .size = UNSET};
-    TEXT_COPY(pool->template, json_string(key, "template"));
+    TEXT_COPY(pool->name, name_of(key));
+    const char *slash = strchr(pool->name, '/');
+    pool->owner = slash ? strtoll(pool->name, NULL, 10) : 0;
+    pool->template = slash ? slash + 1 : pool->name;
     TAILQ_INIT(&pool->members);
     TAILQ_INSERT_TAIL(&pools, pool, link);
     return pool;
@@ -106,7 +116,10 @@ Sandbox *pools_take(json_object *columns) {
     for (Member *member = pool ? TAILQ_FIRST(&pool->members) : NULL; member;
          member = TAILQ_NEXT(member, link)) {
         const Sandbox *sandbox = member->sandbox;
-        if (sandbox->state == STATE_POOLED && !sandbox->lock.held && !sandbox->unsettled) {
+        bool current = !pool->owner || streq(json_string(sandbox->record, "template_id"),
+                                             json_string(columns, "template_id"));
+        if (sandbox->state == STATE_POOLED && !sandbox->lock.held && !sandbox->unsettled &&
+            current) {
             refill_at = loop_now() >= refill_at ? loop_now() + REFILL_DELAY : refill_at;
             event_raise(&changed);
             return release(pool, member);
@@ -124,7 +137,7 @@ static void add_member(void *userdata) {
 
     int r = engine_identify(&engine, &error);
     if (r >= 0)
-        r = sandbox_create_pooled(pool->template, &pool->shape, &sandbox, &error);
+        r = sandbox_create_pooled(pool->owner, pool->template, &pool->shape, &sandbox, &error);
     pool->starting--;
     event_raise(&changed);
     if (generation != pool->generation) {
@@ -228,11 +241,11 @@ void pools_start(void) {
     task_start(keep_filled, NULL);
 }
 
-void pools_renew(const char *template) {
+void pools_renew(const char *prefix) {
     Pool *pool;
 
     TAILQ_FOREACH (pool, &pools, link) {
-        if (!streq(pool->template, template))
+        if (!after_prefix(pool->name, prefix))
             continue;
         pool->generation++;
         pool->retry_at = 0;
@@ -246,27 +259,49 @@ void pools_renew(const char *template) {
 
 /* Administration */
 
+/* Has the key name a project's template, with that template's sizes. */
+static int aim(json_object *key, json_object *params, Error *error) {
+    const char *template = json_string(params, "template");
+    AUTO_JSON json_object *version = NULL;
+    Reference reference;
+    Project project;
+
+    if (project_find_by_name(
+            json_member(params, "organisation") ? json_string(params, "organisation") : "default",
+            json_member(params, "project") ? json_string(params, "project") : "default", &project,
+            error) < 0 ||
+        reference_parse(template, &reference, error) < 0 ||
+        (version_find(project.id, template, &version, error) < 0 &&
+         json_integer(params, "size") > 0))
+        return -EINVAL;
+    AUTO_FREE char *name = template_pool(project.id, reference.name, reference.tag);
+    json_object_object_add(key, "template", json_str(name));
+    JSON_COPY(key, version, "cpus", "memory_mib", "disk_mib");
+    return 0;
+}
+
 int pool_set(json_object *params, Error *error) {
     static Statement store = {
         "INSERT INTO pools SELECT * FROM json_populate_record(NULL::pools, $1) p "
-        "WHERE p.size = 0 OR EXISTS (SELECT FROM templates WHERE name = p.template) "
         "ON CONFLICT (template, cpus, memory_mib, disk_mib) DO UPDATE SET size = excluded.size "
         "RETURNING *"};
     AUTO_JSON json_object *key = default_key();
     AUTO_JSON json_object *row = NULL;
     const char *template = "";
+    const char *name = NULL;
     int64_t number = 0;
 
     if (JSON_UNPACK(params, error,
-                    FIELD_STRING("template", &template, REQUIRED, 1, NAME_LENGTH_MAX),
+                    FIELD_STRING("template", &template, REQUIRED, 1, REFERENCE_LENGTH_MAX),
+                    FIELD_STRING("project", &name, OPTIONAL, 1, NAME_LENGTH_MAX),
+                    FIELD_STRING("organisation", &name, OPTIONAL, 1, NAME_LENGTH_MAX),
                     FIELD_INTEGER("size", &number, REQUIRED, 0, POOL_SIZE_MAX),
-                    FIELD_SIZES(&number, &number, &number)) < 0)
+                    FIELD_SIZES(&number, &number, &number)) < 0 ||
+        (!streq(template, "base") && aim(key, params, error) < 0))
         return -EINVAL;
-    JSON_COPY(key, params, "template", "size", "cpus", "memory_mib", "disk_mib");
+    JSON_COPY(key, params, "size", "cpus", "memory_mib", "disk_mib");
     if (database_get(&store, PARAMS(json_text(key)), &row, error) < 0)
         return -EIO;
-    if (!row)
-        return ERROR_SET(error, "template_not_found", "there is no template \"%s\"", template);
 
     Pool *pool = provide(row);
     pool->size = json_integer(row, "size");
@@ -275,12 +310,12 @@ int pool_set(json_object *params, Error *error) {
     return 0;
 }
 
-json_object *pools_describe(void) {
+json_object *pools_describe(int64_t project_id) {
     json_object *list = json_array();
     const Pool *pool;
 
     TAILQ_FOREACH (pool, &pools, link)
-        if (wanted(pool) > 0)
+        if (wanted(pool) > 0 && (!pool->owner || pool->owner == project_id))
             json_object_array_add(
                 list, JSON_PACK({"template", json_str(pool->template)},
                                 {"cpus", json_int(pool->shape.cpus)},

@@ -5,13 +5,15 @@
 #include "services/api/sandbox.h"
 
 void pools_start(void);
-/* Replaces the members of a template that has a new version. */
-void pools_renew(const char *template);
+/* Replaces the members of the pools whose names, from template_pool(), begin so. */
+void pools_renew(const char *prefix);
 
 /* Takes a member for a row with those columns out of its pool, for good. Does not wait, and the
  * member's lock is free. Returns a reference, or NULL. */
 Sandbox *pools_take(json_object *columns);
 
-/* Takes "template", "size" and perhaps the sizes. A method of the administration socket. */
+/* Takes "template", "size" and perhaps the sizes, "project" and "organisation". A method of the
+ * administration socket. */
 int pool_set(json_object *params, Error *error);
-json_object *pools_describe(void);
+/* Those of `base`, and of the project's templates. */
+json_object *pools_describe(int64_t project_id);

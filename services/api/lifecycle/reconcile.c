@@ -9,6 +9,7 @@
 #include "services/api/lifecycle/lifecycle.h"
 #include "services/api/lifecycle/pools.h"
 #include "services/api/lifecycle/timers.h"
+#include "services/api/templates/builds.h"
 #include "services/common/log.h"
 #include "services/common/storage.h"
 
@@ -68,10 +69,10 @@ static int review(const char *directory, const char *kind, Error *error) {
 
 /* The storage comes first: if that is another database's, so are the VMs. */
 static int review_all(Error *error) {
-    if (snapshots_expire(error) < 0 || events_prune(error) < 0 ||
+    if (snapshots_expire(error) < 0 || events_prune(error) < 0 || builds_prune(error) < 0 ||
         review(STORAGE_SANDBOXES, "sandbox", error) < 0 ||
         review(STORAGE_SNAPSHOTS, "snapshot", error) < 0 ||
-        review(STORAGE_BASES, "base", error) < 0 ||
+        review(STORAGE_DISKS, "disk", error) < 0 || review(STORAGE_BASES, "base", error) < 0 ||
         review(STORAGE_TEMPLATES, "template", error) < 0)
         return -EIO;
     return review(NULL, "sandbox", error);
@@ -100,8 +101,9 @@ static int recover(json_object *record, Error *error) {
                          json_string(record, "id"), json_string(record, "state"));
 
     /* A member of a pool may have been half handed out. */
-    AUTO_SANDBOX Sandbox *sandbox = sandbox_track(
-        record, state == STATE_POOLED || state == STATE_CREATING ? STATE_DELETING : state);
+    bool unwanted =
+        state == STATE_POOLED || state == STATE_CREATING || json_member(record, "helper");
+    AUTO_SANDBOX Sandbox *sandbox = sandbox_track(record, unwanted ? STATE_DELETING : state);
     if (state_occupies(sandbox->state))
         sandbox_unsettle(sandbox);
     return 0;
@@ -115,7 +117,7 @@ int sandboxes_recover(Error *error) {
     AUTO_JSON json_object *rows = NULL;
 
     if (database_get(&identity, NO_PARAMS, &installation, error) < 0 ||
-        database_run(&all, NO_PARAMS, &rows, error) < 0)
+        database_run(&all, NO_PARAMS, &rows, error) < 0 || builds_recover(error) < 0)
         return -EIO;
     TEXT_COPY(owner, json_string(installation, "id"));
     for (size_t i = 0; i < json_object_array_length(rows); i++)

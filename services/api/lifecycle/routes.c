@@ -162,6 +162,6 @@ int route_snapshot_delete(Request *request, Error *error) {
 }
 
 int route_pool_list(Request *request, Error *error) {
-    respond_json(request, 200, JSON_PACK({"pools", pools_describe()}));
+    respond_json(request, 200, JSON_PACK({"pools", pools_describe(request->caller.project.id)}));
     return 0;
 }

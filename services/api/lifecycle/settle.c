@@ -7,6 +7,8 @@
 #include "services/api/garbage.h"
 #include "services/api/lifecycle/events.h"
 #include "services/api/projects.h"
+#include "services/api/templates/image.h"
+#include "services/api/templates/volumes.h"
 #include "services/common/log.h"
 
 /* For a caller to wait for another's change of state. */
@@ -61,7 +63,10 @@ static int boot(Sandbox *sandbox, Shape *shape, Error *error) {
         return -EIO;
     /* The disk may be from another installation. It may also be full, which must not stop this. */
     agent_trust(machine, shape->engine.trusted_root, error);
-    return agent_personalise(machine, error);
+    if (agent_personalise(machine, error) < 0 || volumes_mount(sandbox, error) < 0)
+        return -EIO;
+    AUTO_JSON json_object *image = json_object_get(json_member(sandbox->record, "image"));
+    return image_start(machine, image, NULL, error);
 }
 
 int sandbox_boot(Sandbox *sandbox, Engine *ret, Error *error) {

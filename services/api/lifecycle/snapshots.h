@@ -70,5 +70,7 @@ int snapshot_check_shape(const Snapshot *snapshot, const Shape *shape, Error *er
 /* Adds what to do to an error with one of those two codes. */
 void snapshot_advise(Error *error, const char *advice);
 
-/* Gives a sandbox that has neither its files and its running VM. Leaves its row alone. */
-int snapshot_restore(const Snapshot *snapshot, Sandbox *sandbox, Error *error);
+/* The first gives a sandbox that has neither its files and a paused VM, and the second lets that go
+ * on. Both leave its row alone. */
+int snapshot_load(const Snapshot *snapshot, Sandbox *sandbox, Error *error);
+int snapshot_continue(const Snapshot *snapshot, Sandbox *sandbox, Error *error);

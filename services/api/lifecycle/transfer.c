@@ -4,6 +4,7 @@
 #include "services/api/lifecycle/archive.h"
 #include "services/api/lifecycle/routes.h"
 #include "services/api/lifecycle/snapshots.h"
+#include "services/api/templates/image.h"
 #include "services/common/blocks.h"
 #include "services/common/storage.h"
 
@@ -103,7 +104,7 @@ int route_snapshot_export(Request *request, Error *error) {
         close(ipc_fds_take(&transfer.opened.fds, files[part]));
 
     JSON_COPY(description, snapshot.record, "template", "cpus", "memory_mib", "disk_mib",
-              "without_memory", "engine", "engine_version", "cpu");
+              "without_memory", "engine", "engine_version", "cpu", "image");
     put_text(&transfer, PART_DESCRIPTION, json_text(description));
     respond_stream(request, 200, "application/octet-stream", UNKNOWN_LENGTH);
     while (transfer.part < PART_END) {
@@ -133,6 +134,7 @@ static int receive_description(Request *request, Transfer *transfer, json_object
     AUTO_JSON json_object *description = NULL;
     const char *template = "";
     const char *text = NULL;
+    json_object *image = NULL;
     ArchiveRecord record;
     Shape shape = {0};
     int r;
@@ -151,8 +153,9 @@ static int receive_description(Request *request, Transfer *transfer, json_object
                     FIELD_STRING("without_memory", &text, OPTIONAL, 1, 256),
                     FIELD_STRING("engine", &text, OPTIONAL, 0, 64),
                     FIELD_STRING("engine_version", &text, OPTIONAL, 0, 64),
-                    FIELD_STRING("cpu", &text, OPTIONAL, 0, 64)) < 0 ||
-        name_check("template", template, error) < 0)
+                    FIELD_STRING("cpu", &text, OPTIONAL, 0, 64),
+                    FIELD_OBJECT("image", &image, OPTIONAL, 0, 16)) < 0 ||
+        (image && image_check(image, error) < 0) || name_check("template", template, error) < 0)
         return ERROR_SET(error, "snapshot_damaged", "the file's description is damaged: %s",
                          error->message);
     if (!shape.cpus || !shape.memory_mib || !shape.disk_mib)
@@ -166,8 +169,7 @@ static int receive_description(Request *request, Transfer *transfer, json_object
 /* The kernel is always this host's own, since a VMM parses it. */
 static int make_files(const Snapshot *snapshot, json_object *description, Answer *ret,
                       Error *error) {
-    static Statement newest = {"SELECT id AS template FROM templates WHERE name = 'base' "
-                               "ORDER BY version DESC LIMIT 1"};
+    static Statement newest = {"SELECT id AS template FROM templates WHERE id = newest_base()"};
     json_object *params = NULL;
 
     if (database_get(&newest, NO_PARAMS, &params, error) < 0)
@@ -250,7 +252,7 @@ int route_snapshot_import(Request *request, Error *error) {
         judge_memory(&snapshot, &transfer, description, error) < 0)
         return -EINVAL;
 
-    JSON_COPY(snapshot.record, description, "template", "cpus", "memory_mib", "disk_mib");
+    JSON_COPY(snapshot.record, description, "template", "cpus", "memory_mib", "disk_mib", "image");
     if (snapshot_finish(&snapshot, &(Origin){"sandbox", snapshot.hold.id}, error) < 0)
         return -EIO;
     respond_json(request, 201, snapshot_describe(snapshot.record));

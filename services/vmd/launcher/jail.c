@@ -1,7 +1,7 @@
 /* Builds the jail around a new process, and then executes the VMM in it.
  *
  *   /vmm             the program, read-only
- *   /vm/             the VM's files; only the sandbox's own are writable
+ *   /vm/             the VM's files; only the sandbox's own, and its volumes, are writable
  *   /dev/            null, urandom, net/tun and kvm
  *   /run/monitor     the socket on which vmd reaches the VMM
  *   /usr/            libraries and firmware, read-only, for a VMM that needs them
@@ -24,11 +24,8 @@
 #define MOUNT_DATA (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 
 /* The tree is volumed's, which is less trusted than this, so no link in it is followed. */
-int storage_open(const VmSpec *spec, const char *file, bool inherited, int flags) {
-    bool shared = inherited && *spec->origin;
-    const char *origins = spec->from_snapshot ? STORAGE_SNAPSHOTS : STORAGE_BASES;
-    const char *steps[] = {STORAGE_DIRECTORY, shared ? origins : STORAGE_SANDBOXES,
-                           shared ? spec->origin : spec->id};
+static int open_stored(const char *kind, const char *id, const char *file, int flags) {
+    const char *steps[] = {STORAGE_DIRECTORY, kind, id};
     struct stat status;
 
     AUTO_CLOSE int directory = directory_open(AT_FDCWD, this_daemon.state_dir);
@@ -43,6 +40,13 @@ int storage_open(const VmSpec *spec, const char *file, bool inherited, int flags
     if (fd < 0 || fstat(fd, &status) < 0)
         return negative_errno();
     return S_ISREG(status.st_mode) ? take_fd(&fd) : -EINVAL;
+}
+
+int storage_open(const VmSpec *spec, const char *file, bool inherited, int flags) {
+    if (!inherited || !*spec->origin)
+        return open_stored(STORAGE_SANDBOXES, spec->id, file, flags);
+    return open_stored(spec->from_snapshot ? STORAGE_SNAPSHOTS : STORAGE_BASES, spec->origin, file,
+                       flags);
 }
 
 /* Mounts what the descriptor names at a path in the jail, whose root is the current directory. */
@@ -130,6 +134,28 @@ static int add_files(const VmSpec *spec, Error *error) {
     return 0;
 }
 
+/* A drive that has no file is an empty one in the jail's own small root. */
+static int add_drives(const VmSpec *spec, Error *error) {
+    for (int i = 0; i <= DRIVES; i++) {
+        AUTO_FREE char *path = text_format(JAIL_DRIVE, i);
+        bool writable = i < DRIVES_OF_EACH_KIND;
+        bool given = i < DRIVES && *spec->drives[i];
+        AUTO_CLOSE int source = given
+                                    ? open_stored(STORAGE_DISKS, spec->drives[i], FILE_DISK, O_PATH)
+                                : i == DRIVES ? storage_open(spec, FILE_DRIVERS, true, O_PATH)
+                                              : -ENOENT;
+
+        int r = source;
+        if (source >= 0)
+            r = bind_in(source, path, MOUNT_DATA | (writable ? 0 : MOUNT_ATTR_RDONLY));
+        else if (source == -ENOENT && !given)
+            r = checked(mknodat(AT_FDCWD, path + 1, S_IFREG | (writable ? 0666 : 0444), 0));
+        if (r < 0)
+            return ERROR_ERRNO(error, r, "cannot mount the VM's drive %d", i);
+    }
+    return 0;
+}
+
 /* Opened without a capability, it shows no physical address. A file of /proc takes its owner from
  * the process when it is looked up, which a mount never is again. */
 static int add_page_map(uid_t uid, Error *error) {
@@ -154,7 +180,7 @@ static int build_root(const VmSpec *spec, int root, uid_t uid, Error *error) {
     int r = make_skeleton();
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot make the jail's directories and devices");
-    if (add_program(error) < 0 || add_files(spec, error) < 0 ||
+    if (add_program(error) < 0 || add_files(spec, error) < 0 || add_drives(spec, error) < 0 ||
         (vmm.preload && add_page_map(uid, error) < 0))
         return -EINVAL;
 
@@ -169,15 +195,17 @@ static int limit(__rlimit_resource_t resource, uint64_t value) {
 }
 
 static int limit_resources(const VmSpec *spec) {
-    uint64_t memory = (uint64_t)spec->memory_mib * MIB;
+    /* No file may outgrow the largest that the VMM has reason to write. */
+    uint64_t largest = (uint64_t)spec->memory_mib * MIB;
     struct stat disk;
 
-    if (stat(JAIL_FILES FILE_DISK, &disk) < 0)
-        return -1;
-    /* No file may outgrow the largest that the VMM has reason to write. */
-    uint64_t largest = (uint64_t)disk.st_size;
-    if (memory > largest)
-        largest = memory;
+    for (int i = -1; i < DRIVES_OF_EACH_KIND; i++) {
+        AUTO_FREE char *drive = text_format(JAIL_DRIVE, i);
+        if (stat(i < 0 ? JAIL_FILES FILE_DISK : drive, &disk) < 0)
+            return -1;
+        if ((uint64_t)disk.st_size > largest)
+            largest = (uint64_t)disk.st_size;
+    }
     return limit(RLIMIT_FSIZE, largest) < 0 || limit(RLIMIT_CORE, 0) < 0 ||
                    limit(RLIMIT_NOFILE, 512) < 0
                ? -1

@@ -1,5 +1,5 @@
 /* Bases: a template booted once at one size and saved, for sandboxes to restore from. */
-#include "services/api/bases.h"
+#include "services/api/templates/bases.h"
 
 #include "services/api/agent.h"
 #include "services/api/database.h"
@@ -14,22 +14,32 @@
     "-file " GUEST_ROOT_FILE "; done; "
 /* Reads the usual programs into the guest's page cache, which all its clones then share. */
 #define WARM_UP                                                                                    \
-    TRUST_IN_JAVA "bash -lc true; python3 -c pass; node -e 0; cat /bin/echo /bin/true >/dev/null"
+    TRUST_IN_JAVA "bash -lc true; node -e 0; git --version; cat /bin/echo /bin/true >/dev/null; "  \
+                  "python3 -c 'import argparse, http.server, json, runpy, subprocess'"
 
-static int boot_and_save(Machine *machine, const Shape *shape, Error *error) {
+/* `source` has the template whose "kernel" it boots with, and a project's "disk_id" and "image". */
+static int boot_and_save(Machine *machine, const Shape *shape, json_object *source,
+                         const Overseer *overseer, Error *error) {
+    const Origin origin = {"template", json_string(source, "kernel"),
+                           .disk = json_object_get_string(json_member(source, "disk_id"))};
+
     /* Personalising once brings the files and code that it needs into the snapshot. */
-    if (machine_create(machine, shape, &(Origin){"template", shape->template}, error) < 0 ||
+    if (machine_create(machine, shape, &origin, error) < 0 ||
         machine_boot(machine, shape, error) < 0 || agent_await_boot(machine, error) < 0 ||
         agent_trust(machine, shape->engine.trusted_root, error) < 0 ||
-        agent_personalise(machine, error) < 0 || agent_warm_up(machine, WARM_UP, error) < 0)
+        agent_personalise(machine, error) < 0 || agent_warm_up(machine, WARM_UP, error) < 0 ||
+        (json_member(source, "image") &&
+         (image_start(machine, json_member(source, "image"), overseer, error) < 0 ||
+          agent_warm_up(machine, "", error) < 0)))
         return -EIO;
     return machine_save(machine, NULL, error);
 }
 
-static int prepare(Machine *machine, const Shape *shape, Error *error) {
+static int prepare(Machine *machine, const Shape *shape, json_object *source,
+                   const Overseer *overseer, Error *error) {
     Error stopping;
 
-    int r = boot_and_save(machine, shape, error);
+    int r = boot_and_save(machine, shape, source, overseer, error);
     int stopped = machine_stop(machine, r < 0 ? &stopping : error);
     const char *console = json_string(machine->ending, "console");
     if (r < 0 && error_is(error, "guest_failed"))
@@ -38,22 +48,26 @@ static int prepare(Machine *machine, const Shape *shape, Error *error) {
     return r < 0 ? r : stopped;
 }
 
-static int make(const Shape *shape, json_object **ret, Error *error) {
+static int make(const Shape *shape, const Overseer *overseer, json_object **ret, Error *error) {
+    static Statement read = {"SELECT disk_id, image, base_fingerprint(id, $2) AS fingerprint, "
+                             "CASE WHEN project_id IS NULL THEN id ELSE newest_base() END AS "
+                             "kernel FROM templates WHERE id = $1"};
     static Statement record = {
         "WITH done AS (DELETE FROM garbage WHERE id = $1 RETURNING id) "
         "INSERT INTO bases (id, template_id, cpus, memory_mib, fingerprint, disk_mib) "
         "SELECT id, $2, $3, $4, $5, $6 FROM done RETURNING id"};
+    AUTO_JSON json_object *source = NULL;
     AUTO_DRAFT Draft draft = {0};
     AUTO_MACHINE Machine machine = {0};
 
-    int r = draft_begin(&draft, "base", error);
-    if (r < 0)
-        return r;
+    if (database_get(&read, PARAMS(shape->template, shape->engine.lineage), &source, error) < 0 ||
+        draft_begin(&draft, "base", error) < 0)
+        return -EIO;
     log_about(LOG_INFO, draft.id, "booting template %s with %d CPUs and %d MiB", shape->template,
               (int)shape->cpus, (int)shape->memory_mib);
 
     machine_init(&machine, draft.id);
-    r = prepare(&machine, shape, error);
+    int r = prepare(&machine, shape, source, overseer, error);
     if (r >= 0)
         r = daemon_tell(VOLUMED, "base.create", draft.id, error);
     if (r >= 0)
@@ -61,14 +75,16 @@ static int make(const Shape *shape, json_object **ret, Error *error) {
     return r < 0 ? r
                  : database_get(&record,
                                 PARAMS(draft.id, shape->template, NUMBER(shape->cpus),
-                                       NUMBER(shape->memory_mib), shape->engine.lineage,
-                                       NUMBER(shape->disk_mib)),
+                                       NUMBER(shape->memory_mib),
+                                       json_string(source, "fingerprint"), NUMBER(shape->disk_mib)),
                                 ret, error);
 }
 
-int base_provide(const Shape *shape, char ret[static ID_SIZE], Error *error) {
-    static Statement find = {"SELECT id FROM bases WHERE template_id = $1 AND cpus = $2 "
-                             "AND memory_mib = $3 AND fingerprint = $4 AND disk_mib = $5"};
+int base_provide(const Shape *shape, const Overseer *overseer, char ret[static ID_SIZE],
+                 Error *error) {
+    static Statement find = {
+        "SELECT id FROM bases WHERE template_id = $1 AND cpus = $2 "
+        "AND memory_mib = $3 AND fingerprint = base_fingerprint($1, $4) AND disk_mib = $5"};
     AUTO_JSON json_object *row = NULL;
     AUTO_TURN Turn turn = {0};
 
@@ -79,7 +95,7 @@ int base_provide(const Shape *shape, char ret[static ID_SIZE], Error *error) {
                                 shape->engine.lineage, NUMBER(shape->disk_mib)),
                          &row, error);
     if (r >= 0 && !row)
-        r = make(shape, &row, error);
+        r = make(shape, overseer, &row, error);
     if (r >= 0)
         text_copy(ret, ID_SIZE, json_string(row, "id"));
     return r;

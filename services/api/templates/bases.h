@@ -1,7 +1,8 @@
 /* Bases: a template booted once at one size and saved, for sandboxes to restore from. */
 #pragma once
 
-#include "services/api/machine.h"
+#include "services/api/templates/image.h"
 
 /* Finds the base for the shape, making it on first use. */
-int base_provide(const Shape *shape, char ret[static ID_SIZE], Error *error);
+int base_provide(const Shape *shape, const Overseer *overseer, char ret[static ID_SIZE],
+                 Error *error);

@@ -1,10 +1,10 @@
-/* Templates: the kernel, initramfs and disk that sandboxes start from. */
-#include "services/api/templates.h"
+/* The template `base`, whose kernel and initramfs every other boots with. */
+#include "services/api/templates/system.h"
 
-#include "services/api/bases.h"
 #include "services/api/database.h"
 #include "services/api/garbage.h"
 #include "services/api/lifecycle/pools.h"
+#include "services/api/templates/bases.h"
 #include "services/common/daemon.h"
 #include "services/common/log.h"
 
@@ -21,7 +21,7 @@ static int store(const char *name, const char *digest, IpcFds *fds, json_object 
                         NULL, error);
     if (r >= 0)
         r = database_get(&record, PARAMS(draft.id, name, digest), ret, error);
-    pools_renew(name);
+    pools_renew("");
     if (r >= 0)
         log_info("stored the template %s as %s", name, draft.id);
     return r;
@@ -36,12 +36,13 @@ static int prepare_default_base(const char *template, Error *error) {
     TEXT_COPY(shape.template, template);
     engine_forget();
     int r = engine_identify(&shape.engine, error);
-    return r < 0 ? r : base_provide(&shape, base, error);
+    return r < 0 ? r : base_provide(&shape, &(Overseer){0}, base, error);
 }
 
 int template_import(json_object *params, IpcFds *fds, json_object **ret, Error *error) {
-    static Statement find = {"SELECT id FROM (SELECT * FROM templates WHERE name = $1 "
-                             "ORDER BY version DESC LIMIT 1) newest WHERE digest = $2"};
+    static Statement find = {
+        "SELECT id FROM (SELECT * FROM templates WHERE name = $1 AND project_id IS NULL "
+        "ORDER BY version DESC LIMIT 1) newest WHERE digest = $2"};
     AUTO_JSON json_object *row = NULL;
     const char *name = "";
     const char *digest = "";

@@ -1,4 +1,4 @@
-/* Templates: the kernel, initramfs and disk that sandboxes start from. */
+/* The template `base`, whose kernel and initramfs every other boots with. */
 #pragma once
 
 #include "libipc/message.h"

@@ -1,0 +1,78 @@
+"""Fetches an image with skopeo, and unpacks it with umoci."""
+
+import json
+import re
+import shutil
+
+from system import SOURCE_DRIVE, Failure, Json, run, say, scratch
+
+LEAVES_ROOT = re.compile(r"^(?:.*/)?\.\.(?:/.*)?$", re.MULTILINE)
+# Go's programs log like this.
+QUOTED_MESSAGE = re.compile(r'msg="(.*)"')
+
+
+def archive_reference(size: int) -> str:
+    path = f"{scratch('archive')}/image.tar"
+    run("dd", f"if={SOURCE_DRIVE}", f"of={path}", "bs=1M", f"count={size}", "iflag=count_bytes")
+    try:
+        members = {name.removeprefix("./") for name in run("tar", "-tf", path).split()}
+    except Failure as failure:
+        raise Failure(f"the archive is not a whole tar file: {failure}") from None
+    if "manifest.json" not in members and "index.json" not in members:
+        raise Failure("the archive is neither from `docker save` nor an OCI layout")
+    return f"{'docker' if 'manifest.json' in members else 'oci'}-archive:{path}"
+
+
+def fetch(reference: str, layout: str) -> None:
+    """skopeo compares each part with its digest."""
+    try:
+        run("skopeo", "--insecure-policy", "copy", "--quiet", reference, f"oci:{layout}:image")
+    except Failure as failure:
+        found = QUOTED_MESSAGE.findall(str(failure))
+        reason = found[-1].replace('\\"', '"') if found else failure
+        raise Failure(f"cannot fetch the image: {reason}", "network") from None
+
+
+def blob(layout: str, descriptor: Json) -> str:
+    return f"{layout}/blobs/{descriptor['digest'].replace(':', '/')}"
+
+
+def load(path: str) -> Json:
+    with open(path, "rb") as file:
+        document: Json = json.load(file)
+    return document
+
+
+def check_layer(layout: str, layer: Json) -> None:
+    """umoci would keep such a path within the root, and say nothing."""
+    try:
+        listing = run("tar", "--list", "--absolute-names", "--file", blob(layout, layer))
+    except Failure as failure:
+        raise Failure(f"cannot read the layer {layer['digest']}: {failure}") from None
+    if found := LEAVES_ROOT.search(listing):
+        raise Failure(f"the layer {layer['digest']} has a path that leaves its root: {found[0]}")
+
+
+def unpack(op: Json, root: str) -> Json:
+    """Returns the image's settings."""
+    layout = scratch("layout")
+    fetch(f"docker://{op['image']}" if "image" in op else archive_reference(op["bytes"]), layout)
+    (descriptor,) = load(f"{layout}/index.json")["manifests"]
+    manifest = load(blob(layout, descriptor))
+    image = load(blob(layout, manifest["config"]))
+    platform = f"{image.get('os') or 'linux'}/{image.get('architecture') or 'amd64'}"
+    if platform != "linux/amd64":
+        raise Failure(f"the image is for {platform}, and guests are linux/amd64")
+
+    say(f"unpacking {len(manifest['layers'])} layers of {manifest['config']['digest']}")
+    for layer in manifest["layers"]:
+        check_layer(layout, layer)
+    try:
+        run("umoci", "raw", "unpack", "--image", f"{layout}:image", root)
+    except Failure as failure:
+        if "no space left" not in str(failure):
+            raise Failure(f"cannot unpack the image: {failure}") from None
+        size = shutil.disk_usage(root).total >> 20
+        raise Failure(f"the image expands past the disk's {size} MiB; raise --disk") from None
+    settings: Json = image.get("config") or {}
+    return settings

@@ -1,0 +1,55 @@
+/* Builds of templates: their rows, their logs, and the tasks that carry them out. A build goes on
+ * without its client. For use in tasks. */
+#pragma once
+
+#include "services/api/templates/versions.h"
+#include "services/common/buffer.h"
+#include "services/common/task.h"
+
+#define BUILD_TIMEOUT_MS (INT64_C(3600) * 1000)
+
+typedef struct Build {
+    json_object *record;
+    /* As POST /builds takes it, checked. In place of a source it may have "nodes" (steps.h). A
+     * secret that "spent_secret" names is deleted at the end. */
+    json_object *order;
+    const char *id;
+    int64_t project_id;
+    char step[32]; /* what the E2B API calls the one under way */
+
+    uint64_t deadline;
+    bool cancelled;
+    Buffer line; /* the log's last, which has not ended */
+    int64_t lines;
+    LIST_ENTRY(Build) link;
+} Build;
+
+/* Makes one that waits. Of the order, it takes "tags", "cpus" and "memory_mib". */
+int build_create(int64_t project_id, const char *reference, json_object *order, json_object **ret,
+                 Error *error);
+int build_start(json_object *record, json_object *order, Error *error);
+/* Both return once it has ended. */
+int build_cancel(json_object *record, Error *error);
+void build_await(const char *id);
+
+/* By its id, or by E2B's. */
+int build_find(int64_t project_id, const char *id, json_object **ret, Error *error);
+/* The newest. The template may be NULL. */
+int builds_list(int64_t project_id, const char *template, json_object **ret, Error *error);
+bool build_has_ended(json_object *record);
+json_object *build_describe(json_object *record);
+
+/* Yields a page of {"number", "time", "text"}. */
+int build_lines(const char *id, uint64_t after, json_object **ret, Error *error);
+/* Raised, and counted, when any build has logged or ended. */
+extern Event builds_progressed;
+extern uint64_t builds_changes;
+
+/* Fails those that an earlier api left unfinished. */
+int builds_recover(Error *error);
+int builds_prune(Error *error);
+
+/* For steps.c. The first two fit a Workshop. */
+int build_log(void *build, const char *data, size_t size, Error *error);
+int build_check(void *build, Error *error);
+int build_say(Build *build, Error *error, const char *format, ...) PRINTF(3, 4);

@@ -1,0 +1,17 @@
+/* What a template says beside its files: {"env", "user", "cwd"}, which commands start with, and
+ * {"start", "ready"}, each an argument vector. A sandbox and its snapshots have a copy. */
+#pragma once
+
+#include "services/api/machine.h"
+
+/* Asked every moment whether a wait is still wanted. */
+typedef struct Overseer {
+    int (*check)(void *userdata, Error *error);
+    void *userdata;
+} Overseer;
+
+/* It comes from a guest, or from an imported file. */
+int image_check(json_object *image, Error *error);
+/* Starts its start command, if it has one, and with an overseer waits until its check succeeds. The
+ * image may be NULL. For use in tasks. */
+int image_start(Machine *machine, json_object *image, const Overseer *overseer, Error *error);

@@ -1,0 +1,430 @@
+/* Carries out a build. */
+#include "services/api/templates/steps.h"
+
+#include <gnutls/crypto.h>
+
+#include "services/api/database.h"
+#include "services/api/templates/bases.h"
+#include "services/api/templates/image.h"
+#include "services/api/templates/uploads.h"
+#include "services/api/templates/workshop.h"
+#include "services/common/daemon.h"
+
+/* Part of every key. Raise it when the tools would make something else of the same node. */
+#define CACHE_VERSION 1
+#define FACTS_BYTES_MAX (96 * KIB)
+#define WORKSHOP_MEMORY_MIB_MIN 512
+
+typedef struct Progress {
+    Build *build;
+    SandboxOptions options; /* of each workshop */
+    int64_t disk_mib;
+    Disk context;
+    json_object *nodes;
+    Disk layers[NODES_MAX]; /* without an id for `scratch` */
+} Progress;
+
+/* What one node is made from. */
+typedef struct Step {
+    json_object *node;
+    Origin origin;        /* without a kind for an empty disk */
+    json_object *parent;  /* the origin's facts */
+    const char *source;   /* a disk's id */
+    json_object *request; /* for the tool; NULL for a plain copy */
+    json_object *egress, *secrets;
+} Step;
+
+static void step_done(Step *step) {
+    json_object_put(step->request);
+    json_object_put(step->egress);
+}
+
+static void progress_free(Progress **progress) {
+    for (size_t i = 0; i < NODES_MAX; i++)
+        disk_done(&(*progress)->layers[i]);
+    disk_done(&(*progress)->context);
+    json_object_put((*progress)->nodes);
+    free(*progress);
+}
+
+static bool flag(json_object *object, const char *name) {
+    return json_object_get_boolean(json_member(object, name));
+}
+
+/* Takes the object. */
+static void digest_of(json_object *facts, char ret[static DIGEST_DIGITS + 1]) {
+    AUTO_JSON json_object *owned = facts;
+    uint8_t digest[DIGEST_DIGITS / 2];
+
+    json_object_object_add(facts, "version", json_int(CACHE_VERSION));
+    const char *text = json_text(facts);
+    if (gnutls_hash_fast(GNUTLS_DIG_SHA256, text, strlen(text), digest) < 0)
+        abort();
+    hex_encode(digest, sizeof(digest), ret);
+}
+
+static int run_tool(const Progress *progress, const Step *step, const char *target,
+                    json_object **ret, Error *error) {
+    AUTO_WORKSHOP Workshop workshop = {{build_check, progress->build}, build_log};
+    SandboxOptions options = progress->options;
+
+    options.egress = step->egress;
+    options.secrets = step->secrets;
+    if (build_check(progress->build, error) < 0 ||
+        workshop_open(&workshop, &options, target, step->source, error) < 0 ||
+        workshop_start(&workshop, json_object_get(step->request), false, error) < 0)
+        return -EIO;
+    int r = workshop_result(&workshop, ret, error);
+    if (r < 0 && streq(workshop.complaint, "network"))
+        build_say(progress->build, &(Error){0},
+                  "%s; `bulkhead audit --sandbox %s` shows what was denied",
+                  json_member(progress->build->order, "egress")
+                      ? "the step ran under the build's policy"
+                      : "a build has no network without --allow or --internet",
+                  workshop.sandbox->machine.id);
+    return r;
+}
+
+/* Layers */
+
+/* Unless the cache has it. */
+static int make_layer(const Progress *progress, const Step *step, Disk *ret, Error *error) {
+    Build *build = progress->build;
+    const char *title = json_string(step->node, "title");
+    AUTO_JSON json_object *facts = NULL;
+    char key[DIGEST_DIGITS + 1];
+
+    /* A layer that is made anew has a new id, so all that rests on it is made anew too. */
+    digest_of(JSON_PACK({"origin", json_str(step->origin.id)},
+                        {"mib", json_int(progress->disk_mib)},
+                        {"source", json_str(json_member(step->node, "context")
+                                                ? json_string(step->node, "context")
+                                                : step->source)},
+                        {"request", json_object_get(step->request)}),
+              key);
+    bool fresh = step->request && (flag(build->order, "no_cache") || flag(step->node, "fresh"));
+    int found = fresh ? 0 : disk_find(build->project_id, "layer", key, ret, error);
+    if (found < 0 || build_say(build, error, "%s%s", title, found ? " (cached)" : "") < 0)
+        return -EIO;
+    if (found)
+        return 0;
+
+    if (disk_begin(ret, step->origin.kind ? &step->origin : NULL, progress->disk_mib, NULL, error) <
+        0)
+        return -EIO;
+    if (step->request) {
+        json_object_object_add(step->request, "job", json_str("step"));
+        json_object_object_add(step->request, "fresh", json_boolean(!step->origin.kind));
+        json_object_object_add(step->request, "parent",
+                               step->parent ? json_object_get(step->parent) : json_empty());
+        if (run_tool(progress, step, ret->hold.id, &facts, error) < 0 ||
+            image_check(json_member(facts, "image"), error) < 0)
+            return -EIO;
+        if (strlen(json_text(facts)) > FACTS_BYTES_MAX)
+            return ERROR_SET(error, "too_large", "the image's settings and arguments are too long");
+    }
+    return disk_finish(ret,
+                       JSON_PACK({"project_id", json_int(build->project_id)},
+                                 {"kind", json_str("layer")}, {"name", json_str(key)},
+                                 {"bytes", json_int(progress->disk_mib * (int64_t)MIB)},
+                                 {"facts", TAKE(facts)}),
+                       error);
+}
+
+static json_object *request_for(json_object *op) {
+    json_object *ops = json_array();
+
+    if (op)
+        json_object_array_add(ops, op);
+    return JSON_PACK({"ops", ops});
+}
+
+char *image_registry(const char *located) {
+    size_t length = strcspn(located, "/");
+
+    return located[length] && strcspn(located, ".:") < length ? must(strndup(located, length))
+                                                              : NULL;
+}
+
+char *image_locate(const char *image) {
+    const char *mirror = this_daemon.settings.templates_registry;
+    AUTO_FREE char *own = image_registry(image);
+
+    return own || !*mirror
+               ? must(strdup(image))
+               : text_format("%s/%s%s", mirror, strchr(image, '/') ? "" : "library/", image);
+}
+
+/* Naming a registry allows it. */
+static int pull(const Progress *progress, json_object *node, Disk *ret, Error *error) {
+    json_object *order = progress->build->order;
+    AUTO_FREE char *image = image_locate(json_string(node, "image"));
+    AUTO_FREE char *registry = image_registry(image);
+    CLEANUP(step_done)
+    Step step = {node,
+                 .request =
+                     request_for(JSON_PACK({"op", json_str("pull")}, {"image", json_str(image)})),
+                 .egress = json_empty(), .secrets = json_member(order, "registry_secrets")};
+
+    json_merge(step.egress, json_member(order, "egress"));
+    if (registry) {
+        AUTO_FREE char *rule = text_format("https://%s", registry);
+        json_object *given = json_member(step.egress, "allow");
+        json_object *allow = json_array();
+        for (size_t i = 0; given && i < json_object_array_length(given); i++)
+            json_object_array_add(allow, json_object_get(json_object_array_get_idx(given, i)));
+        json_object_array_add(allow, json_str(rule));
+        json_object_object_add(step.egress, "allow", allow);
+    }
+    return make_layer(progress, &step, ret, error);
+}
+
+static int from_image(const Progress *progress, json_object *node, Disk *ret, Error *error) {
+    const char *name = json_string(node, "image");
+    AUTO_JSON json_object *version = NULL;
+
+    if (streq(name, "scratch"))
+        return 0;
+    if (version_find(progress->build->project_id, name, &version, error) < 0)
+        return error_is(error, "template_not_found") && !flag(node, "template")
+                   ? pull(progress, node, ret, error)
+                   : -EIO;
+    if (!json_member(version, "disk_id"))
+        return make_layer(progress, &(Step){node, {"template", json_string(version, "id")}}, ret,
+                          error);
+    if (disk_hold(json_string(version, "disk_id"), ret, error) < 0)
+        return -EIO;
+    return build_say(progress->build, error, "%s (the template)", json_string(node, "title"));
+}
+
+static int from_archive(const Progress *progress, json_object *node, Disk *ret, Error *error) {
+    AUTO_DISK Disk upload = {0};
+
+    if (upload_find(progress->build->project_id, json_string(node, "archive"), &upload, error) < 0)
+        return -ENOENT;
+    CLEANUP(step_done)
+    Step step = {
+        node, .source = upload.hold.id,
+        .request = request_for(JSON_PACK(
+            {"op", json_str("pull")}, {"bytes", json_int(json_integer(upload.record, "bytes"))}))};
+    return make_layer(progress, &step, ret, error);
+}
+
+/* The tool's mount replays the journal of a disk that was in use. */
+static int from_sandbox(Progress *progress, json_object *node, Disk *ret, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+
+    if (sandbox_find(progress->build->project_id, json_string(node, "sandbox"), &sandbox, error) <
+            0 ||
+        sandbox_take_snapshot(sandbox, NULL, &snapshot, error) < 0)
+        return -EINVAL;
+    if (!json_member(progress->build->order, "disk_mib"))
+        progress->disk_mib = json_integer(snapshot.record, "disk_mib");
+    AUTO_JSON json_object *facts = json_empty();
+    JSON_COPY(facts, snapshot.record, "image");
+    CLEANUP(step_done)
+    Step step = {node, {"snapshot", snapshot.hold.id}, facts, .request = request_for(NULL)};
+    return make_layer(progress, &step, ret, error);
+}
+
+static int linked(const Progress *progress, size_t index, const char *link, const Disk **ret,
+                  Error *error) {
+    int64_t earlier = json_integer(json_object_array_get_idx(progress->nodes, index), link);
+
+    if (earlier < 0 || (size_t)earlier >= index)
+        return UNEXPECTED(error);
+    *ret = &progress->layers[earlier];
+    return 0;
+}
+
+static int apply(const Progress *progress, size_t index, Disk *ret, Error *error) {
+    json_object *node = json_object_array_get_idx(progress->nodes, index);
+    json_object *order = progress->build->order;
+    AUTO_DISK Disk upload = {0};
+    const Disk *source = json_member(node, "context") ? &progress->context : &upload;
+    const Disk *parent = NULL;
+
+    if (linked(progress, index, "parent", &parent, error) < 0 ||
+        (json_member(node, "source") && linked(progress, index, "source", &source, error) < 0) ||
+        (json_member(node, "upload") &&
+         upload_find(progress->build->project_id, json_string(node, "upload"), &upload, error) < 0))
+        return -EINVAL;
+    if (json_member(node, "source") && !source->record)
+        return ERROR_SET(error, "invalid_argument", "there is nothing to copy from");
+
+    CLEANUP(step_done)
+    Step step = {node,
+                 {parent->record ? "disk" : NULL, parent->hold.id},
+                 json_member(parent->record, "facts"),
+                 source->record ? source->hold.id : NULL,
+                 JSON_PACK({"ops", json_object_get(json_member(node, "ops"))},
+                           {"source", json_str(!source->record               ? NULL
+                                               : json_member(node, "source") ? "layer"
+                                                                             : "files")}),
+                 json_object_get(json_member(order, "egress")),
+                 flag(node, "runs") ? json_member(order, "secrets") : NULL};
+    return make_layer(progress, &step, ret, error);
+}
+
+static int run_node(Progress *progress, size_t index, Error *error) {
+    json_object *node = json_object_array_get_idx(progress->nodes, index);
+    Disk *layer = &progress->layers[index];
+
+    TEXT_COPY(progress->build->step, json_string(node, "step"));
+    int r = json_member(node, "parent")    ? apply(progress, index, layer, error)
+            : json_member(node, "archive") ? from_archive(progress, node, layer, error)
+            : json_member(node, "sandbox") ? from_sandbox(progress, node, layer, error)
+                                           : from_image(progress, node, layer, error);
+    if (r >= 0)
+        return 0;
+    const Error cause = *error;
+    return ERROR_SET(error, cause.code, "%.100s: %.660s", json_string(node, "title"),
+                     cause.message);
+}
+
+/* Planning */
+
+/* The upload remembers its last plan, so an unchanged build needs no workshop at all. */
+static int plan_dockerfile(Progress *progress, Error *error) {
+    static Statement remember = {"UPDATE disks SET facts = $2 WHERE id = $1"};
+    json_object *order = progress->build->order;
+    Disk *context = &progress->context;
+    CLEANUP(step_done) Step step = {.request = JSON_PACK({"job", json_str("plan")})};
+    AUTO_JSON json_object *plan = NULL;
+    char key[DIGEST_DIGITS + 1];
+
+    if (json_member(order, "context") &&
+        upload_find(progress->build->project_id, json_string(order, "context"), context, error) < 0)
+        return -ENOENT;
+    step.source = context->record ? context->hold.id : NULL;
+    JSON_COPY(step.request, order, "dockerfile", "build_args", "target");
+    digest_of(json_object_get(step.request), key);
+
+    if (streq(json_string(json_member(context->record, "facts"), "key"), key))
+        plan = json_object_get(json_member(context->record, "facts"));
+    else if (run_tool(progress, &step, NULL, &plan, error) < 0)
+        return -EINVAL;
+    json_object_object_add(plan, "key", json_str(key));
+    progress->nodes = json_object_get(json_member(plan, "nodes"));
+    return step.source ? database_run(&remember, PARAMS(step.source, json_text(plan)), NULL, error)
+                       : 0;
+}
+
+static int plan(Progress *progress, Error *error) {
+    json_object *order = progress->build->order;
+
+    if (json_member(order, "nodes")) {
+        progress->nodes = json_object_get(json_member(order, "nodes"));
+    } else if (!json_member(order, "dockerfile")) {
+        AUTO_FREE char *title =
+            text_format("%s%.200s%s", json_member(order, "archive") ? "the archive" : "FROM ",
+                        json_string(order, "image"), json_string(order, "sandbox"));
+        json_object *node = JSON_PACK({"title", json_str(title)});
+        JSON_COPY(node, order, "image", "archive", "sandbox");
+        progress->nodes = json_array();
+        json_object_array_add(progress->nodes, node);
+    } else if (plan_dockerfile(progress, error) < 0) {
+        return -EINVAL;
+    }
+    size_t count = json_object_is_type(progress->nodes, json_type_array)
+                       ? json_object_array_length(progress->nodes)
+                       : 0;
+    return count >= 1 && count <= NODES_MAX
+               ? 0
+               : ERROR_SET(error, "too_large", "a build may have %d steps", NODES_MAX);
+}
+
+/* Publishing */
+
+static void override(json_object *image, json_object *order, const char *name) {
+    if (!json_member(order, name))
+        return;
+    json_object_object_del(image, name);
+    if (json_object_array_length(json_member(order, name)) > 0)
+        JSON_COPY(image, order, name);
+}
+
+/* An unchanged build yields the version that is there already, whose base is too. */
+static int provide_version(const Progress *progress, const Disk *layer, json_object **ret,
+                           Error *error) {
+    static Statement provide = {
+        "WITH wanted AS (SELECT * FROM json_populate_record(NULL::templates, $1)), "
+        "same AS (SELECT t.* FROM templates t, wanted w WHERE t.published AND t.image::text = "
+        "w.image::text "
+        "    AND (t.project_id, t.name, t.disk_id, t.cpus, t.memory_mib, t.disk_mib) "
+        "      = (w.project_id, w.name, w.disk_id, w.cpus, w.memory_mib, w.disk_mib) LIMIT 1), "
+        "made AS (INSERT INTO templates (id, name, digest, project_id, disk_id, image, cpus, "
+        "memory_mib, disk_mib, uuid, published) "
+        "    SELECT id, name, '', project_id, disk_id, image, cpus, memory_mib, disk_mib, uuid, "
+        "false "
+        "    FROM wanted WHERE NOT EXISTS (SELECT FROM same) RETURNING *) "
+        "SELECT * FROM same UNION ALL SELECT * FROM made"};
+    const Settings *settings = &this_daemon.settings;
+    const Build *build = progress->build;
+    json_object *image = json_empty();
+
+    json_merge(image, json_member(json_member(layer->record, "facts"), "image"));
+    override(image, build->order, "start");
+    override(image, build->order, "ready");
+    AUTO_JSON json_object *columns =
+        JSON_PACK({"name", json_str(json_string(build->record, "template"))},
+                  {"disk_id", json_str(layer->hold.id)}, {"image", image},
+                  {"cpus", json_int((int64_t)settings->sandbox_cpus)},
+                  {"memory_mib", json_int((int64_t)(settings->sandbox_memory / MIB))},
+                  {"disk_mib", json_int(progress->disk_mib)});
+    JSON_COPY(columns, build->record, "id", "uuid", "project_id", "cpus", "memory_mib");
+    return image_check(image, error) < 0
+               ? -EINVAL
+               : database_get(&provide, PARAMS(json_text(columns)), ret, error);
+}
+
+static int publish(const Progress *progress, const Disk *layer, Error *error) {
+    AUTO_JSON json_object *version = NULL;
+    Build *build = progress->build;
+    char base[ID_SIZE];
+
+    if (!layer->record)
+        return ERROR_SET(error, "invalid_argument", "the image is empty");
+    TEXT_COPY(build->step, "finalize");
+    if (provide_version(progress, layer, &version, error) < 0)
+        return -EIO;
+    Shape shape = {.cpus = json_integer(version, "cpus"),
+                   .memory_mib = json_integer(version, "memory_mib"),
+                   .disk_mib = progress->disk_mib};
+    TEXT_COPY(shape.template, json_string(version, "id"));
+    if ((!flag(version, "published") &&
+         build_say(build, error, "booting it%s",
+                   json_member(json_member(version, "image"), "ready") ? ", until it is ready"
+                                                                       : "") < 0) ||
+        engine_identify(&shape.engine, error) < 0 ||
+        base_provide(&shape, &(Overseer){build_check, build}, base, error) < 0 ||
+        build_check(build, error) < 0 ||
+        build_say(build, error, "the version is %s:%s", json_string(version, "name"),
+                  shape.template) < 0)
+        return -EIO;
+    return version_tag(version, json_member(build->record, "tags"), build->id, error);
+}
+
+int steps_run(Build *build, Error *error) {
+    CLEANUP(progress_free) Progress *progress = NEW(Progress);
+    int64_t usual_mib = (int64_t)(this_daemon.settings.sandbox_disk / MIB);
+    int64_t memory_mib = json_integer(build->record, "memory_mib");
+    int64_t disk_mib = json_integer(build->order, "disk_mib");
+
+    progress->build = build;
+    progress->disk_mib = disk_mib ? disk_mib : usual_mib;
+    /* A workshop's own disk holds an image's packed layers, and the unpacked context. */
+    progress->options =
+        (SandboxOptions){build->project_id, .cpus = json_integer(build->record, "cpus"),
+                         .memory_mib = memory_mib >= WORKSHOP_MEMORY_MIB_MIN ? memory_mib : 0,
+                         .disk_mib = disk_mib > usual_mib ? disk_mib : 0};
+    if (plan(progress, error) < 0)
+        return -EINVAL;
+
+    size_t count = json_object_array_length(progress->nodes);
+    for (size_t i = 0; i < count; i++)
+        if (run_node(progress, i, error) < 0)
+            return -EINVAL;
+    return publish(progress, &progress->layers[count - 1], error);
+}

@@ -1,0 +1,287 @@
+/* Volumes, and who has each. */
+#include "services/api/templates/volumes.h"
+
+#include "services/api/database.h"
+#include "services/api/templates/workshop.h"
+#include "services/common/daemon.h"
+
+#define VOLUMES_PER_PROJECT 1000
+/* For another's claim, or a sandbox that is on its way out, to let go. */
+#define CLAIM_PATIENCE (120 * SEC)
+#define REFUSE(error, ...) ERROR_SET(error, "invalid_argument", __VA_ARGS__)
+
+static LIST_HEAD(, Claim) claims;
+
+static size_t count_of(json_object *mounts) {
+    return mounts ? json_object_array_length(mounts) : 0;
+}
+
+static bool only_reads(json_object *mount) {
+    return json_object_get_boolean(json_member(mount, "read_only"));
+}
+
+/* The mount of that disk, or NULL. */
+static json_object *mount_of(json_object *mounts, const char *id) {
+    for (size_t i = 0; i < count_of(mounts); i++)
+        if (streq(json_string(json_object_array_get_idx(mounts, i), "id"), id))
+            return json_object_array_get_idx(mounts, i);
+    return NULL;
+}
+
+/* Mounting one for writing replays its journal. */
+static int tend(int64_t project_id, const char *id, const char *verb, Error *error) {
+    AUTO_WORKSHOP Workshop workshop = {0};
+
+    if (workshop_open(&workshop, &(SandboxOptions){project_id}, id, NULL, error) < 0 ||
+        workshop_start(&workshop, JSON_PACK({"job", json_str("volume")}, {"verb", json_str(verb)}),
+                       false, error) < 0)
+        return -EIO;
+    return workshop_result(&workshop, NULL, error);
+}
+
+/* Claims */
+
+/* One of the wanted that the others keep it from, or NULL. */
+static json_object *clash(json_object *wanted, json_object *others) {
+    for (size_t i = 0; i < count_of(wanted); i++) {
+        json_object *mount = json_object_array_get_idx(wanted, i);
+        json_object *other = mount_of(others, json_string(mount, "id"));
+        if (other && !(only_reads(mount) && only_reads(other)))
+            return mount;
+    }
+    return NULL;
+}
+
+/* Returns whether they are free now. It does not give way. */
+static int are_free(json_object *mounts, Error *error) {
+    AUTO_SANDBOXES Sandboxes all = sandboxes_all();
+    bool free_now = true;
+    const Claim *other;
+
+    LIST_FOREACH (other, &claims, link)
+        free_now &= !clash(mounts, other->mounts);
+    for (size_t i = 0; i < all.count; i++) {
+        const Sandbox *sandbox = all.items[i];
+        json_object *mount = clash(mounts, json_member(sandbox->record, "mounts"));
+        if (mount && sandbox->state != STATE_DELETING && !json_member(sandbox->record, "helper"))
+            return ERROR_SET(error, "conflict",
+                             "the sandbox %s has the volume %s until it is deleted, and a volume "
+                             "has one writer or any number of readers",
+                             sandbox->machine.id, json_string(mount, "name"));
+        free_now &= !mount;
+    }
+    return free_now;
+}
+
+static int take(Claim *claim, json_object *mounts, Error *error) {
+    int r;
+
+    for (uint64_t deadline = loop_now() + CLAIM_PATIENCE; (r = are_free(mounts, error)) == 0;
+         task_sleep(50 * MSEC))
+        if (loop_now() > deadline)
+            return ERROR_SET(error, "unavailable", "the volume is still busy; try again");
+    if (r < 0)
+        return r;
+    claim->mounts = json_object_get(mounts);
+    LIST_INSERT_HEAD(&claims, claim, link);
+    return 0;
+}
+
+void claim_done(Claim *claim) {
+    if (claim->mounts)
+        LIST_REMOVE(claim, link);
+    json_object_put(TAKE(claim->mounts));
+}
+
+int volume_mark_clean(const char *id, Error *error) {
+    static Statement clean = {"UPDATE disks SET dirty = false WHERE id = $1"};
+
+    return database_run(&clean, PARAMS(id), NULL, error);
+}
+
+/* A reader cannot replay what a writer has left in the journal. */
+static int prepare(int64_t project_id, json_object *mount, Error *error) {
+    static Statement mark = {"UPDATE disks SET dirty = dirty OR $2 WHERE id = $1 RETURNING dirty"};
+    const char *id = json_string(mount, "id");
+    AUTO_JSON json_object *row = NULL;
+    AUTO_TURN Turn turn = {0};
+
+    turn_take(&turn, text_format("volume %s", id));
+    if (database_get(&mark, PARAMS(id, only_reads(mount) ? "false" : "true"), &row, error) < 0)
+        return -EIO;
+    if (!row)
+        return ERROR_SET(error, "volume_not_found", "the volume %s has just been deleted",
+                         json_string(mount, "name"));
+    if (!only_reads(mount) || !json_object_get_boolean(json_member(row, "dirty")))
+        return 0;
+    int r = tend(project_id, id, "stat", error);
+    return r < 0 ? r : volume_mark_clean(id, error);
+}
+
+static bool is_within(const char *path, const char *other) {
+    const char *rest = after_prefix(path, other);
+
+    return rest && (!*rest || *rest == '/');
+}
+
+static int check_path(const char *path, json_object *mounts, Error *error) {
+    static const char *const reserved[] = {"/dev", "/proc", "/sys"};
+    AUTO_FREE char *closed = text_format("%s/", path);
+
+    if (*path != '/' || strstr(closed, "//") || strstr(closed, "/./") || strstr(closed, "/../"))
+        return REFUSE(
+            error, "a volume's path must be absolute and plain, such as /data, and not \"%.200s\"",
+            path);
+    for (size_t i = 0; i < COUNT(reserved) + count_of(mounts); i++) {
+        const char *other =
+            i < COUNT(reserved)
+                ? reserved[i]
+                : json_string(json_object_array_get_idx(mounts, i - COUNT(reserved)), "path");
+        if (is_within(path, other) || is_within(other, path))
+            return REFUSE(error, "a volume cannot be at %.200s, since %.200s is in use", path,
+                          other);
+    }
+    return 0;
+}
+
+static int add_mount(int64_t project_id, json_object *wanted, json_object *mounts, Error *error) {
+    AUTO_DISK Disk volume = {0};
+    const char *name = "";
+    const char *given = "";
+    bool read_only = false;
+
+    if (!json_object_is_type(wanted, json_type_object))
+        return REFUSE(error, "each volume must be an object with \"name\" and \"path\"");
+    if (JSON_UNPACK(wanted, error, FIELD_STRING("name", &name, REQUIRED, 1, NAME_LENGTH_MAX),
+                    FIELD_STRING("path", &given, REQUIRED, 1, 1024),
+                    FIELD_BOOLEAN("read_only", &read_only, OPTIONAL)) < 0)
+        return -EINVAL;
+    AUTO_FREE char *path =
+        must(strndup(given, strlen(given) - (given[1] && given[strlen(given) - 1] == '/')));
+    if (check_path(path, mounts, error) < 0 || volume_find(project_id, name, &volume, error) < 0)
+        return -EINVAL;
+    if (mount_of(mounts, volume.hold.id))
+        return REFUSE(error, "the volume %s is given twice", name);
+
+    int taken = 0;
+    for (size_t i = 0; i < count_of(mounts); i++)
+        taken += only_reads(json_object_array_get_idx(mounts, i)) == read_only;
+    if (taken == DRIVES_OF_EACH_KIND)
+        return REFUSE(error, "a sandbox may write %d volumes, and read as many more",
+                      DRIVES_OF_EACH_KIND);
+    json_object_array_add(
+        mounts, JSON_PACK({"id", json_str(volume.hold.id)},
+                          {"drive", json_int(taken + (read_only ? DRIVES_OF_EACH_KIND : 0))},
+                          {"name", json_str(json_string(volume.record, "name"))},
+                          {"path", json_str(path)}, {"read_only", json_boolean(read_only)}));
+    return 0;
+}
+
+int volumes_claim(int64_t project_id, json_object *wanted, Claim *claim, Error *error) {
+    AUTO_JSON json_object *mounts = json_array();
+    int r = 0;
+
+    for (size_t i = 0; r >= 0 && i < count_of(wanted); i++)
+        r = add_mount(project_id, json_object_array_get_idx(wanted, i), mounts, error);
+    if (r >= 0 && count_of(mounts) > 0)
+        r = take(claim, mounts, error);
+    for (size_t i = 0; r >= 0 && i < count_of(mounts); i++)
+        r = prepare(project_id, json_object_array_get_idx(mounts, i), error);
+    return r;
+}
+
+/* In a sandbox */
+
+int volumes_mount(Sandbox *sandbox, Error *error) {
+    AUTO_JSON json_object *mounts = json_object_get(json_member(sandbox->record, "mounts"));
+    AUTO_AGENT Agent agent = {0};
+
+    int r = count_of(mounts) > 0 ? agent_connect(&agent, &sandbox->machine, error) : 0;
+    for (size_t i = 0; r >= 0 && i < count_of(mounts); i++) {
+        json_object *mount = json_object_array_get_idx(mounts, i);
+        AUTO_FREE char *action =
+            text_format("mount the volume %s at %.200s", json_string(mount, "name"),
+                        json_string(mount, "path"));
+        frame_put_record(&agent.out, FRAME_MOUNT, NUMBERS((uint64_t)json_integer(mount, "drive")),
+                         (const char *const[]){json_string(mount, "path"), NULL});
+        r = agent_confirm(&agent, action, error);
+    }
+    return r;
+}
+
+bool sandbox_writes_volumes(const Sandbox *sandbox) {
+    json_object *mounts = json_member(sandbox->record, "mounts");
+
+    return clash(mounts, mounts) != NULL;
+}
+
+/* The volumes themselves */
+
+int volume_find(int64_t project_id, const char *name, Disk *ret, Error *error) {
+    int r = name_check("volume", name, error) < 0
+                ? 0
+                : disk_find(project_id, "volume", name, ret, error);
+
+    return r == 0
+               ? ERROR_SET(error, "volume_not_found", "the project has no volume \"%.80s\"", name)
+               : MIN_OF(r, 0);
+}
+
+int volumes_list(int64_t project_id, json_object **ret, Error *error) {
+    static Statement list = {
+        "SELECT * FROM disks WHERE project_id = $1 AND kind = 'volume' ORDER BY name"};
+
+    return database_run(&list, PARAMS(NUMBER(project_id)), ret, error);
+}
+
+int volume_create(int64_t project_id, const char *name, int64_t mib, Disk *ret, Error *error) {
+    int64_t size = mib ? mib : (int64_t)(this_daemon.settings.sandbox_disk / MIB);
+    AUTO_JSON json_object *all = NULL;
+
+    if (name_check("volume", name, error) < 0 || volumes_list(project_id, &all, error) < 0)
+        return -EINVAL;
+    if (count_of(all) >= VOLUMES_PER_PROJECT)
+        return ERROR_SET(error, "quota_exceeded", "a project may have %d volumes",
+                         VOLUMES_PER_PROJECT);
+    if (disk_begin(ret, NULL, size, NULL, error) < 0 ||
+        tend(project_id, ret->hold.id, "format", error) < 0)
+        return -EIO;
+    return disk_finish(ret,
+                       JSON_PACK({"project_id", json_int(project_id)}, {"kind", json_str("volume")},
+                                 {"name", json_str(name)},
+                                 {"bytes", json_int(size * (int64_t)MIB)}),
+                       error);
+}
+
+int volume_delete(int64_t project_id, const char *name, Error *error) {
+    static Statement condemn = {"WITH gone AS (DELETE FROM disks WHERE id = $1 RETURNING id) "
+                                "INSERT INTO garbage SELECT id, 'disk' FROM gone"};
+    AUTO_JSON json_object *mounts = json_array();
+    AUTO_DISK Disk volume = {0};
+    AUTO_CLAIM Claim claim = {0};
+
+    if (volume_find(project_id, name, &volume, error) < 0)
+        return -ENOENT;
+    json_object_array_add(mounts,
+                          JSON_PACK({"id", json_str(volume.hold.id)}, {"name", json_str(name)}));
+    int r = take(&claim, mounts, error);
+    return r < 0 ? r : database_run(&condemn, PARAMS(volume.hold.id), NULL, error);
+}
+
+json_object *volume_describe(json_object *record) {
+    AUTO_SANDBOXES Sandboxes all = sandboxes_all();
+    json_object *holders = json_array();
+
+    for (size_t i = 0; i < all.count; i++) {
+        json_object *row = all.items[i]->record;
+        if (mount_of(json_member(row, "mounts"), json_string(record, "id")) &&
+            !json_member(row, "helper"))
+            json_object_array_add(holders, json_str(all.items[i]->machine.id));
+    }
+    json_object *description = json_empty();
+    JSON_COPY(description, record, "id", "name", "created_at");
+    json_object_object_add(description, "size_mib",
+                           json_int(json_integer(record, "bytes") / (int64_t)MIB));
+    json_object_object_add(description, "sandboxes", holders);
+    return description;
+}

@@ -1,0 +1,36 @@
+/* Volumes, and who has each: one sandbox that writes it, or any number that read it. A sandbox has
+ * its volumes for as long as it exists, since its memory has their file systems' state. For use in
+ * tasks. */
+#pragma once
+
+#include "services/api/sandbox.h"
+#include "services/api/templates/disks.h"
+#include "services/common/guest.h"
+
+#define VOLUME_MIB_MIN 16
+#define FIELD_MOUNTS(name, out) FIELD_ARRAY(name, out, OPTIONAL, 0, (int64_t)DRIVES)
+
+/* A size of 0 is the default. */
+int volume_create(int64_t project_id, const char *name, int64_t mib, Disk *ret, Error *error);
+int volume_find(int64_t project_id, const char *name, Disk *ret, Error *error);
+int volumes_list(int64_t project_id, json_object **ret, Error *error);
+int volume_delete(int64_t project_id, const char *name, Error *error);
+/* A row as the API shows it. */
+json_object *volume_describe(json_object *record);
+
+/* Keeps others from the volumes until a sandbox's row has them. */
+typedef struct Claim {
+    json_object *mounts; /* as that row will have them; NULL if there are none */
+    LIST_ENTRY(Claim) link;
+} Claim;
+
+/* Takes [{"name", "path", "read_only"}], which may be NULL. */
+int volumes_claim(int64_t project_id, json_object *wanted, Claim *claim, Error *error);
+void claim_done(Claim *claim);
+#define AUTO_CLAIM CLEANUP(claim_done)
+/* For one who has a claim, and has seen the volume unmounted. */
+int volume_mark_clean(const char *id, Error *error);
+
+/* Has the guest mount those that it has not. */
+int volumes_mount(Sandbox *sandbox, Error *error);
+bool sandbox_writes_volumes(const Sandbox *sandbox);
