@@ -113,6 +113,7 @@ class BareVmm:
         mounts |= {
             f"vm/{name}": self._base / name for name in ("kernel", "initrd", "memory", "state")
         }
+        mounts |= {f"vm/drive{number}": spare for number, spare in enumerate(self._spares())}
         mounts |= {
             "vmm": stack.describe("vmd")["binary"],
             "preload": helper_program("qemu-preload.so"),
@@ -124,6 +125,11 @@ class BareVmm:
         for name, source in mounts.items():
             (self._root / name).touch()
             subprocess.run(["mount", "--bind", source, self._root / name], check=True)
+
+    def _spares(self):
+        """Eight empty drives, and the one with the kernel's modules."""
+        (empty := self._root / "empty").touch()
+        return [empty] * 8 + [self._base / "drivers"]
 
     def close(self):
         subprocess.run(["umount", "--recursive", self._root], check=True)

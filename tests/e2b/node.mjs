@@ -1,8 +1,9 @@
-// Usage: node node.mjs SCENARIO
+// Usage: node node.mjs SCENARIO [ARGUMENT]...
 // Programs for E2B's JavaScript SDK. They know nothing of Bulkhead.
 import assert from 'node:assert/strict'
 import { randomBytes } from 'node:crypto'
-import { CommandExitError, Sandbox, Secret } from 'e2b'
+import { writeFileSync } from 'node:fs'
+import { CommandExitError, Sandbox, Secret, Template, Volume } from 'e2b'
 
 const output = async (sandbox, script) => (await sandbox.commands.run(script)).stdout
 
@@ -67,6 +68,23 @@ const scenarios = {
   },
 
   // The test looks at what api.test received.
+  async building(_, image, directory) {
+    writeFileSync(`${directory}/page`, 'copied')
+    const template = Template({ fileContextPath: directory })
+      .fromImage(image)
+      .setEnvs({ A: 'set' })
+      .copy('page', '/home/user/')
+      .runCmd('echo " $A" >>page')
+    await Template.build(template, 'built', { cpuCount: 1, memoryMB: 128 })
+    const volume = await Volume.create('shared')
+    await volume.writeFile('/given', 'outside')
+    const sandbox = await Sandbox.create('built', { volumeMounts: { '/data': volume } })
+    assert.equal(await output(sandbox, 'cat page /data/given; echo in >/data/made'), 'copied set\noutside')
+    await sandbox.kill()
+    assert.equal(await volume.readFile('/made'), 'in\n')
+    assert.equal(await Volume.destroy(volume.volumeId), true)
+  },
+
   async secrets(sandbox) {
     await Secret.create('Token', 'the-first-value')
     const headers = { Authorization: `Bearer ${Secret.fill('Token')}`, 'X-Plain': 'a-literal-value' }
@@ -81,5 +99,5 @@ const scenarios = {
 }
 
 const sandbox = await Sandbox.create()
-await scenarios[process.argv[2]](sandbox)
+await scenarios[process.argv[2]](sandbox, ...process.argv.slice(3))
 await sandbox.kill()

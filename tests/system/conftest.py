@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("rig")
 
 from rig import network  # noqa: E402
 from rig.outside import Outside  # noqa: E402
+from rig.outside.registry import Registry  # noqa: E402
 from rig.stack import Stack, helper_program  # noqa: E402
 
 
@@ -83,6 +84,16 @@ def spare(spare_state):
         spare_state.delete_sandboxes()
     finally:
         spare_state.down()
+
+
+@pytest.fixture(scope="session")
+def registries(workspace, internet):
+    """One that is open, and one that wants a password."""
+    with contextlib.ExitStack() as running:
+        yield [
+            running.enter_context(contextlib.closing(Registry(internet, workspace, *each)))
+            for each in [(5000, None), (5001, "the-registry-password")]
+        ]
 
 
 @pytest.fixture

@@ -83,14 +83,18 @@ def test_each_vmm_has_its_own_uid_and_namespaces_and_no_capability(stack, guest,
         assert len({each.namespace(kind) for each in [*vmms, stack.daemon("launcher")]}) == 3
 
 
-def test_a_vmm_sees_nothing_of_the_host_and_can_write_only_its_disk(stack, guest):
+def test_a_vmm_sees_nothing_of_the_host_and_can_write_only_its_own_files(stack, guest):
     vmm = stack.vmm(guest)
     root = vmm.proc / "root"
     writable = {
         path.name for path in (root / "vm").iterdir() if not os.statvfs(path).f_flag & os.ST_RDONLY
     }
 
-    assert writable == {"disk"}
+    assert writable == {"disk", "next-memory", "next-state", *(f"drive{each}" for each in range(8))}
+    for name in writable:
+        status = (root / "vm" / name).stat()
+        is_own = status.st_dev == (stack.volume(guest.id) / "disk").stat().st_dev
+        assert is_own or (status.st_dev, status.st_size) == (root.stat().st_dev, 0), name
     for path in ("/etc", "/proc", "/sys", "/usr/bin/env", stack.state_dir, stack.runtime_dir):
         assert os.path.exists(f"/proc/self/root{path}")
         assert not os.path.exists(f"{root}{path}")

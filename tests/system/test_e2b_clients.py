@@ -7,7 +7,9 @@ import json
 
 import pytest
 
+from rig.api import API
 from rig.e2b import Clients
+from rig.images import busybox
 from rig.outside.pages import echo
 
 
@@ -45,6 +47,20 @@ def test_secrets_and_header_rules_go_through_credd(stack, clients, outside):
     ]
     kept = stack.dump_database() + stack.log("api").encode()
     assert not any(each in kept for each in (b"the-first-value", b"a-literal-value"))
+
+
+@pytest.mark.parametrize("version", ["old", "new"])
+def test_python_builds_a_template_and_fills_a_volume(stack, clients, api, registries, version):
+    private = registries[1]
+    image = private.push("e2b", busybox())
+    clients.python(version, "building.py", image, private.user, private.password)
+    assert api.ids() == api.request("GET", f"{API}/secrets").expect(200)["secrets"] == []
+    assert private.password.encode() not in stack.dump_database()
+
+
+def test_javascript_builds_a_template_and_fills_a_volume(clients, api, registries, scratch):
+    clients.node("building", registries[0].push("e2b", busybox()), str(scratch))
+    assert api.ids() == []
 
 
 def test_the_cli_lists_runs_and_kills(clients, api, sandbox):

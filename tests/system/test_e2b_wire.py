@@ -223,7 +223,6 @@ def test_a_project_gives_an_unchanged_program_a_policy_a_secret_and_its_old_temp
     [
         ({"mcp": {"a": {}}}, "mcp"),
         ({"iam": {"tokens": {}}}, "iam"),
-        ({"volumeMounts": [{"name": "a", "path": "/a"}]}, "volumeMounts"),
         ({"autoPauseMemory": False}, "autoPauseMemory"),
         ({"fromTheFuture": 1}, "fromTheFuture"),
         ({"timeout": -1}, "timeout"),
@@ -240,7 +239,7 @@ def test_an_option_that_is_not_supported_is_refused_by_name(wire, fields, name):
 
 
 def test_a_route_that_is_not_supported_is_refused_by_name(wire):
-    assert "/v3/templates" in wire.send("POST", "/v3/templates", {}).expect(501)["message"]
+    assert "/v2/templates/a" in wire.send("PATCH", "/v2/templates/a", {}).expect(501)["message"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,9 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from rig.api import API, SANDBOXES, SNAPSHOTS, Events
 from rig.egress import set_secret
+from rig.images import busybox
 from rig.openapi import METHODS
+from rig.templates import build, upload
 from test_snapshots import GOOD
 
 # Prints a port that a process in the background listens on.
@@ -105,6 +107,26 @@ def use_lifecycle(api, sandbox):
         api.request("GET", f"{API}/{path}").expect(200)
 
 
+def use_templates(api):
+    digest = upload(api, busybox().archive())
+    api.request("GET", f"{API}/uploads/{digest}").expect(200)
+    done = build(api, "one", archive=digest).succeeded()
+    api.request("POST", f"{API}/builds/{done.id}/cancel").expect(200)
+    api.request("PUT", f"{API}/templates/one/tags/other", {"version": done.id}).expect(204)
+    api.request("POST", f"{API}/volumes", {"name": "one", "size_mib": 16}).expect(201)
+    for path in (
+        "templates",
+        "templates/one",
+        "builds",
+        f"builds/{done.id}",
+        "volumes",
+        "volumes/one",
+    ):
+        api.request("GET", f"{API}/{path}").expect(200)
+    for path in ("templates/one/tags/other", "templates/one", "volumes/one"):
+        api.request("DELETE", f"{API}/{path}").expect(204)
+
+
 def test_every_documented_operation_works(stack):
     api = stack.client(organisation="documented", role="admin")
     use_administration(api)
@@ -116,6 +138,7 @@ def test_every_documented_operation_works(stack):
     use_egress(api, sandbox)
     use_workspace(api, sandbox)
     use_lifecycle(api, sandbox)
+    use_templates(api)
     api.delete_all()
 
     assert api.succeeded == set(api.document.operations)

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 import socket
 import ssl
 
@@ -122,6 +123,12 @@ def test_what_each_role_may_do(stack):
         "listPools",
         "getE2bDefaults",
         "followEvents",
+        "listTemplates",
+        "getTemplate",
+        "listBuilds",
+        "getBuild",
+        "listVolumes",
+        "getVolume",
     }
 
     def refused(role):
@@ -131,7 +138,7 @@ def test_what_each_role_may_do(stack):
             for (method, template), operation in client.document.operations.items()
             if client.request(
                 method,
-                template.replace("{name}", "roles").format(id="a" * 20, pid=1, port=1, snapshot="a")
+                re.sub(r"\{\w+\}", "1", template.replace("{name}", "roles"))
                 + ("?follow=false" if template == f"{API}/events" else ""),
                 b'{"absent": 1}' if method in ("POST", "PUT") else None,
             ).status

@@ -13,6 +13,7 @@ unit_tests = {
   'frame': [],
   'http': [],
   'id': [],
+  'ignore': declare_dependency(sources: files('../../cli/templates/ignore.c')),
   'ipc': [],
   'lifecycle': api_decisions,
   'message': [],

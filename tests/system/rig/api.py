@@ -135,8 +135,8 @@ class Events:
         self._document.response_schema(operation, 200, media_type(self._reply))
         client.succeeded.add(operation)
 
-        name, data = self.next_event()
-        assert name in ("start", "ready"), data
+        name, data = self.first = self.next_event()
+        assert name in ("start", "ready", "log", "end"), data
         self.pid = data.get("pid")
 
     def __enter__(self):

@@ -50,9 +50,9 @@ class Clients:
         interpreter = installed(f"python-{version}/bin/python")
         return self._output(interpreter, PROGRAMS / program, *arguments)
 
-    def node(self, scenario):
+    def node(self, scenario, *arguments):
         """Node seeks a program's imports beside it, and those of its input where it runs."""
-        command = (installed("node/bin/node"), "--input-type=module", "-", scenario)
+        command = (installed("node/bin/node"), "--input-type=module", "-", scenario, *arguments)
         return self._output(
             *command, input=(PROGRAMS / "node.mjs").read_text(), cwd=installed("npm")
         )

@@ -44,6 +44,10 @@ def assert_truthful(stack):
                 stack.subvolumes("snapshots"),
                 sorted(listed | {row[2] for row in rows if row[2]}),
             ),
+            "layers and volumes": (
+                stack.subvolumes("disks"),
+                sorted(id for (id,) in stack.sql("SELECT id FROM disks")),
+            ),
             "dumps": ([id for id in held["subvolumes"] if stack.size_of(id, "dump")], []),
             "registered": (
                 stack.describe("credd")["sandboxes"],

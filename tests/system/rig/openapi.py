@@ -75,4 +75,5 @@ class Document:
         if name == "ready":
             assert data == {}
         else:
-            self.validate_named("Output" if name.startswith("std") else name.capitalize(), data)
+            others = {"stdout": "Output", "stderr": "Output", "end": "Build"}
+            self.validate_named(others.get(name, name.capitalize()), data)

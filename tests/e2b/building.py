@@ -1,0 +1,52 @@
+"""Usage: building.py IMAGE USER PASSWORD
+
+Builds a template with E2B's Python SDK, of either version, and uses it with a volume.
+"""
+
+import sys
+from pathlib import Path
+
+from e2b import BuildException, NotFoundException, Sandbox, Template, Volume, VolumeException
+
+from blocking import raised
+
+SIZE = {"cpu_count": 1, "memory_mb": 128}
+
+
+def build(image, user, password):
+    Path("site").mkdir()
+    Path("site/index.html").write_text("copied")
+    start = Template(file_context_path=".").from_image(image, user, password)
+    template = (
+        start.set_envs({"A": "set"})
+        .set_workdir("/app")
+        .copy("site/*", "www")
+        .run_cmd('echo " $A by $(id -un)" >>www/index.html')
+        .set_start_cmd("httpd -f -p 8000 -h www", "wget -qO- 127.0.0.1:8000")
+    )
+    logs = []
+    Template.build(template, "built:v1", on_build_logs=logs.append, **SIZE)
+    assert any("RUN" in each.message for each in logs)
+    Template.assign_tags("built:v1", "default")
+    assert {each.tag for each in Template.get_tags("built")} == {"default", "v1"}
+    assert (Template.exists("built"), Template.exists("absent")) == (True, False)
+
+    failing = Template().from_template("built").run_cmd("exit 3")
+    assert "status 3" in str(raised(BuildException, Template.build, failing, "built", **SIZE))
+
+
+def use():
+    volume = Volume.create("shared")
+    volume.write_file("/a/given", "outside", force=True, mode=0o640, uid=1000)
+    raised(NotFoundException, volume.read_file, "/absent")
+    with Sandbox.create("built", volume_mounts={"/data": volume}) as sandbox:
+        said = sandbox.commands.run("wget -qO- 127.0.0.1:8000; pwd; cat /data/a/given").stdout
+        assert said == "copied set by user\n/app\noutside", said
+        sandbox.files.write("/data/made", "inside")
+        assert sandbox.sandbox_id in str(raised(VolumeException, volume.list, "/"))
+    assert volume.read_file("/made") == "inside"
+    assert Volume.destroy(volume.volume_id)
+
+
+build(*sys.argv[1:])
+use()
