@@ -13,7 +13,7 @@ bulkhead-api - serve Bulkhead's HTTP API
 *bulkhead-api* authenticates clients, keeps the wanted state of each sandbox in
 PostgreSQL, and has the other daemons bring it about. It relays commands and
 their output between clients and guests, acts on idle timeouts and lifetimes,
-fills the warm pools, and serves the E2B API on the same port as its own.
+fills the warm pools, has templates built in sandboxes of its own, and serves the E2B API on the same port as its own.
 
 It inherits two sockets, from systemd or from *bulkhead up*: one for HTTP and
 HTTPS (_bulkhead-http.socket_, 127.0.0.1:8470) and _/run/bulkhead/api.sock_, on which

@@ -12,10 +12,11 @@ bulkhead-volumed - keep the disks and snapshots of sandboxes
 
 *bulkhead-volumed* owns the btrfs tree _/var/lib/bulkhead/storage_. Each
 template, base, snapshot and sandbox is a subvolume there, with a disk image of
-fixed size. A sandbox starts as a copy-on-write snapshot.
+fixed size. A sandbox starts as a copy-on-write snapshot. A _disk_ is a
+subvolume with one file: a user's volume, a step of a build, or an upload.
 
 It inherits _/run/bulkhead/volumed.sock_, on which api may create and delete
-each of the four, and root may call *status*. api also has these methods:
+each of the five, and root may call *status*. api also has these methods:
 
 *storage.check*, *storage.list*
 	Check for free space, and list the subvolumes of one kind.
@@ -34,14 +35,17 @@ each of the four, and root may call *status*. api also has these methods:
 *sandbox.trim*
 	Drop the dump of memory that an unfinished save has left.
 
+*disk.seal*
+	Flush a disk, and make it read-only.
+
 *sandbox.names*
 	Open a sandbox's table of stand-in addresses.
 
 # FILES
 
 _/var/lib/bulkhead/storage/KIND/ID_
-	The subvolumes. _KIND_ is *templates*, *bases*, *snapshots* or *sandboxes*, and
-	only the last are writable.
+	The subvolumes. _KIND_ is *templates*, *bases*, *snapshots*, *disks* or
+	*sandboxes*. Only the last, and disks that are not sealed, are writable.
 
 _/var/lib/bulkhead/storage/owner_
 	The id of the database that the storage belongs to. volumed lists nothing for

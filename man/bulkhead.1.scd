@@ -26,7 +26,7 @@ host" are for root there alone.
 	Create a sandbox, run the command in it, and delete it. Takes the options
 	of both *create* and *exec*.
 
-*create* [*--template* _NAME_ | *--snapshot* _NAME_ [*--boot*]] [*--cpus* _N_] [*--memory* _SIZE_] [*--disk* _SIZE_] [*--label* _KEY_=_VALUE_]... [*--env* _NAME_=_VALUE_]... [_POLICY_] [*--secret* _NAME_[=_VAR_]]... [_TIMERS_]
+*create* [*--template* _NAME_ | *--snapshot* _NAME_ [*--boot*]] [*--cpus* _N_] [*--memory* _SIZE_] [*--disk* _SIZE_] [*--label* _KEY_=_VALUE_]... [*--env* _NAME_=_VALUE_]... [_POLICY_] [*--secret* _NAME_[=_VAR_]]... [*--volume* _NAME_:_PATH_[*:ro*]]... [_TIMERS_]
 	Create a sandbox and print its id. Without a policy it can reach nothing.
 
 *ls* [*--label* _KEY_=_VALUE_]... [*--state* _STATES_] [*--json*]
@@ -81,9 +81,9 @@ _TIMERS_ are any of *--idle-timeout*, *--idle-action*, *--auto-wake*,
 *pool ls* [*--json*]
 	List the host's warm pools, and say why one is not full.
 
-*pool set* _TEMPLATE_ _N_ [*--cpus* _N_] [*--memory* _SIZE_] [*--disk* _SIZE_]
+*pool set* _TEMPLATE_ _N_ [*--cpus* _N_] [*--memory* _SIZE_] [*--disk* _SIZE_] [*--project* _NAME_] [*--organisation* _NAME_]
 	Keep so many sandboxes of that template and size ready, from 0 to 1000. Only
-	root on the host may.
+	root on the host may. Any template but *base* is that project's.
 
 ## Snapshots
 
@@ -106,6 +106,36 @@ A _SNAPSHOT_ is a name or an id.
 *snapshot import* _FILE_ [*--name* _NAME_] [*--expires* _WHEN_]
 	Read such a file, or with *-* standard input, and print the snapshot's id. It
 	keeps its memory only if this installation exported it.
+
+## Templates and volumes
+
+*template build* _NAME_[:_TAG_] [_DIR_] [*-f* _FILE_] [*--build-arg* _NAME_=_VALUE_]... [*--target* _STAGE_] [_BUILD OPTIONS_]
+	Build a template from a Dockerfile, with the directory's files as its
+	context. _FILE_ may be *-*. With neither, _NAME_ is *docker* or
+	*code-interpreter-v1*, for which Bulkhead has a recipe.
+
+*template build* _NAME_[:_TAG_] *--image* _REFERENCE_ | *--archive* _FILE_ | *--from-sandbox* _ID_ [_BUILD OPTIONS_]
+	Build one from an image in a registry, from the output of *docker save* or an
+	OCI archive, or from a sandbox's disk.
+
+	_BUILD OPTIONS_ are *--tag*, *--start*, *--ready*, *--registry-secret*,
+	*--secret*, *--no-cache*, *--timeout*, the sizes and a _POLICY_. With *-d* it
+	prints the build's id and does not wait; otherwise an interrupt cancels it.
+
+*template ls* [_NAME_] [*--json*]
+	List the templates' versions and tags.
+
+*template tag* _NAME_[:_TAG_|:_VERSION_] _TAG_
+	Give that version a tag, or move one there.
+
+*template rm* _NAME_[:_TAG_]...
+	Delete templates, or only a tag. Their sandboxes go on.
+
+*template builds* [_NAME_] [*--json*], *template logs* _BUILD_, *template cancel* _BUILD_
+	List the last 100 builds, follow one's log to its end, or cancel one.
+
+*volume create* _NAME_ [*--size* _SIZE_], *volume ls* [*--json*], *volume rm* _NAME_...
+	Make, list and delete volumes. One that a sandbox has cannot be deleted.
 
 ## Working in a sandbox
 
@@ -255,8 +285,24 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 
 # OPTIONS
 
-*--template* _NAME_
+*--template* _NAME_[:_TAG_|:_VERSION_]
 	What the sandbox starts from. The default is *base*.
+
+*--volume* _NAME_:_PATH_[*:ro*]
+	Mount a volume. It has one writer, or any number of readers.
+
+*--tag* _TAG_
+	For the version that is built. Without any, it gets the tag *default*.
+
+*--start* _SCRIPT_ | *none*, *--ready* _SCRIPT_ | *none*
+	What is already running in each new sandbox, and a check that succeeds once it
+	has started. The defaults are the image's ENTRYPOINT and CMD, and HEALTHCHECK.
+
+*--registry-secret* _NAME_
+	A secret for the build's pulls. Those of *--secret* are for its RUN steps.
+
+*--no-cache*
+	Pull and run every step again.
 
 *--snapshot* _NAME_
 	Start from this snapshot instead, by name or id. It sets the sandbox's size.

@@ -140,6 +140,14 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	another file system. It can grow but not shrink. The default, 0, takes nine
 	tenths of the free space at the first start.
 
+*templates.cache_days* = _N_ (live)
+	How long a build's step or upload is kept after its last use, unless a template
+	needs it. The default is 14.
+
+*templates.registry* = _HOST_[:_PORT_][/_PATH_] (live)
+	Where an image that names no registry is pulled from, such as a mirror. By
+	default that is the registry that Docker would use.
+
 *vm.cgroup* = _PATH_
 	An empty cgroup v2 with the cpu, memory and pids controllers, below which
 	each VM gets its own. By default it is that of _bulkhead-vms.service_, or one
@@ -151,7 +159,7 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 
 *vm.disk_rate* = _SIZE_
 	Bytes a second to and from each VM's disk, or 0 for no limit. The default is
-	500M.
+	500M. With Firecracker, this and *vm.disk_iops* apply to each volume again.
 
 *vm.engine* = *auto* | *firecracker* | *qemu* | *qemu-kvm* | *qemu-tcg*
 	Under systemd, *auto* (the default) means *firecracker* and *qemu* means

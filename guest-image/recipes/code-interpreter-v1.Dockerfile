@@ -1,10 +1,9 @@
 # A Jupyter kernel behind the protocol of E2B's code interpreter.
 ARG BASE=base
 FROM $BASE
-RUN apt-get update && \
-    DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        python3-ipykernel python3-matplotlib python3-pandas && \
-    rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+# Debian's matplotlib would bring a compiler along. Cells may install more, as on any Python image.
+ENV PIP_BREAK_SYSTEM_PACKAGES=1 PIP_ROOT_USER_ACTION=ignore
+RUN pip install --no-cache-dir --only-binary :all: ipykernel==7.4.0 matplotlib==3.11.2 pandas==3.1.2
 COPY <<'END' /opt/interpreter/interpreter.py
 @include interpreter.py
 END

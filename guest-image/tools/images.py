@@ -6,7 +6,8 @@ import shutil
 
 from system import SOURCE_DRIVE, Failure, Json, run, say, scratch
 
-LEAVES_ROOT = re.compile(r"^(?:.*/)?\.\.(?:/.*)?$", re.MULTILINE)
+# A line of tar's long listing: mode, owner, size, date, time and the quoted name.
+MEMBER = re.compile(r'^\S+ \S+ +(\S+) \S+ \S+ "((?:\\.|[^"])*)"', re.MULTILINE)
 # Go's programs log like this.
 QUOTED_MESSAGE = re.compile(r'msg="(.*)"')
 
@@ -43,14 +44,24 @@ def load(path: str) -> Json:
     return document
 
 
-def check_layer(layout: str, layer: Json) -> None:
-    """umoci would keep such a path within the root, and say nothing."""
+def too_large(root: str) -> Failure:
+    size = shutil.disk_usage(root).total >> 20
+    return Failure(f"the image expands past the disk's {size} MiB; raise --disk")
+
+
+def check_layer(layout: str, layer: Json, root: str) -> None:
+    """umoci would keep a path that leaves the root within it, and say nothing."""
+    options = ("--list", "--verbose", "--absolute-names", "--numeric-owner", "--quoting-style=c")
     try:
-        listing = run("tar", "--list", "--absolute-names", "--file", blob(layout, layer))
+        listing = run("tar", *options, "--file", blob(layout, layer))
     except Failure as failure:
         raise Failure(f"cannot read the layer {layer['digest']}: {failure}") from None
-    if found := LEAVES_ROOT.search(listing):
-        raise Failure(f"the layer {layer['digest']} has a path that leaves its root: {found[0]}")
+    members = MEMBER.findall(listing)
+    for _, name in members:
+        if ".." in name.split("/"):
+            raise Failure(f"the layer {layer['digest']} has a path that leaves its root: {name}")
+    if sum(int(size) for size, _ in members if size.isdigit()) > shutil.disk_usage(root).total:
+        raise too_large(root)
 
 
 def unpack(op: Json, root: str) -> Json:
@@ -66,13 +77,12 @@ def unpack(op: Json, root: str) -> Json:
 
     say(f"unpacking {len(manifest['layers'])} layers of {manifest['config']['digest']}")
     for layer in manifest["layers"]:
-        check_layer(layout, layer)
+        check_layer(layout, layer, root)
     try:
         run("umoci", "raw", "unpack", "--image", f"{layout}:image", root)
     except Failure as failure:
         if "no space left" not in str(failure):
             raise Failure(f"cannot unpack the image: {failure}") from None
-        size = shutil.disk_usage(root).total >> 20
-        raise Failure(f"the image expands past the disk's {size} MiB; raise --disk") from None
+        raise too_large(root) from None
     settings: Json = image.get("config") or {}
     return settings

@@ -1,7 +1,6 @@
 """Templates from images, in a real registry or an archive, good and bad."""
 
 import gzip
-import hashlib
 import tarfile
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pytest
 
 from rig.api import API
 from rig.egress import records, set_secret
-from rig.images import Image, Link, busybox, compile_program
+from rig.images import Image, Link, busybox, compile_program, digest
 from rig.templates import build, upload
 
 MUSL = "lib/ld-musl-x86_64.so.1"
@@ -78,16 +77,13 @@ def test_a_registrys_password_comes_from_credd_and_only_for_the_pull(stack, api,
     assert private.password.encode() not in stack.dump_database()
 
 
-def zeroes(gib):
-    """A layer with one such file. Gzip members may stand end to end."""
+def expanding(registry):
+    """Its one file is sparse, which umoci writes out in full."""
     member = tarfile.TarInfo("zeroes")
-    member.size = gib << 30
-    chunk, whole = bytes(16 << 20), hashlib.sha256(member.tobuf())
-    for _ in range(gib * 64):
-        whole.update(chunk)
-    whole.update(bytes(1024))
-    packed = gzip.compress(member.tobuf()) + gzip.compress(chunk) * (gib * 64)
-    return packed + gzip.compress(bytes(1024)), f"sha256:{whole.hexdigest()}"
+    sparse = {"size": str(1 << 40), "numblocks": "1", "map": f"{1 << 40},0"}
+    member.pax_headers = {f"GNU.sparse.{name}": value for name, value in sparse.items()}
+    plain = member.tobuf() + bytes(1024)
+    return registry.push("bomb", Image((gzip.compress(plain), digest(plain))))
 
 
 def with_wrong_digest(registry):
@@ -101,6 +97,7 @@ def with_wrong_digest(registry):
 BAD = {
     "Digest did not match": with_wrong_digest,
     "leaves its root: a/../../b": lambda to: to.push("escaping", Image({"a/../../b": "x"})),
+    "expands past the disk": expanding,
     "linux/arm64": lambda to: to.push("foreign", Image({"a": ""}, architecture="arm64")),
     "manifest unknown": lambda to: f"{to.host}/absent:1",
 }
@@ -114,23 +111,13 @@ def neighbour(stack):
     client.delete_all()
 
 
-def assert_only_the_build_failed(stack, neighbour):
+@pytest.mark.parametrize("reason", BAD)
+def test_a_bad_image_fails_its_build_and_nothing_else(stack, neighbour, registries, reason):
     client = neighbour.client
+    build(client, "app", image=BAD[reason](registries[0])).failed(reason)
     assert len(client.request("GET", f"{API}/templates/app").expect(200)["versions"]) == 1
     assert neighbour.sh("cat /which") == client.create(template="app").sh("cat /which") == "good"
     assert stack.sql("SELECT id FROM sandboxes WHERE helper") == []
-
-
-@pytest.mark.parametrize("reason", BAD)
-def test_a_bad_image_fails_its_build_and_nothing_else(stack, neighbour, registries, reason):
-    build(neighbour.client, "app", image=BAD[reason](registries[0])).failed(reason)
-    assert_only_the_build_failed(stack, neighbour)
-
-
-def test_a_layer_that_expands_past_the_disk_fails_its_build(stack, neighbour, registries):
-    reference = registries[0].push("bomb", Image(zeroes(2)))
-    build(neighbour.client, "app", image=reference, disk_mib=2048).failed("expands past the disk")
-    assert_only_the_build_failed(stack, neighbour)
 
 
 def test_an_upload_must_have_its_digest_and_be_an_archive(api):

@@ -36,7 +36,7 @@ bool recipe_complete(const char *name, json_object *order) {
     json_object_object_add(order, "dockerfile", json_str(buffer_text(&whole)));
     if (!json_member(order, "memory_mib"))
         json_object_object_add(order, "memory_mib", json_int(RECIPE_MEMORY_MIB));
-    /* Its steps only install packages, from the sources that `base` has. */
+    /* Its steps only install packages. */
     if (!json_member(order, "egress"))
         json_object_object_add(order, "egress", JSON_PACK({"internet", json_boolean(true)}));
     return true;

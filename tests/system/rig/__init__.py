@@ -9,5 +9,6 @@ BULKHEAD_TEST_EXHAUSTIVE  has the fault tests also kill each process by itself
 
 BULKHEAD_FIRECRACKER_SPEC names firecracker.yaml, the specification of Firecracker's API.
 BULKHEAD_TEST_MCP_PYTHON names a Python that has the mcp package.
+BULKHEAD_TEST_PACKAGES names the directory that tests/lab/fetch-packages fills.
 BULKHEAD_TEST_E2B names the directory that scripts/install-e2b-clients fills.
 """
