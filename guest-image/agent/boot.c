@@ -2,13 +2,17 @@
 #include "guest-image/agent/agent.h"
 
 #include <fcntl.h>
+#include <ftw.h>
 #include <glob.h>
+#include <limits.h>
 #include <sys/mount.h>
 #include <sys/reboot.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <termios.h>
+
+#define HIDDEN_RUN "/dev/run"
 
 void die(const char *action) {
     fprintf(stderr, "agent: cannot %s: %s\n", action, strerror(errno));
@@ -76,6 +80,21 @@ static void switch_root(void) {
         die("switch to the disk");
 }
 
+/* An image may have put directories and small files in /run, which a tmpfs would hide. */
+static int copy_to_run(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    AUTO_FREE char *copy = text_format("/run%s", path + strlen(HIDDEN_RUN));
+    AUTO_FREE char *text = kind == FTW_F && S_ISREG(status->st_mode) ? get_file(path) : NULL;
+    char target[PATH_MAX] = "";
+
+    bool made = kind == FTW_D ? mkdir(copy, 0700) == 0
+                : kind == FTW_SL
+                    ? readlink(path, target, sizeof(target) - 1) > 0 && symlink(target, copy) == 0
+                    : text && put_file(copy, text) >= 0;
+    if (made && lchown(copy, status->st_uid, status->st_gid) == 0 && kind != FTW_SL)
+        chmod(copy, status->st_mode & 07777);
+    return 0;
+}
+
 static void mount_system(void) {
     static const struct {
         const char *type, *path, *options;
@@ -95,6 +114,8 @@ static void mount_system(void) {
         {"/proc/self/fd/2", "/dev/stderr"},
     };
 
+    mkdir(HIDDEN_RUN, 0700);
+    mount("/run", HIDDEN_RUN, NULL, MS_BIND, NULL);
     for (size_t i = 0; i < COUNT(mounts); i++) {
         mkdir(mounts[i].path, 0755);
         if (mount(mounts[i].type, mounts[i].path, mounts[i].type, mounts[i].flags,
@@ -104,6 +125,9 @@ static void mount_system(void) {
     for (size_t i = 0; i < COUNT(links); i++)
         if (symlink(links[i][0], links[i][1]) < 0)
             die("link the standard streams");
+    nftw(HIDDEN_RUN, copy_to_run, 16, FTW_PHYS);
+    umount(HIDDEN_RUN);
+    rmdir(HIDDEN_RUN);
     mkdir("/run/lock", 0755);
     chmod("/run/lock", 01777);
 }

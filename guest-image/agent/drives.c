@@ -20,7 +20,7 @@ void drives_hold_back(bool held) {
     put_file(BUS "/drivers_autoprobe", held ? "0" : "1");
 }
 
-/* Yields the path of its device, allocated. Returns 1 if it was not bound before. */
+/* Yields the path of its device, allocated. */
 static int bind_drive(int drive, char **ret) {
     for (int number = 0, found = ROOT_DRIVE; number < 64; number++) {
         AUTO_FREE char *name = text_format("virtio%d", number);
@@ -31,14 +31,13 @@ static int bind_drive(int drive, char **ret) {
 
         AUTO_FREE char *pattern = text_format(BUS "/devices/%s/block/vd*", name);
         CLEANUP(globfree) glob_t nodes = {0};
-        bool fresh = glob(pattern, 0, NULL, &nodes) != 0;
-        if (fresh) {
+        if (glob(pattern, 0, NULL, &nodes) != 0) {
             put_file(BUS "/drivers/virtio_blk/bind", name);
             if (glob(pattern, 0, NULL, &nodes) != 0)
                 return -ENODEV;
         }
         *ret = text_format("/dev%s", strrchr(nodes.gl_pathv[0], '/'));
-        return fresh;
+        return 0;
     }
     return -ENODEV;
 }
@@ -69,17 +68,16 @@ static int mount_drive(int drive, const char *path) {
     AUTO_FREE char *device = NULL;
     bool writable = drive < DRIVES_OF_EACH_KIND;
 
+    if (access(link, F_OK) == 0)
+        return 0;
     int r = bind_drive(drive, &device);
-    if (r <= 0)
-        return r;
-    r = checked(symlink(device, link));
-    if (r < 0 || !*path)
-        return r;
-    make_parents(inside);
-    r = checked(mount(device, path, "ext4", MS_NOATIME | (writable ? 0 : MS_RDONLY), NULL));
-    if (r >= 0 && writable)
+    if (r >= 0 && *path) {
+        make_parents(inside);
+        r = checked(mount(device, path, "ext4", MS_NOATIME | (writable ? 0 : MS_RDONLY), NULL));
+    }
+    if (r >= 0 && *path && writable)
         drives_fill(device, path);
-    return r;
+    return r < 0 ? r : checked(symlink(device, link));
 }
 
 /* It may be repeated. */

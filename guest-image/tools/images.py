@@ -8,6 +8,7 @@ from system import SOURCE_DRIVE, Failure, Json, run, say, scratch
 
 # A line of tar's long listing: mode, owner, size, date, time and the quoted name.
 MEMBER = re.compile(r'^\S+ \S+ +(\S+) \S+ \S+ "((?:\\.|[^"])*)"', re.MULTILINE)
+TAG_BEFORE_DIGEST = re.compile(r":[^/:@]*(?=@)")
 # Go's programs log like this.
 QUOTED_MESSAGE = re.compile(r'msg="(.*)"')
 
@@ -31,7 +32,8 @@ def fetch(reference: str, layout: str) -> None:
     except Failure as failure:
         found = QUOTED_MESSAGE.findall(str(failure))
         reason = found[-1].replace('\\"', '"') if found else failure
-        raise Failure(f"cannot fetch the image: {reason}", "network") from None
+        code = "network" if reference.startswith("docker://") else "failed"
+        raise Failure(f"cannot fetch the image: {reason}", code) from None
 
 
 def blob(layout: str, descriptor: Json) -> str:
@@ -67,7 +69,9 @@ def check_layer(layout: str, layer: Json, root: str) -> None:
 def unpack(op: Json, root: str) -> Json:
     """Returns the image's settings."""
     layout = scratch("layout")
-    fetch(f"docker://{op['image']}" if "image" in op else archive_reference(op["bytes"]), layout)
+    # skopeo takes a tag or a digest, and Docker ignores the first if it has both.
+    name = TAG_BEFORE_DIGEST.sub("", op.get("image", ""))
+    fetch(f"docker://{name}" if name else archive_reference(op["bytes"]), layout)
     (descriptor,) = load(f"{layout}/index.json")["manifests"]
     manifest = load(blob(layout, descriptor))
     image = load(blob(layout, manifest["config"]))

@@ -3,10 +3,11 @@
 An instruction that only changes settings is carried out with the next one that needs a disk.
 """
 
+import contextlib
 import functools
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 
 import dockerfile
@@ -27,10 +28,19 @@ FLAGS = {
 }
 
 
+@contextlib.contextmanager
+def at_line(number: int) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise Failure(f"line {number}: {failure}") from None
+
+
 @dataclass
 class Stage:
     name: str
     node: int
+    inherits: bool  # the arguments of the stage that it is from
     pending: list[Json] = field(default_factory=list)
     title: str = ""  # of the last that is pending
     begun: bool = False
@@ -49,7 +59,7 @@ class Planner:
         return len(self.nodes) - 1
 
     def add_step(self, stage: Stage, title: str, ops: list[Json], **more: object) -> None:
-        ops = [*([] if stage.begun else [{"op": "stage"}]), *stage.pending, *ops]
+        ops = [*([] if stage.begun else [{"op": "stage", "inherits": stage.inherits}]), *stage.pending, *ops]
         stage.node = self.add_node(title=title, parent=stage.node, ops=ops, **more)
         stage.pending, stage.begun = [], True
 
@@ -72,7 +82,7 @@ class Planner:
         if earlier := self.named(parts[0], self.stages):
             self.close(earlier)
         node = earlier.node if earlier else self.add_node(title=title, image=parts[0])
-        self.stages.append(Stage(parts[2].lower() if len(parts) == 3 else "", node))
+        self.stages.append(Stage(parts[2].lower() if len(parts) == 3 else "", node, bool(earlier)))
 
     def read_arguments(self, each: Instruction) -> list[Json]:
         ops = []
@@ -93,21 +103,27 @@ class Planner:
             value = op["value"] if "value" in op else words.expand(op["word"], self.globals)
             self.globals[op["name"]] = value
 
+    def files_of(self, stage: Stage) -> int:
+        if any(op["op"] == "workdir" for op in stage.pending):
+            self.close(stage)
+        return stage.node
+
     def find_source(self, name: str, title: str) -> int:
         earlier = self.stages[:-1]
         if name.isdigit() and int(name) < len(earlier):
-            return earlier[int(name)].node
+            return self.files_of(earlier[int(name)])
         if name.isdigit() or "$" in name or self.named(name, self.stages[-1:]):
             raise Failure(f"--from={name} names no earlier stage and no image")
         stage = self.named(name, earlier)
-        return stage.node if stage else self.add_node(title=title, image=name)
+        return self.files_of(stage) if stage else self.add_node(title=title, image=name)
 
-    def digest(self, patterns: list[str]) -> str:
+    def digest(self, line: int, patterns: list[str]) -> str:
         """With a variable in a name, any file may be meant."""
         digest = hashlib.sha256()
-        for pattern in ["."] if any("$" in each for each in patterns) else patterns:
-            for path in trees.matches(self.context(), pattern):
-                trees.digest(path, digest.update)
+        with at_line(line):
+            for pattern in ["."] if any("$" in each for each in patterns) else patterns:
+                for path in trees.matches(self.context(), pattern):
+                    trees.digest(path, digest.update)
         return digest.hexdigest()
 
     def read_copy(self, each: Instruction, title: str) -> None:
@@ -132,7 +148,7 @@ class Planner:
             self.add_step(self.stages[-1], title, ops, source=source)
         elif local:
             names = [word if "$" in word else words.expand(word, {}, each.escape) for word in local]
-            self.add_step(self.stages[-1], title, ops, context=self.digest(names))
+            self.add_step(self.stages[-1], title, ops, context=(each.line, names))
         else:
             self.add_step(self.stages[-1], title, ops)
 
@@ -177,6 +193,8 @@ class Planner:
             if index in needed:
                 needed |= {self.nodes[index].get(link, index) for link in ("parent", "source")}
         order = sorted(needed)
+        for node in (self.nodes[index] for index in order if "context" in self.nodes[index]):
+            node["context"] = self.digest(*node["context"])
         return [
             node | {link: order.index(node[link]) for link in ("parent", "source") if link in node}
             for node in (self.nodes[index] for index in order)
@@ -251,10 +269,8 @@ SETTINGS: dict[str, Callable[[Instruction], Json]] = {
 def plan(request: Json, context: Callable[[], str]) -> list[Json]:
     planner = Planner(request.get("build_args", {}), context)
     for each in dockerfile.parse(request["dockerfile"]):
-        try:
+        with at_line(each.line):
             planner.read(each)
-        except Failure as failure:
-            raise Failure(f"line {each.line}: {failure}") from None
     for name in sorted(planner.arguments.keys() - planner.declared):
         say(f"warning: no ARG declares the build argument {name}")
     return planner.finish(request.get("target"))

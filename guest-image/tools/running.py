@@ -57,6 +57,7 @@ def enter(root: str, caches: list[str]) -> None:
         mount(source or "proc", real, "proc", MS_BIND | MS_REC if source else 0)
         if path in caches:
             os.chmod(real, 0o777)
+    mount("/etc/hosts", resolve(root, "/etc/hosts"), flags=MS_BIND)
     os.chroot(root)
 
 

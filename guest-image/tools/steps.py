@@ -25,12 +25,14 @@ class Step:
             "env": image.get("env", {}),
             "user": image.get("user", ""),
             "cwd": image.get("cwd", ""),
-            "cmd": image.get("start", []),
-            "ready": image.get("ready", []),
+            "cmd": [],
             "entrypoint": [],
             "shell": ["/bin/sh", "-c"],
             "args": {},
         }
+        self.settings["ready"] = image.get("ready", [])
+        if image.get("start", []) != self.settings["entrypoint"] + self.settings["cmd"]:
+            self.settings |= {"entrypoint": [], "cmd": image.get("start", [])}
 
     @property
     def variables(self) -> dict[str, str]:
@@ -61,7 +63,7 @@ class Step:
         trees.Copier(self.root, None).make_directory(self.settings["cwd"])
 
     def stage(self, op: Json) -> None:
-        self.settings |= {"args": {}, "own_cmd": False}
+        self.settings |= {"own_cmd": False} | ({} if op["inherits"] else {"args": {}})
 
     def arg(self, op: Json) -> None:
         value = op["value"] if "value" in op else self.expand(op, op["word"])

@@ -90,10 +90,12 @@ class Copier:
             # A link such as /lib stays, and what it leads to is filled.
             if os.path.isdir(existing := resolve(self.root, real.removeprefix(self.root))):
                 self.contents(source, existing)
-                return
-            self._clear(real)
-            os.mkdir(real)
-            self.contents(source, real)
+                if existing != real:
+                    return
+            else:
+                self._clear(real)
+                os.mkdir(real)
+                self.contents(source, real)
         else:
             self._clear(real)
             self._make(source, real, status)

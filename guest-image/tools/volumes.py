@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from system import SOURCE_DRIVE, TARGET_DRIVE, Failure, Json, answer, mounted, resolve, run
 
-ENTRIES_MAX = 10000
+ENTRIES_MAX = 2500
 CODES = {
     errno.ENOENT: "missing",
     errno.ENOTDIR: "missing",

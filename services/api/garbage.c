@@ -6,7 +6,8 @@
 #include "services/common/daemon.h"
 #include "services/common/log.h"
 
-/* Of the bases that no sandbox uses, the most recently used stay. */
+/* Of the bases that no sandbox uses, the most recently used stay, and each that its build made
+ * for a version that has a tag. */
 #define SPARE_BASES 16
 
 /* Of a project's template, the three newest versions stay, and those with a tag. */
@@ -121,14 +122,17 @@ static int condemn(Error *error) {
     static Statement bases = {
         "WITH idle AS ("
         "    SELECT b.id, b.used_at, b.fingerprint <> base_fingerprint(t.id, $1) OR " SUPERSEDED
-        " AS stale "
+        " AS stale, "
+        "        (b.cpus, b.memory_mib, b.disk_mib) = (t.cpus, t.memory_mib, t.disk_mib) "
+        "        AND EXISTS (SELECT FROM tags WHERE template_id = t.id) AS pinned "
         "    FROM bases b JOIN templates t ON t.id = b.template_id "
         "    WHERE NOT EXISTS (SELECT FROM sandboxes s WHERE s.base_id = b.id) "
         "      AND NOT EXISTS (SELECT FROM sandboxes s "
         "                      WHERE s.template_id = t.id AND s.state = 'creating')), "
         "gone AS ("
         "    DELETE FROM bases WHERE id IN (SELECT id FROM idle WHERE stale) OR id IN ("
-        "        SELECT id FROM idle WHERE NOT stale ORDER BY used_at DESC OFFSET $2) "
+        "        SELECT id FROM idle WHERE NOT stale AND pinned IS NOT TRUE ORDER BY used_at DESC "
+        "OFFSET $2) "
         "    RETURNING id) "
         "INSERT INTO garbage SELECT id, 'base' FROM gone ON CONFLICT DO NOTHING"};
     static Statement templates = {

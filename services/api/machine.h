@@ -30,6 +30,7 @@ typedef struct Origin {
 typedef struct Machine {
     char id[ID_SIZE];
     bool running;
+    int64_t launches;
     bool lost;            /* the VM has ended of itself */
     json_object *ending;  /* what vmd knew of that: {"console", "cause", "panic"} */
     const char *farewell; /* for those who were connected, if it was stopped on purpose */

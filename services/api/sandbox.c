@@ -81,7 +81,7 @@ Sandbox *sandbox_peek(const char *id) {
 int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error) {
     Sandbox *found = sandbox_peek(id);
 
-    if (!found || found->project_id != project_id)
+    if (!found || found->project_id != project_id || json_member(found->record, "helper"))
         return ERROR_SET(error, "not_found", "there is no sandbox \"%.64s\" in this project", id);
     *ret = sandbox_ref(found);
     return 0;

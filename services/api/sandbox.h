@@ -38,7 +38,7 @@ void sandbox_unrefp(Sandbox **sandbox);
 
 /* In any project, and without a reference. NULL if there is none. */
 Sandbox *sandbox_peek(const char *id);
-/* Returns a reference. Another project's sandbox is not found, like one that does not exist. */
+/* Returns a reference. Another project's sandbox is not found, and nor is a workshop. */
 int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error);
 
 /* Changes the state in memory only. The record, if any, is taken. */

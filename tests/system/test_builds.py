@@ -163,6 +163,16 @@ def test_a_failed_or_cancelled_build_leaves_the_last_good_version(stack, project
     assert stack.sql("SELECT id FROM sandboxes WHERE helper") == []
 
 
+def test_a_build_is_bound_by_the_quota_and_its_output_by_the_log(stack):
+    client = stack.client(organisation="bounded", role="admin")
+    flood = build(client, "a", "FROM base\nRUN head -c 9000 /dev/zero | tr '\\0' '\\360'; false")
+    assert max(map(len, flood.failed("status 1").log)) < 1100
+
+    project = client.request("GET", f"{API}/project").expect(200)["project"]
+    client.request("PUT", f"{API}/projects/{project}/quota", {"memory_mib": 512}).expect(200)
+    build(client, "a", image="base", memory_mib=1024).failed("quota")
+
+
 def test_what_is_not_supported_is_an_error_that_names_the_line(stack, project):
     result = stack.cli(
         "template", "build", "bad", "-f", "-", input=b"FROM box\n\nONBUILD RUN true\n"

@@ -16,7 +16,7 @@ MUSL = "lib/ld-musl-x86_64.so.1"
 
 def test_layers_whiteouts_and_settings_come_out_as_in_docker(api, registries):
     image = busybox(
-        {"gone": "a", "hidden/old": "a", "kept": "old", "link": Link("/kept")},
+        {"gone": "a", "hidden/old": "a", "kept": "old", "link": Link("/kept"), "run/app/pid": "1"},
         {".wh.gone": "", "hidden/.wh..wh..opq": "", "hidden/new": "b", "kept": "new"},
         Env=["PATH=/bin", "A=from the image"],
         User="app",
@@ -29,7 +29,7 @@ def test_layers_whiteouts_and_settings_come_out_as_in_docker(api, registries):
     ).succeeded()
 
     sandbox = api.create(template="layered", env={"B": "the sandbox's"})
-    assert sandbox.sh("ls; cat /link; echo; test ! -e /gone") == "new\nnew"
+    assert sandbox.sh("ls; cat /link /run/app/pid; test ! -e /gone") == "new\nnew1"
     assert sandbox.sh('echo "$A, $B"; id; cat /tmp/started').split("\n") == [
         "from the image, the sandbox's",
         "uid=70(app) gid=71(app) groups=71(app),72(extra)",
@@ -37,7 +37,7 @@ def test_layers_whiteouts_and_settings_come_out_as_in_docker(api, registries):
     ]
     assert sandbox.sh("id -u; pwd; echo $A", user="root", cwd="/", env={"A": "own"}) == "0\n/\nown"
     # Every guest has its kernel's modules, and the kernel finds them by itself.
-    script = "mkdir /m; mount -t overlay none /m 2>/dev/null; cat /proc/filesystems /proc/mounts"
+    script = "mkdir /m; mount -t overlay none /m || true; cat /proc/filesystems /proc/mounts"
     assert {"overlay", "cgroup2"} <= set(sandbox.sh(script, user="root").split())
 
     copy = api.create(snapshot=sandbox.snapshot()["id"])
@@ -48,7 +48,9 @@ def test_an_image_with_musl_runs(api, registries, scratch):
     program = compile_program("musl-gcc", directory=scratch)
     image = busybox({MUSL: Path("/", MUSL).read_bytes(), "bin/say": program})
     assert MUSL.encode() in program
-    build(api, "musl", image=registries[0].push("musl", image)).succeeded()
+    build(
+        api, "musl", image=f"{registries[0].push('musl', image)}@{digest(image.manifest)}"
+    ).succeeded()
     assert api.create(template="musl").output("say", "hello") == "hello"
 
 

@@ -67,6 +67,10 @@ def test_only_the_stages_that_are_needed_are_built():
     assert [each.get("image") for each in plan(text, target="TWO")] == ["b", None]
 
 
+def test_a_stage_that_is_not_needed_may_lack_its_files():
+    assert len(plan("FROM a AS tests\nCOPY absent /\nFROM b\nRUN 1")) == 2
+
+
 def test_a_copy_depends_on_just_what_it_matches(tmp_path):
     def digest():
         return plan("FROM a\nCOPY *.txt /", tmp_path)[1]["context"]

@@ -216,14 +216,16 @@ static int prepare_interpreter(Request *request, Sandbox *sandbox, Error *error)
     if (strstr(request->message.target, "execute") &&
         !equals(http_header(&request->message, "X-Access-Token"), token))
         return ERROR_SET(error, "unauthenticated", "a cell needs the sandbox's X-Access-Token");
-    if (json_member(envd_notes(sandbox, "interpreter", json_empty), "told"))
+    AUTO_FREE char *state = text_format("%d %s", (int)sandbox->machine.launches,
+                                        json_text(json_member(sandbox->record, "secrets")));
+    if (streq(json_string(envd_notes(sandbox, "interpreter", json_empty), "told"), state))
         return 0;
     int r = command_start(&visit, &command, error);
     while (r >= 0 && visit.frame.type != FRAME_EXITED)
         r = visit_next(&visit, AGENT_PATIENCE, error);
     if (r >= 0)
         json_object_object_add(envd_notes(sandbox, "interpreter", json_empty), "told",
-                               json_boolean(true));
+                               json_str(state));
     return r;
 }
 

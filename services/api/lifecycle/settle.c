@@ -155,6 +155,10 @@ static int settle_vm(Sandbox *sandbox, Error *error) {
 
     int r = sandbox->state == STATE_RUNNING ? sandbox_unpause(sandbox, error)
                                             : machine_pause(machine, error);
+    /* A resume may have stopped short of this. A guest that is stuck goes on all the same. */
+    if (r >= 0 && sandbox->state == STATE_RUNNING && volumes_mount(sandbox, error) < 0 &&
+        error_is(error, "unavailable"))
+        r = -EIO;
     /* The VMM has answered, so any save is over. */
     if (r >= 0)
         r = daemon_tell(VOLUMED, "sandbox.trim", machine->id, error);

@@ -14,6 +14,7 @@
 #define BUILDS_AT_ONCE 4 /* in one project */
 #define LINES_MAX 50000
 #define LINE_BYTES_MAX 1000
+#define STARTED "the build has been started already"
 #define ESCAPE '\033'
 
 static LIST_HEAD(, Build) builds;
@@ -73,9 +74,10 @@ int build_log(void *userdata, const char *data, size_t size, Error *error) {
         bool ends = data[i] == '\n' || data[i] == '\r';
         if (!ends)
             buffer_append(&build->line, data[i] ? data + i : "?", 1);
-        if (build->line.size > 0 &&
-            (ends || (build->line.size >= LINE_BYTES_MAX &&
-                      text_unfinished_size(build->line.data, build->line.size) == 0)))
+        size_t length = build->line.size;
+        /* A long one is cut between characters, if it has any. */
+        if ((ends && length > 0) || length >= LINE_BYTES_MAX + 3 ||
+            (length >= LINE_BYTES_MAX && text_unfinished_size(build->line.data, length) == 0))
             json_object_array_add(lines, take_line(&build->line));
         if (build->lines + (int64_t)json_object_array_length(lines) == LINES_MAX) {
             json_object_array_add(lines, json_str("the rest of the commands' output is left out"));
@@ -160,6 +162,7 @@ static void run(void *userdata) {
     spend_secret(build);
     if (r < 0) {
         text_sanitize(failure.message);
+        text_sanitize(build->step);
         if (build->line.size > 0)
             build_log(build, "\n", 1, &error);
         while (record_end(build->id, build->cancelled ? "cancelled" : "failed", failure.message,
@@ -181,6 +184,8 @@ int build_start(json_object *record, json_object *order, Error *error) {
     size_t others = 0;
     Build *build;
 
+    if (running(json_string(record, "id")))
+        return ERROR_SET(error, "conflict", STARTED);
     LIST_FOREACH (build, &builds, link)
         others += build->project_id == json_integer(record, "project_id");
     if (others >= BUILDS_AT_ONCE) {
@@ -197,7 +202,7 @@ int build_start(json_object *record, json_object *order, Error *error) {
     int r = database_get(&begin, PARAMS(build->id), &begun, error);
     if (r < 0 || !begun) {
         build_free(build);
-        return r < 0 ? r : ERROR_SET(error, "conflict", "the build has been started already");
+        return r < 0 ? r : ERROR_SET(error, "conflict", STARTED);
     }
     task_start(run, build);
     return 0;

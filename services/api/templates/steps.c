@@ -4,6 +4,7 @@
 #include <gnutls/crypto.h>
 
 #include "services/api/database.h"
+#include "services/api/lifecycle/admission.h"
 #include "services/api/templates/bases.h"
 #include "services/api/templates/image.h"
 #include "services/api/templates/uploads.h"
@@ -65,7 +66,8 @@ static void digest_of(json_object *facts, char ret[static DIGEST_DIGITS + 1]) {
 
 static int run_tool(const Progress *progress, const Step *step, const char *target,
                     json_object **ret, Error *error) {
-    AUTO_WORKSHOP Workshop workshop = {{build_check, progress->build}, build_log};
+    AUTO_WORKSHOP Workshop workshop = {
+        {build_check, progress->build}, build_log, target ? FACTS_BYTES_MAX : 0};
     SandboxOptions options = progress->options;
 
     options.egress = step->egress;
@@ -100,6 +102,7 @@ static int make_layer(const Progress *progress, const Step *step, Disk *ret, Err
                         {"source", json_str(json_member(step->node, "context")
                                                 ? json_string(step->node, "context")
                                                 : step->source)},
+                        {"parent", json_object_get(step->parent)},
                         {"request", json_object_get(step->request)}),
               key);
     bool fresh = step->request && (flag(build->order, "no_cache") || flag(step->node, "fresh"));
@@ -120,8 +123,6 @@ static int make_layer(const Progress *progress, const Step *step, Disk *ret, Err
         if (run_tool(progress, step, ret->hold.id, &facts, error) < 0 ||
             image_check(json_member(facts, "image"), error) < 0)
             return -EIO;
-        if (strlen(json_text(facts)) > FACTS_BYTES_MAX)
-            return ERROR_SET(error, "too_large", "the image's settings and arguments are too long");
     }
     return disk_finish(ret,
                        JSON_PACK({"project_id", json_int(build->project_id)},
@@ -194,6 +195,10 @@ static int from_image(const Progress *progress, json_object *node, Disk *ret, Er
                           error);
     if (disk_hold(json_string(version, "disk_id"), ret, error) < 0)
         return -EIO;
+    /* The version's start command need not be its layer's. */
+    if (!json_member(ret->record, "facts"))
+        json_object_object_add(ret->record, "facts", json_empty());
+    JSON_COPY(json_member(ret->record, "facts"), version, "image");
     return build_say(progress->build, error, "%s (the template)", json_string(node, "title"));
 }
 
@@ -393,6 +398,11 @@ static int publish(const Progress *progress, const Disk *layer, Error *error) {
                    .memory_mib = json_integer(version, "memory_mib"),
                    .disk_mib = progress->disk_mib};
     TEXT_COPY(shape.template, json_string(version, "id"));
+    /* The project's code runs in the VM that is saved. */
+    AUTO_RESERVATION Reservation quota = {build->project_id, 1, shape.cpus, shape.memory_mib};
+    if (quota_reserve(&quota, error) < 0 ||
+        admission_check(shape.cpus, shape.memory_mib, error) < 0)
+        return -EINVAL;
     if ((!flag(version, "published") &&
          build_say(build, error, "booting it%s",
                    json_member(json_member(version, "image"), "ready") ? ", until it is ready"

@@ -4,7 +4,8 @@
 #include "services/api/attachments.h"
 #include "services/common/guest.h"
 
-#define RESULT_MAX (4 * MIB)
+#define RESULT_MAX MIB
+#define TOO_LONG(error) ERROR_SET(error, "too_large", "its settings, or its result, are too long")
 #define CHECK_INTERVAL (250 * MSEC)
 /* For a workshop that nobody checks on. */
 #define SILENCE_MAX (600 * SEC)
@@ -108,16 +109,19 @@ int workshop_read(Workshop *workshop, Error *error) {
 int workshop_result(Workshop *workshop, json_object **ret, Error *error) {
     AUTO_JSON json_object *result = NULL;
     Buffer *output = &workshop->output;
+    size_t most = workshop->result_max ? workshop->result_max : RESULT_MAX;
     const char *end = NULL;
 
     while (output->size == 0 || !(end = memchr(output->data, '\n', output->size))) {
-        int r = output->size > RESULT_MAX ? UNEXPECTED(error) : workshop_read(workshop, error);
+        int r = output->size > most ? TOO_LONG(error) : workshop_read(workshop, error);
         if (r <= 0)
             return r < 0 ? r
                          : ERROR_SET(error, "guest_failed",
                                      "the guest's tool ended without a result");
     }
     size_t size = (size_t)(end - output->data);
+    if (size > most)
+        return TOO_LONG(error);
     if (json_parse_object(output->data, size, &result, error) < 0)
         return UNEXPECTED(error);
     buffer_consume(output, size + 1);

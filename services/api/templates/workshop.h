@@ -11,6 +11,7 @@ typedef struct Workshop {
     /* Both are optional. The second gets the overseer's userdata, and the tool's standard error. */
     Overseer overseer;
     int (*log)(void *userdata, const char *data, size_t size, Error *error);
+    size_t result_max; /* less than the usual, or 0 */
 
     Sandbox *sandbox;
     Agent agent;

@@ -34,7 +34,7 @@ class Build:
         return self
 
     def succeeded(self):
-        assert self.follow().state == "ready", (self.reason, self.log)
+        assert self.follow().state == "ready", "\n".join([*self.log[-30:], self.reason])
         return self
 
     def failed(self, *causes):
