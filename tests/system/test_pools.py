@@ -10,8 +10,13 @@ from rig.lifecycle import assert_truthful
 from rig.waiting import eventually, wait_until
 
 
-def members(stack, number, memory_mib=512):
+def usual_mib(stack):
+    return int(stack.settings.get("sandbox.memory", "512M").removesuffix("M"))
+
+
+def members(stack, number, memory_mib=None):
     """Waits until exactly so many are ready."""
+    memory_mib = memory_mib or usual_mib(stack)
 
     def find():
         query = f"SELECT id FROM sandboxes WHERE state = 'pooled' AND memory_mib = {memory_mib}"
@@ -101,7 +106,7 @@ def test_root_sets_a_pool_for_each_size_and_it_outlasts_a_restart(spare):
 
 
 def test_a_pool_yields_to_the_hosts_limits(spare):
-    spare.up({"pool.base": "2", "limits.memory": "1G"})
+    spare.up({"pool.base": "2", "limits.memory": f"{2 * usual_mib(spare)}M"})
     client = spare.client()
     members(spare, 2)
     small = client.create(memory_mib=128)

@@ -126,13 +126,14 @@ def test_snapshots_are_named_listed_expired_and_collected(stack, api, sandbox):
 
 def test_what_cannot_be_done_with_a_snapshot_is_refused_by_name(stack, api, sandbox):
     snapshot = sandbox.snapshot(name="taken")
+    size = sandbox.created["memory_mib"]
     small, stranger = api.create(memory_mib=128), stack.client()
     for response, status, code, cause in [
         (sandbox.act("snapshots", name="taken"), 409, "already_exists", "taken"),
         (sandbox.act("snapshots", name="No Good"), 400, "invalid_argument", "lower-case"),
         (sandbox.act("snapshots", expires_at="2020-01-01T00:00:00Z"), 400, None, "past"),
         (sandbox.act("rollback", snapshot="absent"), 404, "snapshot_not_found", "absent"),
-        (small.act("rollback", snapshot="taken"), 400, None, "memory_mib = 512, not 128"),
+        (small.act("rollback", snapshot="taken"), 400, None, f"memory_mib = {size}, not 128"),
         (sandbox.act("fork", count=65), 400, None, "count"),
         (api.request("POST", SANDBOXES, {"snapshot": "taken", "cpus": 2}), 400, None, "cpus"),
         (api.request("POST", SANDBOXES, {"boot": True}), 400, None, "snapshot"),

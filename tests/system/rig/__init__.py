@@ -3,6 +3,7 @@
 BULKHEAD_BIN            the CLI under test; otherwise `bulkhead` on PATH
 BULKHEAD_TEST_ENGINE    a value for vm.engine; otherwise whatever `bulkhead up` picks
 BULKHEAD_FIRECRACKER    a value for vm.firecracker
+BULKHEAD_TEST_MEMORY    sandbox.memory, such as 160M, to hasten the tests of the lifecycle
 BULKHEAD_TEST_PROGRAMS  tests/programs in the build directory
 BULKHEAD_TEST_PATIENCE  a factor for every wait, on a slow host
 BULKHEAD_TEST_EXHAUSTIVE  has the fault tests also kill each process by itself

@@ -21,7 +21,11 @@ DAEMONS = ("api", "credd", "gatewayd", "netd", "vmd", "volumed")
 FORCED_DOWN = ("down", "--force")
 VM_UID_BASE = 1879048192
 # Settings that are given to every stack, by the variables that hold them.
-FROM_ENVIRONMENT = {"vm.engine": "BULKHEAD_TEST_ENGINE", "vm.firecracker": "BULKHEAD_FIRECRACKER"}
+FROM_ENVIRONMENT = {
+    "vm.engine": "BULKHEAD_TEST_ENGINE",
+    "vm.firecracker": "BULKHEAD_FIRECRACKER",
+    "sandbox.memory": "BULKHEAD_TEST_MEMORY",
+}
 # Most tests count VMs. A value of None leaves a setting at its default.
 NO_POOL = {"pool.base": "0"}
 
