@@ -20,10 +20,10 @@ static int open_input(const char *path) {
                                     : open(path, O_RDONLY | O_CLOEXEC));
 }
 
-static char *convert(Buffer *bytes, const char *encoding) {
+static char *from_utf16(Buffer *bytes) {
     size_t room = 3 * bytes->size;
     AUTO_FREE char *text = must(calloc(room + 1, 1));
-    iconv_t converter = iconv_open("UTF-8", encoding);
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
     char *in = bytes->data;
     char *out = text;
     size_t left = bytes->size;
@@ -49,9 +49,10 @@ int text_load(const char *path, char **ret, Error *error) {
     const char *marked = after_prefix(start, "\xef\xbb\xbf");
     bool wide = after_prefix(start, "\xff\xfe") || after_prefix(start, "\xfe\xff");
     char *text = text_is_utf8(start, bytes.size) ? must(strdup(marked ? marked : start))
-                                                 : convert(&bytes, wide ? "UTF-16" : "CP1252");
+                 : wide                          ? from_utf16(&bytes)
+                                                 : NULL;
     if (!text)
-        return ERROR_SET(error, "invalid_argument", "%s is not text; save it as UTF-8", path);
+        return ERROR_SET(error, "invalid_argument", "%s is not UTF-8; save it as that", path);
     *ret = text;
     return 0;
 }

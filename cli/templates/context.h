@@ -5,7 +5,8 @@
 
 #define DIGEST_SIZE 65
 
-/* Yields UTF-8, allocated, whatever an editor has saved. "-" is standard input. */
+/* Yields UTF-8, allocated, without any byte order mark. With one, it may be UTF-16. "-" is standard
+ * input. */
 int text_load(const char *path, char **ret, Error *error);
 
 /* Each yields the name of the upload, which is not sent if the server has it. The first packs a

@@ -1,6 +1,7 @@
 """Fetches an image with skopeo, and unpacks it with umoci."""
 
 import json
+import os
 import re
 import shutil
 
@@ -9,6 +10,7 @@ from system import SOURCE_DRIVE, Failure, Json, run, say, scratch
 # A line of tar's long listing: mode, owner, size, date, time and the quoted name.
 MEMBER = re.compile(r'^\S+ \S+ +(\S+) \S+ \S+ "((?:\\.|[^"])*)"', re.MULTILINE)
 TAG_BEFORE_DIGEST = re.compile(r":[^/:@]*(?=@)")
+UNPACKERS = {b"\x1f\x8b": ("gzip", "gz"), b"\xfd7": ("xz", "xz"), b"BZ": ("bzip2", "bz2")}
 # Go's programs log like this.
 QUOTED_MESSAGE = re.compile(r'msg="(.*)"')
 
@@ -16,7 +18,12 @@ QUOTED_MESSAGE = re.compile(r'msg="(.*)"')
 def archive_reference(size: int) -> str:
     path = f"{scratch('archive')}/image.tar"
     run("dd", f"if={SOURCE_DRIVE}", f"of={path}", "bs=1M", f"count={size}", "iflag=count_bytes")
+    with open(path, "rb") as file:
+        unpacker = UNPACKERS.get(file.read(2))
     try:
+        if unpacker:  # skopeo cannot read a compressed `docker save`
+            os.rename(path, f"{path}.{unpacker[1]}")
+            run(unpacker[0], "--decompress", f"{path}.{unpacker[1]}")
         members = {name.removeprefix("./") for name in run("tar", "-tf", path).split()}
     except Failure as failure:
         raise Failure(f"the archive is not a whole tar file: {failure}") from None
