@@ -16,6 +16,7 @@ else
     cache=${XDG_CACHE_HOME:-$HOME/.cache}/bulkhead
 fi
 work=$cache/checkouts/$(pwd | sha256sum | cut -c 1-16)
+# shellcheck disable=SC2034 # the scripts use them
 readonly cache work LINTERS=$SYSTEM_CACHE/linters E2B_CLIENTS=$SYSTEM_CACHE/e2b-clients
 export PYTHONDONTWRITEBYTECODE=1 RUFF_CACHE_DIR=$work/ruff MYPY_CACHE_DIR=$work/mypy
 

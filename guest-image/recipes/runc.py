@@ -4,6 +4,7 @@
 The bundle is mounted below /dev, so it gets into no image and replaces none of an image's files.
 """
 
+import itertools
 import json
 import os
 import sys
@@ -28,7 +29,7 @@ def amend(path: str, is_container: bool) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    following = dict(zip(arguments, arguments[1:], strict=False))
+    following = dict(itertools.pairwise(arguments))
     if "--bundle" in following:
         amend(f"{following['--bundle']}/config.json", is_container=True)
     elif "--process" in following:

@@ -59,7 +59,8 @@ class Planner:
         return len(self.nodes) - 1
 
     def add_step(self, stage: Stage, title: str, ops: list[Json], **more: object) -> None:
-        ops = [*([] if stage.begun else [{"op": "stage", "inherits": stage.inherits}]), *stage.pending, *ops]
+        first = [] if stage.begun else [{"op": "stage", "inherits": stage.inherits}]
+        ops = [*first, *stage.pending, *ops]
         stage.node = self.add_node(title=title, parent=stage.node, ops=ops, **more)
         stage.pending, stage.begun = [], True
 
