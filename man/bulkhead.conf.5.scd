@@ -144,6 +144,9 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	How long a build's step or upload is kept after its last use, unless a template
 	needs it. The default is 14.
 
+*templates.ready_timeout* = _TIME_ (live)
+	How long a template's readiness check may go on failing. The default is 5m.
+
 *templates.registry* = _HOST_[:_PORT_][/_PATH_] (live)
 	Where an image that names no registry is pulled from, such as a mirror. By
 	default that is the registry that Docker would use.

@@ -144,8 +144,8 @@ static int suspend_sandboxes(const Installation *installation, Error *error) {
         return 0;
 
     progress_begin("suspending the sandboxes", 2 * SEC);
-    int r = installation_call(installation, "host.suspend", NULL, NULL, 24 * 3600 * SEC, &result,
-                              error);
+    int r =
+        installation_call(installation, "host.suspend", NULL, NULL, 86400 * SEC, &result, error);
     progress_end();
     if (r < 0)
         return ERROR_SET(error, "conflict",

@@ -52,6 +52,14 @@ static void drop_tree(const char *path) {
     }
 }
 
+static FrameChange change_of(uint32_t mask) {
+    return mask & (IN_CREATE | IN_MOVED_TO) ? CHANGE_CREATE
+           : mask & IN_MODIFY               ? CHANGE_WRITE
+           : mask & IN_DELETE               ? CHANGE_REMOVE
+           : mask & IN_MOVED_FROM           ? CHANGE_RENAME
+                                            : CHANGE_CHMOD;
+}
+
 static int handle(const struct inotify_event *event, bool recursive, bool uploads_chmod) {
     static uint32_t upload;
     const char *directory = event->wd >= 0 ? paths.items[event->wd] : "";
@@ -68,12 +76,7 @@ static int handle(const struct inotify_event *event, bool recursive, bool upload
     if ((event->mask & IN_ATTRIB) && *event->name == '#' && lstat(path, &(struct stat){0}) < 0)
         return 0;
 
-    put_change(event->mask & (IN_CREATE | IN_MOVED_TO) ? CHANGE_CREATE
-               : event->mask & IN_MODIFY               ? CHANGE_WRITE
-               : event->mask & IN_DELETE               ? CHANGE_REMOVE
-               : event->mask & IN_MOVED_FROM           ? CHANGE_RENAME
-                                                       : CHANGE_CHMOD,
-               path);
+    put_change(change_of(event->mask), path);
     if (event->cookie && event->cookie == upload && uploads_chmod)
         put_change(CHANGE_CHMOD, path);
     if (event->cookie && event->cookie == upload)

@@ -21,7 +21,7 @@
 /* After its own disk, a guest has so many writable drives, as many that are read-only, and last the
  * one with its kernel's modules. Those that it is given no disk for are empty. */
 #define DRIVES_OF_EACH_KIND 4
-#define DRIVES (2 * DRIVES_OF_EACH_KIND)
+#define DRIVES 8
 
 /* The root of the sandboxes' CA, where Debian's update-ca-certificates finds it. */
 #define GUEST_ROOT_FILE "/usr/local/share/ca-certificates/bulkhead.crt"

@@ -62,6 +62,8 @@ static const Setting table[] = {
     {SETTING(storage, reserve, SIZE, "1G"), .live = true},
     {SETTING(storage, size, SIZE, "0")},
     {SETTING(templates, cache_days, NUMBER, "14"), .max = 36500, .live = true},
+    {SETTING(templates, ready_timeout, DURATION, "5m"), .min = SEC, .max = TIMEOUT_MS_MAX * MSEC,
+     .live = true},
     {SETTING(templates, registry, TEXT, ""), .live = true},
     {SETTING(vm, cgroup, TEXT, "")},
     {SETTING(vm, disk_iops, NUMBER, "20000"), .max = 100000000},

@@ -48,6 +48,7 @@ typedef struct Settings {
     uint64_t storage_reserve;
     uint64_t storage_size;
     uint64_t templates_cache_days;
+    uint64_t templates_ready_timeout;
     char templates_registry[SETTING_TEXT_MAX];
     char vm_cgroup[SETTING_TEXT_MAX];
     uint64_t vm_disk_iops;

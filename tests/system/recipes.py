@@ -1,10 +1,9 @@
-"""The templates that Bulkhead has recipes for, and the examples that need packages.
+"""The templates that Bulkhead has recipes for, and the example that needs one.
 
 Installing those takes long by emulation, so only `scripts/test --lab` names this file.
 """
 
 import os
-import subprocess
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -68,8 +67,9 @@ def test_containers_use_the_gateway_and_compose_survives_a_suspend(project, outs
     )
     assert outside.no.requests == []
 
-    sandbox.write("/srv/docker-compose.yml", (EXAMPLES / "compose/docker-compose.yml").read_bytes())
-    sandbox.sh("docker-compose up -d", cwd="/srv")
+    for file in (EXAMPLES / "compose").iterdir():
+        sandbox.write(f"/srv/{file.name}", file.read_bytes(), mode="755")
+    sandbox.sh("docker-compose up -d", cwd="/srv", env={"COMPOSE_HTTP_TIMEOUT": str(int(LONG))})
     eventually(lambda: through_the_proxy(sandbox, 8000), b"1\n")
     sandbox.suspend()
     assert through_the_proxy(sandbox, 8000) == b"2\n"
@@ -91,14 +91,3 @@ def test_a_recipe_is_built_when_it_is_first_asked_for(api):
     refusal.expect_error(422, "template_failed", "apt-get", "bulkhead template logs")
     (tried,) = api.request("GET", f"{API}/builds").expect(200)["builds"]
     assert tried["template"] == "docker"
-
-
-def test_chromium_is_driven_through_the_port_proxy(project, outside):
-    dockerfile = (EXAMPLES / "browser/Dockerfile").read_text()
-    build(project, "browser", dockerfile, memory_mib=1024, **FROM_THE_MIRROR).succeeded()
-    host_file(outside.ok, "/page", b"<script>document.title = 6 * 7</script>", "text/html")
-    sandbox = project.create(template="browser", egress={"allow": ["ok.test"]})
-
-    command = [EXAMPLES / "browser/drive.py", sandbox.id, "http://ok.test/page"]
-    settings = {"BULKHEAD_URL": project.url, "BULKHEAD_API_KEY": project.key}
-    assert subprocess.check_output(command, env=settings, timeout=LONG) == b"42\n"

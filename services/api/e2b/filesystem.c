@@ -10,7 +10,7 @@
 static json_object *permissions(const char *type, unsigned long mode) {
     char text[] = "-rwxrwxrwx";
 
-    text[0] = streq(type, "directory") ? 'd' : streq(type, "symlink") ? 'L' : '-';
+    text[0] = *(streq(type, "directory") ? "d" : streq(type, "symlink") ? "L" : "-");
     for (int i = 1; i <= 9; i++)
         if (!(mode & 1U << (9 - i)))
             text[i] = '-';

@@ -213,7 +213,7 @@ int e2b_rules_parse(const Project *project, json_object *rules, Egress *egress, 
     if (names.items)
         qsort(names.items, names.count, sizeof(*names.items), narrowest_first);
     json_object_object_add(egress->shown, "rules", json_empty());
-    for (size_t i = 0; i < names.count; i++)
+    for (size_t i = 0; names.items && i < names.count; i++)
         if (check_overlap(hosts, names.items[i], error) < 0 ||
             add_host(project, json_member(expanded, "policy"), names.items[i],
                      json_member(hosts, names.items[i]), egress, error) < 0)

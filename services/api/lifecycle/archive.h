@@ -9,7 +9,7 @@
 
 #include "services/common/buffer.h"
 
-#define ARCHIVE_DIGITS (2 * SHA256_DIGEST_SIZE)
+#define ARCHIVE_DIGITS ((size_t)2 * SHA256_DIGEST_SIZE)
 
 typedef enum ArchivePart {
     PART_DESCRIPTION, /* one record of JSON */

@@ -29,7 +29,7 @@ int snapshot_find(int64_t project_id, const char *title, Snapshot *ret, Error *e
 /* The one that a sandbox is suspended in. */
 int snapshot_behind(const Sandbox *sandbox, Snapshot *ret, Error *error);
 /* The three strings may be NULL. Yields {"snapshots", "next_cursor"}. */
-int snapshots_list(int64_t project_id, const char *sandbox, const char *cursor, const char *limit,
+int snapshots_list(int64_t project_id, const char *sandbox, const char *cursor, const char *size,
                    json_object **ret, Error *error);
 /* Its storage goes once no sandbox needs it. */
 int snapshot_unlist(const Snapshot *snapshot, Error *error);

@@ -49,7 +49,7 @@ extern uint64_t builds_changes;
 int builds_recover(Error *error);
 int builds_prune(Error *error);
 
-/* For steps.c. The first two fit a Workshop. */
-int build_log(void *build, const char *data, size_t size, Error *error);
-int build_check(void *build, Error *error);
+/* For steps.c. The first two fit a Workshop, and take the build. */
+int build_log(void *userdata, const char *data, size_t size, Error *error);
+int build_check(void *userdata, Error *error);
 int build_say(Build *build, Error *error, const char *format, ...) PRINTF(3, 4);

@@ -5,9 +5,9 @@
 
 #include "services/api/agent.h"
 #include "services/api/environment.h"
+#include "services/common/daemon.h"
 
 #define IMAGE_BYTES_MAX (32 * KIB)
-#define READY_PATIENCE (300 * SEC)
 #define READY_INTERVAL (250 * MSEC)
 #define LAST_WORDS_MAX 400
 
@@ -96,7 +96,7 @@ static int explain(Run *run, const char *what, Error *error) {
 
 static int await_ready(Machine *machine, json_object *image, Run *start, const Overseer *overseer,
                        Error *error) {
-    uint64_t deadline = loop_now() + READY_PATIENCE;
+    uint64_t deadline = loop_now() + this_daemon.settings.templates_ready_timeout;
 
     for (;; task_sleep(READY_INTERVAL)) {
         CLEANUP(run_done) Run check = {0};
@@ -116,7 +116,7 @@ static int await_ready(Machine *machine, json_object *image, Run *start, const O
             return 0;
         if (loop_now() + READY_INTERVAL >= deadline)
             return explain(start->last_words.size ? start : &check,
-                           "readiness check did not succeed within 300 s", error);
+                           "readiness check did not succeed within templates.ready_timeout", error);
     }
 }
 

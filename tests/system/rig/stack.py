@@ -28,6 +28,7 @@ FROM_ENVIRONMENT = {
 }
 # Most tests count VMs. A value of None leaves a setting at its default.
 NO_POOL = {"pool.base": "0"}
+PATIENT = {"templates.ready_timeout": f"{int(6 * LONG)}s"}
 
 _project_numbers = itertools.count(1)
 
@@ -54,7 +55,7 @@ def parse_exports(text):
 class Stack:
     def __init__(self, state_dir, settings=None):
         self.state_dir = state_dir
-        self.settings = common_settings() | NO_POOL | (settings or {})
+        self.settings = common_settings() | NO_POOL | PATIENT | (settings or {})
         # No test may reach an installation that the person running it happens to have.
         self.environment = {
             name: value
