@@ -47,7 +47,12 @@ def test_every_process_is_reported_and_is_as_declared(stack, guest):
     assert processes[stack.worker(guest).pid]["policy"] == "worker"
     assert {"dialer", "zygote", "nursery"} < {each["policy"] for each in processes.values()}
     assert (vmm["sandbox"], vmm["policy"]) == (guest.id, stack.engine.split("-")[0])
-    assert vmm["observed"]["writable_mounts"] == ["/", "/vm/disk"]
+    assert vmm["observed"]["writable_mounts"] == [
+        "/",
+        "/vm/disk",
+        "/vm/next-memory",
+        "/vm/next-state",
+    ]
     assert {each["observed"]["filter"] for each in processes.values()} == {
         "declared" if FILTERS_ARE_READABLE else "unreadable"
     }
