@@ -109,7 +109,7 @@ A _SNAPSHOT_ is a name or an id.
 
 ## Templates and volumes
 
-*template build* _NAME_[:_TAG_] [_DIR_] [*-f* _FILE_] [*--build-arg* _NAME_=_VALUE_]... [*--target* _STAGE_] [_BUILD OPTIONS_]
+*template build* _NAME_[:_TAG_] [_DIR_] [*-f* | *--file* _FILE_] [*--build-arg* _NAME_=_VALUE_]... [*--target* _STAGE_] [_BUILD OPTIONS_]
 	Build a template from a Dockerfile, with the directory's files as its
 	context. _FILE_ may be *-*. With neither, _NAME_ is *docker* or
 	*code-interpreter-v1*, for which Bulkhead has a recipe.
