@@ -83,10 +83,6 @@ static int on_event(const ServerEvent *event, void *userdata, Error *error) {
     return !follower->exit && is_finished(follower) ? ERROR_SET(error, "internal", "enough") : 0;
 }
 
-static int consume(const char *data, size_t size, void *userdata, Error *error) {
-    return events_feed(userdata, data, size, error);
-}
-
 static int read_stream(Follower *follower, json_object *command, Error *error) {
     CLEANUP(events_done) EventReader reader = {.handle = on_event, .userdata = follower};
     AUTO_FREE char *resume = text_format("Last-Event-ID: %" PRIu64, follower->offset);
@@ -96,7 +92,7 @@ static int read_stream(Follower *follower, json_object *command, Error *error) {
                     : process_path(follower->sandbox, follower->pid, "/events", &path, error);
     if (r >= 0)
         r = api_request(follower->api,
-                        &(Request){command ? "POST" : "GET", path, command, consume, &reader,
+                        &(Request){command ? "POST" : "GET", path, command, events_consume, &reader,
                                    .header = command ? NULL : resume},
                         NULL, error);
     if (is_finished(follower))

@@ -112,6 +112,12 @@ void respond(Request *request, int status, const char *type, const char *body, s
     send_all(request, &out);
 }
 
+int respond_done(Request *request, int result) {
+    if (result >= 0)
+        respond(request, 204, NULL, NULL, 0);
+    return result;
+}
+
 void respond_json(Request *request, int status, json_object *value) {
     AUTO_FREE char *text = text_format("%s\n", json_text(value));
 

@@ -58,6 +58,8 @@ bool request_abandoned(const Request *request);
 int respond_go_on(Request *request);
 /* The type is NULL for a response without a body. */
 void respond(Request *request, int status, const char *type, const char *body, size_t size);
+/* Answers 204 unless result is an error. Returns result. */
+int respond_done(Request *request, int result);
 /* Takes the value. */
 void respond_json(Request *request, int status, json_object *value);
 

@@ -354,19 +354,13 @@ int e2b_fork(Request *request, Error *error) {
 
 /* Changing */
 
-static int no_content(Request *request, int result) {
-    if (result >= 0)
-        respond(request, 204, NULL, NULL, 0);
-    return result;
-}
-
 int e2b_kill(Request *request, Error *error) {
     AUTO_SANDBOX Sandbox *sandbox = NULL;
 
     int r = sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error);
     r = r < 0 ? r : sandbox_delete(sandbox, error);
     envd_watchers_tidy(NULL);
-    return no_content(request, r);
+    return respond_done(request, r);
 }
 
 int e2b_set_timeout(Request *request, Error *error) {
@@ -384,7 +378,7 @@ int e2b_set_timeout(Request *request, Error *error) {
                             "the sandbox is paused, so it has no timeout; connect to it")
                 : sandbox_amend(sandbox, JSON_PACK({"expires_at", in_seconds(timeout)}), error);
     sandbox_unlock(sandbox);
-    return no_content(request, r);
+    return respond_done(request, r);
 }
 
 static int pause_locked(Sandbox *sandbox, bool keeps_memory, Error *error) {
@@ -418,7 +412,7 @@ int e2b_pause(Request *request, Error *error) {
         return -EINVAL;
     int r = pause_locked(sandbox, keeps_memory, error);
     sandbox_unlock(sandbox);
-    return no_content(request, r);
+    return respond_done(request, r);
 }
 
 /* It never shortens a running sandbox's timeout, and gives none to one that has none. */

@@ -14,12 +14,6 @@
 #define HEARTBEAT (15 * SEC)
 #define DOCKERFILE_BYTES_MAX (96 * KIB)
 
-static int no_content(Request *request, int result) {
-    if (result >= 0)
-        respond(request, 204, NULL, NULL, 0);
-    return result;
-}
-
 static void respond_rows(Request *request, const char *name, json_object *rows,
                          json_object *(*describe)(json_object *record)) {
     json_object *list = json_array();
@@ -54,7 +48,8 @@ int route_template_get(Request *request, Error *error) {
 }
 
 int route_template_delete(Request *request, Error *error) {
-    return no_content(request, template_delete(request->caller.project.id, request->ids[0], error));
+    return respond_done(request,
+                        template_delete(request->caller.project.id, request->ids[0], error));
 }
 
 static json_object *tag_of(const Request *request) {
@@ -76,14 +71,14 @@ int route_template_tag(Request *request, Error *error) {
         return -EINVAL;
     AUTO_FREE char *reference = text_format("%s:%s", request->ids[0], target);
     int r = version_find(request->caller.project.id, reference, &version, error);
-    return no_content(request, r < 0 ? r : version_tag(version, tags, NULL, error));
+    return respond_done(request, r < 0 ? r : version_tag(version, tags, NULL, error));
 }
 
 int route_template_untag(Request *request, Error *error) {
     AUTO_JSON json_object *tags = tag_of(request);
 
-    return no_content(request,
-                      template_untag(request->caller.project.id, request->ids[0], tags, error));
+    return respond_done(request,
+                        template_untag(request->caller.project.id, request->ids[0], tags, error));
 }
 
 /* Builds */
@@ -259,9 +254,9 @@ int route_upload_get(Request *request, Error *error) {
 int route_upload_put(Request *request, Error *error) {
     int r = digest_check(request->ids[0], error);
 
-    return no_content(request, r < 0 ? r
-                                     : upload_receive(request, request->caller.project.id,
-                                                      request->ids[0], true, error));
+    return respond_done(request, r < 0 ? r
+                                       : upload_receive(request, request->caller.project.id,
+                                                        request->ids[0], true, error));
 }
 
 /* Volumes */
@@ -300,5 +295,5 @@ int route_volume_get(Request *request, Error *error) {
 }
 
 int route_volume_delete(Request *request, Error *error) {
-    return no_content(request, volume_delete(request->caller.project.id, request->ids[0], error));
+    return respond_done(request, volume_delete(request->caller.project.id, request->ids[0], error));
 }
