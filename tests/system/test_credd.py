@@ -4,7 +4,6 @@ import base64
 import contextlib
 import datetime
 import json
-import mmap
 import os
 import re
 import secrets
@@ -27,6 +26,16 @@ def spellings(value):
     return [value.encode(), *encoded]
 
 
+def span_has(file, start, end, needles):
+    """Reads it in pieces that overlap. mmap.find reads beyond its end before Python 3.11.5."""
+    piece = 1 << 24
+    for at in range(start, end, piece):
+        data = os.pread(file.fileno(), min(end - at, piece + 256), at)
+        if any(needle in data for needle in needles):
+            return True
+    return False
+
+
 def memory_has(process, needles):
     """Searches the resident pages of every mapping that can have been written."""
     with open(process.proc / "mem", "rb", buffering=0) as memory:
@@ -36,22 +45,20 @@ def memory_has(process, needles):
             re.MULTILINE,
         )
         for start, end, resident in ((int(a, 16), int(b, 16), int(c)) for a, b, c in regions):
-            for at in range(start, end if resident else start, 1 << 24):
-                with contextlib.suppress(OSError):
-                    data = os.pread(memory.fileno(), min(end - at, (1 << 24) + 256), at)
-                    if any(needle in data for needle in needles):
-                        return True
+            with contextlib.suppress(OSError):
+                if resident and span_has(memory, start, end, needles):
+                    return True
     return False
 
 
 def file_has(path, needles):
     """Skips the holes."""
-    with open(path, "rb") as file, contextlib.suppress(OSError, ValueError):
-        content, end = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ), 0
+    with open(path, "rb") as file, contextlib.suppress(OSError):
+        end = 0
         while True:
             start = os.lseek(file.fileno(), end, os.SEEK_DATA)
             end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
-            if any(content.find(needle, start, end) >= 0 for needle in needles):
+            if span_has(file, start, end, needles):
                 return True
     return False
 
