@@ -1,9 +1,11 @@
-"""The templates that Bulkhead has recipes for, and the example that needs one.
+"""The templates that Bulkhead has recipes for, and the examples that need a template.
 
 Installing those takes long by emulation, so only `scripts/test --lab` names this file.
 """
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -83,6 +85,26 @@ def test_the_code_interpreter_keeps_state_and_plots(stack, project, scratch):
     sandbox = wire.create(templateID="code-interpreter-v1")
     headers = {"E2b-Sandbox-Id": sandbox.id, "E2b-Sandbox-Port": "49999"}
     wire.send("POST", "/execute", {"code": "1"}, headers).expect(401)
+
+
+def test_chromium_is_driven_through_the_port_proxy(project, outside, scratch):
+    example = EXAMPLES / "chromium"
+    recipe, browser = ((example / name).read_text() for name in ("Dockerfile", "browser"))
+    build(
+        project, "chromium", recipe, {"browser": browser}, memory_mib=1024, **FROM_THE_MIRROR
+    ).succeeded()
+    sandbox = project.create(template="chromium", egress={"allow": ["ok.test"]})
+    host_file(outside.ok, "/page", b"<body><script>document.write(6 * 7)</script>", "text/html")
+
+    settings = {
+        "BULKHEAD_URL": project.url,
+        "BULKHEAD_API_KEY": project.key,
+        "PYTHONPATH": f"{os.environ['BULKHEAD_TEST_PACKAGES']}/playwright",
+    }
+    picture = scratch / "page.png"
+    command = [sys.executable, example / "drive.py", sandbox.id, "https://ok.test/page", picture]
+    assert subprocess.check_output(command, env=settings, timeout=LONG) == b"42\n"
+    assert picture.read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_recipe_is_built_when_it_is_first_asked_for(api):
