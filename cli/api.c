@@ -196,6 +196,12 @@ static int attempt(const Api *api, const Request *request, json_object **ret, Er
     return r;
 }
 
+int produce_from_file(char *data, size_t size, void *userdata, Error *error) {
+    int r = checked(read(*(int *)userdata, data, size));
+
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot read what is being uploaded") : r;
+}
+
 int api_request(Api *api, const Request *request, json_object **ret, Error *error) {
     if (!api->curl)
         api->curl = must(curl_easy_init());

@@ -47,6 +47,9 @@ typedef struct Request {
     const char *header; /* one more, as "Name: value" */
 } Request;
 
+/* A `produce` whose userdata points at a descriptor. */
+int produce_from_file(char *data, size_t size, void *userdata, Error *error);
+
 /* The result is optional. A refusal keeps the server's code and message. */
 int api_request(Api *api, const Request *request, json_object **ret, Error *error);
 

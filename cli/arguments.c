@@ -80,6 +80,8 @@ static const struct {
     [OPTION_CONFIG] = {"--config", "FILE", "read this in place of the usual bulkhead.conf"},
     [OPTION_SET] = {"--set", "KEY=VALUE", "override a setting until `down`; may be repeated"},
     [OPTION_FORCE] = {"--force", NULL, "end sandboxes without suspending them; their disks stay"},
+    [OPTION_KEY] = {"--key", "FILE", "the backups' key (default: /etc/bulkhead/backup.key)"},
+    [OPTION_CHECK] = {"--check", NULL, "only check that the backup is whole"},
     [OPTION_JSON] = {"--json", NULL, "print JSON"},
     [OPTION_STATE_DIR] = {"--state-dir", "DIR",
                           "default: $BULKHEAD_STATE_DIR, or /var/lib/bulkhead"},

@@ -71,6 +71,8 @@ typedef enum Option {
     OPTION_CONFIG,
     OPTION_SET,
     OPTION_FORCE,
+    OPTION_KEY,
+    OPTION_CHECK,
     OPTION_JSON,
     /* Every command takes the rest. */
     OPTION_STATE_DIR,

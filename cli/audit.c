@@ -1,4 +1,4 @@
-/* `bulkhead audit`: the records of egress and of secrets, merged by time. */
+/* `bulkhead audit`: the records of egress, of secrets and of actions, merged by time. */
 #include <inttypes.h>
 
 #include "cli/commands.h"
@@ -6,6 +6,7 @@
 #include "cli/sandboxes.h"
 
 #define FOLLOW_INTERVAL (300 * MSEC)
+#define SOURCES 3
 
 typedef struct Source {
     const char *name;
@@ -23,6 +24,7 @@ static void put(Buffer *line, const char *before, json_object *record, const cha
 
 static void print_record(json_object *record) {
     bool of_egress = json_member(record, "kind");
+    bool of_action = json_member(record, "action");
     bool allowed = json_object_get_boolean(json_member(record, "allowed"));
     AUTO_BUFFER Buffer line = {0};
 
@@ -31,7 +33,9 @@ static void print_record(json_object *record) {
                   !of_egress ? json_string(record, "result")
                   : allowed  ? "allowed"
                              : "denied",
-                  json_string(record, of_egress ? "kind" : "event"));
+                  json_string(record, of_egress   ? "kind"
+                                      : of_action ? "action"
+                                                  : "event"));
     put(&line, " secret ", record, "secret", "");
     put(&line, " ", record, "secrets", "");
     put(&line, " by key ", record, "key", "");
@@ -41,7 +45,9 @@ static void print_record(json_object *record) {
     put(&line, "", record, "host", "");
     put(&line, ":", record, "port", "");
     put(&line, "", record, "path", "");
-    put(&line, " at ", record, "address", "");
+    put(&line, of_action ? " from " : " at ", record, "address", "");
+    if (json_member(record, "details"))
+        buffer_printf(&line, " %s", json_text(json_member(record, "details")));
     put(&line, ": ", record, "reason", "");
     put(&line, " (", record, "rule", ")");
     if (json_integer(record, "count") > 1)
@@ -70,14 +76,17 @@ static int peek(Api *api, Source *source, const char *query, json_object **ret, 
     }
 }
 
-static int print_available(Api *api, Source sources[static 2], const char *query, bool as_json,
-                           Error *error) {
-    for (json_object *records[2];;) {
-        if (peek(api, &sources[0], query, &records[0], error) < 0 ||
-            peek(api, &sources[1], query, &records[1], error) < 0)
-            return -EINVAL;
-        size_t first = !records[0] || (records[1] && strcmp(json_string(records[1], "time"),
-                                                            json_string(records[0], "time")) < 0);
+static int print_available(Api *api, Source sources[static SOURCES], const char *query,
+                           bool as_json, Error *error) {
+    for (json_object *records[SOURCES];;) {
+        size_t first = 0;
+        for (size_t i = 0; i < SOURCES; i++) {
+            if (peek(api, &sources[i], query, &records[i], error) < 0)
+                return -EINVAL;
+            if (!records[first] || (records[i] && strcmp(json_string(records[i], "time"),
+                                                         json_string(records[first], "time")) < 0))
+                first = i;
+        }
         if (!records[first])
             return fflush(stdout) == 0 ? 0 : ERROR_ERRNO(error, negative_errno(), "cannot write");
         sources[first].next++;
@@ -109,7 +118,7 @@ static int verify(const Arguments *arguments, Error *error) {
 
 int command_audit(const Arguments *arguments, Error *error) {
     AUTO_FREE char *since = since_pack(arguments);
-    Source sources[] = {{"egress"}, {"secrets"}};
+    Source sources[SOURCES] = {{"egress"}, {"secrets"}, {"actions"}};
     AUTO_FREE char *query = must(strdup(""));
     AUTO_API Api api = {0};
 
@@ -127,9 +136,10 @@ int command_audit(const Arguments *arguments, Error *error) {
                0 &&
            arguments->values[OPTION_FOLLOW]) {
         usleep(FOLLOW_INTERVAL);
-        sources[0].dry = sources[1].dry = false;
+        for (size_t i = 0; i < SOURCES; i++)
+            sources[i].dry = false;
     }
-    json_object_put(sources[0].page);
-    json_object_put(sources[1].page);
+    for (size_t i = 0; i < SOURCES; i++)
+        json_object_put(sources[i].page);
     return r;
 }

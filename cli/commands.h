@@ -27,6 +27,8 @@ int command_pause(const Arguments *arguments, Error *error);
 int command_suspend(const Arguments *arguments, Error *error);
 int command_resume(const Arguments *arguments, Error *error);
 int command_set(const Arguments *arguments, Error *error);
+int command_quarantine(const Arguments *arguments, Error *error);
+int command_release(const Arguments *arguments, Error *error);
 int command_fork(const Arguments *arguments, Error *error);
 int command_rollback(const Arguments *arguments, Error *error);
 int command_events(const Arguments *arguments, Error *error);
@@ -45,6 +47,9 @@ int command_down(const Arguments *arguments, Error *error);
 int command_status(const Arguments *arguments, Error *error);
 int command_doctor(const Arguments *arguments, Error *error);
 int command_privileges(const Arguments *arguments, Error *error);
+int command_check(const Arguments *arguments, Error *error);
+int command_backup(const Arguments *arguments, Error *error);
+int command_restore(const Arguments *arguments, Error *error);
 
 int command_env(const Arguments *arguments, Error *error);
 int command_key_create(const Arguments *arguments, Error *error);

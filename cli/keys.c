@@ -19,7 +19,7 @@ int call_as_root(const Arguments *arguments, const char *method, json_object *pa
         return ERROR_SET(error, "unauthenticated", NEEDS_ROOT);
     if (installation_find(arguments->values[OPTION_STATE_DIR], &installation, error) < 0)
         return -EINVAL;
-    return installation_call(&installation, method, TAKE(owned), NULL, 60 * SEC, ret, error);
+    return installation_call(&installation, method, TAKE(owned), NULL, 960 * SEC, ret, error);
 }
 
 static void print_export(const char *name, const char *value) {

@@ -1,4 +1,5 @@
-/* `bulkhead pause`, `suspend`, `resume`, `set`, `fork`, `rollback`, `events` and `pool`. */
+/* `bulkhead pause`, `suspend`, `resume`, `set`, `fork`, `rollback`, `quarantine`, `release`,
+ * `events` and `pool`. */
 #include <inttypes.h>
 
 #include "cli/commands.h"
@@ -49,6 +50,31 @@ int command_rollback(const Arguments *arguments, Error *error) {
     int r = values_add(arguments, wanted, error);
     return r < 0 ? r
                  : sandbox_call(arguments, &(Request){"POST", "/rollback", wanted}, NULL, error);
+}
+
+/* Root on the host reaches the sandboxes of every project. */
+static int call_quarantine(const Arguments *arguments, const char *own, const char *method,
+                           json_object **ret, Error *error) {
+    const char *id = arguments->operands.items[0];
+
+    if (!api_is_local(arguments->values[OPTION_STATE_DIR]))
+        return sandbox_call(arguments, &(Request){method, "/quarantine"}, ret, error);
+    if (id_check(id, error) < 0)
+        return -EINVAL;
+    return call_as_root(arguments, own, JSON_PACK({"id", json_str(id)}), ret, error);
+}
+
+int command_quarantine(const Arguments *arguments, Error *error) {
+    AUTO_JSON json_object *sandbox = NULL;
+
+    int r = call_quarantine(arguments, "sandbox.quarantine", "PUT", &sandbox, error);
+    if (r >= 0)
+        print_line("%s", json_string(sandbox, "quarantine_snapshot"));
+    return r;
+}
+
+int command_release(const Arguments *arguments, Error *error) {
+    return call_quarantine(arguments, "sandbox.release", "DELETE", NULL, error);
 }
 
 /* Events */

@@ -4,8 +4,7 @@ host = declare_dependency(
     'host', 'terminal.c', 'host/accounts.c', 'host/address.c', 'host/cgroup.c', 'host/database.c',
     'host/engine.c', 'host/image.c', 'host/installation.c', 'host/loop_device.c', 'host/plan.c',
     'host/probe.c', 'host/process.c', 'host/runtime.c', 'host/service_config.c', 'host/services.c',
-    'host/storage.c',
-    'host/tree.c',
+    'host/shutdown.c', 'host/storage.c', 'host/tree.c',
     dependencies: egress),
   dependencies: egress,
 )
@@ -23,10 +22,12 @@ executable(
   'audit.c', 'policy.c', 'projects.c', 'secrets.c', 'host/credd.c',
   'lifecycle.c', 'sandboxes.c', 'snapshots.c',
   'templates/build.c', 'templates/catalogue.c', 'templates/context.c', 'templates/ignore.c',
-  'host/doctor.c', 'host/doctor_isolation.c', 'host/doctor_requirements.c',
+  'backup/backup.c', 'backup/packer.c', 'backup/postgres.c', 'backup/restore.c', 'backup/stream.c',
+  'backup/unpacker.c', 'backup/volumes.c',
+  'host/check.c', 'host/doctor.c', 'host/doctor_isolation.c', 'host/doctor_requirements.c',
   'host/lifecycle.c', 'host/status.c', 'host/templates.c', 'privileges/declared.c',
   'privileges/filter.c', 'privileges/observed.c', 'privileges/report.c', 'privileges/subjects.c',
-  dependencies: [host, hpke, libcurl], install: true)
+  dependencies: [host, hpke, libbtrfsutil, libcurl, libpq], install: true)
 
 executable('bulkhead-setup', 'host/setup_main.c',
            dependencies: host, install: true, install_dir: libexec)

@@ -118,12 +118,6 @@ int command_snapshot_export(const Arguments *arguments, Error *error) {
     return r;
 }
 
-static int read_piece(char *data, size_t size, void *userdata, Error *error) {
-    int r = checked(read(*(int *)userdata, data, size));
-
-    return r < 0 ? ERROR_ERRNO(error, r, "cannot read the file") : r;
-}
-
 int command_snapshot_import(const Arguments *arguments, Error *error) {
     const char *name = arguments->operands.items[0];
     AUTO_FREE char *path = must(strdup("/snapshots"));
@@ -138,8 +132,9 @@ int command_snapshot_import(const Arguments *arguments, Error *error) {
         return -EINVAL;
     query_add(&path, "name", arguments->values[OPTION_NAME]);
     query_add(&path, "expires_at", json_object_get_string(expiry));
-    int r = api_call(arguments, &(Request){"POST", path, .userdata = &fd, .produce = read_piece},
-                     &snapshot, error);
+    int r =
+        api_call(arguments, &(Request){"POST", path, .userdata = &fd, .produce = produce_from_file},
+                 &snapshot, error);
     if (r >= 0)
         announce(snapshot);
     return r;

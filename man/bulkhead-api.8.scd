@@ -17,8 +17,9 @@ fills the warm pools, has templates built in sandboxes of its own, and serves th
 
 It inherits two sockets, from systemd or from *bulkhead up*: one for HTTP and
 HTTPS (_bulkhead-http.socket_, 127.0.0.1:8470) and _/run/bulkhead/api.sock_, on which
-root manages keys and the base template, sizes pools (*pool.set*) and suspends
-all sandboxes (*host.suspend*). The API describes itself at
+root manages keys and the base template, sizes pools (*pool.set*), quarantines a
+sandbox (*sandbox.quarantine*, *sandbox.release*), suspends all of them
+(*host.suspend*) and reports a check (*host.report*). The API describes itself at
 */api/v1/openapi.json*.
 
 It does not start without its database, and reconnects if it loses it later.

@@ -26,7 +26,11 @@ API's TLS. It has three kinds of process:
 
 It inherits _/run/bulkhead/credd.sock_. There api sets secrets and registers
 sandboxes, and root rotates keys, imports a certificate and verifies the record.
-No method gives a value or a private key back.
+No method gives a value or a private key back, except that for a backup root gets
+the store encrypted under a key of its choice, with *store.export*.
+
+With *audit.append*, api adds records of what its clients have done. They are
+marked as api's, and cannot pass for credd's own.
 
 With *secret.copy*, api gives a fork the secrets that belong to its parent
 sandbox. With *snapshot.sign* and *snapshot.verify*, it gets and checks the MAC by
@@ -44,7 +48,7 @@ _/var/lib/bulkhead/credd/master.key_
 	first, and may be opened with any.
 
 _/var/lib/bulkhead/credd/audit/_
-	The record, a line for each use, refusal and change.
+	The record, a line for each use, refusal and change, and for each action.
 
 # SIGNALS
 

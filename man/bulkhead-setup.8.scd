@@ -31,6 +31,10 @@ may be repeated, and may be killed at any point.
 	Have *bulkhead-image*(8) build the base template, load it into api, and make
 	root's API key. This is _bulkhead-template.service_.
 
+*suspend*
+	Have api suspend every sandbox, unless _bulkhead.target_ is active or is being
+	restarted. This stops _bulkhead-suspend.service_, before the daemons stop.
+
 *halt*
 	Kill every VM, without suspending its sandbox. This stops
 	_bulkhead-vms.service_.

@@ -74,6 +74,16 @@ _TIMERS_ are any of *--idle-timeout*, *--idle-action*, *--auto-wake*,
 	Give up a sandbox's disk and memory for those of a snapshot of the same size.
 	It keeps its id, environment, policy and secrets.
 
+*quarantine* _ID_
+	Cut a sandbox's egress and secrets, take a snapshot and print its id. The
+	sandbox then neither wakes nor expires, only an API key opens it, and it
+	cannot be deleted, rebooted, rolled back or forked. Root on the host may name
+	a sandbox of any project.
+
+*release* _ID_
+	End a quarantine, as an admin. A lifetime that has ended meanwhile applies at
+	once. The snapshot stays.
+
 *events* [*--sandbox* _ID_] [*--since* _WHEN_] [*--follow*] [*--json*]
 	Show how the project's sandboxes and snapshots have changed, oldest first.
 	*--follow* without *--since* shows only what happens from now on.
@@ -195,8 +205,8 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	Print the root certificate that sandboxes trust.
 
 *audit* [*--sandbox* _ID_] [*--since* _WHEN_] [*--follow*] [*--json*]
-	Show the project's records of egress and of secrets, oldest first. The JSON
-	is one object a line.
+	Show the project's records of actions, egress and secrets, oldest first. The
+	JSON is one object a line.
 
 *audit verify*
 	Check the chain of credd's records. Fails at an edit or a gap.
@@ -262,6 +272,19 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	answer. Each process is stopped for the moment that it takes to read its
 	seccomp filters. In the JSON, the member *policies* is sorted and holds
 	nothing of the host, so it can be compared between releases.
+
+*check*
+	Do what *privileges* and *audit verify* do, and give api the results for its
+	metrics. Fails if either finds anything. _bulkhead-check.timer_ runs it hourly.
+
+*backup* _FILE_ [*--key* _FILE_]
+	Write one encrypted copy of the database, secrets, CAs, audit records,
+	templates, volumes, snapshots and sandboxes, while Bulkhead serves. Running
+	sandboxes are copied without their memory. _FILE_ may be *-*.
+
+*restore* _FILE_ [*--key* _FILE_] [*--check*] [*--config* _FILE_] [*--set* _KEY_=_VALUE_]...
+	Check all of a backup, and then fill an empty state directory from it. Of the
+	settings it uses *database.url* and *storage.size*.
 
 *env*
 	Print the lines that export the settings of a client, with root's admin key.
@@ -416,6 +439,13 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 *--force*
 	End sandboxes without suspending them. They keep their disks, and are listed
 	as failed until *reboot*.
+
+*--key* _FILE_
+	The backups' key: 64 hexadecimal digits. The default is
+	_/etc/bulkhead/backup.key_, which the first backup makes.
+
+*--check*
+	Only check that the backup is whole.
 
 *--json*
 	Print JSON.

@@ -19,7 +19,8 @@ Only root needs to read the file. Each service gets a copy in
 _/run/bulkhead/services_, and only api's copy has the value of *database.url*.
 
 A size is a number with a unit, such as *512M* or *2G*; units are powers of 1024.
-A time is a number with *ms*, *s*, *m*, *h* or *d*.
+A time is a number with *ms*, *s*, *m*, *h* or *d*. A ratio is a number
+such as *4* or *1.5*.
 
 *systemctl reload bulkhead.target* applies the settings marked _live_.
 *systemctl restart bulkhead.target* applies the others and leaves sandboxes
@@ -43,12 +44,16 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	machine that adds TLS.
 
 *audit.days* = _N_ (live)
-	For how many days the records of egress and of secrets, and lifecycle events,
-	are kept. The default is 30.
+	For how many days the records of actions, egress and secrets, and lifecycle
+	events, are kept. The default is 30.
+
+*audit.journal* = *records* | *heads* (live)
+	What goes to the journal under systemd: every record and the chain's heads,
+	which is the default, or only the heads.
 
 *audit.records* = _N_ (live)
-	The most records that are kept of egress, and of secrets; the oldest go first.
-	The default is 10000000.
+	The most records that are kept of egress, and of actions and secrets together;
+	the oldest go first. The default is 10000000.
 
 *confinement.waive* = _LIST_
 	Parts of the confinement to do without, on a host that cannot provide them:
@@ -88,13 +93,31 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	The DNS server for allowed names. The default is to follow _/etc/hosts_ and
 	_/etc/resolv.conf_.
 
+*limits.cpu_overcommit* = _RATIO_ (live)
+	How many virtual CPUs sandboxes may be given for each of the host's. The
+	default is 32.
+
+*limits.disk_overcommit* = _RATIO_ (live)
+	How many times the size of the storage their disks, which are sparse, may add
+	up to. The default is 32.
+
 *limits.memory* = _SIZE_ (live)
 	The most memory that all sandboxes together may be given. The default, 0,
-	derives it from the host's memory.
+	leaves that to *limits.memory_overcommit*.
+
+*limits.memory_overcommit* = _RATIO_ (live)
+	How many times nine tenths of the host's memory they may be given. Above 1,
+	the default, the host runs out if they all use theirs.
+
+*limits.queue* = _N_ (live)
+	How many creates and resumes may wait for room, up to 4096. The default is 256.
+
+*limits.queue_timeout* = _TIME_ (live)
+	How long one waits, up to 100s. The default is 30s.
 
 *limits.sandboxes* = _N_ (live)
 	The most sandboxes on this host. Suspended and failed ones count towards
-	neither this nor *limits.memory*. The default is 1000.
+	neither this nor the limits on CPUs, disk and memory. The default is 1000.
 
 *limits.snapshots* = _N_ (live)
 	The most snapshots that each project may have. Those that a suspend or a fork
@@ -121,6 +144,11 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 *sandbox.memory* = _SIZE_ (live)
 	Memory of a sandbox that asks for no size, from 128M to 256G. The default is
 	512M.
+
+*sandbox.unusable_memory* = *keep* | *boot* (live)
+	What a resume does if this host cannot restore the sandbox's memory, as after
+	a change of engine. With *keep*, the default, it fails and says why. With
+	*boot* the sandbox is booted from its disk, and its reason says why.
 
 *secrets.plain_values* = *allow* | *forbid* (live)
 	Whether a secret's value may reach the API without being sealed to credd's

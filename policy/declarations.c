@@ -202,7 +202,7 @@ const Policy policy_api = {
                    USES("/etc/ssl/certs", ACCESS_READ), USES("/etc/ssl/openssl.cnf", ACCESS_READ),
                    USES("/usr/lib/x86_64-linux-gnu", ACCESS_READ)),
     .peers = PEERS({"root", "status key.create key.list key.revoke template.import pool.set "
-                            "host.suspend"}),
+                            "sandbox.quarantine sandbox.release host.suspend host.report"}),
 };
 
 const Policy policy_netd = {
@@ -257,11 +257,11 @@ const Policy policy_credd = {
     .calls = CALLS(basic, data_memory, threads, credd_calls),
     .paths = PATHS(USES("$config", ACCESS_READ),
                    NEEDS("$state/credd", ACCESS_READ | ACCESS_WRITE | ACCESS_MANAGE)),
-    .peers = PEERS({"root", "status public.keys master.rotate ca.rotate tls.import audit.verify"},
-                   {"bulkhead-api",
-                    "status public.keys tls.certificate tls.sign secret.set "
-                    "secret.copy secret.delete secret.list sandbox.register sandbox.preview "
-                    "snapshot.sign snapshot.verify audit.read audit.verify"}),
+    .peers = PEERS(
+        {"root", "status public.keys master.rotate store.export ca.rotate tls.import audit.verify"},
+        {"bulkhead-api", "status public.keys tls.certificate tls.sign secret.set "
+                         "secret.copy secret.delete secret.list sandbox.register sandbox.preview "
+                         "snapshot.sign snapshot.verify audit.append audit.read audit.verify"}),
 };
 
 /* The same pair for credd. The nursery is forked before the master key is read. */

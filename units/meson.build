@@ -18,7 +18,8 @@ foreach daemon : daemons
 endforeach
 
 foreach unit : ['bulkhead.target', 'bulkhead-database.service', 'bulkhead-http.socket',
-                'bulkhead-storage.service', 'bulkhead-template.service', 'bulkhead-vms.service']
+                'bulkhead-storage.service', 'bulkhead-template.service', 'bulkhead-vms.service',
+                'bulkhead-suspend.service', 'bulkhead-check.service', 'bulkhead-check.timer']
   custom_target(input: unit + '.in', output: unit, command: [generate, '', '@INPUT@'],
                 capture: true, install: true, install_dir: unit_dir)
 endforeach

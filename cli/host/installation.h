@@ -9,6 +9,8 @@
 
 #include "libipc/message.h"
 
+#define STATE_RESTORING "restoring" /* a restore has begun, and not ended */
+
 #define RUNTIME_CONFIG "bulkhead.conf" /* the settings in effect */
 #define RUNTIME_ENGINE "engine"        /* why that engine was chosen */
 #define RUNTIME_PIDS "pids"            /* records of the supervisor and its children */

@@ -6,6 +6,7 @@
 #include "cli/host/process.h"
 #include "cli/host/runtime.h"
 #include "cli/host/services.h"
+#include "cli/host/setup.h"
 #include "cli/host/tree.h"
 #include "cli/terminal.h"
 #include "services/common/files.h"
@@ -132,31 +133,6 @@ int command_up(const Arguments *arguments, Error *error) {
     return r < 0 ? r : bring_up(&plan, &installation, error);
 }
 
-/* An api that does not answer can suspend nothing, and waiting for it would mend nothing. */
-static int suspend_sandboxes(const Installation *installation, Error *error) {
-    AUTO_JSON json_object *api = installation_status(installation, "api");
-    AUTO_JSON json_object *result = NULL;
-
-    if (!api && runtime_count_vms(installation) > 0)
-        say("WARNING: api does not answer, so sandboxes end without being suspended; their disks "
-            "stay, and `bulkhead reboot` boots them again");
-    if (!api)
-        return 0;
-
-    progress_begin("suspending the sandboxes", 2 * SEC);
-    int r =
-        installation_call(installation, "host.suspend", NULL, NULL, 86400 * SEC, &result, error);
-    progress_end();
-    if (r < 0)
-        return ERROR_SET(error, "conflict",
-                         "Bulkhead is still running: %.600s; `bulkhead down --force` ends what is "
-                         "left, keeping only the disks",
-                         error->message);
-    if (json_integer(result, "suspended") > 0)
-        say("sandboxes suspended: %d", (int)json_integer(result, "suspended"));
-    return 0;
-}
-
 int command_down(const Arguments *arguments, Error *error) {
     AUTO_CLOSE int lock = -EBADF;
     Installation installation;
@@ -171,9 +147,13 @@ int command_down(const Arguments *arguments, Error *error) {
         return lock;
 
     bool was_up = path_exists(installation.runtime_dir);
-    if (installation_refuse_systemd(&installation, error) < 0 ||
-        (was_up && !arguments->values[OPTION_FORCE] && suspend_sandboxes(&installation, error) < 0))
+    if (installation_refuse_systemd(&installation, error) < 0)
         return -EINVAL;
+    if (was_up && !arguments->values[OPTION_FORCE] && sandboxes_suspend(&installation, error) < 0)
+        return ERROR_SET(error, "conflict",
+                         "Bulkhead is still running: %.600s; `bulkhead down --force` ends what is "
+                         "left, keeping only the disks",
+                         error->message);
     progress_begin("stopping the daemons", 2 * SEC);
     r = runtime_destroy(&installation, error);
     progress_end();

@@ -106,7 +106,7 @@ static int mount_image(const char *image, const char *storage, uint64_t size, Er
     return size ? fill_device(storage, error) : 0;
 }
 
-int setup_storage(const Installation *installation, const Settings *settings, Error *error) {
+int storage_provide(const Installation *installation, const Settings *settings, Error *error) {
     AUTO_FREE char *storage = state_path(installation, STORAGE_DIRECTORY);
     AUTO_FREE char *image = state_path(installation, STORAGE_IMAGE);
     AUTO_FREE char *database = state_path(installation, "database");
@@ -132,6 +132,16 @@ int setup_storage(const Installation *installation, const Settings *settings, Er
     if (r >= 0 && !*settings->database_url)
         r = directory_provide(database, 0700, DATABASE_USER, DATABASE_USER, error);
     return r;
+}
+
+int setup_storage(const Installation *installation, const Settings *settings, Error *error) {
+    AUTO_FREE char *unfinished = state_path(installation, STATE_RESTORING);
+
+    if (path_exists(unfinished))
+        return ERROR_SET(error, "conflict",
+                         "a restore into %s has not ended; run `bulkhead restore` again",
+                         installation->state_dir);
+    return storage_provide(installation, settings, error);
 }
 
 int setup_release(const Installation *installation, const Settings *settings, Error *error) {

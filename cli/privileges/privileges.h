@@ -19,6 +19,9 @@ typedef struct Subjects {
     size_t count;
 } Subjects;
 
+/* report.c: yields the whole report, and returns how many processes drift. */
+int privileges_examine(const char *state_dir, json_object **ret, Error *error);
+
 /* subjects.c: each daemon and its descendants, and then the VMMs. The caller frees the items. */
 Subjects subjects_find(const Installation *installation);
 

@@ -99,14 +99,14 @@ static void print_report(json_object *report, size_t drifting) {
     printf("%zu of %zu processes differ from their declarations\n", drifting, length_of(processes));
 }
 
-int command_privileges(const Arguments *arguments, Error *error) {
+int privileges_examine(const char *state_dir, json_object **ret, Error *error) {
     Installation installation;
     Settings settings;
     size_t drifting = 0;
 
     if (geteuid() != 0)
         return ERROR_SET(error, "unauthenticated", NEEDS_ROOT);
-    if (installation_find(arguments->values[OPTION_STATE_DIR], &installation, error) < 0 ||
+    if (installation_find(state_dir, &installation, error) < 0 ||
         settings_in_effect(&installation, &settings, error) < 0)
         return -EINVAL;
 
@@ -125,13 +125,21 @@ int command_privileges(const Arguments *arguments, Error *error) {
     }
     free(subjects.items);
 
-    AUTO_JSON json_object *report =
-        JSON_PACK({"format", json_int(REPORT_FORMAT)}, {"ok", json_boolean(drifting == 0)},
-                  {"waived", json_str(settings.confinement_waive)}, {"policies", declarations},
-                  {"processes", processes});
+    *ret = JSON_PACK({"format", json_int(REPORT_FORMAT)}, {"ok", json_boolean(drifting == 0)},
+                     {"waived", json_str(settings.confinement_waive)}, {"policies", declarations},
+                     {"processes", processes});
+    return (int)drifting;
+}
+
+int command_privileges(const Arguments *arguments, Error *error) {
+    AUTO_JSON json_object *report = NULL;
+
+    int drifting = privileges_examine(arguments->values[OPTION_STATE_DIR], &report, error);
+    if (drifting < 0)
+        return drifting;
     if (arguments->values[OPTION_JSON])
         print_json(report);
     else
-        print_report(report, drifting);
+        print_report(report, (size_t)drifting);
     return drifting == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

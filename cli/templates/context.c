@@ -59,12 +59,6 @@ int text_load(const char *path, char **ret, Error *error) {
 
 /* Uploading */
 
-static int read_piece(char *data, size_t size, void *userdata, Error *error) {
-    int r = checked(read(*(int *)userdata, data, size));
-
-    return r < 0 ? ERROR_ERRNO(error, r, "cannot read what is being uploaded") : r;
-}
-
 static int upload(Api *api, int fd, char ret[static DIGEST_SIZE], Error *error) {
     AUTO_FREE char *chunk = must(malloc(CHUNK));
     uint8_t digest[SHA256_DIGEST_SIZE];
@@ -73,7 +67,7 @@ static int upload(Api *api, int fd, char ret[static DIGEST_SIZE], Error *error) 
 
     sha256_init(&hash);
     lseek(fd, 0, SEEK_SET);
-    while ((r = read_piece(chunk, CHUNK, &fd, error)) > 0)
+    while ((r = produce_from_file(chunk, CHUNK, &fd, error)) > 0)
         sha256_update(&hash, (size_t)r, (const uint8_t *)chunk);
     if (r < 0)
         return r;
@@ -86,8 +80,8 @@ static int upload(Api *api, int fd, char ret[static DIGEST_SIZE], Error *error) 
         return r;
     lseek(fd, 0, SEEK_SET);
     progress_begin("uploading", 2 * SEC);
-    r = api_request(api, &(Request){"PUT", path, .userdata = &fd, .produce = read_piece}, NULL,
-                    error);
+    r = api_request(api, &(Request){"PUT", path, .userdata = &fd, .produce = produce_from_file},
+                    NULL, error);
     progress_end();
     return r;
 }

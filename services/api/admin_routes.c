@@ -1,4 +1,5 @@
 /* /api/v1/projects and /api/v1/keys: an admin's own organisation. */
+#include "services/api/actions.h"
 #include "services/api/quota.h"
 #include "services/api/routes.h"
 
@@ -61,6 +62,7 @@ int route_quota_set(Request *request, Error *error) {
                              error) < 0 ||
         quota_set(project.id, body, error) < 0)
         return -EINVAL;
+    action_note(request, "quota", json_object_get(body));
     return route_quota_get(request, error);
 }
 
@@ -71,6 +73,7 @@ int route_key_create(Request *request, Error *error) {
     if (request_json(request, &body, error) < 0 ||
         key_create(&request->caller, body, &key, error) < 0)
         return -EINVAL;
+    action_note(request, "key", key_summary(key));
     respond_json(request, 201, key);
     return 0;
 }
@@ -87,9 +90,5 @@ int route_key_list(Request *request, Error *error) {
 }
 
 int route_key_revoke(Request *request, Error *error) {
-    int r = key_revoke(&request->caller, request->ids[0], error);
-
-    if (r >= 0)
-        respond(request, 204, NULL, NULL, 0);
-    return r;
+    return respond_done(request, key_revoke(&request->caller, request->ids[0], error));
 }

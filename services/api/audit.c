@@ -1,4 +1,4 @@
-/* /api/v1/audit. The gateway's records are in the database, and those about secrets are credd's. */
+/* /api/v1/audit. The gateway's records are in the database, and the others are credd's. */
 #include "services/api/audit.h"
 
 #include "services/api/daemons.h"
@@ -29,9 +29,14 @@ static int store_next(char after[static 64], Error *error) {
     json_object *records = json_member(answer.result, "records");
     size_t count =
         json_object_is_type(records, json_type_array) ? json_object_array_length(records) : 0;
-    if (count > 0 && (r = database_run(&insert, PARAMS(json_text(records)), NULL, error)) >= 0)
-        text_copy(after, 64, json_string(json_object_array_get_idx(records, count - 1), "origin"));
-    return r;
+    if (count == 0 || (r = database_run(&insert, PARAMS(json_text(records)), NULL, error)) < 0)
+        return r;
+    text_copy(after, 64, json_string(json_object_array_get_idx(records, count - 1), "origin"));
+    for (size_t i = 0; i < count && streq(this_daemon.settings.audit_journal, "records"); i++) {
+        json_object *record = json_object_array_get_idx(records, i);
+        journal_audit("egress", json_string(record, "sandbox"), "", json_text(record));
+    }
+    return 0;
 }
 
 static void keep_storing(void *userdata) {
@@ -137,13 +142,14 @@ int route_audit_egress(Request *request, Error *error) {
     return 0;
 }
 
-int route_audit_secrets(Request *request, Error *error) {
+static int read_chain(Request *request, bool actions, Error *error) {
     AUTO_ANSWER Answer answer = {0};
     AUTO_FILTER Filter filter = {0};
 
     if (read_filter(request, &filter, error) < 0 ||
         daemon_call(CREDD, "audit.read",
                     JSON_PACK({"scope", project_scope(&request->caller.project, filter.sandbox)},
+                              {"actions", json_boolean(actions)},
                               {"cursor", json_str(filter.cursor)},
                               {"since", json_str(filter.since)},
                               {"limit", json_int((int64_t)filter.limit)}),
@@ -151,6 +157,14 @@ int route_audit_secrets(Request *request, Error *error) {
         return -EINVAL;
     respond_json(request, 200, TAKE(answer.result));
     return 0;
+}
+
+int route_audit_secrets(Request *request, Error *error) {
+    return read_chain(request, false, error);
+}
+
+int route_audit_actions(Request *request, Error *error) {
+    return read_chain(request, true, error);
 }
 
 int route_audit_verify(Request *request, Error *error) {

@@ -1,19 +1,24 @@
-/* Decides whether the host has room for one more sandbox. */
+/* Decides whether the host has room for more sandboxes. */
 #pragma once
 
 #include "services/common/settings.h"
 
+/* What sandboxes with a VM have been given, or ask for. */
 typedef struct Load {
-    uint64_t sandboxes;
-    uint64_t memory_mib;
+    int64_t sandboxes, cpus, memory_mib, disk_mib;
 } Load;
 
 typedef struct Hardware {
-    uint64_t cpus;
-    uint64_t memory_mib;
+    int64_t cpus, memory_mib;
+    int64_t storage_mib; /* 0 until it is known */
 } Hardware;
 
 Hardware hardware_measure(void);
 
+void load_add(Load *load, Load more, int64_t times);
+
+/* The most that the host's sandboxes may be given together. */
+Load capacity_of(const Settings *settings, const Hardware *host);
+/* The error has the code "host_busy" if they would fit on an empty host, and else "no_capacity". */
 int capacity_check(const Settings *settings, const Hardware *host, const Load *load,
-                   const Hardware *wanted, Error *error);
+                   const Load *wanted, Error *error);

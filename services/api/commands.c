@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "services/api/actions.h"
 #include "services/api/attachments.h"
 #include "services/api/environment.h"
 #include "services/api/metrics.h"
@@ -142,7 +143,13 @@ int commands_relay(Visit *visit, uint64_t offset, Error *error) {
 }
 
 int command_start(Visit *visit, const Command *given, Error *error) {
-    if (check_command(given, error) < 0 || visit_begin(visit, error) < 0)
+    if (check_command(given, error) < 0)
+        return -EINVAL;
+    action_note_words(visit->request, "argv", given->argv);
+    action_note_text(visit->request, "shell", given->shell);
+    action_note_text(visit->request, "user", given->user);
+    action_note_text(visit->request, "cwd", given->cwd);
+    if (visit_begin(visit, error) < 0)
         return -EINVAL;
     AUTO_JSON json_object *image = json_object_get(json_member(visit->sandbox->record, "image"));
     Command command = *given;

@@ -1,11 +1,10 @@
 /* Calls to the other daemons. */
 #include "services/api/daemons.h"
 
-#include <gnutls/crypto.h>
 #include <sys/socket.h>
 
 #include "services/common/daemon.h"
-#include "services/common/id.h"
+#include "services/common/digest.h"
 
 static struct {
     const char *name;
@@ -58,25 +57,26 @@ int daemon_tell(Peer peer, const char *method, const char *id, Error *error) {
     return daemon_call(peer, method, JSON_PACK({"id", json_str(id)}), NULL, NULL, error);
 }
 
+int engine_refresh(Error *error) {
+    AUTO_ANSWER Answer status = {0};
+    AUTO_ANSWER Answer keys = {0};
+    char digest[DIGEST_TEXT_SIZE];
+
+    if (daemon_call(VMD, "status", NULL, NULL, &status, error) < 0 ||
+        daemon_call(CREDD, "public.keys", NULL, NULL, &keys, error) < 0)
+        return -EIO;
+    TEXT_COPY(engine.name, json_string(status.result, "engine"));
+    TEXT_COPY(engine.cpu, json_string(status.result, "cpu"));
+    TEXT_COPY(engine.fingerprint, json_string(status.result, "fingerprint"));
+    TEXT_COPY(engine.trusted_root, json_string(keys.result, "sandbox_root"));
+    digest_text(engine.trusted_root, digest);
+    snprintf(engine.lineage, sizeof(engine.lineage), "%s-%.16s", engine.fingerprint, digest);
+    return 0;
+}
+
 int engine_identify(Engine *ret, Error *error) {
-    if (!*engine.name) {
-        AUTO_ANSWER Answer status = {0};
-        AUTO_ANSWER Answer keys = {0};
-        uint8_t digest[32];
-        char hex[17];
-        if (daemon_call(VMD, "status", NULL, NULL, &status, error) < 0 ||
-            daemon_call(CREDD, "public.keys", NULL, NULL, &keys, error) < 0)
-            return -EIO;
-        TEXT_COPY(engine.name, json_string(status.result, "engine"));
-        TEXT_COPY(engine.cpu, json_string(status.result, "cpu"));
-        TEXT_COPY(engine.fingerprint, json_string(status.result, "fingerprint"));
-        TEXT_COPY(engine.trusted_root, json_string(keys.result, "sandbox_root"));
-        if (gnutls_hash_fast(GNUTLS_DIG_SHA256, engine.trusted_root, strlen(engine.trusted_root),
-                             digest) < 0)
-            abort();
-        hex_encode(digest, 8, hex);
-        snprintf(engine.lineage, sizeof(engine.lineage), "%s-%s", engine.fingerprint, hex);
-    }
+    if (!*engine.name && engine_refresh(error) < 0)
+        return -EIO;
     *ret = engine;
     return 0;
 }

@@ -34,3 +34,5 @@ typedef struct Engine {
 /* What bases are made with. The answer is remembered until engine_forget(). */
 int engine_identify(Engine *ret, Error *error);
 void engine_forget(void);
+/* Asks again, and keeps the old answer if there is no new one. */
+int engine_refresh(Error *error);

@@ -73,8 +73,9 @@ static int attach(Sandbox *sandbox, json_object *orders, int channel, Error *err
 
 int egress_apply(Sandbox *sandbox, Error *error) {
     AUTO_JSON json_object *record = json_object_get(sandbox->record);
-    const Access access = {sandbox->project_id, sandbox->machine.id, json_member(record, "egress"),
-                           json_member(record, "secrets")};
+    json_object *granted = sandbox_is_quarantined(sandbox) ? NULL : record;
+    const Access access = {sandbox->project_id, sandbox->machine.id, json_member(granted, "egress"),
+                           json_member(granted, "secrets")};
     AUTO_ANSWER Answer regime = {0};
     AUTO_ANSWER Answer registered = {0};
     AUTO_FDS IpcFds fds = {0};
@@ -95,7 +96,7 @@ int egress_apply(Sandbox *sandbox, Error *error) {
         ask_credd("sandbox.register", &access, json_integer(record, "secret_rate_per_minute"),
                   regime.result, &registered, error);
     Error credd = *error;
-    if (known >= 0) {
+    if (known >= 0 || !granted) {
         json_object_put(sandbox->credentials);
         sandbox->credentials = json_object_get(json_member(regime.result, "credentials"));
     }

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "services/api/actions.h"
 #include "services/api/entries.h"
 
 void job_done(Job *job) {
@@ -55,6 +56,8 @@ int job_ask(Job *job, FrameFileVerb verb, uint64_t first, uint64_t second, const
             Error *error) {
     Buffer *out = &job->visit.agent.out;
 
+    if (verb != FILE_STAT && verb != FILE_LIST && verb != FILE_WATCH)
+        action_note_file(job->visit.request, job->path, other, job->user);
     int r = visit_begin(&job->visit, error);
     if (job->user)
         frame_put_text(out, FRAME_USER, job->user);

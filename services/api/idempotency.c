@@ -1,10 +1,10 @@
 /* Creates that may be repeated. */
 #include "services/api/idempotency.h"
 
-#include <gnutls/crypto.h>
 #include <inttypes.h>
 
 #include "services/api/database.h"
+#include "services/common/digest.h"
 
 #define KEY_MAX 255
 
@@ -33,15 +33,12 @@ static int find_or_create(const SandboxOptions *options, Sandbox **ret, Error *e
 static int create_once(const char *text, SandboxOptions *options, Sandbox **ret, Error *error) {
     const char *key = options->idempotency_key;
     AUTO_TURN Turn turn = {0};
-    uint8_t digest[32];
-    char hex[2 * sizeof(digest) + 1];
+    char hex[DIGEST_TEXT_SIZE];
 
     if (!*key || strlen(key) > KEY_MAX || !text_is_utf8(key, strlen(key)))
         return ERROR_SET(error, "invalid_argument",
                          "Idempotency-Key must be 1 to %d bytes of UTF-8", KEY_MAX);
-    if (gnutls_hash_fast(GNUTLS_DIG_SHA256, text, strlen(text), digest) < 0)
-        abort();
-    hex_encode(digest, sizeof(digest), hex);
+    digest_text(text, hex);
 
     turn_take(&turn, text_format("create %" PRId64 " %s", options->project_id, key));
     options->request_sha256 = hex;

@@ -1,10 +1,9 @@
 /* API keys, and the projects that they open. */
 #include "services/api/keys.h"
 
-#include <gnutls/crypto.h>
-
 #include "services/api/database.h"
 #include "services/common/clock.h"
+#include "services/common/digest.h"
 #include "services/common/log.h"
 
 /* Some E2B clients accept no key of another shape. */
@@ -12,20 +11,11 @@
 #define KEY_BYTES 20
 #define KEY_LENGTH (sizeof(KEY_PREFIX) - 1 + 2 * (size_t)KEY_BYTES)
 #define SHOWN_LENGTH 10
-#define DIGEST_SIZE 32
 #define PAGE_SIZE 100
 
 #define KEYS_WITH_OWNERS                                                                           \
     "keys k JOIN projects p ON p.id = k.project_id "                                               \
     "JOIN organisations o ON o.id = p.organisation_id"
-
-static void hash(const char *key, char out[static 2 * DIGEST_SIZE + 1]) {
-    uint8_t digest[DIGEST_SIZE];
-
-    if (gnutls_hash_fast(GNUTLS_DIG_SHA256, key, strlen(key), digest) < 0)
-        abort();
-    hex_encode(digest, sizeof(digest), out);
-}
 
 const char *role_name(Role role) {
     static const char *const names[] = {"auditor", "user", "admin"};
@@ -53,9 +43,9 @@ int key_authenticate(const char *key, Caller *ret, Error *error) {
         "       CASE WHEN k.expires_at <= now() THEN k.expires_at END AS expired_at "
         "FROM " KEYS_WITH_OWNERS " WHERE k.sha256 = $1"};
     AUTO_JSON json_object *row = NULL;
-    char digest[2 * DIGEST_SIZE + 1];
+    char digest[DIGEST_TEXT_SIZE];
 
-    hash(key, digest);
+    digest_text(key, digest);
     if (strlen(key) == KEY_LENGTH && database_get(&find, PARAMS(digest), &row, error) < 0)
         return -EIO;
     if (!row)
@@ -114,7 +104,7 @@ int key_create(const Caller *caller, json_object *params, json_object **ret, Err
     NewKey wanted = {.name = "", .role = "user"};
     char key[KEY_LENGTH + 1] = KEY_PREFIX;
     char shown[SHOWN_LENGTH + 1];
-    char digest[2 * DIGEST_SIZE + 1];
+    char digest[DIGEST_TEXT_SIZE];
     uint8_t secret[KEY_BYTES];
     char id[ID_SIZE];
 
@@ -124,7 +114,7 @@ int key_create(const Caller *caller, json_object *params, json_object **ret, Err
     random_bytes(secret, sizeof(secret));
     hex_encode(secret, sizeof(secret), key + strlen(KEY_PREFIX));
     TEXT_COPY(shown, key);
-    hash(key, digest);
+    digest_text(key, digest);
 
     int r = database_get(&insert,
                          PARAMS(id, NUMBER(wanted.project.id), wanted.name, shown, digest,
@@ -137,6 +127,13 @@ int key_create(const Caller *caller, json_object *params, json_object **ret, Err
     log_info("%s created the %s key %s for %s/%s", caller ? caller->key_id : "root", wanted.role,
              id, wanted.project.organisation, wanted.project.name);
     return 0;
+}
+
+json_object *key_summary(json_object *created) {
+    json_object *summary = json_empty();
+
+    JSON_COPY(summary, created, "id", "name", "project", "role", "expires_at");
+    return summary;
 }
 
 int key_list(const Caller *caller, json_object *params, json_object **ret, Error *error) {

@@ -25,5 +25,7 @@ int key_authenticate(const char *key, Caller *ret, Error *error);
 
 /* Root calls these on the administration socket, without a caller, and for any organisation. */
 int key_create(const Caller *caller, json_object *params, json_object **ret, Error *error);
+/* What key_create() yields, without the key itself. */
+json_object *key_summary(json_object *created);
 int key_list(const Caller *caller, json_object *params, json_object **ret, Error *error);
 int key_revoke(const Caller *caller, const char *id, Error *error);

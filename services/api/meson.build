@@ -20,6 +20,7 @@ embedded = [
     'migrations/0004_lifecycle.sql',
     'migrations/0005_e2b.sql',
     'migrations/0006_templates_and_volumes.sql',
+    'migrations/0007_quarantine.sql',
   ], output: 'migrations.c',
                 command: [embed, 'migrations', '@INPUT@']),
   custom_target(input: 'openapi.json', output: 'openapi.c', command: [embed, 'openapi', '@INPUT@']),
@@ -33,13 +34,14 @@ embedded = [
 api_decisions = declare_dependency(
   link_with: static_library('api_decisions', 'capacity.c', 'e2b/multipart.c',
                             'lifecycle/activity.c',
-                            'lifecycle/archive.c', 'lifecycle/state.c',
+                            'lifecycle/archive.c', 'lifecycle/queue.c', 'lifecycle/state.c',
                             dependencies: [common, nettle]),
   dependencies: nettle)
 
 executable(
   'bulkhead-api',
-  'admin_routes.c', 'agent.c', 'attachments.c', 'audit.c', 'command_routes.c',
+  'actions.c', 'admin_methods.c', 'admin_routes.c', 'trail.c',
+  'agent.c', 'attachments.c', 'audit.c', 'command_routes.c',
   'commands.c', 'daemons.c', 'database.c', 'egress.c', 'egress_routes.c', 'entries.c',
   'environment.c', 'file_job.c', 'file_routes.c', 'garbage.c', 'idempotency.c', 'keys.c', 'labels.c',
   'listing.c', 'machine.c', 'main.c', 'metrics.c', 'migrate.c', 'ports.c',
@@ -51,10 +53,12 @@ executable(
   'e2b/reports.c', 'e2b/router.c', 'e2b/rules.c', 'e2b/sandboxes.c', 'e2b/secrets.c',
   'e2b/snapshots.c', 'e2b/tokens.c', 'e2b/transfers.c', 'e2b/watchers.c',
   'lifecycle/admission.c', 'lifecycle/capture.c', 'lifecycle/creation.c', 'lifecycle/events.c',
-  'lifecycle/lifecycle.c', 'lifecycle/pools.c', 'lifecycle/reconcile.c', 'lifecycle/routes.c',
+  'lifecycle/lifecycle.c', 'lifecycle/pools.c', 'lifecycle/quarantine.c',
+  'lifecycle/reconcile.c', 'lifecycle/routes.c',
   'lifecycle/settle.c', 'lifecycle/snapshots.c', 'lifecycle/timers.c', 'lifecycle/transfer.c',
   'templates/bases.c', 'templates/builds.c', 'templates/disks.c', 'templates/image.c',
-  'templates/recipes.c', 'templates/routes.c', 'templates/steps.c', 'templates/system.c',
+  'templates/recipes.c', 'templates/renewal.c',
+  'templates/routes.c', 'templates/steps.c', 'templates/system.c',
   'templates/uploads.c', 'templates/versions.c', 'templates/volumes.c', 'templates/workshop.c',
   embedded, wiping_heap,
   dependencies: [api_decisions, libpq, relay, zlib], install: true, install_dir: libexec)

@@ -4,9 +4,13 @@
 #include <inttypes.h>
 
 #include "services/api/daemons.h"
+#include "services/api/lifecycle/admission.h"
 #include "services/api/lifecycle/lifecycle.h"
 #include "services/api/routes.h"
+#include "services/api/trail.h"
 #include "services/api/visit.h"
+#include "services/common/clock.h"
+#include "services/common/daemon.h"
 
 static const uint64_t create_bounds_ms[] = {25, 50, 100, 250, 500, 1000, 2500, 10000};
 
@@ -15,6 +19,22 @@ static struct {
     uint64_t creates[COUNT(create_bounds_ms) + 1], create_time, failed_creates;
     uint64_t commands;
 } counters;
+
+static struct {
+    uint64_t time;
+    int64_t drifting;
+    bool audit_intact;
+} report;
+
+int metrics_take_report(IpcCall *call, Error *error) {
+    if (JSON_UNPACK(call->params, error,
+                    FIELD_INTEGER("drifting", &report.drifting, REQUIRED, 0, INT32_MAX),
+                    FIELD_BOOLEAN("audit_intact", &report.audit_intact, REQUIRED)) < 0)
+        return -EINVAL;
+    report.time = time_now();
+    ipc_reply(call, NULL, NULL);
+    return 0;
+}
 
 void metrics_count_response(int status) {
     counters.responses[MIN_OF(status / 100, 5)]++;
@@ -45,23 +65,30 @@ static void put_single(Buffer *out, const char *name, const char *type, const ch
 static void put_sandboxes(Buffer *out) {
     AUTO_SANDBOXES Sandboxes all = sandboxes_all();
     size_t states[STATE_COUNT] = {0};
-    uint64_t cpus = 0;
+    const Load most = capacity_of(&this_daemon.settings, admission_host());
+    const Load *load = sandboxes_load();
+    uint64_t quarantined = 0;
 
     for (size_t i = 0; i < all.count; i++) {
         states[all.items[i]->state]++;
-        if (sandbox_occupies(all.items[i]))
-            cpus += (uint64_t)json_integer(all.items[i]->record, "cpus");
+        quarantined += sandbox_is_quarantined(all.items[i]);
     }
     declare(out, "sandboxes", "gauge", "Sandboxes in each state.");
     for (State state = 0; state < STATE_COUNT; state++)
         buffer_printf(out, "bulkhead_sandboxes{state=\"%s\"} %zu\n", state_name(state),
                       states[state]);
     put_single(out, "committed_cpus", "gauge", "Virtual CPUs that sandboxes have been given.",
-               cpus);
+               (uint64_t)load->cpus);
     put_single(out, "committed_memory_bytes", "gauge", "Memory that sandboxes have been given.",
-               sandboxes_load()->memory_mib * MIB);
+               (uint64_t)load->memory_mib * MIB);
     put_single(out, "host_memory_bytes", "gauge", "The host's memory.",
-               hardware_measure().memory_mib * MIB);
+               (uint64_t)admission_host()->memory_mib * MIB);
+    put_single(out, "capacity_memory_bytes", "gauge", "Memory that sandboxes may be given.",
+               (uint64_t)most.memory_mib * MIB);
+    put_single(out, "quarantined_sandboxes", "gauge", "Sandboxes in quarantine.", quarantined);
+    put_single(out, "queue_length", "gauge", "Requests that wait for room.", admission_waiting());
+    put_single(out, "queue_refusals_total", "counter", "Requests that got no room.",
+               admission_refusals());
 }
 
 static void put_counters(Buffer *out) {
@@ -84,9 +111,33 @@ static void put_counters(Buffer *out) {
     put_single(out, "commands_total", "counter", "Commands that have started.", counters.commands);
 }
 
+static void put_checks(Buffer *out) {
+    put_single(out, "audit_backlog", "gauge", "Records that credd has yet to take.",
+               trail_backlog());
+    if (!report.time)
+        return;
+    put_single(out, "check_timestamp_seconds", "gauge", "When `bulkhead check` last ran.",
+               report.time / SEC);
+    put_single(out, "drifting_processes", "gauge",
+               "Processes that then differed from their declarations.", (uint64_t)report.drifting);
+    put_single(out, "audit_intact", "gauge", "Whether the audit record then passed.",
+               report.audit_intact);
+}
+
+static void put_credd(Buffer *out, json_object *status) {
+    put_single(out, "audit_writable", "gauge", "Whether credd can write the audit record.",
+               json_object_get_boolean(json_member(status, "audit_writable")) != 0);
+    declare(out, "certificate_expiry_timestamp_seconds", "gauge", "When each certificate ends.");
+    buffer_printf(out,
+                  "bulkhead_certificate_expiry_timestamp_seconds{certificate=\"api\"} %" PRId64 "\n"
+                  "bulkhead_certificate_expiry_timestamp_seconds{certificate=\"ca\"} %" PRId64 "\n",
+                  json_integer(status, "api_expires"), json_integer(status, "ca_expires"));
+}
+
 static void put_daemons(Buffer *out) {
     static const Peer peers[] = {CREDD, GATEWAYD, NETD, VMD, VOLUMED};
     AUTO_JSON json_object *storage = NULL;
+    AUTO_JSON json_object *credd = NULL;
 
     declare(out, "daemon_up", "gauge", "Whether each daemon answers.");
     for (size_t i = 0; i < COUNT(peers); i++) {
@@ -95,7 +146,11 @@ static void put_daemons(Buffer *out) {
                       status != NULL);
         if (peers[i] == VOLUMED)
             storage = TAKE(status);
+        if (peers[i] == CREDD)
+            credd = TAKE(status);
     }
+    if (credd)
+        put_credd(out, credd);
     if (!storage)
         return;
     put_single(out, "storage_size_bytes", "gauge", "The size of the storage.",
@@ -110,6 +165,7 @@ int route_metrics(Request *request, Error *error) {
     put_daemons(&out);
     put_sandboxes(&out);
     put_counters(&out);
+    put_checks(&out);
     respond(request, 200, "text/plain; version=0.0.4", out.data, out.size);
     return 0;
 }

@@ -1,6 +1,7 @@
 /* Requests for a guest's port: which they are, and who may make them. */
 #include <gnutls/gnutls.h>
 
+#include "services/api/actions.h"
 #include "services/api/lifecycle/lifecycle.h"
 #include "services/api/proxy.h"
 #include "services/api/routes.h"
@@ -46,8 +47,9 @@ bool request_is_for_port(const Request *request) {
 
 /* The text starts with the token, which ends at a separator. */
 static bool opens(const Sandbox *sandbox, const char *text) {
-    const char *token =
-        sandbox && sandbox->project_id ? json_string(sandbox->record, "port_token") : "";
+    const char *token = sandbox && sandbox->project_id && !sandbox_is_quarantined(sandbox)
+                            ? json_string(sandbox->record, "port_token")
+                            : "";
     size_t length = strlen(token);
 
     return text && length > 0 && strcspn(text, "&; ") == length &&
@@ -144,8 +146,9 @@ int route_port_request(Request *request, Error *error) {
             error, "invalid_argument",
             "X-Bulkhead-Sandbox must be a sandbox's id, X-Bulkhead-Port a port, and the "
             "target a path");
-    if (admit(&visit, id, in_query, error) < 0)
+    if (action_begin(request, "port", "", error) < 0 || admit(&visit, id, in_query, error) < 0)
         return -EINVAL;
+    action_about(request, visit.sandbox);
     if (opens(visit.sandbox, value_of(in_query)) && streq(message->method, "GET") &&
         !http_header(message, "Upgrade") &&
         field_lists(http_header(message, "Accept"), "text/html")) {

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "services/api/actions.h"
 #include "services/common/relay/fields.h"
 
 #define NAME_CHARACTERS                                                                            \
@@ -19,8 +20,8 @@ typedef struct Pump {
 } Pump;
 
 static int open_port(Visit *visit, uint16_t port, FramePortMode mode, Error *error) {
+    action_note(visit->request, "port", json_int(port));
     int r = visit_begin(visit, error);
-
     frame_put_numbers(&visit->agent.out, FRAME_CONNECT, port, mode);
     if (r < 0 || (r = visit_next(visit, AGENT_PATIENCE, error)) < 0 ||
         visit->frame.type == FRAME_DONE)

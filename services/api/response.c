@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include "libipc/loop.h"
+#include "services/api/actions.h"
 #include "services/api/metrics.h"
 #include "services/api/server.h"
 #include "services/common/log.h"
@@ -13,6 +14,7 @@
 /* For a client that is still there to take any of a response. */
 #define STALL_DEADLINE (3600 * SEC)
 #define CHECK_INTERVAL (5 * SEC)
+#define RETRY_SECONDS "5"
 
 int status_for(const Error *error) {
     static const struct {
@@ -30,7 +32,7 @@ int status_for(const Error *error) {
         {"disk_full", 507},          {"secret_not_found", 404},    {"audit_damaged", 409},
         {"snapshot_not_found", 404}, {"snapshot_damaged", 409},    {"memory_unusable", 409},
         {"not_implemented", 501},    {"volume_not_found", 404},    {"template_failed", 422},
-        {"tool_failed", 422},
+        {"tool_failed", 422},        {"host_busy", 429},
     };
 
     for (size_t i = 0; i < COUNT(statuses); i++)
@@ -80,6 +82,7 @@ static void begin_response(Request *request, int status, const char *type, Buffe
     AUTO_BUFFER Buffer unread = {0};
     Error error;
 
+    action_record(request, status);
     /* The connection is of further use only if the whole request has arrived. */
     if (!request->closing && !request->proxied)
         http_parse_body(&request->message, &request->in, &unread, &error);
@@ -177,6 +180,12 @@ int respond_event(Request *request, const char *name, json_object *data, uint64_
                : respond_piece(request, event.data, event.size);
 }
 
+void respond_advise(Request *request, const Error *error) {
+    TEXT_COPY(request->action.reason, error->code);
+    if (error_is(error, "host_busy"))
+        buffer_add(&request->headers, "Retry-After: " RETRY_SECONDS "\r\n");
+}
+
 void respond_error(Request *request, int status, const Error *error) {
     status = status ? status : status_for(error);
     if (status >= 500 && !error_is(error, "port_closed"))
@@ -191,6 +200,7 @@ void respond_error(Request *request, int status, const Error *error) {
         request->closing = true;
     } else {
         request->closing |= error_is(error, "bad_request") || request->proxied;
+        respond_advise(request, error);
         respond_json(request, status, json_from_error(error));
     }
 }

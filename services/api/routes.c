@@ -3,6 +3,7 @@
 
 #include <strings.h>
 
+#include "services/api/actions.h"
 #include "services/api/e2b/e2b.h"
 #include "services/api/lifecycle/routes.h"
 #include "services/api/templates/routes.h"
@@ -33,6 +34,7 @@ typedef struct Route {
     const char *path; /* in which * stands for one segment */
     RequestHandler handler;
     Audience audience;
+    const char *action; /* in the audit record */
 } Route;
 
 static const Route routes[] = {
@@ -41,91 +43,94 @@ static const Route routes[] = {
     {"GET", API "/metrics", route_metrics, READERS},
     {"GET", API "/project", route_project, READERS},
     {"GET", API "/projects", route_project_list, ADMINS},
-    {"PUT", API "/projects/*", route_project_create, ADMINS},
+    {"PUT", API "/projects/*", route_project_create, ADMINS, "project.create"},
     {"GET", API "/projects/*/quota", route_quota_get, READERS},
-    {"PUT", API "/projects/*/quota", route_quota_set, ADMINS},
+    {"PUT", API "/projects/*/quota", route_quota_set, ADMINS, "project.quota"},
     {"GET", API "/projects/*/e2b", route_e2b_defaults_get, READERS},
-    {"PUT", API "/projects/*/e2b", route_e2b_defaults_set, ADMINS},
+    {"PUT", API "/projects/*/e2b", route_e2b_defaults_set, ADMINS, "project.e2b"},
     {"GET", API "/keys", route_key_list, ADMINS},
-    {"POST", API "/keys", route_key_create, ADMINS},
-    {"DELETE", API "/keys/*", route_key_revoke, ADMINS},
+    {"POST", API "/keys", route_key_create, ADMINS, "key.create"},
+    {"DELETE", API "/keys/*", route_key_revoke, ADMINS, "key.revoke"},
 
     {"GET", API "/sandboxes", route_sandbox_list, READERS},
-    {"POST", API "/sandboxes", route_sandbox_create},
+    {"POST", API "/sandboxes", route_sandbox_create, USERS, "sandbox.create"},
     {"GET", API "/sandboxes/*", route_sandbox_get, READERS},
-    {"DELETE", API "/sandboxes/*", route_sandbox_delete},
-    {"POST", API "/sandboxes/*/reboot", route_sandbox_reboot},
+    {"DELETE", API "/sandboxes/*", route_sandbox_delete, USERS, "sandbox.delete"},
+    {"POST", API "/sandboxes/*/reboot", route_sandbox_reboot, USERS, "sandbox.reboot"},
     {"GET", API "/sandboxes/*/usage", route_sandbox_usage, READERS},
 
-    {"PATCH", API "/sandboxes/*", route_sandbox_update},
-    {"POST", API "/sandboxes/*/pause", route_sandbox_pause},
-    {"POST", API "/sandboxes/*/suspend", route_sandbox_suspend},
-    {"POST", API "/sandboxes/*/resume", route_sandbox_resume},
-    {"POST", API "/sandboxes/*/rollback", route_sandbox_rollback},
-    {"POST", API "/sandboxes/*/fork", route_sandbox_fork},
-    {"POST", API "/sandboxes/*/snapshots", route_snapshot_create},
+    {"PATCH", API "/sandboxes/*", route_sandbox_update, USERS, "sandbox.update"},
+    {"POST", API "/sandboxes/*/pause", route_sandbox_pause, USERS, "sandbox.pause"},
+    {"POST", API "/sandboxes/*/suspend", route_sandbox_suspend, USERS, "sandbox.suspend"},
+    {"POST", API "/sandboxes/*/resume", route_sandbox_resume, USERS, "sandbox.resume"},
+    {"POST", API "/sandboxes/*/rollback", route_sandbox_rollback, USERS, "sandbox.rollback"},
+    {"POST", API "/sandboxes/*/fork", route_sandbox_fork, USERS, "sandbox.fork"},
+    {"POST", API "/sandboxes/*/snapshots", route_snapshot_create, USERS, "snapshot.create"},
+    {"PUT", API "/sandboxes/*/quarantine", route_quarantine, USERS, "sandbox.quarantine"},
+    {"DELETE", API "/sandboxes/*/quarantine", route_release, ADMINS, "sandbox.release"},
     {"GET", API "/snapshots", route_snapshot_list, READERS},
-    {"POST", API "/snapshots", route_snapshot_import},
+    {"POST", API "/snapshots", route_snapshot_import, USERS, "snapshot.import"},
     {"GET", API "/snapshots/*", route_snapshot_get, READERS},
-    {"DELETE", API "/snapshots/*", route_snapshot_delete},
-    {"GET", API "/snapshots/*/export", route_snapshot_export},
+    {"DELETE", API "/snapshots/*", route_snapshot_delete, USERS, "snapshot.delete"},
+    {"GET", API "/snapshots/*/export", route_snapshot_export, USERS, "snapshot.export"},
     {"GET", API "/pools", route_pool_list, READERS},
     {"GET", API "/events", route_events, READERS},
 
     {"GET", API "/templates", route_template_list, READERS},
     {"GET", API "/templates/*", route_template_get, READERS},
-    {"DELETE", API "/templates/*", route_template_delete},
-    {"PUT", API "/templates/*/tags/*", route_template_tag},
-    {"DELETE", API "/templates/*/tags/*", route_template_untag},
+    {"DELETE", API "/templates/*", route_template_delete, USERS, "template.delete"},
+    {"PUT", API "/templates/*/tags/*", route_template_tag, USERS, "template.tag"},
+    {"DELETE", API "/templates/*/tags/*", route_template_untag, USERS, "template.untag"},
     {"GET", API "/builds", route_build_list, READERS},
-    {"POST", API "/builds", route_build_create},
+    {"POST", API "/builds", route_build_create, USERS, "build.start"},
     {"GET", API "/builds/*", route_build_get, READERS},
     {"GET", API "/builds/*/events", route_build_events},
-    {"POST", API "/builds/*/cancel", route_build_cancel},
+    {"POST", API "/builds/*/cancel", route_build_cancel, USERS, "build.cancel"},
     {"GET", API "/uploads/*", route_upload_get},
-    {"PUT", API "/uploads/*", route_upload_put},
+    {"PUT", API "/uploads/*", route_upload_put, USERS, "build.upload"},
     {"GET", API "/volumes", route_volume_list, READERS},
-    {"POST", API "/volumes", route_volume_create},
+    {"POST", API "/volumes", route_volume_create, USERS, "volume.create"},
     {"GET", API "/volumes/*", route_volume_get, READERS},
-    {"DELETE", API "/volumes/*", route_volume_delete},
+    {"DELETE", API "/volumes/*", route_volume_delete, USERS, "volume.delete"},
 
     {"GET", API "/sandboxes/*/commands", route_command_list},
-    {"POST", API "/sandboxes/*/commands", route_command_run},
+    {"POST", API "/sandboxes/*/commands", route_command_run, USERS, "command"},
     {"GET", API "/sandboxes/*/commands/*", route_command_list},
-    {"DELETE", API "/sandboxes/*/commands/*", route_command_kill},
-    {"GET", API "/sandboxes/*/commands/*/events", route_command_events},
+    {"DELETE", API "/sandboxes/*/commands/*", route_command_kill, USERS, "command.signal"},
+    {"GET", API "/sandboxes/*/commands/*/events", route_command_events, USERS, "command.attach"},
     {"GET", API "/sandboxes/*/commands/*/exit", route_command_wait},
-    {"POST", API "/sandboxes/*/commands/*/input", route_command_input},
-    {"POST", API "/sandboxes/*/commands/*/signal", route_command_signal},
+    {"POST", API "/sandboxes/*/commands/*/input", route_command_input, USERS, "command.input"},
+    {"POST", API "/sandboxes/*/commands/*/signal", route_command_signal, USERS, "command.signal"},
     {"POST", API "/sandboxes/*/commands/*/resize", route_command_resize},
 
-    {"GET", API "/sandboxes/*/files", route_file_read},
-    {"PUT", API "/sandboxes/*/files", route_file_write},
-    {"DELETE", API "/sandboxes/*/files", route_file_remove},
+    {"GET", API "/sandboxes/*/files", route_file_read, USERS, "file.read"},
+    {"PUT", API "/sandboxes/*/files", route_file_write, USERS, "file.write"},
+    {"DELETE", API "/sandboxes/*/files", route_file_remove, USERS, "file.remove"},
     {"GET", API "/sandboxes/*/files/stat", route_file_stat},
     {"GET", API "/sandboxes/*/files/list", route_file_list},
     {"GET", API "/sandboxes/*/files/watch", route_file_watch},
-    {"POST", API "/sandboxes/*/files/mkdir", route_file_mkdir},
-    {"POST", API "/sandboxes/*/files/move", route_file_move},
-    {"POST", API "/sandboxes/*/files/symlink", route_file_symlink},
-    {"POST", API "/sandboxes/*/files/chmod", route_file_chmod},
+    {"POST", API "/sandboxes/*/files/mkdir", route_file_mkdir, USERS, "file.mkdir"},
+    {"POST", API "/sandboxes/*/files/move", route_file_move, USERS, "file.move"},
+    {"POST", API "/sandboxes/*/files/symlink", route_file_symlink, USERS, "file.symlink"},
+    {"POST", API "/sandboxes/*/files/chmod", route_file_chmod, USERS, "file.chmod"},
 
-    {"GET", API "/sandboxes/*/ports/*", route_port_connect},
-    {"POST", API "/sandboxes/*/port-token", route_port_token},
+    {"GET", API "/sandboxes/*/ports/*", route_port_connect, USERS, "port"},
+    {"POST", API "/sandboxes/*/port-token", route_port_token, USERS, "port.token"},
 
-    {"PUT", API "/sandboxes/*/egress", route_egress_set},
+    {"PUT", API "/sandboxes/*/egress", route_egress_set, USERS, "policy.set"},
     {"GET", API "/sandboxes/*/egress/suggestions", route_egress_suggest, READERS},
     {"POST", API "/egress/check", route_egress_check, READERS},
     {"GET", API "/egress/ca", route_authority, READERS},
 
     {"GET", API "/secrets", route_secret_list, READERS},
-    {"PUT", API "/secrets/*", route_secret_set},
-    {"DELETE", API "/secrets/*", route_secret_delete},
-    {"PUT", API "/sandboxes/*/secrets/*", route_secret_attach},
-    {"DELETE", API "/sandboxes/*/secrets/*", route_secret_detach},
+    {"PUT", API "/secrets/*", route_secret_set, USERS, "secret.set"},
+    {"DELETE", API "/secrets/*", route_secret_delete, USERS, "secret.delete"},
+    {"PUT", API "/sandboxes/*/secrets/*", route_secret_attach, USERS, "secret.attach"},
+    {"DELETE", API "/sandboxes/*/secrets/*", route_secret_detach, USERS, "secret.detach"},
 
     {"GET", API "/audit/egress", route_audit_egress, READERS},
     {"GET", API "/audit/secrets", route_audit_secrets, READERS},
+    {"GET", API "/audit/actions", route_audit_actions, READERS},
     {"POST", API "/audit/verify", route_audit_verify, READERS},
 };
 
@@ -182,8 +187,10 @@ int routes_dispatch(Request *request, Error *error) {
             continue;
         if (streq(route->method, method)) {
             route_matches(route->path, target, request->ids);
-            int r = admit(request, route->audience, error);
-            return r < 0 ? r : route->handler(request, error);
+            if (action_begin(request, route->action, route->path, error) < 0 ||
+                admit(request, route->audience, error) < 0)
+                return -EINVAL;
+            return route->handler(request, error);
         }
         buffer_printf(&allowed, "%s%s", allowed.size ? ", " : "", route->method);
     }

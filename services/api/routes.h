@@ -13,7 +13,6 @@ int route_sandbox_create(Request *request, Error *error);
 int route_sandbox_list(Request *request, Error *error);
 int route_sandbox_get(Request *request, Error *error);
 int route_sandbox_delete(Request *request, Error *error);
-int route_sandbox_reboot(Request *request, Error *error);
 
 /* lifecycle/events.c */
 int route_events(Request *request, Error *error);
@@ -51,6 +50,7 @@ int route_secret_detach(Request *request, Error *error);
 /* audit.c */
 int route_audit_egress(Request *request, Error *error);
 int route_audit_secrets(Request *request, Error *error);
+int route_audit_actions(Request *request, Error *error);
 int route_audit_verify(Request *request, Error *error);
 
 /* command_routes.c */

@@ -6,6 +6,7 @@
 
 #include "services/api/database.h"
 #include "services/api/lifecycle/events.h"
+#include "services/api/trail.h"
 #include "services/common/clock.h"
 #include "services/common/log.h"
 
@@ -16,6 +17,7 @@ _Static_assert(offsetof(Sandbox, machine.id) == 0, "a sandbox must begin with it
 static void *tree;
 static size_t listed;
 static Load load;
+static Event room;
 
 static int compare(const void *a, const void *b) {
     return strcmp(a, b);
@@ -26,11 +28,23 @@ bool sandbox_occupies(const Sandbox *sandbox) {
            (sandbox->admitted || (sandbox->project_id && state_occupies(sandbox->state)));
 }
 
-static void count(const Sandbox *sandbox, int64_t sign) {
-    if (!sandbox_occupies(sandbox))
-        return;
-    load.sandboxes += (uint64_t)sign;
-    load.memory_mib += (uint64_t)(sign * sandbox->memory_mib);
+/* Brings its part of the load up to date. */
+static void count(Sandbox *sandbox) {
+    int64_t change = sandbox_occupies(sandbox) - sandbox->counted;
+
+    load_add(&load, sandbox->size, change);
+    sandbox->counted = sandbox_occupies(sandbox);
+    if (change < 0)
+        event_raise(&room);
+}
+
+Event *sandboxes_room(void) {
+    return &room;
+}
+
+Load sandbox_size(json_object *record) {
+    return (Load){1, json_integer(record, "cpus"), json_integer(record, "memory_mib"),
+                  json_integer(record, "disk_mib")};
 }
 
 const Load *sandboxes_load(void) {
@@ -40,7 +54,8 @@ const Load *sandboxes_load(void) {
 Sandbox *sandbox_add(json_object *record, State state) {
     Sandbox *sandbox = NEW(Sandbox);
 
-    *sandbox = (Sandbox){.activity.last = loop_now(), .references = 2};
+    *sandbox =
+        (Sandbox){.size = sandbox_size(record), .activity.last = loop_now(), .references = 2};
     machine_init(&sandbox->machine, json_string(record, "id"));
     must(tsearch(sandbox, &tree, compare));
     listed++;
@@ -51,8 +66,8 @@ Sandbox *sandbox_add(json_object *record, State state) {
 void sandbox_remove(Sandbox *sandbox) {
     tdelete(sandbox, &tree, compare);
     listed--;
-    count(sandbox, -1);
     sandbox->removed = true;
+    count(sandbox);
     event_raise(&sandbox->gone);
     sandbox_unrefp(&sandbox);
 }
@@ -88,12 +103,10 @@ int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error
 }
 
 void sandbox_assume(Sandbox *sandbox, State state, json_object *record) {
-    count(sandbox, -1);
     if (record) {
         json_object_put(sandbox->record);
         sandbox->record = record;
         sandbox->project_id = json_integer(record, "project_id");
-        sandbox->memory_mib = json_integer(record, "memory_mib");
         sandbox->activity.timeout = (uint64_t)json_integer(record, "idle_timeout_ms") * MSEC;
         sandbox->activity.expiry = 0;
         if (json_member(record, "expires_at"))
@@ -104,21 +117,32 @@ void sandbox_assume(Sandbox *sandbox, State state, json_object *record) {
     if (state == STATE_RUNNING && sandbox->state != state)
         sandbox->activity.last = loop_now();
     sandbox->state = state;
-    count(sandbox, 1);
+    count(sandbox);
     json_object_object_add(sandbox->record, "state", json_str(state_name(state)));
 }
 
 void sandbox_set_admitted(Sandbox *sandbox, bool admitted) {
-    count(sandbox, -1);
     sandbox->admitted = admitted;
-    count(sandbox, 1);
+    count(sandbox);
+}
+
+bool sandbox_is_quarantined(const Sandbox *sandbox) {
+    return json_member(sandbox->record, "quarantined_at");
+}
+
+int sandbox_check_free(const Sandbox *sandbox, Error *error) {
+    if (!sandbox_is_quarantined(sandbox))
+        return 0;
+    return ERROR_SET(error, "conflict",
+                     "the sandbox %s is in quarantine, until an admin runs `bulkhead release`",
+                     sandbox->machine.id);
 }
 
 Shape sandbox_shape(const Sandbox *sandbox) {
     json_object *mounts = json_member(sandbox->record, "mounts");
-    Shape shape = {.cpus = json_integer(sandbox->record, "cpus"),
-                   .memory_mib = sandbox->memory_mib,
-                   .disk_mib = json_integer(sandbox->record, "disk_mib")};
+    Shape shape = {.cpus = sandbox->size.cpus,
+                   .memory_mib = sandbox->size.memory_mib,
+                   .disk_mib = sandbox->size.disk_mib};
 
     for (size_t i = 0; mounts && i < json_object_array_length(mounts); i++) {
         json_object *mount = json_object_array_get_idx(mounts, i);
@@ -168,7 +192,7 @@ int sandbox_insert(Sandbox *sandbox, Error *error) {
 }
 
 int sandbox_amend(Sandbox *sandbox, json_object *columns, Error *error) {
-#define AMENDABLE COLUMNS ", port_token"
+#define AMENDABLE COLUMNS ", port_token, quarantined_at, quarantine_snapshot"
     static Statement update = {
         "WITH used AS (UPDATE bases SET used_at = now() WHERE id = $2::json ->> 'base_id') "
         "UPDATE sandboxes s SET (" AMENDABLE ") = (SELECT " AMENDABLE
@@ -182,6 +206,23 @@ int sandbox_amend(Sandbox *sandbox, json_object *columns, Error *error) {
     else if (error_is(error, "unavailable"))
         sandbox->doubtful = sandbox->unsettled = true;
     return r;
+}
+
+void sandbox_announce(const Sandbox *sandbox) {
+    const char *reason = json_string(sandbox->record, "reason");
+    const char *state = state_name(sandbox->state);
+    char brief[1024];
+
+    log_about(LOG_INFO, sandbox->machine.id, "%s%s%s", state, *reason ? ": " : "", reason);
+    if (!sandbox->project_id || json_member(sandbox->record, "helper"))
+        return;
+    TEXT_COPY(brief, reason);
+    text_sanitize(brief);
+    trail_add(JSON_PACK({"action", json_str("sandbox.state")}, {"result", json_str("ok")},
+                        {"project_id", json_int(sandbox->project_id)},
+                        {"sandbox", json_str(sandbox->machine.id)},
+                        {"details", JSON_PACK({"state", json_str(state)},
+                                              {"reason", json_str(*brief ? brief : NULL)})}));
 }
 
 int sandbox_transition(Sandbox *sandbox, State state, json_object *columns, Error *error) {
@@ -205,10 +246,8 @@ int sandbox_transition(Sandbox *sandbox, State state, json_object *columns, Erro
     json_merge(changes, given);
 
     int r = sandbox_amend(sandbox, changes, error);
-    const char *reason = json_string(sandbox->record, "reason");
     if (r >= 0)
-        log_about(LOG_INFO, sandbox->machine.id, "%s%s%s", state_name(state), *reason ? ": " : "",
-                  reason);
+        sandbox_announce(sandbox);
     return r;
 }
 
@@ -265,7 +304,8 @@ json_object *sandbox_describe(json_object *record) {
     JSON_COPY(description, record, "id", "state", "reason", "template", "cpus", "memory_mib", "env",
               "engine", "created_at", "labels", "disk_mib", "egress", "secrets",
               "secret_rate_per_minute", "forked_from", "idle_timeout_ms", "idle_action",
-              "auto_wake", "expires_at", "lifetime_action");
+              "auto_wake", "expires_at", "lifetime_action", "quarantined_at",
+              "quarantine_snapshot");
     if (json_member(record, "image") && json_member(record, "template_id"))
         json_object_object_add(description, "template_version",
                                json_str(json_string(record, "template_id")));

@@ -10,11 +10,12 @@ typedef struct Sandbox {
     Machine machine;     /* which has the id */
     json_object *record; /* the row, as last read */
     int64_t project_id;  /* 0 for a member of a pool */
-    int64_t memory_mib;
+    Load size;
     State state;
 
     Lock lock;      /* held throughout each change of state */
     bool admitted;  /* it is about to get a VM, and counts against the host's limits already */
+    bool counted;   /* in the load */
     bool doubtful;  /* a write to its row may or may not have taken effect */
     bool unsettled; /* the daemons may hold something other than its row says */
     bool settling;  /* a task is seeing to that */
@@ -46,6 +47,9 @@ void sandbox_assume(Sandbox *sandbox, State state, json_object *record);
 void sandbox_set_admitted(Sandbox *sandbox, bool admitted);
 /* Whether it counts against the host's limits. */
 bool sandbox_occupies(const Sandbox *sandbox);
+/* See lifecycle/quarantine.h. The second fails for one that is. */
+bool sandbox_is_quarantined(const Sandbox *sandbox);
+int sandbox_check_free(const Sandbox *sandbox, Error *error);
 /* Without the engine. */
 Shape sandbox_shape(const Sandbox *sandbox);
 
@@ -57,6 +61,8 @@ int sandbox_insert(Sandbox *sandbox, Error *error);
 int sandbox_amend(Sandbox *sandbox, json_object *columns, Error *error);
 /* Changes the state once the database has it. The columns may be NULL. */
 int sandbox_transition(Sandbox *sandbox, State state, json_object *columns, Error *error);
+/* Puts its new state in the log and the audit record. sandbox_transition() does so itself. */
+void sandbox_announce(const Sandbox *sandbox);
 /* Reads the row again if it is in doubt. */
 int sandbox_refresh(Sandbox *sandbox, Error *error);
 
@@ -71,6 +77,10 @@ void sandboxes_done(Sandboxes *sandboxes);
 #define AUTO_SANDBOXES CLEANUP(sandboxes_done)
 
 const Load *sandboxes_load(void);
+/* Raised when that has fallen. */
+Event *sandboxes_room(void);
+/* What the sandbox of that row adds to it. */
+Load sandbox_size(json_object *record);
 
 /* A row as the API shows it. */
 json_object *sandbox_describe(json_object *record);

@@ -1,4 +1,5 @@
 /* /api/v1/sandboxes */
+#include "services/api/actions.h"
 #include "services/api/attachments.h"
 #include "services/api/environment.h"
 #include "services/api/idempotency.h"
@@ -48,6 +49,7 @@ int route_sandbox_create(Request *request, Error *error) {
     if (sandbox_create_for(request, whole, &options, &sandbox, error) < 0)
         return -EINVAL;
 
+    action_about(request, sandbox);
     respond_json(request, 201, sandbox_describe(sandbox->record));
     return 0;
 }
@@ -114,14 +116,4 @@ int route_sandbox_delete(Request *request, Error *error) {
     if (r >= 0)
         respond(request, 204, NULL, NULL, 0);
     return r;
-}
-
-int route_sandbox_reboot(Request *request, Error *error) {
-    AUTO_SANDBOX Sandbox *sandbox = NULL;
-
-    if (sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error) < 0 ||
-        sandbox_reboot(sandbox, error) < 0)
-        return -EINVAL;
-    respond_json(request, 200, sandbox_describe(sandbox->record));
-    return 0;
 }

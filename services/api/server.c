@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "libipc/loop.h"
+#include "services/api/actions.h"
 #include "services/common/log.h"
 #include "services/common/task.h"
 
@@ -35,6 +36,7 @@ static void serve_request(Request *request) {
         respond_error(request, 0, &error);
     }
     respond_end(request);
+    action_record(request, 0);
 }
 
 static void forget_request(Request *request) {
@@ -42,6 +44,7 @@ static void forget_request(Request *request) {
     for (size_t i = 0; i < COUNT(request->ids); i++)
         free(request->ids[i]);
     buffer_done(&request->headers);
+    json_object_put(request->action.details);
     if (request->in.size == 0)
         buffer_done(&request->in);
     *request = (Request){.transport = request->transport,
@@ -86,9 +89,11 @@ static void accept_connections(void *userdata) {
     const int *listener = userdata;
 
     for (;;) {
+        struct sockaddr_storage peer = {0};
         task_wait_fd(*listener, POLLIN, NEVER);
         int fd = connections < CONNECTIONS_MAX
-                     ? checked(accept4(*listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK))
+                     ? checked(accept4(*listener, (struct sockaddr *)&peer,
+                                       &(socklen_t){sizeof(peer)}, SOCK_CLOEXEC | SOCK_NONBLOCK))
                      : -EMFILE;
         if (fd < 0) {
             task_sleep(fd == -EAGAIN ? 0 : 50 * MSEC);
@@ -96,7 +101,7 @@ static void accept_connections(void *userdata) {
         }
 
         Request *request = NEW(Request);
-        request->transport.fd = fd;
+        request->transport = (Transport){fd, peer};
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         connections++;
         task_start(serve_connection, request);

@@ -10,11 +10,22 @@
 #define REQUEST_DEADLINE (30 * SEC)
 #define UNKNOWN_LENGTH UINT64_MAX
 
+/* For actions.h. */
+typedef struct Action {
+    const char *name;
+    int64_t project_id; /* if it is not the caller's */
+    char sandbox[ID_SIZE];
+    char reason[sizeof(((Error *)0)->code)];
+    json_object *details;
+    bool recorded;
+} Action;
+
 typedef struct Request {
     HttpMessage message;
     Caller caller;  /* once authenticated */
     char *ids[2];   /* what the route's wildcards matched */
     Buffer headers; /* further lines for the response */
+    Action action;
 
     Transport transport;
     Buffer in, out;
@@ -72,6 +83,8 @@ int respond_piece(Request *request, const char *data, size_t size);
 int respond_event(Request *request, const char *name, json_object *data, uint64_t id);
 
 int status_for(const Error *error);
+/* Notes an error for the audit record, and adds the headers that go with it. */
+void respond_advise(Request *request, const Error *error);
 /* For the server. A status of 0 is the one that goes with the error's code. */
 void respond_error(Request *request, int status, const Error *error);
 void respond_end(Request *request);

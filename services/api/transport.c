@@ -1,6 +1,7 @@
 /* A client's connection, plain or TLS. */
 #include "services/api/transport.h"
 
+#include <arpa/inet.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -77,24 +78,32 @@ static struct in6_addr widen(const struct sockaddr_storage *address) {
     return wide;
 }
 
-static bool is_from_this_host(int fd) {
-    struct sockaddr_storage ours = {0};
-    struct sockaddr_storage theirs = {0};
+const char *transport_peer(const Transport *transport, char out[static ADDRESS_TEXT_SIZE]) {
+    struct in6_addr peer = widen(&transport->peer);
 
-    if (getsockname(fd, (struct sockaddr *)&ours, &(socklen_t){sizeof(ours)}) < 0 ||
-        getpeername(fd, (struct sockaddr *)&theirs, &(socklen_t){sizeof(theirs)}) < 0)
+    if (transport->peer.ss_family == AF_UNIX)
+        return NULL;
+    return IN6_IS_ADDR_V4MAPPED(&peer)
+               ? inet_ntop(AF_INET, &peer.s6_addr[12], out, ADDRESS_TEXT_SIZE)
+               : inet_ntop(AF_INET6, &peer, out, ADDRESS_TEXT_SIZE);
+}
+
+static bool is_from_this_host(const Transport *transport) {
+    struct sockaddr_storage ours = {0};
+
+    if (getsockname(transport->fd, (struct sockaddr *)&ours, &(socklen_t){sizeof(ours)}) < 0)
         return false;
 
     struct in6_addr local = widen(&ours);
-    struct in6_addr peer = widen(&theirs);
-    return theirs.ss_family == AF_UNIX || IN6_ARE_ADDR_EQUAL(&local, &peer) ||
+    struct in6_addr peer = widen(&transport->peer);
+    return transport->peer.ss_family == AF_UNIX || IN6_ARE_ADDR_EQUAL(&local, &peer) ||
            IN6_IS_ADDR_LOOPBACK(&peer) ||
            (IN6_IS_ADDR_V4MAPPED(&peer) && peer.s6_addr[12] == IN_LOOPBACKNET);
 }
 
 int transport_check_privacy(const Transport *transport, Error *error) {
     if (transport->session || streq(this_daemon.settings.api_plain_http, "anywhere") ||
-        is_from_this_host(transport->fd))
+        is_from_this_host(transport))
         return 0;
     return ERROR_SET(error, "permission_denied",
                      "plain HTTP is served only to this host; use https:// on the same port, and "

@@ -3,12 +3,15 @@
 #pragma once
 
 #include <gnutls/gnutls.h>
+#include <sys/socket.h>
 
 #include "services/api/tls_identity.h"
 #include "services/common/buffer.h"
+#include "services/common/egress/host.h"
 
 typedef struct Transport {
     int fd; /* to wait on, but not while transport_pending() */
+    struct sockaddr_storage peer;
     gnutls_session_t session;
     TlsIdentity *identity;
     bool interrupted; /* a record has been encrypted, and not all of it sent */
@@ -18,6 +21,9 @@ typedef struct Transport {
 int transport_accept(Transport *transport, uint64_t deadline);
 /* Fails for plain HTTP from another machine, unless api.plain_http allows that. */
 int transport_check_privacy(const Transport *transport, Error *error);
+
+/* The address of the other end, which stays known after it has gone. NULL if it has none. */
+const char *transport_peer(const Transport *transport, char out[static ADDRESS_TEXT_SIZE]);
 
 /* As buffer_read(): the count, 0 at the end of the stream, or -EAGAIN. */
 int transport_receive(Transport *transport, Buffer *in, size_t most);

@@ -58,3 +58,15 @@ void log_about(int level, const char *sandbox, const char *format, ...) {
                         sandbox ? "BULKHEAD_SANDBOX=%s" : NULL, sandbox, NULL) < 0)
         write_line(level, sandbox, message);
 }
+
+bool journal_listens(void) {
+    return to_journal;
+}
+
+bool journal_audit(const char *kind, const char *sandbox, const char *mac, const char *json) {
+    return to_journal &&
+           sd_journal_send("MESSAGE=%s", json, "PRIORITY=%d", LOG_INFO,
+                           "SYSLOG_IDENTIFIER=bulkhead-audit", "BULKHEAD_AUDIT=%s", kind,
+                           "BULKHEAD_MAC=%s", mac, *sandbox ? "BULKHEAD_SANDBOX=%s" : NULL, sandbox,
+                           NULL) >= 0;
+}

@@ -11,6 +11,11 @@ void log_set_level(int level);
 /* The sandbox may be NULL. Control characters never reach the log. */
 void log_about(int level, const char *sandbox, const char *format, ...) PRINTF(3, 4);
 
+/* Sends JSON of that kind to the journal, whatever the level. The sandbox and the MAC may be empty.
+ * Returns false if there is no journal. */
+bool journal_audit(const char *kind, const char *sandbox, const char *mac, const char *json);
+bool journal_listens(void);
+
 #define log_info(...) log_about(LOG_INFO, NULL, __VA_ARGS__)
 #define log_warning(...) log_about(LOG_WARNING, NULL, __VA_ARGS__)
 #define log_error(...) log_about(LOG_ERR, NULL, __VA_ARGS__)

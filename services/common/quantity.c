@@ -40,6 +40,15 @@ int parse_count(const char *text, uint64_t *ret, Error *error) {
     return 0;
 }
 
+int parse_ratio(const char *text, uint64_t *ret, Error *error) {
+    static const Unit units[] = {{"", RATIO_UNIT}, {"x", RATIO_UNIT}, {":1", RATIO_UNIT}, {0}};
+
+    if (parse_scaled(text, units, ret) < 0)
+        return ERROR_SET(error, "invalid_argument",
+                         "\"%.64s\" is not a ratio; write a number such as 4 or 1.5", text);
+    return 0;
+}
+
 int parse_size(const char *text, uint64_t *ret, Error *error) {
     static const Unit units[] = {
         {"B", 1},           {"K", KIB},        {"KB", KIB},  {"KiB", KIB},     {"Ki", KIB},

@@ -4,6 +4,9 @@
 #include "libipc/text.h"
 
 int parse_count(const char *text, uint64_t *ret, Error *error);
+/* "1.5", in thousandths. */
+#define RATIO_UNIT INT64_C(1000)
+int parse_ratio(const char *text, uint64_t *ret, Error *error);
 /* "512M", "1.5 GiB", "2gb": units are powers of 1024. A bare number other than 0 is ambiguous. */
 int parse_size(const char *text, uint64_t *ret, Error *error);
 /* "500ms", "30s", "5m", "6h", "1d", in microseconds. A bare number is seconds. */

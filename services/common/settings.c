@@ -13,6 +13,7 @@ typedef enum Kind {
     CHOICE,
     CHOICES,
     NUMBER,
+    RATIO,
     SIZE,
     DURATION,
 } Kind;
@@ -31,11 +32,14 @@ typedef struct Setting {
     .name = #group "." #key, .offset = offsetof(Settings, group##_##key), .kind = (type),          \
     .fallback = (value)
 
+#define OVERCOMMIT .min = RATIO_UNIT / 10, .max = 100000 * RATIO_UNIT, .live = true
+
 static const Setting table[] = {
     {SETTING(api, listen, TEXT, "")},
     {SETTING(api, names, TEXT, ""), .live = true},
     {SETTING(api, plain_http, CHOICE, "local"), .choices = "local, anywhere", .live = true},
     {SETTING(audit, days, NUMBER, "30"), .min = 1, .max = 36500, .live = true},
+    {SETTING(audit, journal, CHOICE, "records"), .choices = "records, heads", .live = true},
     {SETTING(audit, records, NUMBER, "10000000"), .min = 1000, .max = INT64_MAX, .live = true},
     {SETTING(confinement, waive, CHOICES, ""), .choices = "cgroups, landlock"},
     {SETTING(database, url, TEXT, "")},
@@ -46,7 +50,12 @@ static const Setting table[] = {
     {SETTING(egress, proxy, TEXT, "")},
     {SETTING(egress, proxy_target, CHOICE, "address"), .choices = "address, name"},
     {SETTING(egress, resolver, TEXT, "")},
+    {SETTING(limits, cpu_overcommit, RATIO, "32"), OVERCOMMIT},
+    {SETTING(limits, disk_overcommit, RATIO, "32"), OVERCOMMIT},
     {SETTING(limits, memory, SIZE, "0"), .live = true},
+    {SETTING(limits, memory_overcommit, RATIO, "1"), OVERCOMMIT},
+    {SETTING(limits, queue, NUMBER, "256"), .max = 4096, .live = true},
+    {SETTING(limits, queue_timeout, DURATION, "30s"), .max = 100 * SEC, .live = true},
     {SETTING(limits, sandboxes, NUMBER, "1000"), .max = 100000, .live = true},
     {SETTING(limits, snapshots, NUMBER, "1000"), .max = 1000000, .live = true},
     {SETTING(log, level, CHOICE, "info"), .choices = "error, warning, info, debug", .live = true},
@@ -57,6 +66,7 @@ static const Setting table[] = {
     {SETTING(sandbox, idle_timeout, DURATION, "6h"), .max = TIMEOUT_MS_MAX * MSEC, .live = true},
     {SETTING(sandbox, memory, SIZE, "512M"), .min = MEMORY_MIB_MIN * MIB,
      .max = MEMORY_MIB_MAX * MIB, .live = true},
+    {SETTING(sandbox, unusable_memory, CHOICE, "keep"), .choices = "keep, boot", .live = true},
     {SETTING(secrets, plain_values, CHOICE, "allow"), .choices = "allow, forbid", .live = true},
     {SETTING(secrets, sandbox_rate, NUMBER, "12000"), .max = 60000000, .live = true},
     {SETTING(storage, reserve, SIZE, "1G"), .live = true},
@@ -100,7 +110,7 @@ static bool is_choice(const Setting *setting, const char *value) {
 }
 
 static bool is_numeric(const Setting *setting) {
-    return setting->kind == NUMBER || setting->kind == SIZE || setting->kind == DURATION;
+    return setting->kind >= NUMBER;
 }
 
 static int store(Settings *settings, const Setting *setting, const char *value, Error *error) {
@@ -120,13 +130,14 @@ static int store(Settings *settings, const Setting *setting, const char *value, 
 
     int r = (setting->kind == SIZE       ? parse_size
              : setting->kind == DURATION ? parse_duration
+             : setting->kind == RATIO    ? parse_ratio
                                          : parse_count)(value, &number, error);
     if (r < 0)
         return r;
-    uint64_t unit = setting->kind == DURATION ? SEC : 1;
+    double unit = setting->kind == DURATION ? SEC : setting->kind == RATIO ? RATIO_UNIT : 1;
     if (number < setting->min || (setting->max && number > setting->max))
-        return ERROR_SET(error, "invalid_argument", "%s is not from %" PRIu64 " to %" PRIu64 "%s",
-                         value, setting->min / unit, setting->max / unit,
+        return ERROR_SET(error, "invalid_argument", "%s is not from %.15g to %.15g%s", value,
+                         (double)setting->min / unit, (double)setting->max / unit,
                          setting->kind == SIZE       ? " bytes"
                          : setting->kind == DURATION ? " seconds"
                                                      : "");
@@ -258,6 +269,8 @@ void settings_format(const Settings *settings, Buffer *out) {
         memcpy(&number, field, sizeof(number));
         if (table[i].kind == DURATION)
             buffer_printf(out, "%s = %" PRIu64 "ms\n", table[i].name, number / MSEC);
+        else if (table[i].kind == RATIO)
+            buffer_printf(out, "%s = %.3f\n", table[i].name, (double)number / RATIO_UNIT);
         else if (is_numeric(&table[i]))
             buffer_printf(out, "%s = %" PRIu64 "%s\n", table[i].name, number,
                           table[i].kind == SIZE ? "B" : "");

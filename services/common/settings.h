@@ -24,6 +24,7 @@ typedef struct Settings {
     char api_names[SETTING_TEXT_MAX];
     char api_plain_http[SETTING_TEXT_MAX];
     uint64_t audit_days;
+    char audit_journal[SETTING_TEXT_MAX];
     uint64_t audit_records;
     char confinement_waive[SETTING_TEXT_MAX];
     char database_url[SETTING_TEXT_MAX];
@@ -34,7 +35,12 @@ typedef struct Settings {
     char egress_proxy[SETTING_TEXT_MAX];
     char egress_proxy_target[SETTING_TEXT_MAX];
     char egress_resolver[SETTING_TEXT_MAX];
+    uint64_t limits_cpu_overcommit;
+    uint64_t limits_disk_overcommit;
     uint64_t limits_memory;
+    uint64_t limits_memory_overcommit;
+    uint64_t limits_queue;
+    uint64_t limits_queue_timeout;
     uint64_t limits_sandboxes;
     uint64_t limits_snapshots;
     char log_level[SETTING_TEXT_MAX];
@@ -43,6 +49,7 @@ typedef struct Settings {
     uint64_t sandbox_disk;
     uint64_t sandbox_idle_timeout;
     uint64_t sandbox_memory;
+    char sandbox_unusable_memory[SETTING_TEXT_MAX];
     char secrets_plain_values[SETTING_TEXT_MAX];
     uint64_t secrets_sandbox_rate;
     uint64_t storage_reserve;

@@ -20,6 +20,11 @@ const char *authority_root(void) {
     return json_string(store_get(ROOT), "certificate");
 }
 
+int64_t authority_expiry(void) {
+    return MIN_OF(json_integer(store_get(ROOT), "expires"),
+                  json_integer(store_get(INTERMEDIATE), "expires"));
+}
+
 static int rotate(Error *error) {
     json_object *identity = NULL;
 

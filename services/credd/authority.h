@@ -8,6 +8,9 @@ int authority_open(Error *error);
 /* The root's certificate, in PEM. */
 const char *authority_root(void);
 
+/* In seconds since 1970. */
+int64_t authority_expiry(void);
+
 /* Certifies a P-256 key, {"x", "y"}, for the host. Returns the chain in PEM, allocated. */
 int authority_issue(const char *host, json_object *key, char **ret, Error *error);
 

@@ -221,6 +221,10 @@ int chain_verify(const Chain *chain, const Anchor *anchor, Error *error) {
 
 /* Searching */
 
+bool chain_is_action(const char *text) {
+    return after_prefix(text + strcspn(text, ","), ",\"action\":");
+}
+
 static bool concerns(json_object *record, const char *member, const char *wanted) {
     return !json_member(record, member) || streq(json_string(record, member), wanted);
 }
@@ -229,7 +233,8 @@ static bool take_if_wanted(Search *search, const char *text) {
     AUTO_JSON json_object *record = NULL;
     Error ignored;
 
-    if ((search->sandbox && !strstr(text, search->sandbox)) ||
+    if (chain_is_action(text) != search->actions ||
+        (search->sandbox && !strstr(text, search->sandbox)) ||
         json_parse_object(text, strlen(text), &record, &ignored) < 0 ||
         !concerns(record, "organisation", search->organisation) ||
         !concerns(record, "project", search->project) ||

@@ -53,9 +53,13 @@ int anchor_read(const Chain *chain, Anchor *ret);
 /* Checks every record between the anchor's ends. The error has the code "audit_damaged". */
 int chain_verify(const Chain *chain, const Anchor *anchor, Error *error);
 
+/* Whether the text of a record is that of one from api. */
+bool chain_is_action(const char *text);
+
 typedef struct Search {
     const char *organisation, *project; /* a record about none is for all to see */
     const char *sandbox, *since;        /* may be NULL */
+    bool actions;                       /* api's records, and not credd's own */
     size_t limit;
     uint64_t segment, offset; /* where to go on, which this moves */
     json_object *records;     /* an array to add to */

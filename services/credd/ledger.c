@@ -35,6 +35,7 @@ static struct {
 
     Lock flushing;
     Event grown;
+    bool unwritable, unflushable;
 } ledger;
 
 /* Writing */
@@ -47,13 +48,37 @@ void ledger_add(json_object *record) {
     json_object_put(record);
 }
 
+static void forward(char *lines) {
+    for (char *line; (line = strsep(&lines, "\n")) && *line;) {
+        const char *mac = strsep(&line, " ");
+        AUTO_JSON json_object *record = json_tokener_parse(line);
+        journal_audit(chain_is_action(line) ? "actions" : "secrets", json_string(record, "sandbox"),
+                      mac, line);
+    }
+}
+
+static void publish_head(const Mark *head) {
+    AUTO_JSON json_object *record =
+        JSON_PACK({"last", json_int((int64_t)head->number)}, {"head", json_str(head->mac)});
+
+    if (!journal_audit("head", "", head->mac, json_text(record)))
+        log_info("the audit record has reached %s", json_text(record));
+}
+
+bool ledger_is_writable(void) {
+    return !ledger.unwritable && !ledger.unflushable;
+}
+
 int ledger_commit(Error *error) {
     size_t size = ledger.lines.size;
     int r = ledger.torn ? checked(ftruncate(ledger.segment, (off_t)ledger.size)) : 0;
 
     if (r >= 0)
         r = write_all(ledger.segment, ledger.lines.data, size);
+    if (r >= 0 && journal_listens() && streq(this_daemon.settings.audit_journal, "records"))
+        forward(buffer_text(&ledger.lines));
     buffer_consume(&ledger.lines, size);
+    ledger.unwritable = r < 0;
     if (r < 0) {
         ledger.added = ledger.written;
         ledger.torn = ftruncate(ledger.segment, (off_t)ledger.size) < 0;
@@ -117,6 +142,8 @@ static int flush_locked(void) {
     int r = task_offload(write_out, &flush);
     if (r < 0 || flush.result < 0)
         return r < 0 ? r : flush.result;
+    if (ledger.anchor.last.number != flush.anchor.last.number)
+        publish_head(&flush.anchor.last);
     ledger.anchor = flush.anchor;
     if (ledger.torn || (ledger.size < SEGMENT_BYTES && loop_now() < ledger.begun_at + SEGMENT_TIME))
         return 0;
@@ -133,14 +160,14 @@ static int flush(Error *error) {
 static void keep_flushing(void *userdata) {
     Error error;
 
-    for (bool failing = false;;) {
+    for (;;) {
         if (ledger.written.number == ledger.anchor.last.number)
             task_wait(NULL, 0, &ledger.grown, loop_now() + 3600 * SEC);
         task_sleep(SEC);
         bool failed = flush(&error) < 0;
-        if (failed && !failing)
+        if (failed && !ledger.unflushable)
             log_error("%s", error.message);
-        failing = failed;
+        ledger.unflushable = failed;
     }
 }
 
@@ -240,6 +267,7 @@ int ledger_read(IpcCall *call, Answer *answer, Error *error) {
     Scope scope;
 
     if (JSON_UNPACK(call->params, error, FIELD_SCOPE(&where),
+                    FIELD_BOOLEAN("actions", &search->actions, OPTIONAL),
                     FIELD_STRING("cursor", &cursor, OPTIONAL, 1, 64),
                     FIELD_STRING("since", &search->since, OPTIONAL, 1, 64),
                     FIELD_INTEGER("limit", &limit, REQUIRED, 1, 1000)) < 0 ||

@@ -12,6 +12,9 @@ void ledger_add(json_object *record);
  * power from about a second later. */
 int ledger_commit(Error *error);
 
+/* Whether the last write and the last flush worked. */
+bool ledger_is_writable(void);
+
 /* Records an act and waits for the disk, before the act is done. Takes the record. For a task. */
 int ledger_announce(json_object *record, Error *error);
 /* The same, and then does store_change(). If that fails, another record says so. */

@@ -32,6 +32,10 @@ const char *listener_root(void) {
     return store_get(IMPORTED) ? NULL : json_string(store_get(ROOT), "certificate");
 }
 
+int64_t listener_expiry(void) {
+    return json_integer(store_get(store_get(IMPORTED) ? IMPORTED : ROOT), "expires");
+}
+
 static json_object *current(void) {
     return store_get(store_get(IMPORTED) ? IMPORTED : OWN);
 }

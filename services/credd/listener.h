@@ -11,6 +11,9 @@ int listener_open(const char *host_name, Error *error);
 /* In PEM. NULL while the operator's certificate is in use. */
 const char *listener_root(void);
 
+/* In seconds since 1970. That of credd's own is its root's, since it is renewed on use. */
+int64_t listener_expiry(void);
+
 /* Yields "id" and "chain". */
 int listener_certificate(IpcCall *call, Answer *answer, Error *error);
 /* Takes that "id", an "algorithm" and a "hash"; yields "signature". */

@@ -2,10 +2,13 @@
 #include <fcntl.h>
 #include <sys/utsname.h>
 
+#include "services/common/base64.h"
 #include "services/common/daemon.h"
 #include "services/common/egress/policy_file.h"
+#include "services/common/files.h"
 #include "services/common/relay/relay.h"
 #include "services/common/spawner.h"
+#include "services/credd/actions.h"
 #include "services/credd/attest.h"
 #include "services/credd/authority.h"
 #include "services/credd/holder.h"
@@ -22,6 +25,9 @@ static int status(IpcCall *call, Error *error) {
     json_object *result = daemon_describe();
 
     json_object_object_add(result, "sandboxes", json_int((int64_t)holders_count()));
+    json_object_object_add(result, "audit_writable", json_boolean(ledger_is_writable()));
+    json_object_object_add(result, "ca_expires", json_int(authority_expiry()));
+    json_object_object_add(result, "api_expires", json_int(listener_expiry()));
     ipc_reply(call, result, NULL);
     return 0;
 }
@@ -46,6 +52,26 @@ static int rotate_master_key(IpcCall *call, Answer *answer, Error *error) {
                : r;
 }
 
+/* For a backup: writes the store to the descriptor "file", under the key that root gives. */
+static int copy_store(IpcCall *call, Answer *answer, Error *error) {
+    AUTO_LOCKED Locked key = {0};
+    AUTO_BUFFER Buffer file = {0};
+    const char *text = "";
+
+    if (JSON_UNPACK(call->params, error, FIELD_STRING("key", &text, REQUIRED, 1, 256)) < 0 ||
+        locked_allocate(KEY_SIZE, &key, error) < 0)
+        return -EINVAL;
+    if (hex_decode(text, key.data, KEY_SIZE) < 0)
+        return ERROR_SET(error, "invalid_argument", "the key must be 64 hexadecimal digits");
+    if (ledger_announce(JSON_PACK({"event", json_str("backup")}, {"result", json_str("ok")}),
+                        error) < 0)
+        return -EIO;
+    store_copy(key.data, &file);
+    int r = write_all(ipc_fds_get(&call->fds, "file"), file.data, file.size);
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot write the copy of the store") : 0;
+}
+
+TASK_METHOD(store_export, copy_store)
 TASK_METHOD(master_rotate, rotate_master_key)
 TASK_METHOD(ca_rotate, authority_rotate)
 TASK_METHOD(tls_certificate, listener_certificate)
@@ -60,6 +86,7 @@ static const IpcMethod methods[] = {
     {"status", status},
     {"public.keys", public_keys},
     {"master.rotate", master_rotate},
+    {"store.export", store_export},
     {"ca.rotate", ca_rotate},
     {"tls.certificate", tls_certificate},
     {"tls.sign", listener_sign},
@@ -72,6 +99,7 @@ static const IpcMethod methods[] = {
     {"sandbox.preview", holder_preview},
     {"snapshot.sign", attest_sign},
     {"snapshot.verify", attest_verify},
+    {"audit.append", actions_append},
     {"audit.read", audit_read},
     {"audit.verify", audit_verify},
     {0},

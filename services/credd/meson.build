@@ -8,6 +8,6 @@ credd_parts = declare_dependency(
 
 executable(
   'bulkhead-credd',
-  'attest.c', 'authority.c', 'holder.c', 'ledger.c', 'listener.c', 'main.c', 'permits.c', 'secrets.c',
-  'sessions.c', 'x509.c', 'worker/main.c', 'worker/responses.c', wiping_heap,
+  'actions.c', 'attest.c', 'authority.c', 'holder.c', 'ledger.c', 'listener.c', 'main.c', 'permits.c',
+  'secrets.c', 'sessions.c', 'x509.c', 'worker/main.c', 'worker/responses.c', wiping_heap,
   dependencies: [credd_parts, hpke], install: true, install_dir: libexec)

@@ -25,12 +25,20 @@ static struct {
     Lock lock;
 } store;
 
+static void compose(const void *master, const char *text, Buffer *file) {
+    buffer_append(file, MAGIC, MAGIC_SIZE);
+    box_close(master, MAGIC "key", store.data_key.data, KEY_SIZE, file);
+    box_close(master, MAGIC "entries", text, strlen(text), file);
+}
+
+void store_copy(const void *master, Buffer *file) {
+    compose(master, json_text(store.entries), file);
+}
+
 static int write_file(const void *master, const char *text, Error *error) {
     AUTO_BUFFER Buffer file = {0};
 
-    buffer_append(&file, MAGIC, MAGIC_SIZE);
-    box_close(master, MAGIC "key", store.data_key.data, KEY_SIZE, &file);
-    box_close(master, MAGIC "entries", text, strlen(text), &file);
+    compose(master, text, &file);
     if (file.size > STORE_MAX)
         return ERROR_SET(error, "no_capacity", "credd's store is full; delete some secrets");
 

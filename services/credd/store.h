@@ -30,6 +30,9 @@ int store_change(json_object *changes, Error *error);
 /* Encrypts the store under a new master key. For a task that holds the lock. */
 int store_rotate_master(Error *error);
 
+/* Appends what the file would be under another master key. */
+void store_copy(const void *master, Buffer *file);
+
 /* A JSON string that unwraps only in the same context. */
 json_object *store_wrap(const char *context, const void *data, size_t size);
 int store_unwrap(const char *context, const char *wrapped, Locked *ret, Error *error);

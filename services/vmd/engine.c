@@ -10,7 +10,11 @@
 #include "libipc/loop.h"
 #include "services/common/files.h"
 
+/* Raised when VMs get other devices. */
+#define MACHINE_VERSION 2
+
 Vmm vmm;
+static char *circumstances;
 
 static int drives_parse(json_object *drives, VmSpec *spec, Error *error) {
     for (size_t i = 0; drives && i < DRIVES; i++) {
@@ -119,16 +123,25 @@ static void identify_cpu(void) {
 }
 
 /* A base holds the VMM's device state, the CPU's features and, with Firecracker, the rate limits.
- * The hash (FNV-1a) only tells configurations apart; nobody hostile chooses its input. */
-static void take_fingerprint(const Settings *settings, const struct stat *program) {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+ */
+static char *describe_circumstances(const Settings *settings) {
     struct utsname host;
 
     uname(&host);
-    AUTO_FREE char *facts = text_format(
-        "%s %d %s %ld %ld %s %s %" PRIu64 " %" PRIu64 " %" PRIu64, BULKHEAD_VERSION, DRIVES,
-        vmm.engine->name, program->st_size, program->st_mtime, vmm.cpu, host.release,
-        settings->vm_disk_iops, settings->vm_disk_rate, settings->vm_network_rate);
+    return text_format("%s %d %d %s %s %s %" PRIu64 " %" PRIu64 " %" PRIu64, BULKHEAD_VERSION,
+                       MACHINE_VERSION, DRIVES, vmm.engine->name, vmm.cpu, host.release,
+                       settings->vm_disk_iops, settings->vm_disk_rate, settings->vm_network_rate);
+}
+
+/* The hash (FNV-1a) only tells configurations apart; nobody hostile chooses its input. */
+void vmm_review(void) {
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    struct stat program;
+
+    if (stat(vmm.program, &program) < 0)
+        return;
+    AUTO_FREE char *facts =
+        text_format("%s %ld %ld", circumstances, program.st_size, program.st_mtime);
     for (const char *at = facts; *at; at++)
         hash = (hash ^ (uint8_t)*at) * UINT64_C(0x100000001b3);
     hex_encode(&hash, sizeof(hash), vmm.fingerprint);
@@ -167,6 +180,7 @@ int vmm_select(const Settings *settings, Error *error) {
     vmm.preload = vmm.engine->preload ? program_path(vmm.engine->preload) : NULL;
     vmm.tsc_khz = vmm.engine->kvm ? 0 : measure_tsc_khz();
     identify_cpu();
-    take_fingerprint(settings, &status);
+    circumstances = describe_circumstances(settings);
+    vmm_review();
     return 0;
 }

@@ -40,7 +40,7 @@ typedef struct Request {
 } Request;
 
 typedef struct Script {
-    Request requests[8 + DRIVES + 1];
+    Request requests[9 + DRIVES + 1];
     size_t count, current;
     char version[32];    /* the VMM's, once it has said so */
     char compatible[32]; /* a version that it must be able to stand in for, if any */
@@ -81,3 +81,5 @@ typedef struct Vmm {
 extern Vmm vmm;
 
 int vmm_select(const Settings *settings, Error *error);
+/* Takes the fingerprint again, since the program may be upgraded while vmd runs. */
+void vmm_review(void);

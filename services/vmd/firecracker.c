@@ -67,6 +67,10 @@ static void boot(const VmSpec *spec, Script *script) {
     request(script, "PUT /network-interfaces/" EGRESS_TAP, interface(EGRESS_TAP, EGRESS_GUEST_MAC));
     request(script, "PUT /network-interfaces/" CONTROL_TAP,
             interface(CONTROL_TAP, CONTROL_GUEST_MAC));
+    /* It is never inflated, and only tells the VMM of pages that the guest has freed. */
+    request(script, "PUT /balloon",
+            JSON_PACK({"amount_mib", json_int(0)}, {"deflate_on_oom", json_boolean(false)},
+                      {"free_page_reporting", json_boolean(true)}));
     request(script, "PUT /actions", JSON_PACK({"action_type", json_str("InstanceStart")}));
 }
 

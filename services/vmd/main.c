@@ -116,6 +116,7 @@ static void on_launched(const Error *error, json_object *result, IpcFds *fds, vo
 static int vm_start(IpcCall *call, Error *error) {
     VmSpec spec;
 
+    vmm_review();
     if (!streq(json_string(call->params, "fingerprint"), vmm.fingerprint))
         return ERROR_SET(error, "stale", "the engine has changed; try again");
     json_object_object_del(call->params, "fingerprint");
@@ -228,6 +229,7 @@ static int vm_list(IpcCall *call, Error *error) {
 static int status(IpcCall *call, Error *error) {
     json_object *result = daemon_describe();
 
+    vmm_review();
     json_object_object_add(result, "engine", json_str(vmm.engine->name));
     json_object_object_add(result, "binary", json_str(vmm.program));
     json_object_object_add(result, "fingerprint", json_str(vmm.fingerprint));

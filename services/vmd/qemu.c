@@ -68,6 +68,11 @@ static void arguments_for(const VmSpec *spec, Strings *arguments) {
         AUTO_FREE char *path = text_format(JAIL_DRIVE, i);
         add_drive(arguments, path + strlen(JAIL_FILES), path, i < DRIVES_OF_EACH_KIND);
     }
+    /* It is never inflated, and only tells the VMM of pages that the guest has freed. Those come
+     * back as the file has them, and without page-poison no guest counts on zeroes. It is the last
+     * device, so that a snapshot without it finds the others in their places. */
+    STRINGS_ADD(arguments, "-device",
+                "virtio-balloon-device,free-page-reporting=on,page-poison=off");
     if (*spec->origin)
         STRINGS_ADD(arguments, "-incoming", "defer");
 }

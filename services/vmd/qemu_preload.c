@@ -28,6 +28,7 @@ int open_with_mode(const char *path, int flags, ...) REPLACES("open64");
 void *map_privately(void *place, size_t size, int access, int flags, int fd, off_t at)
     REPLACES("mmap64");
 FILE *open_stream(const char *path, const char *mode) REPLACES("fopen64");
+int allocate(int fd, int mode, off_t at, off_t size) REPLACES("fallocate64");
 
 static struct {
     int fd;
@@ -55,7 +56,7 @@ int open_with_mode(const char *path, int flags, ...) {
     return open_less(path, flags, mode);
 }
 
-/* libc has these two under a second name each, which is not replaced. */
+/* libc has these under a second name each, which is not replaced. */
 static void *original(const char *name) {
     return must(dlsym(RTLD_NEXT, name));
 }
@@ -71,6 +72,14 @@ void *map_privately(void *place, size_t size, int access, int flags, int fd, off
     memory.start = start;
     memory.pages = size / BLOCK_BYTES;
     return start;
+}
+
+/* To drop a page that the guest has freed, QEMU punches a hole in the file, and only if that works
+ * goes on to drop its own copy. */
+int allocate(int fd, int mode, off_t at, off_t size) {
+    __typeof__(fallocate) *pass_on = original("fallocate");
+
+    return fd >= 0 && fd == memory.fd ? 0 : pass_on(fd, mode, at, size);
 }
 
 static bool is_written(uint64_t entry) {

@@ -55,6 +55,7 @@ def make_parser() -> argparse.ArgumentParser:
     put.add_argument("source", metavar="HOST_PATH")
     put.add_argument("destination", metavar="GUEST_PATH")
     verb("cut", "cut the power of a kept VM, and boot it again")
+    verb("reboot", "shut a kept VM down in order, and boot it again")
     verb("stop", "throw a kept host away, and its directory")
     return parser
 
@@ -116,7 +117,7 @@ def main(arguments: list[str]) -> int:
     split = arguments.index("--") if "--" in arguments else len(arguments)
     parser = make_parser()
     options, command = parser.parse_args(arguments[:split]), arguments[split + 1 :]
-    if not command and options.verb not in ("put", "cut", "stop") and not options.keep:
+    if not command and options.verb not in ("put", "cut", "reboot", "stop") and not options.keep:
         parser.error("give a command after --")
     if os.geteuid() != 0:
         raise LabError("the lab needs root; run this with sudo")
@@ -130,8 +131,8 @@ def main(arguments: list[str]) -> int:
         return run_command(host, command, options.timeout)
     if options.verb == "put":
         host.put(make_copy(options.source, options.destination))
-    elif options.verb == "cut":
-        host.cut()
+    elif options.verb in ("cut", "reboot"):
+        host.boot_again(cut_power=options.verb == "cut")
     else:
         host.stop()
     return 0

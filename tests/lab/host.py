@@ -67,11 +67,16 @@ class Host:
             for _ in link:
                 pass
 
-    def cut(self) -> None:
+    def boot_again(self, cut_power: bool) -> None:
         """Returns when the host has booted again."""
         if (self.directory / "kind").read_text() != "vm":
-            raise LabError("a container has no power of its own to cut")
-        self._tell_supervisor(Kind.CUT)
+            raise LabError("only a VM can be booted again")
+        # The delay is for the supervisor to hear of it first.
+        if not cut_power and self.run(
+            ["systemd-run", "-q", "--on-active=5", "systemctl", "reboot"]
+        ):
+            raise LabError("the host cannot be told to reboot")
+        self._tell_supervisor(Kind.CUT if cut_power else Kind.REBOOT)
 
     def stop(self) -> None:
         """Returns when nothing of the host is left."""

@@ -43,10 +43,11 @@ class Relay:
         if not self.cutting.is_set():
             os.kill(os.getpid(), signal.SIGTERM)
 
-    def cut_power(self) -> None:
+    def boot_again(self, cut_power: bool) -> None:
         self._booted.clear()
         self.cutting.set()
-        self._machine.kill()
+        if cut_power:
+            self._machine.kill()
         self._booted.wait()
 
     def serve_client(self, channel: int, connection: socket.socket) -> None:
@@ -57,8 +58,8 @@ class Relay:
                     # The connection stays open until this process is gone, which tells the client.
                     os.kill(os.getpid(), signal.SIGTERM)
                     return
-                if frame.kind is Kind.CUT:
-                    self.cut_power()
+                if frame.kind in (Kind.CUT, Kind.REBOOT):
+                    self.boot_again(cut_power=frame.kind is Kind.CUT)
                     break
                 self._agent.send(frame._replace(channel=channel))
             self._agent.send(Frame(Kind.KILL, channel=channel))

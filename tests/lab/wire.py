@@ -22,6 +22,7 @@ class Kind(enum.IntEnum):
     EXIT = 6  # one byte of status, as a shell reports it
     STOP = 7  # for the supervisor: throw the host away
     CUT = 8  # for the supervisor: cut the host's power, and boot it again
+    REBOOT = 9  # for the supervisor: the host is about to end by itself; boot it again
 
 
 class Frame(NamedTuple):

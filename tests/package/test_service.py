@@ -46,7 +46,7 @@ def test_a_restart_leaves_a_sandbox_and_its_processes_running(sandbox, name):
     assert bulkhead("run", "--", "echo", "new") == "new"
 
 
-def test_stopping_the_target_ends_the_sandboxes(sandbox):
+def test_stopping_the_target_suspends_the_sandboxes(sandbox):
     assert sandbox.vmm_runs()
     systemctl("stop", "bulkhead.target")
     wait_until(lambda: show("storage", "ActiveState") == "inactive", "the storage is released")
@@ -56,7 +56,8 @@ def test_stopping_the_target_ends_the_sandboxes(sandbox):
     assert systemctl("list-units", "--no-legend", "bulkhead*") == ""
 
     systemctl("start", "bulkhead.target")
-    assert json.loads(bulkhead("inspect", sandbox.id, "--json"))["state"] == "failed"
+    assert json.loads(bulkhead("inspect", sandbox.id, "--json"))["state"] == "suspended"
+    assert sandbox.sh(f"cat /proc/{sandbox.sleeper}/comm") == "sleep"
 
 
 def test_a_call_starts_a_daemon_that_is_stopped(running):
@@ -102,6 +103,34 @@ def test_the_journal_can_be_searched_by_sandbox(sandbox):
     lines = journal(f"BULKHEAD_SANDBOX={sandbox.id}", f"_SYSTEMD_UNIT={unit('vmd')}").splitlines()
     assert len(lines) == 1
     assert f"as pid {sandbox.vmm}" in lines[0]
+
+
+def test_audit_records_and_the_chains_head_go_to_the_journal(sandbox):
+    def forwarded(kind, *matches):
+        return [
+            json.loads(line) for line in journal(f"BULKHEAD_AUDIT={kind}", *matches).splitlines()
+        ]
+
+    sandbox.sh("getent hosts forwarded.test || true")
+    own = f"BULKHEAD_SANDBOX={sandbox.id}"
+    assert "forwarded.test" in forwarded("actions", own)[-1]["details"]["argv"][-1]
+    assert (
+        wait_until(lambda: forwarded("egress", own), "it is stored")[0]["host"] == "forwarded.test"
+    )
+    head = json.loads(bulkhead("audit", "verify", "--json"))
+    wait_until(
+        lambda: {"last": head["last"], "head": head["head"]} in forwarded("head"), "it is flushed"
+    )
+    assert forwarded("actions", f"BULKHEAD_MAC={head['head']}")[0]["number"] == head["last"]
+
+
+def test_a_timer_runs_the_check(sandbox):
+    assert systemctl("is-active", "bulkhead-check.timer") == "active"
+    systemctl("start", unit("check"))
+    with installed.overridden("volumed", "SupplementaryGroups=disk"):
+        assert run("systemctl", "start", unit("check"), check=False).returncode != 0
+    assert "volumed differs from its declaration" in journal("--unit", unit("check"))
+    systemctl("start", unit("check"))
 
 
 @pytest.mark.skipif(not installed.HAS_CGROUPS, reason="this host has no cgroup v2 controllers")

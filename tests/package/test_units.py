@@ -21,7 +21,9 @@ CAPABILITIES = {
 
 def test_systemd_finds_no_fault_in_the_units():
     files = run("dpkg", "--listfiles", "bulkhead").stdout.splitlines()
-    units = [name for name in files if re.search(r"/system/[^/]+\.(service|socket|target)$", name)]
+    units = [
+        name for name in files if re.search(r"/system/[^/]+\.(service|socket|target|timer)$", name)
+    ]
     assert {unit(name) for name in DAEMONS} < {Path(name).name for name in units}
 
     result = run("systemd-analyze", "verify", "--man=no", *units)

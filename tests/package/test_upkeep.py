@@ -12,11 +12,27 @@ from rig.stack import DAEMONS
 UPGRADE = ("dpkg", "--force-confold", "--install", installed.PACKAGE)
 
 
-def test_an_upgrade_restarts_the_daemons_and_leaves_sandboxes_running(sandbox):
+def test_an_upgrade_restarts_the_daemons_and_loses_no_sandbox(sandbox):
+    sleeper = installed.Sandbox()
+    bulkhead("suspend", sleeper.id)
     before = {show(name, "MainPID") for name in DAEMONS}
     run(*UPGRADE)
     assert not {show(name, "MainPID") for name in DAEMONS} & {*before, "0"}
     sandbox.assert_undisturbed()
+    assert sleeper.sh(f"cat /proc/{sleeper.sleeper}/comm") == "sleep"
+    bulkhead("rm", sleeper.id)
+
+
+def test_a_backup_is_restored_in_place_of_a_lost_state_directory(sandbox):
+    bulkhead("suspend", sandbox.id)
+    assert "made the key" in run("bulkhead", "backup", "/var/tmp/backup").stderr
+    installed.stop()
+    run("rm", "-r", "/var/lib/bulkhead")
+
+    bulkhead("restore", "/var/tmp/backup")
+    os.unlink("/var/tmp/backup")
+    systemctl("start", "bulkhead.target")
+    assert sandbox.sh(f"cat /proc/{sandbox.sleeper}/comm") == "sleep"
 
 
 def test_a_purge_stops_everything_and_keeps_the_data(sandbox):
@@ -35,7 +51,7 @@ def test_a_purge_stops_everything_and_keeps_the_data(sandbox):
     configure()
     systemctl("enable", "--now", "bulkhead.target")
     assert key in bulkhead("key", "ls")
-    assert sandbox.id in os.listdir("/var/lib/bulkhead/storage/sandboxes")
+    assert sandbox.sh(f"cat /proc/{sandbox.sleeper}/comm") == "sleep"
 
 
 def test_an_external_database_is_one_setting_that_only_api_sees(running):
@@ -75,6 +91,21 @@ def test_an_external_database_is_one_setting_that_only_api_sees(running):
             == 0
         }
         assert readers == {"api"}
+
+        bulkhead("backup", "/var/tmp/backup")
+        url = f"database.url=postgresql://b:{password}@localhost:5544/"
+        restore = (
+            "bulkhead",
+            "restore",
+            "/var/tmp/backup",
+            "--state-dir",
+            "/var/tmp/other",
+            "--set",
+        )
+        assert "name an empty one" in run(*restore, f"{url}b", check=False).stderr
+        sql("-c", "CREATE DATABASE c OWNER b")
+        run(*restore, f"{url}c")
+        assert made.id in sql("-d", "c", "-c", "SELECT id FROM sandboxes")
     finally:
         installed.stop()
         run("pg_dropcluster", "--stop", version, "external")

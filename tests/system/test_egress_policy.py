@@ -179,7 +179,10 @@ def tried(stack):
         curl -s "https://ok.test/'\\$(id)'"; true"""
     stack.output("exec", box, "--", "sh", "-c", script)
     stack.output("rm", box)
-    wait_until(lambda: "(id)" in stack.output("audit", "--sandbox", box), "all is on record")
+    wait_until(
+        lambda: "https://ok.test:443/'$(id)" in stack.output("audit", "--sandbox", box),
+        "all is on record",
+    )
     return box
 
 
@@ -229,7 +232,7 @@ def test_following_shows_what_happens_next(stack):
     box = stack.output("create").strip()
     with stack.spawn("audit", "--follow", "--sandbox", box) as follower:
         stack.cli("exec", box, "--", "getent", "hosts", "followed.test")
-        line = follower.stdout.readline()
+        line = next(each for each in follower.stdout if b" lookup " in each)
         follower.terminate()
     stack.output("rm", box)
     assert b"followed.test" in line

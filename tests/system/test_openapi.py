@@ -60,6 +60,7 @@ def use_egress(api, sandbox):
         "secrets",
         "audit/egress",
         "audit/secrets",
+        "audit/actions",
         f"sandboxes/{sandbox.id}/egress/suggestions",
     ):
         api.request("GET", f"{API}/{path}").expect(200)
@@ -99,6 +100,8 @@ def use_lifecycle(api, sandbox):
         sandbox.update(idle_action="pause")
     for verb in ("pause", "suspend", "resume"):
         sandbox.act(verb).expect(200)
+    for method in ("PUT", "DELETE"):
+        api.request(method, f"{sandbox.path}/quarantine").expect(200)
     sandbox.fork(count=1)[0].delete()
     sandbox.act("rollback", snapshot=sandbox.snapshot(name="one")["id"]).expect(200)
     api.request("DELETE", f"{SNAPSHOTS}/one").expect(204)

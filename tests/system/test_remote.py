@@ -101,6 +101,7 @@ def test_what_each_role_may_do(stack):
         "createKey",
         "revokeKey",
         "setE2bDefaults",
+        "releaseSandbox",
     }
     for_auditors = {
         "getHealth",
@@ -117,6 +118,7 @@ def test_what_each_role_may_do(stack):
         "listSecrets",
         "readEgressAudit",
         "readSecretAudit",
+        "readActionAudit",
         "verifyAudit",
         "listSnapshots",
         "getSnapshot",

@@ -151,10 +151,10 @@ def test_what_cannot_be_done_with_a_snapshot_is_refused_by_name(stack, api, sand
 
 
 def test_forks_that_do_not_all_fit_leave_none(spare):
-    spare.up({"limits.sandboxes": "3", "limits.snapshots": "0"})
+    spare.up({"limits.sandboxes": "3", "limits.snapshots": "0", "limits.queue": "0"})
     client = spare.client()
     parent = client.create()
-    parent.act("fork", count=3).expect_error(503, "no_capacity", "limits.sandboxes")
+    parent.act("fork", count=3).expect_error(429, "host_busy", "limits.sandboxes")
     parent.act("snapshots").expect_error(429, "quota_exceeded", "limits.snapshots")
     assert client.ids() == [parent.id]
     assert len(parent.fork(count=2)) == 2

@@ -2,6 +2,7 @@
 #include "services/api/capacity.h"
 #include "services/api/lifecycle/activity.h"
 #include "services/api/lifecycle/archive.h"
+#include "services/api/lifecycle/queue.h"
 #include "services/api/lifecycle/state.h"
 #include "tests/unit/support.h"
 
@@ -19,26 +20,66 @@ static void any_sandbox_can_be_deleted_and_none_comes_back(void **unused) {
 }
 
 static void each_limit_admits_exactly_up_to_itself(void **unused) {
-    const Hardware host = {.cpus = 4, .memory_mib = 2048};
-    Settings settings = {.limits_sandboxes = 3};
+    static const struct {
+        Load load, wanted;
+        const char *code, *cause;
+    } cases[] = {
+        {{2, 2, 700, 3000}, {1, 4, 200, 1000}},
+        {{0}, {1, 5, 200, 1000}, "no_capacity", "5 CPUs"},
+        {{0}, {4, 4, 200, 1000}, "no_capacity", "limits.sandboxes"},
+        {{3, 2, 700, 3000}, {1, 1, 901, 1000}, "no_capacity", "900 MiB of memory in all"},
+        {{3, 2, 700, 3000}, {1, 4, 200, 1000}, "host_busy", "limits.sandboxes"},
+        {{2, 3, 700, 3000}, {1, 4, 200, 1000}, "host_busy", "limits.cpu_overcommit"},
+        {{2, 2, 701, 3000}, {1, 4, 200, 1000}, "host_busy", "701 of the host's 900 MiB"},
+        {{2, 2, 700, 3001}, {1, 4, 200, 1000}, "host_busy", "limits.disk_overcommit"},
+    };
+    const Hardware host = {.cpus = 4, .memory_mib = 1000, .storage_mib = 2000};
+    Settings settings = {.limits_sandboxes = 3,
+                         .limits_cpu_overcommit = 1500,
+                         .limits_memory_overcommit = 1000,
+                         .limits_disk_overcommit = 2000};
     Error error;
 
-    assert_int_equal(
-        capacity_check(&settings, &host, &(Load){2, 1024}, &(Hardware){4, 1024}, &error), 0);
-    assert_true(capacity_check(&settings, &host, &(Load){2, 1024}, &(Hardware){5, 1024}, &error) <
-                0);
-    assert_error(&error, "no_capacity", "5 CPUs");
-    assert_true(capacity_check(&settings, &host, &(Load){3, 1024}, &(Hardware){4, 1024}, &error) <
-                0);
-    assert_error(&error, "no_capacity", "limits.sandboxes");
-    assert_true(capacity_check(&settings, &host, &(Load){2, 1024}, &(Hardware){4, 1025}, &error) <
-                0);
-    assert_error(&error, "no_capacity", "1024 of 2048 MiB are free");
-
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        int r = capacity_check(&settings, &host, &cases[i].load, &cases[i].wanted, &error);
+        assert_int_equal(r < 0, cases[i].code != NULL);
+        if (r < 0)
+            assert_error(&error, cases[i].code, cases[i].cause);
+    }
+    settings.limits_memory_overcommit = 2000;
+    assert_int_equal(capacity_of(&settings, &host).memory_mib, 1800);
     settings.limits_memory = 512 * MIB;
-    assert_true(capacity_check(&settings, &host, &(Load){2, 1024}, &(Hardware){1, 128}, &error) <
-                0);
-    assert_error(&error, "no_capacity", " 0 of 512 MiB are free");
+    assert_int_equal(capacity_of(&settings, &host).memory_mib, 512);
+}
+
+static bool is_small(const Load *wanted) {
+    return wanted->memory_mib < 1000;
+}
+
+static void projects_take_turns_and_the_greediest_loses_its_place(void **unused) {
+    Waiter waiters[] = {{1}, {1}, {1}, {1}, {2}, {2}, {3}};
+    const size_t order[] = {0, 4, 6, 1, 5};
+    Queue queue = QUEUE_INITIALIZER(queue);
+
+    for (size_t i = 0; i < COUNT(waiters); i++)
+        queue_join(&queue, &waiters[i], COUNT(order));
+    assert_false(waiters[2].queued || waiters[3].queued);
+    for (size_t i = 0; i < COUNT(order); i++) {
+        assert_ptr_equal(queue_next(&queue, is_small, 0), &waiters[order[i]]);
+        queue_leave(&queue, &waiters[order[i]]);
+    }
+    assert_null(queue_next(&queue, is_small, 0));
+}
+
+static void a_large_request_holds_others_up_only_for_a_while(void **unused) {
+    Waiter large = {1, {.memory_mib = 1000}, .blocks_until = 10};
+    Waiter small = {2};
+    Queue queue = QUEUE_INITIALIZER(queue);
+
+    queue_join(&queue, &large, 2);
+    queue_join(&queue, &small, 2);
+    assert_null(queue_next(&queue, is_small, 9));
+    assert_ptr_equal(queue_next(&queue, is_small, 10), &small);
 }
 
 static void only_work_counts_as_activity(void **unused) {
@@ -108,6 +149,8 @@ int main(void) {
         cmocka_unit_test(only_work_counts_as_activity),
         cmocka_unit_test(an_archive_with_any_byte_changed_or_missing_is_refused),
         cmocka_unit_test(each_limit_admits_exactly_up_to_itself),
+        cmocka_unit_test(projects_take_turns_and_the_greediest_loses_its_place),
+        cmocka_unit_test(a_large_request_holds_others_up_only_for_a_while),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

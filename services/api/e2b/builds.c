@@ -92,6 +92,7 @@ int e2b_upload(Request *request, Error *error) {
         if (gnutls_memcmp(ticket.id, request->ids[0], ID_LENGTH) != 0 || ticket.expiry < loop_now())
             continue;
         tickets[i].expiry = 0;
+        request->action.project_id = ticket.project_id;
         int r = upload_receive(request, ticket.project_id, ticket.name, false, error);
         if (r >= 0)
             respond_json(request, 200, json_empty());

@@ -130,6 +130,7 @@ void connect_end(Call *call, const Error *error) {
             send_envelope(call, FLAG_END, json_empty());
         return;
     }
+    respond_advise(call->request, error);
     int ours = error_is(error, "sandbox_gone")     ? 502
                : error_is(error, "user_not_found") ? 401
                                                    : status_for(error);

@@ -1,5 +1,6 @@
 /* The routes of the E2B API. The path decides, since some clients send a sandbox's headers to the
  * control plane too. */
+#include "services/api/actions.h"
 #include "services/api/e2b/control.h"
 #include "services/api/e2b/e2b.h"
 #include "services/api/e2b/envd.h"
@@ -14,62 +15,63 @@ typedef struct Route {
     const char *path;
     RequestHandler control;
     int (*envd)(Call *call, Error *error);
-    bool keyless; /* its handler checks a token of its own */
+    const char *action; /* in the audit record */
+    bool keyless;       /* its handler checks a token of its own */
 } Route;
 
 static const Route routes[] = {
-    {"POST", "/sandboxes", e2b_create},
-    {"POST", "/v2/sandboxes", e2b_create},
+    {"POST", "/sandboxes", e2b_create, .action = "sandbox.create"},
+    {"POST", "/v2/sandboxes", e2b_create, .action = "sandbox.create"},
     {"GET", "/sandboxes", e2b_list},
     {"GET", "/v2/sandboxes", e2b_list},
     {"GET", "/sandboxes/*", e2b_info},
-    {"DELETE", "/sandboxes/*", e2b_kill},
-    {"POST", "/sandboxes/*/connect", e2b_connect},
-    {"POST", "/v2/sandboxes/*/connect", e2b_connect},
-    {"POST", "/sandboxes/*/timeout", e2b_set_timeout},
-    {"POST", "/sandboxes/*/pause", e2b_pause},
-    {"POST", "/sandboxes/*/fork", e2b_fork},
-    {"PUT", "/sandboxes/*/network", e2b_network_update},
+    {"DELETE", "/sandboxes/*", e2b_kill, .action = "sandbox.delete"},
+    {"POST", "/sandboxes/*/connect", e2b_connect, .action = "sandbox.connect"},
+    {"POST", "/v2/sandboxes/*/connect", e2b_connect, .action = "sandbox.connect"},
+    {"POST", "/sandboxes/*/timeout", e2b_set_timeout, .action = "sandbox.update"},
+    {"POST", "/sandboxes/*/pause", e2b_pause, .action = "sandbox.suspend"},
+    {"POST", "/sandboxes/*/fork", e2b_fork, .action = "sandbox.fork"},
+    {"PUT", "/sandboxes/*/network", e2b_network_update, .action = "policy.set"},
     {"GET", "/sandboxes/*/metrics", e2b_metrics},
     {"GET", "/sandboxes/*/logs", e2b_logs},
-    {"POST", "/sandboxes/*/snapshots", e2b_snapshot_create},
+    {"POST", "/sandboxes/*/snapshots", e2b_snapshot_create, .action = "snapshot.create"},
     {"GET", "/snapshots", e2b_snapshot_list},
-    {"POST", "/v3/templates", e2b_build_request},
+    {"POST", "/v3/templates", e2b_build_request, .action = "build.request"},
     {"GET", "/templates/*/files/*", e2b_upload_link},
-    {"PUT", "/templates/uploads/*", e2b_upload, .keyless = true},
-    {"POST", "/v2/templates/*/builds/*", e2b_build_start},
+    {"PUT", "/templates/uploads/*", e2b_upload, .action = "build.upload", .keyless = true},
+    {"POST", "/v2/templates/*/builds/*", e2b_build_start, .action = "build.start"},
     {"GET", "/templates/*/builds/*/status", e2b_build_status},
     {"GET", "/templates", e2b_template_list},
     {"GET", "/templates/aliases/*", e2b_template_exists},
-    {"POST", "/templates/tags", e2b_tags_assign},
-    {"DELETE", "/templates/tags", e2b_tags_remove},
+    {"POST", "/templates/tags", e2b_tags_assign, .action = "template.tag"},
+    {"DELETE", "/templates/tags", e2b_tags_remove, .action = "template.untag"},
     {"GET", "/templates/*/tags", e2b_tags_list},
-    {"DELETE", "/templates/*", e2b_snapshot_delete},
-    {"POST", "/volumes", e2b_volume_create},
+    {"DELETE", "/templates/*", e2b_snapshot_delete, .action = "template.delete"},
+    {"POST", "/volumes", e2b_volume_create, .action = "volume.create"},
     {"GET", "/volumes", e2b_volume_list},
     {"GET", "/volumes/*", e2b_volume_get},
-    {"DELETE", "/volumes/*", route_volume_delete},
-    {NULL, "/volumecontent/*/*", e2b_volume_content, .keyless = true},
-    {"POST", "/secrets", e2b_secret_create},
+    {"DELETE", "/volumes/*", route_volume_delete, .action = "volume.delete"},
+    {NULL, "/volumecontent/*/*", e2b_volume_content, .action = "volume.access", .keyless = true},
+    {"POST", "/secrets", e2b_secret_create, .action = "secret.set"},
     {"GET", "/secrets", e2b_secret_list},
     {"GET", "/secrets/*", e2b_secret_get},
-    {"POST", "/secrets/*", e2b_secret_update},
-    {"DELETE", "/secrets/*", e2b_secret_delete},
+    {"POST", "/secrets/*", e2b_secret_update, .action = "secret.set"},
+    {"DELETE", "/secrets/*", e2b_secret_delete, .action = "secret.delete"},
 
-    {"GET", "/files", .envd = envd_download},
-    {"POST", "/files", .envd = envd_upload},
-    {"POST", PROCESS "Start", .envd = envd_start},
-    {"POST", PROCESS "Connect", .envd = envd_connect},
+    {"GET", "/files", .envd = envd_download, .action = "file.read"},
+    {"POST", "/files", .envd = envd_upload, .action = "file.write"},
+    {"POST", PROCESS "Start", .envd = envd_start, .action = "command"},
+    {"POST", PROCESS "Connect", .envd = envd_connect, .action = "command.attach"},
     {"POST", PROCESS "List", .envd = envd_list},
     {"POST", PROCESS "Update", .envd = envd_resize},
-    {"POST", PROCESS "SendInput", .envd = envd_input},
-    {"POST", PROCESS "StreamInput", .envd = envd_stream_input},
-    {"POST", PROCESS "SendSignal", .envd = envd_signal},
+    {"POST", PROCESS "SendInput", .envd = envd_input, .action = "command.input"},
+    {"POST", PROCESS "StreamInput", .envd = envd_stream_input, .action = "command.input"},
+    {"POST", PROCESS "SendSignal", .envd = envd_signal, .action = "command.signal"},
     {"POST", PROCESS "CloseStdin", .envd = envd_close_input},
     {"POST", FILESYSTEM "Stat", .envd = envd_stat},
-    {"POST", FILESYSTEM "MakeDir", .envd = envd_make_dir},
-    {"POST", FILESYSTEM "Move", .envd = envd_move},
-    {"POST", FILESYSTEM "Remove", .envd = envd_remove},
+    {"POST", FILESYSTEM "MakeDir", .envd = envd_make_dir, .action = "file.mkdir"},
+    {"POST", FILESYSTEM "Move", .envd = envd_move, .action = "file.move"},
+    {"POST", FILESYSTEM "Remove", .envd = envd_remove, .action = "file.remove"},
     {"POST", FILESYSTEM "ListDir", .envd = envd_list_dir},
     {"POST", FILESYSTEM "WatchDir", .envd = envd_watch},
     {"POST", FILESYSTEM "CreateWatcher", .envd = envd_watcher_create},
@@ -131,6 +133,7 @@ static void refuse(Request *request, const Error *error) {
                     (int)MIN_OF(strcspn(request->message.target, "?"), 80), request->message.target,
                     error->message);
     request->closing |= error_is(error, "bad_request") || request->proxied;
+    respond_advise(request, error);
     respond_json(request, status,
                  JSON_PACK({"code", json_int(status)}, {"message", json_str(error->message)},
                            {"sandboxId", json_str(gone && id && id_is_valid(id) ? id : NULL)}));
@@ -144,6 +147,8 @@ static int serve_control(Request *request, const Route *route, Error *error) {
         if (!request->ids[i] || !text_is_utf8(request->ids[i], strlen(request->ids[i])))
             return ERROR_SET(error, "not_found", "the path is not percent-encoded UTF-8");
     }
+    if (action_begin(request, route->action, route->path, error) < 0)
+        return -EBUSY;
     int r = route->keyless
                 ? 0
                 : request_authenticate(
@@ -156,7 +161,8 @@ static int serve_envd(Request *request, const Route *route, Error *error) {
     bool is_rpc = !streq(route->path, "/files");
 
     int r = is_rpc ? 0 : request_query(request, &call.query, error);
-    if (r < 0 || envd_admit(&call, error) < 0)
+    if (r < 0 || action_begin(request, route->action, route->path, error) < 0 ||
+        envd_admit(&call, error) < 0)
         return -EINVAL;
     r = is_rpc ? connect_begin(&call, error) : 0;
     if (r >= 0)
@@ -179,7 +185,7 @@ static int serve(Request *request, Error *error) {
     const char *target = request->message.target;
 
     if (is_for_port(request))
-        return envd_port(request, error);
+        return action_begin(request, "port", "", error) < 0 ? -EBUSY : envd_port(request, error);
     if (route_matches("/health", target, NULL))
         return envd_health(request, error);
     for (const Route *route = routes; route < routes + COUNT(routes); route++)

@@ -1,4 +1,5 @@
 /* /sandboxes. E2B's timeout is our lifetime, and its pause our suspend. */
+#include "services/api/actions.h"
 #include "services/api/e2b/control.h"
 #include "services/api/e2b/envd.h"
 #include "services/api/environment.h"
@@ -304,6 +305,7 @@ int e2b_create(Request *request, Error *error) {
     int repeated = sandbox_create_for(request, whole, &wanted.options, &sandbox, error);
     if (repeated < 0)
         return repeated;
+    action_about(request, sandbox);
 
     /* A repeated request only finishes what the first left undone: the sandbox may be in use. */
     if ((!repeated && start_timeout(sandbox, wanted.timeout, began, error) < 0) ||
@@ -449,7 +451,7 @@ int e2b_connect(Request *request, Error *error) {
         return -EINVAL;
 
     /* The first waits for any pause that is under way. */
-    if (sandbox_lock_for_change(sandbox, error) < 0)
+    if (sandbox_check_free(sandbox, error) < 0 || sandbox_lock_for_change(sandbox, error) < 0)
         return -EBUSY;
     bool woke = state_is_asleep(sandbox->state);
     int r = woke && !restores ? 0 : sandbox_move_locked(sandbox, STATE_RUNNING, NULL, error);

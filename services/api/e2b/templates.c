@@ -74,10 +74,7 @@ int e2b_tags_remove(Request *request, Error *error) {
                     FIELD_TAGS(&tags, REQUIRED)) < 0)
         return -EINVAL;
     AUTO_FREE char *name = e2b_bare_name(given);
-    int r = template_untag(request->caller.project.id, name, tags, error);
-    if (r >= 0)
-        respond(request, 204, NULL, NULL, 0);
-    return r;
+    return respond_done(request, template_untag(request->caller.project.id, name, tags, error));
 }
 
 int e2b_tags_list(Request *request, Error *error) {

@@ -1,13 +1,14 @@
 /* Which sandbox a request to the sandbox plane is for, and whether it may reach it. */
 #include <gnutls/crypto.h>
-#include <gnutls/gnutls.h>
 
+#include "services/api/actions.h"
 #include "services/api/commands.h"
 #include "services/api/e2b/envd.h"
 #include "services/api/proxy.h"
 #include "services/api/routes.h"
 #include "services/common/base64.h"
 #include "services/common/clock.h"
+#include "services/common/digest.h"
 #include "services/common/egress/host.h"
 
 #define DEFAULT_USER "user"
@@ -36,16 +37,13 @@ char *envd_token(json_object *record) {
     return text_format("%s%s", json_string(record, "id"), json_string(record, "envd_token"));
 }
 
-static bool equals(const char *given, const char *secret) {
-    return given && strlen(given) == strlen(secret) &&
-           gnutls_memcmp(given, secret, strlen(secret)) == 0;
-}
-
 /* Only a sandbox that the E2B API has created, or connected to, has tokens in use. */
 static Sandbox *peek(const char *id) {
     Sandbox *sandbox = sandbox_peek(id);
 
-    return sandbox && json_member(sandbox->record, "e2b") ? sandbox : NULL;
+    return sandbox && json_member(sandbox->record, "e2b") && !sandbox_is_quarantined(sandbox)
+               ? sandbox
+               : NULL;
 }
 
 static bool takes_requests(const Sandbox *sandbox) {
@@ -70,7 +68,7 @@ static int find_by_token(const Request *request, Sandbox **ret, Error *error) {
 
     Sandbox *sandbox = peek(id);
     AUTO_FREE char *right = sandbox ? envd_token(sandbox->record) : NULL;
-    if (!token || (sandbox && !equals(token, right)))
+    if (!token || (sandbox && !secret_equals(token, right)))
         return ERROR_SET(error, "unauthenticated",
                          "X-Access-Token is missing, or is not this sandbox's");
     *ret = sandbox;
@@ -90,7 +88,7 @@ static bool has_signed(const Sandbox *sandbox, const Call *call) {
         abort();
     AUTO_FREE char *encoded = base64_encode(digest, sizeof(digest));
     encoded[strcspn(encoded, "=")] = '\0';
-    return equals(after_prefix(json_string(call->query, "signature"), "v1_"), encoded);
+    return secret_equals(after_prefix(json_string(call->query, "signature"), "v1_"), encoded);
 }
 
 /* A signed address names no sandbox. */
@@ -148,6 +146,8 @@ int envd_admit(Call *call, Error *error) {
     if ((json_member(call->query, "signature") ? find_by_signature(call, &sandbox, error)
                                                : find_by_token(call->request, &sandbox, error)) < 0)
         return -EINVAL;
+    if (sandbox)
+        action_about(call->request, sandbox);
     if (!takes_requests(sandbox))
         return GONE(error);
     call->sandbox = sandbox_ref(sandbox);
@@ -214,7 +214,7 @@ static int prepare_interpreter(Request *request, Sandbox *sandbox, Error *error)
 
     /* The SDKs send it with a cell, and not with a request about contexts. */
     if (strstr(request->message.target, "execute") &&
-        !equals(http_header(&request->message, "X-Access-Token"), token))
+        !secret_equals(http_header(&request->message, "X-Access-Token"), token))
         return ERROR_SET(error, "unauthenticated", "a cell needs the sandbox's X-Access-Token");
     AUTO_FREE char *state = text_format("%d %s", (int)sandbox->machine.launches,
                                         json_text(json_member(sandbox->record, "secrets")));
@@ -239,10 +239,12 @@ int envd_port(Request *request, Error *error) {
     if (!takes_requests(sandbox) || *request->message.target != '/')
         return GONE(error);
 
+    action_about(request, sandbox);
+    action_note(request, "port", json_int(port));
     json_object *facts = json_member(sandbox->record, "e2b");
     if (!json_object_get_boolean(json_member(facts, "public")) &&
-        !equals(http_header(&request->message, "e2b-traffic-access-token"),
-                json_string(sandbox->record, "port_token")))
+        !secret_equals(http_header(&request->message, "e2b-traffic-access-token"),
+                       json_string(sandbox->record, "port_token")))
         return ERROR_SET(error, "permission_denied",
                          "the sandbox's ports need its token, in e2b-traffic-access-token");
 

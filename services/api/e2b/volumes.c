@@ -1,13 +1,14 @@
 /* /volumes, and /volumecontent. The host never mounts a volume, so each request about its files
  * gets a workshop. */
-#include <gnutls/gnutls.h>
 #include <limits.h>
 
+#include "services/api/actions.h"
 #include "services/api/database.h"
 #include "services/api/e2b/control.h"
 #include "services/api/file_job.h"
 #include "services/api/templates/volumes.h"
 #include "services/api/templates/workshop.h"
+#include "services/common/digest.h"
 
 static json_object *describe(json_object *record, bool opens) {
     return JSON_PACK({"volumeID", json_str(json_string(record, "id"))},
@@ -60,12 +61,10 @@ static int admit(Request *request, int64_t *ret_project, Error *error) {
 
     if (database_get(&find, PARAMS(request->ids[0]), &row, error) < 0)
         return -EIO;
-    const char *token = json_string(row, "token");
-    if (!row || !given || strlen(given) != strlen(token) ||
-        gnutls_memcmp(given, token, strlen(token)) != 0)
+    if (!row || !secret_equals(given, json_string(row, "token")))
         return ERROR_SET(error, "unauthenticated",
                          "there is no such volume, or the token is not its own");
-    *ret_project = json_integer(row, "project_id");
+    *ret_project = request->action.project_id = json_integer(row, "project_id");
     return 0;
 }
 
@@ -203,8 +202,11 @@ int e2b_volume_content(Request *request, Error *error) {
         return ERROR_SET(error, "not_found", "a volume has no such route");
     json_object_array_add(wanted, JSON_PACK({"name", json_str(id)}, {"path", json_str("/volume")},
                                             {"read_only", json_boolean(!writes)}));
-    if (admit(request, &project_id, error) < 0 || read_arguments(request, job, error) < 0 ||
-        volumes_claim(project_id, wanted, &claim, error) < 0 ||
+    if (admit(request, &project_id, error) < 0 || read_arguments(request, job, error) < 0)
+        return -EINVAL;
+    action_note_text(request, "part", verb);
+    action_note_text(request, "path", json_string(job, "path"));
+    if (volumes_claim(project_id, wanted, &claim, error) < 0 ||
         workshop_open(&workshop, &(SandboxOptions){project_id}, writes ? id : NULL,
                       writes ? NULL : id, error) < 0 ||
         workshop_start(&workshop, TAKE(job), streq(verb, "write"), error) < 0 ||

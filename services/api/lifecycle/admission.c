@@ -1,31 +1,87 @@
 /* Whether the host and the project have room for another VM. */
 #include "services/api/lifecycle/admission.h"
 
+#include "services/api/lifecycle/queue.h"
 #include "services/common/daemon.h"
 
-static uint64_t closed_until;
+/* Settings change without notice, and so does a waiter's right to hold up others. */
+#define REVIEW_INTERVAL SEC
+
+static Queue queue = QUEUE_INITIALIZER(queue);
+static uint64_t closed_until, refusals;
+static Hardware host;
 
 const Hardware *admission_host(void) {
-    static Hardware host;
-
     if (host.cpus == 0)
         host = hardware_measure();
     return &host;
 }
 
-int admission_check(int64_t cpus, int64_t memory_mib, Error *error) {
+int admission_measure_storage(Error *error) {
+    AUTO_ANSWER Answer status = {0};
+
+    admission_host();
+    int r = daemon_call(VOLUMED, "status", NULL, NULL, &status, error);
+    if (r >= 0)
+        host.storage_mib = json_integer(status.result, "size_bytes") / (int64_t)MIB;
+    return r;
+}
+
+int admission_check(Load wanted, Error *error) {
     if (loop_now() < closed_until)
         return ERROR_SET(error, "unavailable", "Bulkhead is shutting down on this host");
-    return capacity_check(&this_daemon.settings, admission_host(), sandboxes_load(),
-                          &(Hardware){(uint64_t)cpus, (uint64_t)memory_mib}, error);
+    return capacity_check(&this_daemon.settings, admission_host(), sandboxes_load(), &wanted,
+                          error);
+}
+
+static bool fits(const Load *wanted) {
+    return admission_check(*wanted, &(Error){0}) >= 0;
+}
+
+static int refuse(const Waiter *waiter, Error *error) {
+    Error cause = {.message = "other requests came first; try again"};
+
+    refusals++;
+    admission_check(waiter->wanted, &cause);
+    return ERROR_SET(error, "host_busy", "%s: %.600s",
+                     waiter->queued ? "no room came free within limits.queue_timeout"
+                                    : "the host is full, and so is its queue (limits.queue)",
+                     cause.message);
+}
+
+static int await_turn(const Waiter *waiter, uint64_t deadline, Error *error) {
+    for (;;) {
+        int r = admission_check(waiter->wanted, error);
+        if (r < 0 ? !error_is(error, "host_busy") : queue_next(&queue, fits, loop_now()) == waiter)
+            return r;
+        if (!waiter->queued || loop_now() >= deadline)
+            return refuse(waiter, error);
+        task_wait(NULL, 0, sandboxes_room(), MIN_OF(deadline, loop_now() + REVIEW_INTERVAL));
+    }
+}
+
+int admission_await(int64_t project_id, Load wanted, Error *error) {
+    const Settings *settings = &this_daemon.settings;
+    Waiter waiter = {project_id, wanted, loop_now() + settings->limits_queue_timeout / 2};
+
+    int r = admission_check(wanted, error);
+    if (r < 0 ? !error_is(error, "host_busy") : queue.length == 0)
+        return r;
+
+    queue_join(&queue, &waiter, settings->limits_queue);
+    r = await_turn(&waiter, loop_now() + settings->limits_queue_timeout, error);
+    if (waiter.queued)
+        event_raise(sandboxes_room());
+    queue_leave(&queue, &waiter);
+    return r;
 }
 
 int admission_readmit(Sandbox *sandbox, Reservation *quota, Error *error) {
-    *quota = (Reservation){sandbox->project_id, 0, json_integer(sandbox->record, "cpus"),
-                           sandbox->memory_mib};
+    *quota = (Reservation){sandbox->project_id, 0, sandbox->size.cpus, sandbox->size.memory_mib};
 
     if (quota_reserve(quota, error) < 0 ||
-        (!sandbox_occupies(sandbox) && admission_check(quota->cpus, quota->memory_mib, error) < 0))
+        (!sandbox_occupies(sandbox) &&
+         admission_await(sandbox->project_id, sandbox->size, error) < 0))
         return -EINVAL;
     sandbox_set_admitted(sandbox, true);
     return 0;
@@ -33,4 +89,13 @@ int admission_readmit(Sandbox *sandbox, Reservation *quota, Error *error) {
 
 void admission_close(uint64_t until) {
     closed_until = until;
+    event_raise(sandboxes_room());
+}
+
+size_t admission_waiting(void) {
+    return queue.length;
+}
+
+uint64_t admission_refusals(void) {
+    return refusals;
 }

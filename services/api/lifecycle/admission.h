@@ -5,11 +5,19 @@
 #include "services/api/sandbox.h"
 
 const Hardware *admission_host(void);
+/* Asks volumed for the size of the storage. */
+int admission_measure_storage(Error *error);
 
-/* Does not wait, so the caller can have the sandbox counted before any other is checked. */
-int admission_check(int64_t cpus, int64_t memory_mib, Error *error);
+/* Waits in the queue if the host is full. The caller has the sandboxes counted before it next waits
+ * for anything, and so before any other is checked. */
+int admission_await(int64_t project_id, Load wanted, Error *error);
+/* Does not wait, and passes the queue. */
+int admission_check(Load wanted, Error *error);
 /* For a sandbox without a VM, which is counted from now until it is unlocked. */
 int admission_readmit(Sandbox *sandbox, Reservation *quota, Error *error);
 
 /* Admits nothing until that time of loop_now(). */
 void admission_close(uint64_t until);
+
+size_t admission_waiting(void);
+uint64_t admission_refusals(void);

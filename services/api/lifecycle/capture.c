@@ -62,7 +62,7 @@ static int capture(Sandbox *sandbox, Snapshot *snapshot, Error *error) {
 }
 
 int snapshot_capture(Sandbox *sandbox, const Listed *listed, Snapshot *ret, Error *error) {
-    int64_t needed = state_occupies(sandbox->state) ? sandbox->memory_mib : 0;
+    int64_t needed = state_occupies(sandbox->state) ? sandbox->size.memory_mib : 0;
     Error lack;
 
     /* A guest is not asked to write to storage that is known to be full. */

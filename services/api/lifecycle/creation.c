@@ -52,12 +52,18 @@ static json_object *columns_for(const SandboxOptions *options) {
     return columns;
 }
 
+static int await_room(json_object *columns, size_t count, Error *error) {
+    Load wanted = {0};
+
+    load_add(&wanted, sandbox_size(columns), (int64_t)count);
+    return admission_await(json_integer(columns, "project_id"), wanted, error);
+}
+
 /* Returns the sandbox locked. It is counted at once. */
 static int enlist(json_object *columns, Sandbox **ret, Error *error) {
     char id[ID_SIZE];
 
-    if (admission_check(json_integer(columns, "cpus"), json_integer(columns, "memory_mib"), error) <
-        0)
+    if (admission_check(sandbox_size(columns), error) < 0)
         return -EINVAL;
     id_generate(id);
     AUTO_JSON json_object *record = JSON_PACK({"id", json_str(id)});
@@ -183,9 +189,6 @@ static void hand_over_half(size_t half, void *userdata) {
 
 /* Returns 0 if the pool has nothing that works. */
 static int create_from_pool(json_object *columns, Sandbox **ret, Error *error) {
-    if (admission_check(json_integer(columns, "cpus"), json_integer(columns, "memory_mib"), error) <
-        0)
-        return -EINVAL;
     AUTO_SANDBOX Sandbox *sandbox = pools_take(columns);
     Handover handover = {sandbox, columns};
     if (!sandbox)
@@ -203,6 +206,8 @@ static int create_from_pool(json_object *columns, Sandbox **ret, Error *error) {
 }
 
 static int create_from_template(json_object *columns, Sandbox **ret, Error *error) {
+    if (await_room(columns, 1, error) < 0)
+        return -EBUSY;
     /* A VM gets its drives when it starts. */
     int r = json_member(columns, "mounts") ? 0 : create_from_pool(columns, ret, error);
     if (r != 0)
@@ -255,7 +260,8 @@ static int create_from_snapshot(json_object *columns, const Snapshot *snapshot, 
                                 Sandbox **ret, Error *error) {
     AUTO_SANDBOX Sandbox *sandbox = NULL;
 
-    if ((!boots && snapshot_check(snapshot, error) < 0) || enlist(columns, &sandbox, error) < 0)
+    if ((!boots && snapshot_check(snapshot, error) < 0) || await_room(columns, 1, error) < 0 ||
+        enlist(columns, &sandbox, error) < 0)
         return -EINVAL;
     int r = start_from_snapshot(sandbox, snapshot, boots, error);
     if (r >= 0)
@@ -339,8 +345,10 @@ static int record_forks(const Sandboxes *forks, Error *error) {
     for (size_t i = 0; i < forks->count; i++)
         json_object_array_add(ids, json_str(forks->items[i]->machine.id));
     int r = database_run(&update, PARAMS(json_text(ids)), NULL, error);
-    for (size_t i = 0; r >= 0 && i < forks->count; i++)
+    for (size_t i = 0; r >= 0 && i < forks->count; i++) {
         sandbox_assume(forks->items[i], STATE_RUNNING, NULL);
+        sandbox_announce(forks->items[i]);
+    }
     events_announce();
     return r;
 }
@@ -349,12 +357,16 @@ static int conceive(Sandbox *parent, size_t count, json_object *changes, Litter 
                     Error *error) {
     AUTO_JSON json_object *columns = columns_for(&(SandboxOptions){parent->project_id});
 
+    if (sandbox_check_free(parent, error) < 0)
+        return -EPERM;
     JSON_COPY(columns, parent->record, "template", "cpus", "memory_mib", "disk_mib", "env",
               "labels", "egress", "secrets", "secret_rate_per_minute", "idle_timeout_ms",
               "idle_action", "auto_wake", "expires_at", "lifetime_action", "wake_lifetime_ms",
               "owns_secrets", "e2b", "image", "mounts");
     json_object_object_add(columns, "forked_from", json_str(parent->machine.id));
     json_merge(columns, changes);
+    if (await_room(columns, count, error) < 0)
+        return -EBUSY;
     for (; litter->forks.count < count; litter->forks.count++)
         if (enlist(columns, &litter->forks.items[litter->forks.count], error) < 0)
             return -EINVAL;
@@ -386,7 +398,7 @@ int sandbox_fork(Sandbox *parent, size_t count, json_object *columns, Sandboxes 
     bool lends = json_object_get_boolean(json_member(parent->record, "owns_secrets"));
     if (!lends)
         sandbox_unlock(parent);
-    task_each(litter.forks.count, 2 * admission_host()->cpus, start_fork, &litter);
+    task_each(litter.forks.count, 2 * (size_t)admission_host()->cpus, start_fork, &litter);
     if (lends)
         sandbox_unlock(parent);
     if (litter.result >= 0)

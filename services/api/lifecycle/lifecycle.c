@@ -5,6 +5,7 @@
 #include "services/api/agent.h"
 #include "services/api/lifecycle/admission.h"
 #include "services/api/templates/volumes.h"
+#include "services/common/daemon.h"
 
 #define DELETE_PATIENCE (120 * SEC)
 /* For a failed create to be cleared away before it is reported. */
@@ -56,9 +57,10 @@ static void flush_volumes(Sandbox *sandbox) {
 }
 
 static int begin_deletion(Sandbox *sandbox, const char *reason, Error *error) {
+    if (sandbox_check_free(sandbox, error) < 0)
+        return -EPERM;
     flush_volumes(sandbox);
     int r = sandbox_transition(sandbox, STATE_DELETING, because(reason), error);
-
     if (r >= 0)
         sandbox_unsettle(sandbox);
     return r;
@@ -117,7 +119,7 @@ static int reboot(Sandbox *sandbox, Error *error) {
 int sandbox_reboot(Sandbox *sandbox, Error *error) {
     if (sandbox_lock_for_change(sandbox, error) < 0)
         return -EBUSY;
-    int r = reboot(sandbox, error);
+    int r = sandbox_check_free(sandbox, error) < 0 ? -EPERM : reboot(sandbox, error);
     sandbox_unlock(sandbox);
     return r;
 }
@@ -195,10 +197,23 @@ static int restore(Sandbox *sandbox, bool checked, Error *error) {
     return 0;
 }
 
+/* The error says why its memory is of no use, and that becomes its reason. */
+static int boot_instead(Sandbox *sandbox, Error *error) {
+    AUTO_FREE char *reason = text_format("it was booted from its disk, since %s", error->message);
+
+    if (reboot(sandbox, error) < 0 || sandbox_amend(sandbox, because(reason), error) < 0)
+        return -EIO;
+    sandbox_announce(sandbox);
+    return 0;
+}
+
 static int resume(Sandbox *sandbox, Error *error) {
     int r =
         sandbox->state == STATE_PAUSED ? unpause(sandbox, error) : restore(sandbox, false, error);
 
+    if (r < 0 && error_is(error, "memory_unusable") && !sandbox_is_quarantined(sandbox) &&
+        streq(this_daemon.settings.sandbox_unusable_memory, "boot"))
+        return boot_instead(sandbox, error);
     if (r < 0 && sandbox->state == STATE_SUSPENDED)
         snapshot_advise(error, "it stays suspended, and `bulkhead reboot` boots it from its disk");
     return r;
@@ -231,6 +246,8 @@ int sandbox_await_running(Sandbox *sandbox, bool wakes, Error *error) {
         return -EBUSY;
 
     int r = sandbox_settle(sandbox, error);
+    if (r >= 0 && sandbox->state != STATE_RUNNING)
+        r = sandbox_check_free(sandbox, error);
     if (r >= 0)
         r = wakes && state_is_asleep(sandbox->state) &&
                     json_object_get_boolean(json_member(sandbox->record, "auto_wake"))
@@ -268,7 +285,8 @@ static int roll_back(Sandbox *sandbox, const Snapshot *snapshot, bool boots, Err
     AUTO_RESERVATION Reservation quota = {0};
     AUTO_FREE char *reason = text_format("rolled back to %s", snapshot_title(snapshot));
 
-    if (snapshot_check_shape(snapshot, &shape, error) < 0 || storage_check(0, error) < 0 ||
+    if (sandbox_check_free(sandbox, error) < 0 ||
+        snapshot_check_shape(snapshot, &shape, error) < 0 || storage_check(0, error) < 0 ||
         (!boots &&
          (snapshot_check(snapshot, error) < 0 || snapshot_rehearse(snapshot, &shape, error) < 0)) ||
         (!state_occupies(sandbox->state) && admission_readmit(sandbox, &quota, error) < 0))

@@ -163,12 +163,11 @@ static void add_member(void *userdata) {
 
 /* Counts one more member of the pool, if the host's limits leave room for it. */
 static int fit(const Pool *pool, Load *load, Error *error) {
-    const Hardware size = {(uint64_t)pool->shape.cpus, (uint64_t)pool->shape.memory_mib};
+    const Load size = {1, pool->shape.cpus, pool->shape.memory_mib, pool->shape.disk_mib};
 
     if (capacity_check(&this_daemon.settings, admission_host(), load, &size, error) < 0)
         return -ENOSPC;
-    load->sandboxes++;
-    load->memory_mib += size.memory_mib;
+    load_add(load, size, 1);
     return 0;
 }
 
@@ -189,7 +188,7 @@ static void prune(Pool *pool, const char *lineage, Load *load) {
 }
 
 static void review(const char *lineage) {
-    int64_t width = (int64_t)(admission_host()->cpus + 1) / 2;
+    int64_t width = (admission_host()->cpus + 1) / 2;
     AUTO_JSON json_object *key = default_key();
     Load load = *sandboxes_load();
     Error error;

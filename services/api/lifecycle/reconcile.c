@@ -5,11 +5,13 @@
 #include "services/api/lifecycle/reconcile.h"
 
 #include "services/api/database.h"
+#include "services/api/lifecycle/admission.h"
 #include "services/api/lifecycle/events.h"
 #include "services/api/lifecycle/lifecycle.h"
 #include "services/api/lifecycle/pools.h"
 #include "services/api/lifecycle/timers.h"
 #include "services/api/templates/builds.h"
+#include "services/api/templates/renewal.h"
 #include "services/common/log.h"
 #include "services/common/storage.h"
 
@@ -69,7 +71,8 @@ static int review(const char *directory, const char *kind, Error *error) {
 
 /* The storage comes first: if that is another database's, so are the VMs. */
 static int review_all(Error *error) {
-    if (snapshots_expire(error) < 0 || events_prune(error) < 0 || builds_prune(error) < 0 ||
+    if (admission_measure_storage(error) < 0 || snapshots_expire(error) < 0 ||
+        events_prune(error) < 0 || builds_prune(error) < 0 ||
         review(STORAGE_SANDBOXES, "sandbox", error) < 0 ||
         review(STORAGE_SNAPSHOTS, "snapshot", error) < 0 ||
         review(STORAGE_DISKS, "disk", error) < 0 || review(STORAGE_BASES, "base", error) < 0 ||
@@ -126,5 +129,6 @@ int sandboxes_recover(Error *error) {
     task_start(keep_reconciling, NULL);
     timers_start();
     pools_start();
+    renewal_start();
     return 0;
 }

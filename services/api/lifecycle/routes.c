@@ -3,6 +3,7 @@
 
 #include "services/api/lifecycle/creation.h"
 #include "services/api/lifecycle/pools.h"
+#include "services/api/lifecycle/quarantine.h"
 #include "services/api/lifecycle/timers.h"
 #include "services/api/listing.h"
 #include "services/common/clock.h"
@@ -93,6 +94,28 @@ int route_sandbox_fork(Request *request, Error *error) {
         json_object_array_add(list, sandbox_describe(forks.items[i]->record));
     respond_json(request, 201, JSON_PACK({"sandboxes", list}));
     return 0;
+}
+
+static int change(Request *request, int (*run)(Sandbox *sandbox, Error *error), Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+
+    if (sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error) < 0 ||
+        run(sandbox, error) < 0)
+        return -EINVAL;
+    respond_json(request, 200, sandbox_describe(sandbox->record));
+    return 0;
+}
+
+int route_sandbox_reboot(Request *request, Error *error) {
+    return change(request, sandbox_reboot, error);
+}
+
+int route_quarantine(Request *request, Error *error) {
+    return change(request, sandbox_quarantine, error);
+}
+
+int route_release(Request *request, Error *error) {
+    return change(request, sandbox_release, error);
 }
 
 /* Snapshots */

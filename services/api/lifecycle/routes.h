@@ -9,6 +9,9 @@ int route_sandbox_pause(Request *request, Error *error);
 int route_sandbox_suspend(Request *request, Error *error);
 int route_sandbox_resume(Request *request, Error *error);
 int route_sandbox_rollback(Request *request, Error *error);
+int route_sandbox_reboot(Request *request, Error *error);
+int route_quarantine(Request *request, Error *error);
+int route_release(Request *request, Error *error);
 int route_sandbox_fork(Request *request, Error *error);
 
 int route_snapshot_create(Request *request, Error *error);

@@ -101,7 +101,10 @@ static int unlist(Statement *statement, const char *const *params, size_t count,
 
 int snapshot_unlist(const Snapshot *snapshot, Error *error) {
     static Statement statement = {UNLIST "id = $1 RETURNING id"};
+    const Sandbox *origin = sandbox_peek(json_string(snapshot->record, "sandbox_id"));
 
+    if (origin && streq(json_string(origin->record, "quarantine_snapshot"), snapshot->hold.id))
+        return sandbox_check_free(origin, error);
     return unlist(&statement, PARAMS(snapshot->hold.id), error);
 }
 
@@ -149,7 +152,7 @@ static int check_listing(int64_t project_id, const Listed *listed, Error *error)
         return -EINVAL;
     if (json_object_get_boolean(json_member(row, "taken")))
         return name_is_taken(listed->name, error);
-    if ((uint64_t)json_integer(row, "count") >= most)
+    if ((uint64_t)json_integer(row, "count") >= most && !listed->exempt)
         return ERROR_SET(error, "quota_exceeded",
                          "the project has as many snapshots as limits.snapshots allows (%" PRIu64
                          "); delete one, or raise the limit",

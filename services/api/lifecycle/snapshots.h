@@ -20,6 +20,7 @@ void snapshot_done(Snapshot *snapshot);
 typedef struct Listed {
     const char *name; /* or NULL */
     uint64_t expiry;  /* a time of day, or 0 */
+    bool exempt;      /* from limits.snapshots */
 } Listed;
 
 /* The rows: snapshots.c */

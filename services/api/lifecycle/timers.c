@@ -33,12 +33,13 @@ static State goal(const Sandbox *sandbox, const char *column) {
 }
 
 static bool has_expired(const Sandbox *sandbox) {
-    return sandbox->activity.expiry && time_now() >= sandbox->activity.expiry;
+    return sandbox->activity.expiry && time_now() >= sandbox->activity.expiry &&
+           !sandbox_is_quarantined(sandbox);
 }
 
 static bool has_idled(const Sandbox *sandbox) {
     return activity_is_idle(&sandbox->activity, loop_now()) &&
-           goal(sandbox, "idle_action") != sandbox->state;
+           goal(sandbox, "idle_action") != sandbox->state && !sandbox_is_quarantined(sandbox);
 }
 
 /* A guest that does not answer may be too busy to. */

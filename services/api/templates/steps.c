@@ -1,8 +1,6 @@
 /* Carries out a build. */
 #include "services/api/templates/steps.h"
 
-#include <gnutls/crypto.h>
-
 #include "services/api/database.h"
 #include "services/api/lifecycle/admission.h"
 #include "services/api/templates/bases.h"
@@ -10,6 +8,7 @@
 #include "services/api/templates/uploads.h"
 #include "services/api/templates/workshop.h"
 #include "services/common/daemon.h"
+#include "services/common/digest.h"
 
 /* Part of every key. Raise it when the tools would make something else of the same node. */
 #define CACHE_VERSION 1
@@ -55,13 +54,9 @@ static bool flag(json_object *object, const char *name) {
 /* Takes the object. */
 static void digest_of(json_object *facts, char ret[static DIGEST_DIGITS + 1]) {
     AUTO_JSON json_object *owned = facts;
-    uint8_t digest[DIGEST_DIGITS / 2];
 
     json_object_object_add(facts, "version", json_int(CACHE_VERSION));
-    const char *text = json_text(facts);
-    if (gnutls_hash_fast(GNUTLS_DIG_SHA256, text, strlen(text), digest) < 0)
-        abort();
-    hex_encode(digest, sizeof(digest), ret);
+    digest_text(json_text(facts), ret);
 }
 
 static int run_tool(const Progress *progress, const Step *step, const char *target,
@@ -401,7 +396,8 @@ static int publish(const Progress *progress, const Disk *layer, Error *error) {
     /* The project's code runs in the VM that is saved. */
     AUTO_RESERVATION Reservation quota = {build->project_id, 1, shape.cpus, shape.memory_mib};
     if (quota_reserve(&quota, error) < 0 ||
-        admission_check(shape.cpus, shape.memory_mib, error) < 0)
+        admission_await(build->project_id, (Load){1, shape.cpus, shape.memory_mib, shape.disk_mib},
+                        error) < 0)
         return -EINVAL;
     if ((!flag(version, "published") &&
          build_say(build, error, "booting it%s",

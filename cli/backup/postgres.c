@@ -1,0 +1,102 @@
+/* PostgreSQL's own client programs. */
+#include "cli/backup/postgres.h"
+
+#include <fcntl.h>
+#include <libpq-fe.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "cli/host/setup.h"
+#include "policy/policy.h"
+
+#define LAST_LINE "done"
+
+static char *programs;
+
+/* In the environment, unlike among the arguments, other users cannot see a password. */
+static void export_options(PQconninfoOption *options, bool keeps_values) {
+    for (const PQconninfoOption *option = options; option && option->keyword; option++)
+        if (option->envvar && option->val && keeps_values)
+            setenv(option->envvar, option->val, 1);
+        else if (option->envvar)
+            unsetenv(option->envvar);
+    PQconninfoFree(options);
+}
+
+int postgres_aim(const Installation *installation, const Settings *settings, Error *error) {
+    AUTO_FREE char *sockets = runtime_path(installation, "db");
+    PQconninfoOption *options = PQconninfoParse(settings->database_url, NULL);
+
+    if (!options)
+        return ERROR_SET(error, "invalid_argument", "database.url is not one that libpq takes");
+    export_options(options, *settings->database_url);
+    setenv("HOME", "/nonexistent", 1);
+    /* For an external database, the clients on PATH will do. */
+    int r = database_programs(installation, &programs, error);
+    if (*settings->database_url)
+        return 0;
+    setenv("PGHOST", sockets, 1);
+    setenv("PGDATABASE", "bulkhead", 1);
+    return r;
+}
+
+int client_start(Client *client, const char *const *argv, int input, Error *error) {
+    AUTO_STRINGS Strings command = {0};
+    int in[2];
+    int out[2];
+
+    if (pipe2(in, O_CLOEXEC) < 0 || pipe2(out, O_CLOEXEC) < 0)
+        return ERROR_ERRNO(error, negative_errno(), "cannot start %s", argv[0]);
+    AUTO_CLOSE int reading = in[0];
+    AUTO_CLOSE int writing = out[1];
+    client->input = must(fdopen(in[1], "w"));
+    client->output = must(fdopen(out[0], "r"));
+    TEXT_COPY(client->name, argv[0]);
+
+    STRINGS_ADD(&command, "setpriv", "--reuid", policy_api.user, "--regid", policy_api.user,
+                "--clear-groups", "--no-new-privs", "env", "--chdir=/");
+    strings_add(&command,
+                text_format("%s%s%s", programs ? programs : "", programs ? "/" : "", argv[0]));
+    strings_extend(&command, argv + 1);
+    return process_spawn(&(Spawn){.argv = (const char *const *)command.items,
+                                  .fds = {input < 0 ? reading : input, writing, STDERR_FILENO}},
+                         &client->pid, error);
+}
+
+int client_wait(Client *client, Error *error) {
+    int status = 0;
+
+    while (waitpid(client->pid, &status, 0) < 0 && errno == EINTR)
+        kill(client->pid, SIGTERM);
+    client->pid = 0;
+    AUTO_FREE char *end = process_describe_end(status);
+    return status == 0 ? 0 : ERROR_SET(error, "internal", "%s %s", client->name, end);
+}
+
+void client_done(Client *client) {
+    fclosep(&client->input);
+    fclosep(&client->output);
+    if (client->pid > 0) {
+        kill(client->pid, SIGTERM);
+        client_wait(client, &(Error){0});
+    }
+    *client = (Client){0};
+}
+
+int client_query(Client *client, const char *sql, Strings *rows, Error *error) {
+    char line[256];
+
+    if (!client->pid &&
+        client_start(client, ARGV("psql", "-XAtqw", "--set=ON_ERROR_STOP=1"), NO_FD, error) < 0)
+        return -EIO;
+    fprintf(client->input, "%s;\nSELECT '" LAST_LINE "';\n", sql);
+    fflush(client->input);
+    while (fgets(line, sizeof(line), client->output)) {
+        line[strcspn(line, "\n")] = '\0';
+        if (streq(line, LAST_LINE))
+            return 0;
+        if (rows)
+            STRINGS_ADD(rows, line);
+    }
+    return ERROR_SET(error, "unavailable", "the database did not answer");
+}

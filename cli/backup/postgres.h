@@ -1,0 +1,28 @@
+/* PostgreSQL's own client programs. They run as api's user, so root reads nothing from the server
+ * but lines of text, and runs nothing that a backup's SQL says. */
+#pragma once
+
+#include "cli/host/installation.h"
+#include "cli/host/process.h"
+#include "services/common/settings.h"
+#include "services/common/string_list.h"
+
+/* Points this process's environment at the installation's database. */
+int postgres_aim(const Installation *installation, const Settings *settings, Error *error);
+
+typedef struct Client {
+    pid_t pid;
+    char name[16];
+    FILE *input, *output;
+} Client;
+
+/* Ends it, if it has not ended. */
+void client_done(Client *client);
+#define AUTO_CLIENT CLEANUP(client_done)
+
+/* Its input is that descriptor, or with NO_FD a pipe. It complains on our stderr. */
+int client_start(Client *client, const char *const *argv, int input, Error *error);
+int client_wait(Client *client, Error *error);
+
+/* Starts psql if need be, and adds the rows to the list, if there is one. */
+int client_query(Client *client, const char *sql, Strings *rows, Error *error);

@@ -1,0 +1,144 @@
+/* What a request does, as the audit record has it. */
+#include "services/api/actions.h"
+
+#include "services/api/trail.h"
+
+/* Of JSON, so that a whole record stays within what credd takes. */
+#define TEXT_BYTES 1024
+#define VALUE_BYTES 4096
+
+int action_begin(Request *request, const char *name, const char *path, Error *error) {
+    const char *owner = strstr(path, "/sandboxes/*") ? request->ids[0] : NULL;
+    Action *action = &request->action;
+
+    action->name = name;
+    if (owner && id_is_valid(owner))
+        TEXT_COPY(action->sandbox, owner);
+    /* The address of an upload is a credential. */
+    if (!owner && !strstr(path, "/templates/uploads/"))
+        action_note_text(request, "name", request->ids[0]);
+    action_note_text(request, owner ? "name" : "part", request->ids[1]);
+    return name ? trail_check(error) : 0;
+}
+
+void action_about(Request *request, const Sandbox *sandbox) {
+    request->action.project_id = sandbox->project_id;
+    TEXT_COPY(request->action.sandbox, sandbox->machine.id);
+}
+
+/* Notes */
+
+void action_note(Request *request, const char *name, json_object *value) {
+    Action *action = &request->action;
+
+    if (!value)
+        return;
+    action->details = action->details ? action->details : json_empty();
+    action->recorded = false;
+    if (strlen(json_text(value)) <= VALUE_BYTES + 8) {
+        json_object_object_add(action->details, name, value);
+        return;
+    }
+    json_object_put(value);
+    json_object_object_add(action->details, "truncated", json_boolean(true));
+}
+
+/* Takes what it needs from the room that is left. */
+static json_object *clip(Request *request, const char *text, size_t *room) {
+    size_t size = 0;
+
+    for (size_t cost; text[size]; size++, *room -= cost) {
+        cost = (uint8_t)text[size] < ' ' ? 6 : strchr("\"\\/", text[size]) ? 2 : 1;
+        if (cost > *room) {
+            action_note(request, "truncated", json_boolean(true));
+            size -= text_unfinished_size(text, size);
+            *room = 0;
+            break;
+        }
+    }
+    AUTO_FREE char *kept = must(strndup(text, size));
+    if (!text_is_utf8(kept, size))
+        text_sanitize(kept);
+    return json_str(kept);
+}
+
+void action_note_text(Request *request, const char *name, const char *text) {
+    size_t room = streq(name, "shell") ? VALUE_BYTES : TEXT_BYTES;
+
+    if (text && *text)
+        action_note(request, name, clip(request, text, &room));
+}
+
+void action_note_words(Request *request, const char *name, json_object *words) {
+    size_t room = VALUE_BYTES;
+
+    if (!words)
+        return;
+    json_object *kept = json_array();
+    for (size_t i = 0; i < json_object_array_length(words); i++) {
+        if (room < sizeof("\"\",")) {
+            action_note(request, "truncated", json_boolean(true));
+            break;
+        }
+        room -= strlen("\"\",");
+        json_object_array_add(
+            kept,
+            clip(request, json_object_get_string(json_object_array_get_idx(words, i)), &room));
+    }
+    action_note(request, name, kept);
+}
+
+void action_note_file(Request *request, const char *path, const char *other, const char *user) {
+    if (json_member(request->action.details, "path"))
+        action_record(request, 200);
+    action_note_text(request, "path", path);
+    action_note_text(request, "other_path", other);
+    action_note_text(request, "user", user);
+}
+
+/* Recording */
+
+static bool is_frequent(const char *name) {
+    return streq(name, "login") || streq(name, "port") || streq(name, "command.input");
+}
+
+static void note_policy(Request *request) {
+    const Sandbox *sandbox = sandbox_peek(request->action.sandbox);
+
+    if (!sandbox)
+        return;
+    action_note(request, "egress", json_object_get(json_member(sandbox->record, "egress")));
+    action_note_text(request, "template", json_string(sandbox->record, "template"));
+}
+
+void action_record(Request *request, int status) {
+    Action *action = &request->action;
+    int64_t project_id = action->project_id ? action->project_id : request->caller.project.id;
+    bool stranger = !project_id && status == 401;
+    const char *name = stranger ? "login" : action->name;
+    /* What a guest's own server answers is no concern of ours. */
+    bool succeeded = request->proxied || (status > 0 && status < 400 && !*action->reason);
+    char address[ADDRESS_TEXT_SIZE];
+
+    if (!name && project_id && status == 403)
+        name = "read";
+    if (!name || action->recorded || (!project_id && !stranger))
+        return;
+    if (succeeded && (streq(name, "sandbox.create") || streq(name, "policy.set")))
+        note_policy(request);
+    action->recorded = true;
+
+    json_object *details = NULL;
+    if (action->details && !stranger)
+        json_merge(details = json_empty(), action->details);
+    json_object *record = JSON_PACK(
+        {"action", json_str(name)}, {"project_id", project_id ? json_int(project_id) : NULL},
+        {"result", json_str(succeeded                        ? "ok"
+                            : status == 401 || status == 403 ? "refused"
+                                                             : "failed")},
+        {"reason", json_str(*action->reason ? action->reason : NULL)},
+        {"sandbox", json_str(*action->sandbox && !stranger ? action->sandbox : NULL)},
+        {"key", json_str(*request->caller.key_id ? request->caller.key_id : NULL)},
+        {"address", json_str(transport_peer(&request->transport, address))}, {"details", details});
+    (is_frequent(name) ? trail_count : trail_write)(record);
+}

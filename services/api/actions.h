@@ -1,0 +1,23 @@
+/* What a request does, as the audit record has it. It is written before the response begins, so
+ * whatever has been acknowledged is on record. */
+#pragma once
+
+#include "services/api/sandbox.h"
+#include "services/api/server.h"
+
+/* Names what the request does; without a name it is recorded only if it is refused its key. The
+ * path is that of its route. Fails if it could not be recorded. */
+int action_begin(Request *request, const char *name, const char *path, Error *error);
+void action_about(Request *request, const Sandbox *sandbox);
+
+/* Takes the value, which may be NULL. One that is too long is left out. */
+void action_note(Request *request, const char *name, json_object *value);
+/* These may be anyone's bytes, or NULL, and are cut short if need be. */
+void action_note_text(Request *request, const char *name, const char *text);
+void action_note_words(Request *request, const char *name, json_object *words);
+/* A request may have several. */
+void action_note_file(Request *request, const char *path, const char *other, const char *user);
+
+/* Does nothing the second time, unless there has been a note since. The status is 0 if the client
+ * got none. */
+void action_record(Request *request, int status);

@@ -1,0 +1,147 @@
+/* What root asks of api on the administration socket. */
+#include "services/api/admin_methods.h"
+
+#include <netdb.h>
+#include <sys/socket.h>
+
+#include "services/api/keys.h"
+#include "services/api/lifecycle/lifecycle.h"
+#include "services/api/lifecycle/pools.h"
+#include "services/api/lifecycle/quarantine.h"
+#include "services/api/metrics.h"
+#include "services/api/templates/system.h"
+#include "services/api/trail.h"
+#include "services/common/daemon.h"
+
+static int http_listener = -EBADF;
+
+/* Takes the start of a record, and passes the result on. */
+static int record(const char *action, json_object *facts, int result, const Error *error) {
+    json_object_object_add(facts, "action", json_str(action));
+    json_object_object_add(facts, "key", json_str("root"));
+    json_object_object_add(facts, "result", json_str(result < 0 ? "failed" : "ok"));
+    if (result < 0)
+        json_object_object_add(facts, "reason", json_str(error->code));
+    trail_write(facts);
+    return result;
+}
+
+/* Only parameters that have been accepted are known to be short. */
+static int record_call(const char *action, const IpcCall *call, int result, const Error *error) {
+    return record(action, JSON_PACK({"details", result < 0 ? NULL : json_object_get(call->params)}),
+                  result, error);
+}
+
+static int run_key_create(IpcCall *call, Answer *answer, Error *error) {
+    int r = key_create(NULL, call->params, &answer->result, error);
+    json_object *facts =
+        JSON_PACK({"details", r < 0 ? NULL : JSON_PACK({"key", key_summary(answer->result)})});
+
+    JSON_COPY(facts, answer->result, "organisation", "project");
+    return record("key.create", facts, r, error);
+}
+
+static int run_key_list(IpcCall *call, Answer *answer, Error *error) {
+    return key_list(NULL, call->params, &answer->result, error);
+}
+
+static int run_key_revoke(IpcCall *call, Answer *answer, Error *error) {
+    const char *id = json_string(call->params, "id");
+
+    int r = key_revoke(NULL, id, error);
+    return record("key.revoke",
+                  JSON_PACK({"details", r < 0 ? NULL : JSON_PACK({"name", json_str(id)})}), r,
+                  error);
+}
+
+static int run_template_import(IpcCall *call, Answer *answer, Error *error) {
+    return record_call("template.import", call,
+                       template_import(call->params, &call->fds, &answer->result, error), error);
+}
+
+static int run_pool_set(IpcCall *call, Answer *answer, Error *error) {
+    return record_call("pool.set", call, pool_set(call->params, error), error);
+}
+
+static int run_host_suspend(IpcCall *call, Answer *answer, Error *error) {
+    return record("host.suspend", json_empty(), sandboxes_suspend_all(&answer->result, error),
+                  error);
+}
+
+/* Root reaches the sandboxes of every project. */
+static int change(const char *action, int (*run)(Sandbox *sandbox, Error *error), IpcCall *call,
+                  Answer *answer, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    const char *id = json_string(call->params, "id");
+    const Sandbox *found = sandbox_peek(id);
+
+    if (!found || !found->project_id || sandbox_find(found->project_id, id, &sandbox, error) < 0)
+        return ERROR_SET(error, "not_found", "there is no sandbox \"%.64s\" on this host", id);
+    int r = run(sandbox, error);
+    answer->result = json_empty();
+    JSON_COPY(answer->result, sandbox->record, "quarantine_snapshot");
+    return record(
+        action, JSON_PACK({"project_id", json_int(sandbox->project_id)}, {"sandbox", json_str(id)}),
+        r, error);
+}
+
+static int run_quarantine(IpcCall *call, Answer *answer, Error *error) {
+    return change("sandbox.quarantine", sandbox_quarantine, call, answer, error);
+}
+
+static int run_release(IpcCall *call, Answer *answer, Error *error) {
+    return change("sandbox.release", sandbox_release, call, answer, error);
+}
+
+TASK_METHOD(create_key, run_key_create)
+TASK_METHOD(list_keys, run_key_list)
+TASK_METHOD(revoke_key, run_key_revoke)
+TASK_METHOD(import_template, run_template_import)
+TASK_METHOD(set_pool, run_pool_set)
+TASK_METHOD(quarantine_sandbox, run_quarantine)
+TASK_METHOD(release_sandbox, run_release)
+TASK_METHOD(suspend_host, run_host_suspend)
+
+static json_object *listening_address(void) {
+    struct sockaddr_storage address = {0};
+    socklen_t size = sizeof(address);
+    char host[NI_MAXHOST];
+    char port[NI_MAXSERV];
+
+    if (getsockname(http_listener, (struct sockaddr *)&address, &size) < 0 ||
+        getnameinfo((struct sockaddr *)&address, size, host, sizeof(host), port, sizeof(port),
+                    NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+        return json_str("");
+
+    AUTO_FREE char *text =
+        text_format(address.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
+    return json_str(text);
+}
+
+static int status(IpcCall *call, Error *error) {
+    json_object *result = daemon_describe();
+
+    json_object_object_add(result, "listen", listening_address());
+    json_object_object_add(result, "sandboxes", json_int(sandboxes_load()->sandboxes));
+    ipc_reply(call, result, NULL);
+    return 0;
+}
+
+static const IpcMethod methods[] = {
+    {"status", status},
+    {"key.create", create_key},
+    {"key.list", list_keys},
+    {"key.revoke", revoke_key},
+    {"template.import", import_template},
+    {"pool.set", set_pool},
+    {"sandbox.quarantine", quarantine_sandbox},
+    {"sandbox.release", release_sandbox},
+    {"host.suspend", suspend_host},
+    {"host.report", metrics_take_report},
+    {0},
+};
+
+const IpcMethod *admin_methods(int listener) {
+    http_listener = listener;
+    return methods;
+}

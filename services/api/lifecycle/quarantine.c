@@ -1,0 +1,65 @@
+/* Puts a sandbox in quarantine, and releases it. */
+#include "services/api/lifecycle/quarantine.h"
+
+#include "services/api/agent.h"
+#include "services/api/egress.h"
+#include "services/api/lifecycle/lifecycle.h"
+#include "services/common/clock.h"
+
+static int preserve(Sandbox *sandbox, Error *error) {
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+
+    if (json_member(sandbox->record, "quarantine_snapshot"))
+        return 0;
+    if (sandbox_settle(sandbox, error) < 0 ||
+        snapshot_capture(sandbox, &(Listed){.exempt = true}, &snapshot, error) < 0) {
+        const Error cause = *error;
+        return ERROR_SET(
+            error, cause.code,
+            "the sandbox is in quarantine, but has no snapshot until this is repeated: "
+            "%.600s",
+            cause.message);
+    }
+    return sandbox_amend(sandbox, JSON_PACK({"quarantine_snapshot", json_str(snapshot.hold.id)}),
+                         error);
+}
+
+static int confine(Sandbox *sandbox, Error *error) {
+    char now[TIME_TEXT_SIZE];
+    Error pending;
+
+    if (!sandbox_is_quarantined(sandbox) &&
+        sandbox_amend(sandbox,
+                      JSON_PACK({"quarantined_at", json_str(time_format(time_now(), now))}),
+                      error) < 0)
+        return -EIO;
+    /* Streams and connections to its ports were let in before, and are a way out too. */
+    agents_cut_off(&sandbox->machine);
+    event_raise(&sandbox->machine.ended);
+    int enforced = egress_enforce(sandbox, &pending);
+    int r = preserve(sandbox, error);
+    if (enforced < 0)
+        *error = pending;
+    return MIN_OF(r, enforced);
+}
+
+int sandbox_quarantine(Sandbox *sandbox, Error *error) {
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+    int r = confine(sandbox, error);
+    sandbox_unlock(sandbox);
+    return r;
+}
+
+int sandbox_release(Sandbox *sandbox, Error *error) {
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+    sandbox->activity.last = loop_now();
+    int r = sandbox_amend(
+        sandbox, json_without(json_without(json_empty(), "quarantined_at"), "quarantine_snapshot"),
+        error);
+    if (r >= 0)
+        r = egress_enforce(sandbox, error);
+    sandbox_unlock(sandbox);
+    return r;
+}
