@@ -52,8 +52,8 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	which is the default, or only the heads.
 
 *audit.records* = _N_ (live)
-	The most records that are kept of egress, and of actions and secrets together;
-	the oldest go first. The default is 10000000.
+	The most records that are kept of egress, of lifecycle events, and of actions
+	and secrets together; the oldest go first. The default is 10000000.
 
 *confinement.waive* = _LIST_
 	Parts of the confinement to do without, on a host that cannot provide them:

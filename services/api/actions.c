@@ -89,18 +89,28 @@ void action_note_words(Request *request, const char *name, json_object *words) {
 }
 
 void action_note_file(Request *request, const char *path, const char *other, const char *user) {
-    if (json_member(request->action.details, "path"))
-        action_record(request, 200);
     action_note_text(request, "path", path);
     action_note_text(request, "other_path", other);
     action_note_text(request, "user", user);
 }
 
-/* Recording */
+void action_note_answer(Request *request, json_object *answer) {
+    static const char *const kinds[] = {"snapshot.", "volume.create", "build.", "template.",
+                                        "secret.set"};
 
-static bool is_frequent(const char *name) {
-    return streq(name, "login") || streq(name, "port") || streq(name, "command.input");
+    for (size_t i = 0; request->action.name && i < COUNT(kinds); i++) {
+        if (!after_prefix(request->action.name, kinds[i]) ||
+            !json_object_is_type(answer, json_type_object))
+            continue;
+        AUTO_JSON json_object *made = json_empty();
+        JSON_COPY(made, answer, "id", "name", "template", "tags", "snapshotID", "volumeID",
+                  "templateID", "buildID");
+        if (json_object_object_length(made) > 0)
+            action_note(request, "made", TAKE(made));
+    }
 }
+
+/* Recording */
 
 static void note_policy(Request *request) {
     const Sandbox *sandbox = sandbox_peek(request->action.sandbox);
@@ -111,34 +121,68 @@ static void note_policy(Request *request) {
     action_note_text(request, "template", json_string(sandbox->record, "template"));
 }
 
-void action_record(Request *request, int status) {
-    Action *action = &request->action;
-    int64_t project_id = action->project_id ? action->project_id : request->caller.project.id;
-    bool stranger = !project_id && status == 401;
-    const char *name = stranger ? "login" : action->name;
-    /* What a guest's own server answers is no concern of ours. */
-    bool succeeded = request->proxied || (status > 0 && status < 400 && !*action->reason);
+static int64_t project_of(const Request *request) {
+    return request->action.project_id ? request->action.project_id : request->caller.project.id;
+}
+
+/* Nothing that a stranger has said is kept. */
+static void write_record(const Request *request, const char *name, const char *result) {
+    const Action *action = &request->action;
+    int64_t project_id = project_of(request);
     char address[ADDRESS_TEXT_SIZE];
-
-    if (!name && project_id && status == 403)
-        name = "read";
-    if (!name || action->recorded || (!project_id && !stranger))
-        return;
-    if (succeeded && (streq(name, "sandbox.create") || streq(name, "policy.set")))
-        note_policy(request);
-    action->recorded = true;
-
     json_object *details = NULL;
-    if (action->details && !stranger)
+
+    if (action->details && project_id)
         json_merge(details = json_empty(), action->details);
     json_object *record = JSON_PACK(
         {"action", json_str(name)}, {"project_id", project_id ? json_int(project_id) : NULL},
-        {"result", json_str(succeeded                        ? "ok"
-                            : status == 401 || status == 403 ? "refused"
-                                                             : "failed")},
-        {"reason", json_str(*action->reason ? action->reason : NULL)},
-        {"sandbox", json_str(*action->sandbox && !stranger ? action->sandbox : NULL)},
+        {"result", json_str(result)}, {"reason", json_str(*action->reason ? action->reason : NULL)},
+        {"sandbox", json_str(*action->sandbox && project_id ? action->sandbox : NULL)},
         {"key", json_str(*request->caller.key_id ? request->caller.key_id : NULL)},
         {"address", json_str(transport_peer(&request->transport, address))}, {"details", details});
-    (is_frequent(name) ? trail_count : trail_write)(record);
+    if (streq(result, "refused") || (streq(result, "failed") && !action->reached))
+        trail_count_failure(record);
+    else if (streq(name, "port") || streq(name, "command.input"))
+        trail_count(record);
+    else
+        trail_write(record);
+}
+
+void action_reach(Request *request) {
+    if (!request->action.reached && request->action.name)
+        request->action.due = loop_now() + SEC;
+    request->action.reached = true;
+}
+
+void action_record_beginning(Request *request) {
+    request->action.due = 0;
+    if (!request->action.recorded)
+        write_record(request, request->action.name, "begun");
+}
+
+static const char *result_of(const Action *action, int status) {
+    bool abandoned = status == 0 || streq(action->reason, "bad_request") ||
+                     streq(action->reason, "request_timeout");
+
+    if (abandoned && action->reached)
+        return "unknown";
+    if (status == 401 || status == 403)
+        return "refused";
+    return status > 0 && status < 400 && !*action->reason ? "ok" : "failed";
+}
+
+void action_record(Request *request, int status) {
+    Action *action = &request->action;
+    const char *result = result_of(action, status);
+    const char *name = !project_of(request) ? (status == 401 ? "login" : NULL)
+                       : action->name       ? action->name
+                       : status == 403      ? "read"
+                                            : NULL;
+
+    if (!name || action->recorded)
+        return;
+    if (streq(result, "ok") && (streq(name, "sandbox.create") || streq(name, "policy.set")))
+        note_policy(request);
+    action->recorded = true;
+    write_record(request, name, result);
 }

@@ -15,9 +15,15 @@ void action_note(Request *request, const char *name, json_object *value);
 /* These may be anyone's bytes, or NULL, and are cut short if need be. */
 void action_note_text(Request *request, const char *name, const char *text);
 void action_note_words(Request *request, const char *name, json_object *words);
-/* A request may have several. */
 void action_note_file(Request *request, const char *path, const char *other, const char *user);
 
+/* Notes what the answer says has been made. */
+void action_note_answer(Request *request, json_object *answer);
+
+/* From now on it may have taken effect, whatever becomes of the client. */
+void action_reach(Request *request);
+/* For one whose body is still arriving. It is recorded again at its end. */
+void action_record_beginning(Request *request);
 /* Does nothing the second time, unless there has been a note since. The status is 0 if the client
  * got none. */
 void action_record(Request *request, int status);

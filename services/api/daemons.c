@@ -3,21 +3,23 @@
 
 #include <sys/socket.h>
 
+#include "services/api/gate.h"
 #include "services/common/daemon.h"
 #include "services/common/digest.h"
 
 static struct {
     const char *name;
     uint64_t patience;
+    Gate gate; /* of calls under way, which the daemon serves in the order that they came */
     IpcClient *client;
 } peers[] = {
-    [CREDD] = {"credd", 15 * SEC},
-    [CREDD_AT_LENGTH] = {"credd", 960 * SEC},
-    [GATEWAYD] = {"gatewayd", 60 * SEC},
-    [NETD] = {"netd", 60 * SEC},
+    [CREDD] = {"credd", 15 * SEC, {64}},
+    [CREDD_AT_LENGTH] = {"credd", 960 * SEC, {4}},
+    [GATEWAYD] = {"gatewayd", 60 * SEC, {256}},
+    [NETD] = {"netd", 60 * SEC, {256}},
     /* These two may have a whole disk or memory to write. */
-    [VMD] = {"vmd", 960 * SEC},
-    [VOLUMED] = {"volumed", 960 * SEC},
+    [VMD] = {"vmd", 960 * SEC, {512}},
+    [VOLUMED] = {"volumed", 960 * SEC, {512}},
 };
 
 static Engine engine;
@@ -44,7 +46,15 @@ json_object *daemon_probe(Peer peer) {
 
 int daemon_call(Peer peer, const char *method, json_object *params, IpcFds *fds, Answer *ret,
                 Error *error) {
-    return task_call(client_of(peer), method, params, fds, peers[peer].patience, ret, error);
+    if (gate_enter(&peers[peer].gate, loop_now() + peers[peer].patience) < 0) {
+        json_object_put(params);
+        if (fds)
+            ipc_fds_done(fds);
+        return ERROR_SET(error, "unavailable", "%s is too busy", peers[peer].name);
+    }
+    int r = task_call(client_of(peer), method, params, fds, peers[peer].patience, ret, error);
+    gate_leave(&peers[peer].gate);
+    return r;
 }
 
 int daemon_connect(Peer peer) {

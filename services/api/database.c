@@ -5,8 +5,8 @@
 #include <libpq-fe.h>
 
 #include "libipc/loop.h"
+#include "services/api/gate.h"
 #include "services/api/migrate.h"
-#include "services/common/task.h"
 
 #define POOL_SIZE 8
 #define STATEMENTS_MAX 256
@@ -29,7 +29,7 @@ typedef struct Connection {
 } Connection;
 
 static Connection pool[POOL_SIZE];
-static Event returned;
+static Gate gate = {POOL_SIZE};
 static char *address;
 
 static void clearp(PGresult **result) {
@@ -99,14 +99,14 @@ static int ensure_connected(Connection *connection, Error *error) {
 }
 
 static Connection *acquire(uint64_t deadline) {
-    do {
-        for (size_t i = 0; i < POOL_SIZE; i++)
-            if (!pool[i].busy) {
-                pool[i].busy = true;
-                return &pool[i];
-            }
-    } while (task_wait(NULL, 0, &returned, deadline) >= 0);
-    return NULL;
+    Connection *connection = pool;
+
+    if (gate_enter(&gate, deadline) < 0)
+        return NULL;
+    while (connection->busy)
+        connection++;
+    connection->busy = true;
+    return connection;
 }
 
 static int await_input(Connection *connection, uint64_t deadline, Error *error) {
@@ -237,7 +237,7 @@ int database_run(Statement *statement, const char *const *params, size_t count, 
 
     int r = execute(connection, statement, params, count, deadline, &result, error);
     connection->busy = false;
-    event_raise(&returned);
+    gate_leave(&gate);
     if (r >= 0 && ret)
         *ret = convert_rows(result);
     return r;

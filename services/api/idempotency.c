@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "services/api/actions.h"
 #include "services/api/database.h"
 #include "services/common/digest.h"
 
@@ -51,6 +52,7 @@ int sandbox_create_for(Request *request, const char *body, SandboxOptions *optio
                        Error *error) {
     AUTO_SANDBOX Sandbox *sandbox = NULL;
 
+    action_note_text(request, "snapshot", options->snapshot);
     options->idempotency_key = http_header(&request->message, "Idempotency-Key");
     if (options->idempotency_key)
         return create_once(body, options, ret, error);

@@ -32,8 +32,8 @@ embedded = [
 
 # The decisions that need no I/O, which the unit tests link too.
 api_decisions = declare_dependency(
-  link_with: static_library('api_decisions', 'capacity.c', 'e2b/multipart.c',
-                            'lifecycle/activity.c',
+  link_with: static_library('api_decisions', 'capacity.c', 'gate.c', 'e2b/envelope.c',
+                            'e2b/multipart.c', 'lifecycle/activity.c',
                             'lifecycle/archive.c', 'lifecycle/queue.c', 'lifecycle/state.c',
                             dependencies: [common, nettle]),
   dependencies: nettle)
@@ -46,7 +46,7 @@ executable(
   'environment.c', 'file_job.c', 'file_routes.c', 'garbage.c', 'idempotency.c', 'keys.c', 'labels.c',
   'listing.c', 'machine.c', 'main.c', 'metrics.c', 'migrate.c', 'ports.c',
   'projects.c', 'proxy.c', 'quota.c', 'request.c', 'response.c', 'routes.c', 'sandbox.c',
-  'sandbox_routes.c', 'secret_routes.c', 'server.c', 'suggestions.c',
+  'sandbox_routes.c', 'seats.c', 'secret_routes.c', 'server.c', 'suggestions.c',
   'tls_identity.c', 'transport.c', 'visit.c',
   'e2b/builds.c', 'e2b/templates.c', 'e2b/volumes.c',
   'e2b/connect.c', 'e2b/defaults.c', 'e2b/filesystem.c', 'e2b/network.c', 'e2b/processes.c',

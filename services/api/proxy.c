@@ -23,9 +23,13 @@ static int open_port(Visit *visit, uint16_t port, FramePortMode mode, Error *err
     action_note(visit->request, "port", json_int(port));
     int r = visit_begin(visit, error);
     frame_put_numbers(&visit->agent.out, FRAME_CONNECT, port, mode);
-    if (r < 0 || (r = visit_next(visit, AGENT_PATIENCE, error)) < 0 ||
-        visit->frame.type == FRAME_DONE)
+    if (r < 0 || (r = visit_next(visit, AGENT_PATIENCE, error)) < 0)
         return r;
+    /* What the guest's own server answers is no concern of the record's. */
+    if (visit->frame.type == FRAME_DONE) {
+        action_record(visit->request, 200);
+        return 0;
+    }
     int code = agent_failure(&visit->frame, NULL);
     return code == ECONNREFUSED
                ? ERROR_SET(error, "port_closed", "nothing listens on port %u of the sandbox", port)

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "libipc/loop.h"
+#include "services/api/actions.h"
 #include "services/api/server.h"
 #include "services/common/quantity.h"
 #include "services/common/task.h"
@@ -13,7 +14,11 @@
 int request_receive(Request *request, uint64_t deadline) {
     Transport *transport = &request->transport;
     int r = -EAGAIN;
+    uint64_t due = request->action.due;
 
+    if (due && (loop_now() >= due ||
+                (!transport_pending(transport) && task_wait_fd(transport->fd, POLLIN, due) < 0)))
+        action_record_beginning(request);
     while (r == -EAGAIN) {
         r = transport_pending(transport) ? 0 : task_wait_fd(transport->fd, POLLIN, deadline);
         if (r >= 0)
@@ -53,7 +58,7 @@ int request_json(Request *request, json_object **ret, Error *error) {
         if (request->message.complete)
             break;
         int r = request_read(request, &body, deadline, error);
-        if (r < 0)
+        if (r < 0 || (r = seat_hold(request->seat, body.size, error)) < 0)
             return r;
     }
 

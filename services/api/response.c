@@ -32,7 +32,7 @@ int status_for(const Error *error) {
         {"disk_full", 507},          {"secret_not_found", 404},    {"audit_damaged", 409},
         {"snapshot_not_found", 404}, {"snapshot_damaged", 409},    {"memory_unusable", 409},
         {"not_implemented", 501},    {"volume_not_found", 404},    {"template_failed", 422},
-        {"tool_failed", 422},        {"host_busy", 429},
+        {"tool_failed", 422},        {"host_busy", 429},           {"too_many_requests", 429},
     };
 
     for (size_t i = 0; i < COUNT(statuses); i++)
@@ -123,8 +123,20 @@ int respond_done(Request *request, int result) {
 
 void respond_json(Request *request, int status, json_object *value) {
     AUTO_FREE char *text = text_format("%s\n", json_text(value));
+    Error error;
 
+    if (status < 400)
+        action_note_answer(request, value);
     json_object_put(value);
+    /* Only a request that has changed nothing can still be refused. */
+    if (seat_hold(request->seat, strlen(text), &error) < 0 &&
+        streq(request->message.method, "GET")) {
+        respond_advise(request, &error);
+        AUTO_JSON json_object *refusal = json_from_error(&error);
+        free(text);
+        text = text_format("%s\n", json_text(refusal));
+        status = status_for(&error);
+    }
     respond(request, status, "application/json", text, strlen(text));
 }
 
@@ -182,7 +194,7 @@ int respond_event(Request *request, const char *name, json_object *data, uint64_
 
 void respond_advise(Request *request, const Error *error) {
     TEXT_COPY(request->action.reason, error->code);
-    if (error_is(error, "host_busy"))
+    if (error_is(error, "host_busy") || error_is(error, "too_many_requests"))
         buffer_add(&request->headers, "Retry-After: " RETRY_SECONDS "\r\n");
 }
 

@@ -161,10 +161,12 @@ int request_authenticate(Request *request, Role least, Error *error) {
                             "prints one");
     if (r < 0 && error_is(error, "unauthenticated"))
         buffer_printf(&request->headers, "WWW-Authenticate: Bearer\r\n");
-    if (r >= 0 && request->caller.role < least)
+    if (r < 0)
+        return r;
+    if (request->caller.role < least)
         return ERROR_SET(error, "permission_denied", "this needs a key with the role %s, not %s",
                          role_name(least), role_name(request->caller.role));
-    return r;
+    return seat_claim(request->seat, request->caller.project.id, error);
 }
 
 static int admit(Request *request, Audience audience, Error *error) {

@@ -30,11 +30,13 @@ bool sandbox_occupies(const Sandbox *sandbox) {
 
 /* Brings its part of the load up to date. */
 static void count(Sandbox *sandbox) {
-    int64_t change = sandbox_occupies(sandbox) - sandbox->counted;
-
-    load_add(&load, sandbox->size, change);
+    sandboxes_add_load(sandbox->size, sandbox_occupies(sandbox) - sandbox->counted);
     sandbox->counted = sandbox_occupies(sandbox);
-    if (change < 0)
+}
+
+void sandboxes_add_load(Load more, int64_t times) {
+    load_add(&load, more, times);
+    if (times < 0)
         event_raise(&room);
 }
 
@@ -167,7 +169,7 @@ static void adopt_row(Sandbox *sandbox, json_object *row) {
 
     state_parse(json_string(row, "state"), &state);
     sandbox_assume(sandbox, state, row);
-    events_announce();
+    events_announce(sandbox->project_id);
 }
 
 int sandbox_insert(Sandbox *sandbox, Error *error) {
@@ -218,11 +220,13 @@ void sandbox_announce(const Sandbox *sandbox) {
         return;
     TEXT_COPY(brief, reason);
     text_sanitize(brief);
-    trail_add(JSON_PACK({"action", json_str("sandbox.state")}, {"result", json_str("ok")},
-                        {"project_id", json_int(sandbox->project_id)},
-                        {"sandbox", json_str(sandbox->machine.id)},
-                        {"details", JSON_PACK({"state", json_str(state)},
-                                              {"reason", json_str(*brief ? brief : NULL)})}));
+    trail_add(JSON_PACK(
+        {"action", json_str("sandbox.state")}, {"result", json_str("ok")},
+        {"project_id", json_int(sandbox->project_id)}, {"sandbox", json_str(sandbox->machine.id)},
+        {"details",
+         JSON_PACK({"state", json_str(state)},
+                   {"forked_from", json_object_get(json_member(sandbox->record, "forked_from"))},
+                   {"reason", json_str(*brief ? brief : NULL)})}));
 }
 
 int sandbox_transition(Sandbox *sandbox, State state, json_object *columns, Error *error) {

@@ -20,6 +20,8 @@ typedef struct Sandbox {
     bool unsettled; /* the daemons may hold something other than its row says */
     bool settling;  /* a task is seeing to that */
 
+    uint64_t refused_at; /* when it last got no room */
+
     Activity activity;
     json_object *credentials; /* the rules of its secrets, as credd last gave them */
     bool egress_queued;       /* a task is about to tell the gateway of it again */
@@ -77,6 +79,8 @@ void sandboxes_done(Sandboxes *sandboxes);
 #define AUTO_SANDBOXES CLEANUP(sandboxes_done)
 
 const Load *sandboxes_load(void);
+/* For a VM that is no sandbox's. */
+void sandboxes_add_load(Load more, int64_t times);
 /* Raised when that has fallen. */
 Event *sandboxes_room(void);
 /* What the sandbox of that row adds to it. */

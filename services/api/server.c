@@ -11,13 +11,14 @@
 #include "services/common/log.h"
 #include "services/common/task.h"
 
-#define CONNECTIONS_MAX 8192
+/* The owner of a connection's task until a request on it has shown whose it is. */
+#define STRANGER (-1)
 /* Longer than clients keep idle connections, so that none is closed just as it is reused. */
 #define IDLE_DEADLINE (620 * SEC)
 #define LINGER_DEADLINE (5 * SEC)
 
 static RequestHandler dispatch;
-static size_t connections;
+static Event vacated;
 
 static void serve_request(Request *request) {
     uint64_t deadline = loop_now() + REQUEST_DEADLINE;
@@ -40,6 +41,7 @@ static void serve_request(Request *request) {
 }
 
 static void forget_request(Request *request) {
+    seat_release(request->seat);
     http_message_done(&request->message);
     for (size_t i = 0; i < COUNT(request->ids); i++)
         free(request->ids[i]);
@@ -48,6 +50,7 @@ static void forget_request(Request *request) {
     if (request->in.size == 0)
         buffer_done(&request->in);
     *request = (Request){.transport = request->transport,
+                         .seat = request->seat,
                          .in = request->in,
                          .closing = request->closing,
                          .broken = request->broken};
@@ -64,7 +67,9 @@ static void linger(Request *request) {
 
 static void serve_connection(void *userdata) {
     AUTO_FREE Request *request = userdata;
+    AUTO_FREE Seat *seat = request->seat;
 
+    task_set_owner(STRANGER);
     request->closing = transport_accept(&request->transport, loop_now() + REQUEST_DEADLINE) < 0;
     for (uint64_t patience = REQUEST_DEADLINE; !request->closing; patience = IDLE_DEADLINE) {
         if (request->in.size > 0)
@@ -81,8 +86,9 @@ static void serve_connection(void *userdata) {
     else if (request->closing)
         linger(request);
     buffer_done(&request->in);
+    seat_leave(seat);
     transport_close(&request->transport);
-    connections--;
+    event_raise(&vacated);
 }
 
 static void accept_connections(void *userdata) {
@@ -91,19 +97,21 @@ static void accept_connections(void *userdata) {
     for (;;) {
         struct sockaddr_storage peer = {0};
         task_wait_fd(*listener, POLLIN, NEVER);
-        int fd = connections < CONNECTIONS_MAX
+        int fd = seats_taken() < SEATS_MAX
                      ? checked(accept4(*listener, (struct sockaddr *)&peer,
                                        &(socklen_t){sizeof(peer)}, SOCK_CLOEXEC | SOCK_NONBLOCK))
                      : -EMFILE;
+        if (fd == -EMFILE)
+            seats_evict();
         if (fd < 0) {
-            task_sleep(fd == -EAGAIN ? 0 : 50 * MSEC);
+            task_wait(NULL, 0, &vacated, loop_now() + (fd == -EAGAIN ? 0 : 50 * MSEC));
             continue;
         }
 
         Request *request = NEW(Request);
         request->transport = (Transport){fd, peer};
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        connections++;
+        seat_take(request->seat = NEW(Seat), fd);
         task_start(serve_connection, request);
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "services/api/keys.h"
+#include "services/api/seats.h"
 #include "services/api/transport.h"
 #include "services/common/http.h"
 
@@ -17,6 +18,8 @@ typedef struct Action {
     char sandbox[ID_SIZE];
     char reason[sizeof(((Error *)0)->code)];
     json_object *details;
+    bool reached; /* its guest */
+    uint64_t due; /* when to record that it has begun, if it still waits for its client then */
     bool recorded;
 } Action;
 
@@ -28,6 +31,7 @@ typedef struct Request {
     Action action;
 
     Transport transport;
+    Seat *seat;
     Buffer in, out;
     bool continued; /* "Expect: 100-continue" has been met */
     bool answered;  /* the response has begun */

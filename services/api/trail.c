@@ -10,13 +10,12 @@
 #define BATCH_BYTES (40 * KIB)
 #define PATIENCE SEC
 #define COUNT_INTERVAL (10 * SEC)
-/* Past this, strangers are counted without their addresses and details, or they could crowd others
- * out. */
-#define KINDS_MAX 64
+#define FAILURES_MAX 64
 
 static struct {
     json_object *waiting; /* oldest first */
     json_object *counted; /* by their text */
+    size_t failures;      /* how many of those kinds are */
     uint64_t added, stored;
     bool behind;
     Event grown, shrunk;
@@ -74,13 +73,6 @@ void trail_write(json_object *record) {
 
 void trail_count(json_object *record) {
     AUTO_JSON json_object *owned = record;
-
-    if (!json_member(record, "key") && !json_member(trail.counted, json_text(record)) &&
-        json_object_object_length(trail.counted) >= KINDS_MAX) {
-        json_object_object_del(record, "address");
-        json_object_object_del(record, "details");
-    }
-
     json_object *tally = json_member(trail.counted, json_text(record));
     if (tally) {
         json_object_object_add(tally, "count", json_int(json_integer(tally, "count") + 1));
@@ -92,11 +84,21 @@ void trail_count(json_object *record) {
     trail_write(TAKE(owned));
 }
 
+void trail_count_failure(json_object *record) {
+    if (!json_member(trail.counted, json_text(record)) && trail.failures++ >= FAILURES_MAX) {
+        json_object_object_del(record, "address");
+        json_object_object_del(record, "details");
+        json_object_object_del(record, "sandbox");
+    }
+    trail_count(record);
+}
+
 static void keep_counting(void *userdata) {
     for (;; task_sleep(COUNT_INTERVAL)) {
         AUTO_JSON json_object *counted = trail.counted;
 
         trail.counted = json_empty();
+        trail.failures = 0;
         json_object_object_foreach (counted, text, tally)
             if (*text && json_member(tally, "count"))
                 trail_add(json_object_get(tally));

@@ -15,6 +15,9 @@ void trail_add(json_object *record);
 void trail_write(json_object *record);
 /* The same for the first of its kind. Equal ones are then counted for some seconds. */
 void trail_count(json_object *record);
+/* The same for what came to nothing. That costs a client little, so past some number of kinds they
+ * are counted without their particulars, or they could crowd all else out. */
+void trail_count_failure(json_object *record);
 
 /* Fails if so many records wait that nothing more may be done. */
 int trail_check(Error *error);

@@ -1,22 +1,30 @@
 /* A request's connection to the agent of the sandbox that it is about. */
 #include "services/api/visit.h"
 
+#include "services/api/actions.h"
 #include "services/api/lifecycle/lifecycle.h"
 #include "services/common/clock.h"
 
 #define HEARTBEAT (15 * SEC)
 
 int visit_begin(Visit *visit, Error *error) {
-    const Request *request = visit->request;
+    Request *request = visit->request;
 
     if (!visit->sandbox &&
         sandbox_find(request->caller.project.id, request->ids[0], &visit->sandbox, error) < 0)
         return -EINVAL;
+    if (seat_claim(request->seat, visit->sandbox->project_id, error) < 0)
+        return -EBUSY;
     visit->sandbox->activity.visits += !visit->counted;
     visit->counted = true;
     if (sandbox_await_running(visit->sandbox, true, error) < 0)
         return -EINVAL;
-    return agent_connect(&visit->agent, &visit->sandbox->machine, error);
+    /* Its token may have been taken before the quarantine began. */
+    if (agent_connect(&visit->agent, &visit->sandbox->machine, error) < 0 ||
+        (!*request->caller.key_id && sandbox_check_free(visit->sandbox, error) < 0))
+        return -EINVAL;
+    action_reach(request);
+    return 0;
 }
 
 void visit_uncount(Visit *visit) {

@@ -25,6 +25,7 @@ typedef struct Task {
     char *mapping;
     void (*run)(void *userdata);
     void *userdata;
+    int64_t owner;
     bool ready, finished, timed_out;
     struct pollfd *fds;
     size_t count;
@@ -93,6 +94,14 @@ static void enter(void) {
     current->run(current->userdata);
     current->finished = true;
     give_way();
+}
+
+int64_t task_owner(void) {
+    return current->owner;
+}
+
+void task_set_owner(int64_t owner) {
+    current->owner = owner;
 }
 
 void task_limit_stacks(size_t size) {
@@ -229,6 +238,7 @@ void turn_end(Turn *turn) {
 
 typedef struct Batch {
     size_t count, next, working;
+    int64_t owner;
     void (*run)(size_t index, void *userdata);
     void *userdata;
     Event progress;
@@ -237,6 +247,7 @@ typedef struct Batch {
 static void work_on_batch(void *userdata) {
     Batch *batch = userdata;
 
+    task_set_owner(batch->owner);
     while (batch->next < batch->count)
         batch->run(batch->next++, batch->userdata);
     batch->working--;
@@ -245,7 +256,7 @@ static void work_on_batch(void *userdata) {
 
 void task_each(size_t count, size_t width, void (*run)(size_t index, void *userdata),
                void *userdata) {
-    Batch batch = {.count = count, .run = run, .userdata = userdata};
+    Batch batch = {.count = count, .owner = task_owner(), .run = run, .userdata = userdata};
 
     for (; batch.working < MIN_OF(count, width); batch.working++)
         task_start(work_on_batch, &batch);

@@ -18,6 +18,10 @@
 /* The function begins once the caller has given way. */
 void task_start(void (*run)(void *userdata), void *userdata);
 
+/* On whose behalf the calling task works, for whoever shares something out. It is 0 at first. */
+int64_t task_owner(void);
+void task_set_owner(int64_t owner);
+
 /* For a process with many tasks and little room. Call it before the first is started. */
 void task_limit_stacks(size_t size);
 
@@ -60,7 +64,7 @@ void turn_end(Turn *turn);
 #define AUTO_TURN CLEANUP(turn_end)
 
 /* Runs the function for each index below the count, on at most so many tasks at once, and returns
- * when all have ended. */
+ * when all have ended. They have the caller's owner. */
 void task_each(size_t count, size_t width, void (*run)(size_t index, void *userdata),
                void *userdata);
 

@@ -72,7 +72,7 @@ def test_storage_under_its_reserve_or_overcommitted(spare):
 
 
 def test_a_second_project_and_a_resume_are_not_stuck_behind_a_full_queue(spare):
-    spare.up({"limits.sandboxes": "1", "limits.queue": "4"} | PATIENT_QUEUE)
+    spare.up({"limits.sandboxes": "1", "limits.queue": "6"} | PATIENT_QUEUE)
     greedy, modest, third = spare.client(), spare.client(), spare.client()
     sleeper = start_counter(third.create(**SMALL))
     sleeper.suspend()
@@ -88,16 +88,16 @@ def test_a_second_project_and_a_resume_are_not_stuck_behind_a_full_queue(spare):
         served.append((third, count(sleeper)))
         sleeper.delete()
 
-    with ThreadPoolExecutor(6) as pool:
-        calls = [pool.submit(job, greedy) for _ in range(4)]
-        await_queue(greedy, 4)
+    with ThreadPoolExecutor(8) as pool:
+        calls = [pool.submit(job, greedy) for _ in range(6)]
+        await_queue(greedy, 6)
         calls.append(pool.submit(job, modest))
         eventually(lambda: served, [(greedy, 429)])
         calls.append(pool.submit(wake))
         eventually(lambda: served, [(greedy, 429)] * 2)
         holder.delete()
-    assert [call.result() for call in calls] == [None] * 6
-    assert served[2:] == [(greedy, 201), (modest, 201), (third, 1), (greedy, 201)]
+    assert [call.result() for call in calls] == [None] * 8
+    assert served[2:] == [*[(greedy, 201)] * 2, (modest, 201), (third, 1), *[(greedy, 201)] * 2]
 
 
 def test_a_wait_has_an_end(spare):

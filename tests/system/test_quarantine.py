@@ -1,8 +1,10 @@
 """What a quarantine cuts, what it keeps, and who may end it."""
 
+import contextlib
+
 import pytest
 
-from rig.api import SNAPSHOTS
+from rig.api import SNAPSHOTS, connect
 from rig.e2b import Wire
 from rig.egress import curl, records, set_secret
 from rig.lifecycle import count, start_counter
@@ -99,6 +101,7 @@ def test_only_a_key_opens_it(api):
     sandbox = wire.create()
     sandbox.serve(SERVERS)
     port = {"X-Bulkhead-Sandbox": sandbox.id, "X-Bulkhead-Port": "8000"}
+    files = {"X-Access-Token": sandbox.created["envdAccessToken"]}
     token = sandbox.act("port-token").expect(200)["token"]
 
     def statuses():
@@ -107,16 +110,24 @@ def test_only_a_key_opens_it(api):
             port | {"X-Bulkhead-Token": token},
             port | api.headers,
         ]
-        files = {"X-Access-Token": sandbox.created["envdAccessToken"]}
         return [
             *(wire.send("GET", "/", headers=each).status for each in ways),
             wire.send("GET", "/files?path=/etc/hostname", headers=files).status,
         ]
 
     assert statuses() == [203, 203, 203, 200]
+    late = connect(api.url)
+    message = b'{"path": "/tmp/late"}'
+    headers = {"Content-Type": "application/json", "Content-Length": len(message)}
+    late.request("POST", "/filesystem.Filesystem/MakeDir", headers=headers | files)
     with sandbox.connect(9000) as connection:
         quarantine(sandbox).expect(200)
         with pytest.raises((ConnectionError, EOFError)):
             if not connection.recv(1):
                 raise EOFError
     assert statuses() == [401, 401, 203, 502]
+    with contextlib.closing(late):
+        late.send(message)
+        assert b"quarantine" in late.getresponse().read()
+    assert not sandbox.succeeds("test -e /tmp/late")
+    wire.send("POST", f"/sandboxes/{sandbox.id}/pause", {"memory": False}).expect(409)

@@ -116,6 +116,17 @@ def test_keys_refusals_and_failed_logins(stack):
     assert actions(admin, named="login") == []
 
 
+def test_what_never_ends_or_is_abandoned_is_recorded(api, sandbox):
+    def results(name):
+        return [each["result"] for each in actions(api, sandbox, name)]
+
+    head = f"HTTP/1.1\r\nHost: a\r\nX-API-Key: {api.key}\r\nContent-Length: 100\r\n\r\n"
+    with api.raw_socket() as connection:
+        connection.sendall(f"PUT {sandbox.file_target('', '/tmp/slow')} {head}a".encode())
+        eventually(lambda: results("file.write"), ["begun"])
+    eventually(lambda: results("file.write"), ["begun", "unknown"])
+
+
 def test_long_and_awkward_text_is_cut_and_stays_readable(stack, own):
     for argv in (["true", "\x01" * 100000], ["true", "é" * 50000], ["true", *[""] * 5000]):
         own.output(*argv)
@@ -172,3 +183,14 @@ def test_a_check_feeds_every_metric_that_an_alert_reads(stack, api):
     assert set(re.findall(r"bulkhead_\w+", rules)) <= {name.partition("{")[0] for name in found}
     expiry = found['bulkhead_certificate_expiry_timestamp_seconds{certificate="ca"}']
     assert 300 < (expiry - time.time()) / 86400 < 366
+
+
+def test_a_flood_of_refusals_is_counted(stack):
+    def counted():
+        found = actions(auditor, named="volume.delete")
+        return sum(each.get("count", 1) for each in found), len(found) < 300
+
+    auditor = stack.client(role="auditor")
+    for number in range(600):
+        auditor.request("DELETE", f"{API}/volumes/v{number}").expect(403)
+    eventually(counted, (600, True))

@@ -58,17 +58,32 @@ static bool is_small(const Load *wanted) {
 
 static void projects_take_turns_and_the_greediest_loses_its_place(void **unused) {
     Waiter waiters[] = {{1}, {1}, {1}, {1}, {2}, {2}, {3}};
-    const size_t order[] = {0, 4, 6, 1, 5};
+    const size_t order[] = {0, 1, 4, 6, 2};
     Queue queue = QUEUE_INITIALIZER(queue);
 
     for (size_t i = 0; i < COUNT(waiters); i++)
         queue_join(&queue, &waiters[i], COUNT(order));
-    assert_false(waiters[2].queued || waiters[3].queued);
+    assert_false(waiters[3].queued || waiters[5].queued);
     for (size_t i = 0; i < COUNT(order); i++) {
         assert_ptr_equal(queue_next(&queue, is_small, 0), &waiters[order[i]]);
         queue_leave(&queue, &waiters[order[i]]);
     }
     assert_null(queue_next(&queue, is_small, 0));
+}
+
+static void projects_that_keep_coming_back_starve_no_other(void **unused) {
+    Waiter waiters[] = {{1}, {2}, {3}, {1}};
+    Queue queue = QUEUE_INITIALIZER(queue);
+
+    for (size_t i = 0; i < COUNT(waiters); i++)
+        queue_join(&queue, &waiters[i], COUNT(waiters));
+    for (size_t turn = 0; turn < COUNT(waiters); turn++) {
+        Waiter *served = &waiters[queue_next(&queue, is_small, 0) - waiters];
+        queue_leave(&queue, served);
+        if (served->project_id != 1)
+            queue_join(&queue, served, COUNT(waiters));
+    }
+    assert_false(waiters[3].queued);
 }
 
 static void a_large_request_holds_others_up_only_for_a_while(void **unused) {
@@ -150,6 +165,7 @@ int main(void) {
         cmocka_unit_test(an_archive_with_any_byte_changed_or_missing_is_refused),
         cmocka_unit_test(each_limit_admits_exactly_up_to_itself),
         cmocka_unit_test(projects_take_turns_and_the_greediest_loses_its_place),
+        cmocka_unit_test(projects_that_keep_coming_back_starve_no_other),
         cmocka_unit_test(a_large_request_holds_others_up_only_for_a_while),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -91,6 +91,8 @@ int e2b_upload(Request *request, Error *error) {
         const Ticket ticket = tickets[i];
         if (gnutls_memcmp(ticket.id, request->ids[0], ID_LENGTH) != 0 || ticket.expiry < loop_now())
             continue;
+        if (seat_claim(request->seat, ticket.project_id, error) < 0)
+            return -EBUSY;
         tickets[i].expiry = 0;
         request->action.project_id = ticket.project_id;
         int r = upload_receive(request, ticket.project_id, ticket.name, false, error);

@@ -1,11 +1,10 @@
-/* The Connect protocol, with JSON and without compression. In a stream, each message has a byte of
- * flags and a 32-bit length before it. */
+/* The Connect protocol, with JSON and without compression. */
 #include <endian.h>
 
 #include "services/api/e2b/envd.h"
+#include "services/api/e2b/envelope.h"
 
 #define STREAM_TYPE "application/connect+json"
-#define ENVELOPE_SIZE 5
 #define FLAG_END 2
 #define KEEPALIVE_MAX_S 50
 /* For a client that streams to send more. */
@@ -14,18 +13,9 @@
 int connect_receive(Call *call, json_object **ret, Error *error) {
     uint64_t deadline = loop_now() + (call->body ? SILENCE_MAX : REQUEST_DEADLINE);
     Buffer *in = &call->in;
-    uint32_t length = 0;
+    int r;
 
-    for (;;) {
-        if (in->size >= ENVELOPE_SIZE) {
-            memcpy(&length, in->data + 1, sizeof(length));
-            length = be32toh(length);
-            if (in->data[0] != 0 || length > JSON_BODY_MAX)
-                return ERROR_SET(error, "invalid_argument",
-                                 "a message may have 1 MiB, and may not be compressed");
-            if (in->size - ENVELOPE_SIZE >= length)
-                break;
-        }
+    while ((r = envelope_take(in, ret, error)) == -EAGAIN) {
         if (call->request->message.complete) {
             *ret = NULL;
             return in->size ? ERROR_SET(error, "invalid_argument", "the last message is cut short")
@@ -34,8 +24,6 @@ int connect_receive(Call *call, json_object **ret, Error *error) {
         if (request_read(call->request, in, deadline, error) < 0)
             return -EIO;
     }
-    int r = json_parse_object(in->data + ENVELOPE_SIZE, length, ret, error);
-    buffer_consume(in, ENVELOPE_SIZE + length);
     return r;
 }
 

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <signal.h>
 
+#include "services/api/actions.h"
 #include "services/api/commands.h"
 #include "services/api/e2b/envd.h"
 #include "services/common/base64.h"
@@ -67,6 +68,8 @@ static int find(const Call *call, json_object *selector, Process *process, Error
         return ERROR_SET(error, "not_found", "no process has that pid or tag");
 
     snprintf(process->pid, sizeof(process->pid), "%" PRId64, pid);
+    if (!json_member(call->request->action.details, "name"))
+        action_note_text(call->request, "name", process->pid);
     int r = visit_begin(&process->visit, error);
     frame_put_numbers(&process->visit.agent.out, FRAME_LIST, (uint64_t)pid);
     if (r < 0 || expect(process, FRAME_COMMAND, error) < 0)

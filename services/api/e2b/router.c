@@ -67,7 +67,7 @@ static const Route routes[] = {
     {"POST", PROCESS "SendInput", .envd = envd_input, .action = "command.input"},
     {"POST", PROCESS "StreamInput", .envd = envd_stream_input, .action = "command.input"},
     {"POST", PROCESS "SendSignal", .envd = envd_signal, .action = "command.signal"},
-    {"POST", PROCESS "CloseStdin", .envd = envd_close_input},
+    {"POST", PROCESS "CloseStdin", .envd = envd_close_input, .action = "command.input"},
     {"POST", FILESYSTEM "Stat", .envd = envd_stat},
     {"POST", FILESYSTEM "MakeDir", .envd = envd_make_dir, .action = "file.mkdir"},
     {"POST", FILESYSTEM "Move", .envd = envd_move, .action = "file.move"},

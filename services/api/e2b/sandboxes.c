@@ -388,6 +388,8 @@ static int pause_locked(Sandbox *sandbox, bool keeps_memory, Error *error) {
 
     if (sandbox->state == STATE_SUSPENDED && !sandbox->activity.expiry)
         return ERROR_SET(error, "conflict", "the sandbox is already paused");
+    if (!keeps_memory && sandbox_check_free(sandbox, error) < 0)
+        return -EPERM;
     bool own_snapshot = sandbox->state != STATE_SUSPENDED;
     if (sandbox_move_locked(sandbox, STATE_SUSPENDED, NULL, error) < 0)
         return -EIO;

@@ -1,5 +1,6 @@
 /* Templates and their tags. A template's id is its name, and a build's id stands for its version.
  */
+#include "services/api/actions.h"
 #include "services/api/database.h"
 #include "services/api/e2b/control.h"
 #include "services/api/e2b/envd.h"
@@ -74,6 +75,8 @@ int e2b_tags_remove(Request *request, Error *error) {
                     FIELD_TAGS(&tags, REQUIRED)) < 0)
         return -EINVAL;
     AUTO_FREE char *name = e2b_bare_name(given);
+    action_note_text(request, "name", name);
+    action_note(request, "tags", json_object_get(tags));
     return respond_done(request, template_untag(request->caller.project.id, name, tags, error));
 }
 

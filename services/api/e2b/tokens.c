@@ -46,6 +46,14 @@ static Sandbox *peek(const char *id) {
                : NULL;
 }
 
+/* To its tokens such a sandbox looks gone, but whoever tries is on record. */
+static void note_if_quarantined(Request *request, const char *id) {
+    const Sandbox *sandbox = sandbox_peek(id);
+
+    if (sandbox && sandbox_is_quarantined(sandbox))
+        action_about(request, sandbox);
+}
+
 static bool takes_requests(const Sandbox *sandbox) {
     return sandbox && (sandbox->state == STATE_RUNNING || sandbox->state == STATE_REBOOTING ||
                        (state_is_asleep(sandbox->state) &&
@@ -55,7 +63,7 @@ static bool takes_requests(const Sandbox *sandbox) {
 /* Tokens */
 
 /* Yields NULL if there is no such sandbox. */
-static int find_by_token(const Request *request, Sandbox **ret, Error *error) {
+static int find_by_token(Request *request, Sandbox **ret, Error *error) {
     const char *token = http_header(&request->message, "X-Access-Token");
     const char *named = http_header(&request->message, "E2b-Sandbox-Id");
     char id[ID_SIZE + 1] = "";
@@ -66,6 +74,7 @@ static int find_by_token(const Request *request, Sandbox **ret, Error *error) {
     else if (!request_host_names_port(request, port, id))
         text_copy(id, ID_SIZE, token ? token : "");
 
+    note_if_quarantined(request, id);
     Sandbox *sandbox = peek(id);
     AUTO_FREE char *right = sandbox ? envd_token(sandbox->record) : NULL;
     if (!token || (sandbox && !secret_equals(token, right)))
@@ -162,7 +171,9 @@ int envd_health(Request *request, Error *error) {
         respond_json(request, 200, JSON_PACK({"status", json_str("ok")}));
         return 0;
     }
-    if (find_by_token(request, &sandbox, error) < 0 || !sandbox || sandbox->state != STATE_RUNNING)
+    if (find_by_token(request, &sandbox, error) < 0)
+        action_record(request, 401);
+    if (!sandbox || sandbox->state != STATE_RUNNING)
         return GONE(error);
     respond(request, 204, NULL, NULL, 0);
     return 0;
@@ -235,6 +246,7 @@ int envd_port(Request *request, Error *error) {
     uint16_t port = 0;
 
     envd_find_port(request, id, &port);
+    note_if_quarantined(request, id);
     Sandbox *sandbox = peek(id);
     if (!takes_requests(sandbox) || *request->message.target != '/')
         return GONE(error);

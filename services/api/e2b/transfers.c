@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <zlib.h>
 
+#include "services/api/actions.h"
 #include "services/api/e2b/envd.h"
 #include "services/api/e2b/multipart.h"
 #include "services/api/entries.h"
@@ -118,6 +119,7 @@ static int write_file(Upload *upload, const char *path, json_object *written, Er
     if (strlen(json_string(entry, "path")) > strlen(path) + 256)
         return UNEXPECTED(error);
 
+    action_record(upload->call->request, 200);
     /* Any further member breaks the older Python SDK. */
     json_object *info = JSON_PACK({"type", json_str("file")});
     JSON_COPY(info, entry, "name", "path");

@@ -76,12 +76,31 @@ int admission_await(int64_t project_id, Load wanted, Error *error) {
     return r;
 }
 
+Load admission_hold(Load admitted) {
+    sandboxes_add_load(admitted, 1);
+    return admitted;
+}
+
+void admission_release(const Load *held) {
+    sandboxes_add_load(*held, -1);
+}
+
+/* Requests that have waited for its lock meanwhile have had their wait too. */
+static int await_room_for(Sandbox *sandbox, Error *error) {
+    bool waited = sandbox->refused_at && loop_now() < sandbox->refused_at + REVIEW_INTERVAL;
+
+    if (waited && admission_check(sandbox->size, error) < 0)
+        return -EBUSY;
+    int r = admission_await(sandbox->project_id, sandbox->size, error);
+    sandbox->refused_at = r < 0 ? loop_now() : 0;
+    return r;
+}
+
 int admission_readmit(Sandbox *sandbox, Reservation *quota, Error *error) {
     *quota = (Reservation){sandbox->project_id, 0, sandbox->size.cpus, sandbox->size.memory_mib};
 
     if (quota_reserve(quota, error) < 0 ||
-        (!sandbox_occupies(sandbox) &&
-         admission_await(sandbox->project_id, sandbox->size, error) < 0))
+        (!sandbox_occupies(sandbox) && await_room_for(sandbox, error) < 0))
         return -EINVAL;
     sandbox_set_admitted(sandbox, true);
     return 0;

@@ -16,6 +16,11 @@ int admission_check(Load wanted, Error *error);
 /* For a sandbox without a VM, which is counted from now until it is unlocked. */
 int admission_readmit(Sandbox *sandbox, Reservation *quota, Error *error);
 
+/* Room for the boot of a template, from when it has been admitted until the end of a block. */
+Load admission_hold(Load admitted);
+void admission_release(const Load *held);
+#define AUTO_ROOM CLEANUP(admission_release)
+
 /* Admits nothing until that time of loop_now(). */
 void admission_close(uint64_t until);
 

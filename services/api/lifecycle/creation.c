@@ -348,8 +348,8 @@ static int record_forks(const Sandboxes *forks, Error *error) {
     for (size_t i = 0; r >= 0 && i < forks->count; i++) {
         sandbox_assume(forks->items[i], STATE_RUNNING, NULL);
         sandbox_announce(forks->items[i]);
+        events_announce(forks->items[i]->project_id);
     }
-    events_announce();
     return r;
 }
 
@@ -365,8 +365,6 @@ static int conceive(Sandbox *parent, size_t count, json_object *changes, Litter 
               "owns_secrets", "e2b", "image", "mounts");
     json_object_object_add(columns, "forked_from", json_str(parent->machine.id));
     json_merge(columns, changes);
-    if (await_room(columns, count, error) < 0)
-        return -EBUSY;
     for (; litter->forks.count < count; litter->forks.count++)
         if (enlist(columns, &litter->forks.items[litter->forks.count], error) < 0)
             return -EINVAL;
@@ -388,7 +386,8 @@ int sandbox_fork(Sandbox *parent, size_t count, json_object *columns, Sandboxes 
         return ERROR_SET(
             error, "conflict",
             "a sandbox that writes a volume cannot be forked, since a volume has one writer");
-    if (quota_reserve(&quota, error) < 0 || sandbox_lock_for_change(parent, error) < 0)
+    if (quota_reserve(&quota, error) < 0 || await_room(parent->record, count, error) < 0 ||
+        sandbox_lock_for_change(parent, error) < 0)
         return -EINVAL;
     Litter litter = {{must(calloc(count, sizeof(Sandbox *)))}, .error = error};
     litter.result = sandbox_settle(parent, error);

@@ -11,20 +11,33 @@
 /* Each follower asks the database at most this often. */
 #define PACE (20 * MSEC)
 
-static Event announced;
-static uint64_t announcements;
+/* A project's followers listen on one of these, so that few are woken by another's events. */
+typedef struct Channel {
+    Event announced;
+    uint64_t announcements;
+} Channel;
 
-void events_announce(void) {
-    announcements++;
-    event_raise(&announced);
+static Channel channels[1024];
+
+static Channel *channel_of(int64_t project_id) {
+    return &channels[(uint64_t)project_id % COUNT(channels)];
+}
+
+void events_announce(int64_t project_id) {
+    channel_of(project_id)->announcements++;
+    event_raise(&channel_of(project_id)->announced);
 }
 
 int events_prune(Error *error) {
     static Statement prune = {
-        "DELETE FROM events WHERE time < now() - $1::integer * interval '1 day'"};
+        "DELETE FROM events WHERE time < now() - $1::integer * interval '1 day' "
+        "OR number <= (SELECT max(number) FROM events) - $2"};
+    const Settings *settings = &this_daemon.settings;
 
-    return database_run(&prune, PARAMS(NUMBER((int64_t)this_daemon.settings.audit_days)), NULL,
-                        error);
+    return database_run(
+        &prune,
+        PARAMS(NUMBER((int64_t)settings->audit_days), NUMBER((int64_t)settings->audit_records)),
+        NULL, error);
 }
 
 typedef struct Follower {
@@ -78,17 +91,18 @@ static int send_page(Follower *follower, Error *error) {
 
 static int follow(Follower *follower, bool waits, Error *error) {
     Request *request = follower->request;
+    Channel *channel = channel_of(request->caller.project.id);
     uint64_t heard = loop_now();
 
     for (;; task_sleep(PACE)) {
         struct pollfd client = {request->transport.fd, POLLRDHUP};
-        uint64_t seen = announcements;
+        uint64_t seen = channel->announcements;
 
         int r = send_page(follower, error);
         if (r < 0 || (r == 0 && !waits))
             return r == -ECANCELED ? 0 : r;
-        if (r == 0 && seen == announcements)
-            task_wait(&client, 1, &announced, heard + HEARTBEAT);
+        if (r == 0 && seen == channel->announcements)
+            task_wait(&client, 1, &channel->announced, heard + HEARTBEAT);
         if (client.revents)
             return 0;
         if (loop_now() >= heard + HEARTBEAT) {

@@ -3,7 +3,7 @@
 
 #include "libipc/text.h"
 
-/* Wakes the followers, after a change that may have made an event. */
-void events_announce(void);
-/* Deletes those that are older than audit.days. For a task. */
+/* Wakes the project's followers, after a change that may have made an event. */
+void events_announce(int64_t project_id);
+/* Deletes those beyond audit.days and audit.records. For a task. */
 int events_prune(Error *error);

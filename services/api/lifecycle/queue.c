@@ -4,7 +4,8 @@
 void queue_join(Queue *queue, Waiter *waiter, size_t most) {
     Waiter *other = TAILQ_FIRST(&queue->waiters);
 
-    waiter->round = other ? other->round : 0;
+    /* Its project may just have had its turn in the present round. */
+    waiter->round = other ? other->round + 1 : 0;
     TAILQ_FOREACH (other, &queue->waiters, link)
         if (other->project_id == waiter->project_id)
             waiter->round = other->round + 1;

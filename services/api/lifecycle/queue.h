@@ -1,5 +1,5 @@
 /* The order in which requests get room on a full host. Projects take turns: each round has at most
- * one request of each, so a project's first request waits for no more than one of any other's. */
+ * one request of each, so a project's first request waits for no more than two of any other's. */
 #pragma once
 
 #include <sys/queue.h>

@@ -1,6 +1,7 @@
 /* The routes of pause, suspend, forks, snapshots and pools. */
 #include "services/api/lifecycle/routes.h"
 
+#include "services/api/actions.h"
 #include "services/api/lifecycle/creation.h"
 #include "services/api/lifecycle/pools.h"
 #include "services/api/lifecycle/quarantine.h"
@@ -64,8 +65,10 @@ int route_sandbox_rollback(Request *request, Error *error) {
     if (read_request(request, &body, &sandbox, error) < 0 ||
         JSON_UNPACK(body, error, FIELD_STRING("snapshot", &title, REQUIRED, 1, NAME_LENGTH_MAX),
                     FIELD_BOOLEAN("boot", &boots, OPTIONAL)) < 0 ||
-        snapshot_find(sandbox->project_id, title, &snapshot, error) < 0 ||
-        sandbox_roll_back(sandbox, &snapshot, boots, error) < 0)
+        snapshot_find(sandbox->project_id, title, &snapshot, error) < 0)
+        return -EINVAL;
+    action_note_text(request, "snapshot", snapshot.hold.id);
+    if (sandbox_roll_back(sandbox, &snapshot, boots, error) < 0)
         return -EINVAL;
     respond_json(request, 200, sandbox_describe(sandbox->record));
     return 0;

@@ -40,7 +40,7 @@ static int dismantle(Sandbox *sandbox, Error *error) {
         return -EIO;
     log_about(LOG_INFO, sandbox->machine.id, "deleted");
     sandbox_remove(sandbox);
-    events_announce();
+    events_announce(sandbox->project_id);
     garbage_collect();
     return 0;
 }

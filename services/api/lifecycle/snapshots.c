@@ -89,18 +89,18 @@ int snapshots_list(int64_t project_id, const char *sandbox, const char *cursor, 
 }
 
 static int unlist(Statement *statement, const char *const *params, size_t count, Error *error) {
-    AUTO_JSON json_object *row = NULL;
+    AUTO_JSON json_object *rows = NULL;
 
-    int r = database_get(statement, params, count, &row, error);
-    if (row) {
-        events_announce();
+    int r = database_run(statement, params, count, &rows, error);
+    for (size_t i = 0; r >= 0 && i < json_object_array_length(rows); i++) {
+        events_announce(json_integer(json_object_array_get_idx(rows, i), "project_id"));
         garbage_collect();
     }
     return r;
 }
 
 int snapshot_unlist(const Snapshot *snapshot, Error *error) {
-    static Statement statement = {UNLIST "id = $1 RETURNING id"};
+    static Statement statement = {UNLIST "id = $1 RETURNING project_id"};
     const Sandbox *origin = sandbox_peek(json_string(snapshot->record, "sandbox_id"));
 
     if (origin && streq(json_string(origin->record, "quarantine_snapshot"), snapshot->hold.id))
@@ -109,13 +109,13 @@ int snapshot_unlist(const Snapshot *snapshot, Error *error) {
 }
 
 int snapshots_expire(Error *error) {
-    static Statement statement = {UNLIST "expires_at <= now() RETURNING id"};
+    static Statement statement = {UNLIST "expires_at <= now() RETURNING project_id"};
 
     return unlist(&statement, NO_PARAMS, error);
 }
 
 int snapshot_rename(Snapshot *snapshot, const char *name, Error *error) {
-    static Statement displace = {UNLIST "project_id = $1 AND name = $2 RETURNING id"};
+    static Statement displace = {UNLIST "project_id = $1 AND name = $2 RETURNING project_id"};
     static Statement rename = {"UPDATE snapshots SET name = $2 WHERE id = $1"};
     AUTO_TURN Turn turn = {0};
     int64_t project = json_integer(snapshot->record, "project_id");
@@ -202,7 +202,7 @@ int snapshot_finish(Snapshot *snapshot, const Origin *origin, Error *error) {
     json_object_put(snapshot->record);
     snapshot->record = row;
     log_about(LOG_INFO, origin->id, "stored as the snapshot %s", id);
-    events_announce();
+    events_announce(json_integer(row, "project_id"));
     return 0;
 }
 

@@ -2,14 +2,16 @@
 #include "services/api/templates/renewal.h"
 
 #include "services/api/database.h"
+#include "services/api/lifecycle/admission.h"
 #include "services/api/templates/bases.h"
 #include "services/common/daemon.h"
 #include "services/common/log.h"
 
 #define INTERVAL (10 * SEC)
 
-/* One that fails is left to the next create, which reports why. */
-static void renew(json_object *version, const Engine *engine) {
+/* One that fails is left to the next create, which reports why. Returns false if it has to
+ * wait for room, which users' requests get first. */
+static bool renew(json_object *version, const Engine *engine) {
     Shape shape = {.cpus = json_integer(version, "cpus"),
                    .memory_mib = json_integer(version, "memory_mib"),
                    .disk_mib = json_integer(version, "disk_mib"),
@@ -17,10 +19,14 @@ static void renew(json_object *version, const Engine *engine) {
     char base[ID_SIZE];
     Error error;
 
+    if (admission_waiting() > 0 || admission_check(sandbox_size(version), &error) < 0)
+        return false;
+    AUTO_ROOM Load room = admission_hold(sandbox_size(version));
     TEXT_COPY(shape.template, json_string(version, "id"));
     if (base_provide(&shape, &(Overseer){0}, base, &error) < 0)
         log_warning("cannot renew the base of the template %s: %s", json_string(version, "name"),
                     error.message);
+    return true;
 }
 
 /* `done` names the engine and the kernel that this has last been through. */
@@ -29,7 +35,9 @@ static void review(char **done) {
     static Statement wanted = {
         "SELECT id, name, coalesce(cpus, $1) AS cpus, coalesce(memory_mib, $2) AS memory_mib, "
         "    coalesce(disk_mib, $3) AS disk_mib FROM templates t "
-        "WHERE id = newest_base() OR EXISTS (SELECT FROM tags WHERE template_id = t.id) "
+        "WHERE (id = newest_base() OR EXISTS (SELECT FROM tags WHERE template_id = t.id)) "
+        "AND NOT EXISTS (SELECT FROM bases WHERE template_id = t.id "
+        "    AND fingerprint = base_fingerprint(t.id, $4)) "
         "ORDER BY project_id IS NOT NULL, version DESC"};
     const Settings *settings = &this_daemon.settings;
     AUTO_JSON json_object *newest = NULL;
@@ -45,13 +53,14 @@ static void review(char **done) {
         database_run(&wanted,
                      PARAMS(NUMBER((int64_t)settings->sandbox_cpus),
                             NUMBER((int64_t)(settings->sandbox_memory / MIB)),
-                            NUMBER((int64_t)(settings->sandbox_disk / MIB))),
+                            NUMBER((int64_t)(settings->sandbox_disk / MIB)), engine.lineage),
                      &versions, &error) < 0)
         return;
+    bool whole = true;
     for (size_t i = 0; i < json_object_array_length(versions); i++)
-        renew(json_object_array_get_idx(versions, i), &engine);
+        whole &= renew(json_object_array_get_idx(versions, i), &engine);
     free(*done);
-    *done = TAKE(present);
+    *done = whole ? TAKE(present) : NULL;
 }
 
 static void keep_renewing(void *userdata) {

@@ -393,12 +393,12 @@ static int publish(const Progress *progress, const Disk *layer, Error *error) {
                    .memory_mib = json_integer(version, "memory_mib"),
                    .disk_mib = progress->disk_mib};
     TEXT_COPY(shape.template, json_string(version, "id"));
+    const Load size = {1, shape.cpus, shape.memory_mib, shape.disk_mib};
     /* The project's code runs in the VM that is saved. */
     AUTO_RESERVATION Reservation quota = {build->project_id, 1, shape.cpus, shape.memory_mib};
-    if (quota_reserve(&quota, error) < 0 ||
-        admission_await(build->project_id, (Load){1, shape.cpus, shape.memory_mib, shape.disk_mib},
-                        error) < 0)
+    if (quota_reserve(&quota, error) < 0 || admission_await(build->project_id, size, error) < 0)
         return -EINVAL;
+    AUTO_ROOM Load room = admission_hold(size);
     if ((!flag(version, "published") &&
          build_say(build, error, "booting it%s",
                    json_member(json_member(version, "image"), "ready") ? ", until it is ready"

@@ -1,0 +1,36 @@
+/* Shares out api's connections and memory, so that neither strangers nor one project can take all.
+ *
+ * A connection is a project's while a request of that project is open on it. Any other is closed,
+ * the one that has waited longest first, when a newcomer finds no room. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "libipc/text.h"
+
+#define SEATS_MAX 8192
+/* Of large bodies and answers that a project's clients are slow to send or to take. */
+#define HELD_BYTES_MAX (128 * MIB)
+
+typedef struct Seat {
+    int fd;
+    struct Share *share;
+    size_t held;
+    bool evicted;
+    TAILQ_ENTRY(Seat) link;
+} Seat;
+
+size_t seats_taken(void);
+/* Shuts down one connection that is no project's, if there is any. Its task then leaves. */
+void seats_evict(void);
+
+void seat_take(Seat *seat, int fd);
+void seat_leave(Seat *seat);
+
+/* A project may have as many as are left for all others. Claiming one again does nothing. The
+ * calling task becomes the project's, and stays so for the next request's authentication. */
+int seat_claim(Seat *seat, int64_t project_id, Error *error);
+void seat_release(Seat *seat);
+
+/* Says how many bytes are kept for the client now, in place of what was said before. */
+int seat_hold(Seat *seat, size_t bytes, Error *error);
