@@ -70,6 +70,14 @@ def first_output(argv):
                 return payload
 
 
+def converse(monitor, commands):
+    with monitor.makefile("rb") as replies:
+        for name, arguments, awaited in commands:
+            monitor.sendall(json.dumps({"execute": name, "arguments": arguments}).encode())
+            while awaited not in (line := replies.readline()):
+                assert line and b'"error"' not in line, line
+
+
 def restore_qemu(monitor, state):
     capabilities = [{"capability": name, "state": True} for name in ("x-ignore-shared", "events")]
     commands = [
@@ -78,21 +86,38 @@ def restore_qemu(monitor, state):
         ("migrate-incoming", {"uri": f"fd:{state}"}, b'"completed"'),
         ("cont", {}, b'"RESUME"'),
     ]
-    with monitor.makefile("rb") as replies:
-        for name, arguments, awaited in commands:
-            monitor.sendall(json.dumps({"execute": name, "arguments": arguments}).encode())
-            while awaited not in (line := replies.readline()):
-                assert line and b'"error"' not in line, line
+    converse(monitor, commands)
+
+
+def save_qemu(monitor, out):
+    capabilities = [{"capability": "x-ignore-shared", "state": False}]
+    commands = [
+        ("stop", {}, b'"return"'),
+        ("migrate-set-capabilities", {"capabilities": capabilities}, b'"return"'),
+        ("migrate-set-parameters", {"max-bandwidth": 1 << 40}, b'"return"'),
+        ("migrate", {"uri": f"fd:{out}"}, b'"completed"'),
+    ]
+    converse(monitor, commands)
+
+
+def ask_firecracker(monitor, method, path, body):
+    connection = http.client.HTTPConnection("localhost")
+    connection.sock = monitor
+    connection.request(method, path, json.dumps(body))
+    reply = connection.getresponse()
+    assert reply.status == 204, reply.read()
+
+
+def save_firecracker(monitor, _out):
+    ask_firecracker(monitor, "PATCH", "/vm", {"state": "Paused"})
+    body = {"snapshot_path": "/run/state", "mem_file_path": "/vm/saved"}
+    ask_firecracker(monitor, "PUT", "/snapshot/create", body)
 
 
 def restore_firecracker(monitor, _state):
     memory = {"backend_type": "File", "backend_path": "/vm/memory"}
     body = {"snapshot_path": "/vm/state", "mem_backend": memory, "resume_vm": True}
-    connection = http.client.HTTPConnection("localhost")
-    connection.sock = monitor
-    connection.request("PUT", "/snapshot/load", json.dumps(body))
-    reply = connection.getresponse()
-    assert reply.status == 204, reply.read()
+    ask_firecracker(monitor, "PUT", "/snapshot/load", body)
 
 
 class BareVmm:
@@ -104,12 +129,15 @@ class BareVmm:
         (self._base,) = (stack.state_dir / "storage/bases").iterdir()
         self._disk = stack.state_dir / "storage/bare-disk"
         self._root = Path(tempfile.mkdtemp(dir=stack.state_dir.parent))
+        self._saved = stack.state_dir / "storage/bare-saved"
         self._disk.touch()
+        self._saved.touch()
 
         check(libc.unshare(CLONE_NEWNS))
         subprocess.run(["mount", "--make-rslave", "/"], check=True)
         subprocess.run(["mount", "-t", "tmpfs", "bare", self._root], check=True)
         mounts = {"usr": Path("/usr"), "dev": Path("/dev"), "vm/disk": self._disk}
+        mounts["vm/saved"] = self._saved
         mounts |= {
             f"vm/{name}": self._base / name for name in ("kernel", "initrd", "memory", "state")
         }
@@ -141,23 +169,48 @@ class BareVmm:
             time.sleep(0.0005)
         return monitor
 
-    def restore_and_run(self, watch, argv):
+    @contextlib.contextmanager
+    def _prepared(self):
+        """Yields a function that starts the VMM and returns its monitor, and the file to save to."""
+
+        def start():
+            process = subprocess.Popen(
+                self._arguments,
+                executable="/vmm",
+                env={"LD_PRELOAD": "/preload"} if self._qemu else {},
+                preexec_fn=lambda: os.chroot(self._root),  # noqa: PLW1509
+                pass_fds=[state.fileno(), saved.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+            )
+            ending.enter_context(process)
+            ending.callback(process.kill)
+            monitor = ending.enter_context(self._connect(process))
+            (restore_qemu if self._qemu else restore_firecracker)(monitor, state.fileno())
+            return monitor
+
         subprocess.run(["cp", "--reflink=always", self._base / "disk", self._disk], check=True)
         (self._root / "run/monitor").unlink(missing_ok=True)
-        with inside(None), open(self._base / "state") as state, contextlib.ExitStack() as ending:
+        with (
+            inside(None),
+            open(self._base / "state") as state,
+            open(self._saved, "w") as saved,
+            contextlib.ExitStack() as ending,
+        ):
             subprocess.run(["ip", "-batch", "-"], input=TAPS, text=True, check=True)
+            yield start, saved.fileno()
+
+    def restore_and_run(self, watch, argv):
+        with self._prepared() as (start, _), watch:
+            start()
+            return first_output(argv)
+
+    def run_and_save(self, watch, argv):
+        """Times only the full snapshot, to the same storage as Bulkhead's, and its flush."""
+        with self._prepared() as (start, saved):
+            monitor = start()
+            first_output(argv)
+            os.sync()
             with watch:
-                process = subprocess.Popen(
-                    self._arguments,
-                    executable="/vmm",
-                    env={"LD_PRELOAD": "/preload"} if self._qemu else {},
-                    preexec_fn=lambda: os.chroot(self._root),  # noqa: PLW1509
-                    pass_fds=[state.fileno()],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                )
-                ending.enter_context(process)
-                ending.callback(process.kill)
-                with self._connect(process) as monitor:
-                    (restore_qemu if self._qemu else restore_firecracker)(monitor, state.fileno())
-                return first_output(argv)
+                (save_qemu if self._qemu else save_firecracker)(monitor, saved)
+                os.fsync(saved)

@@ -12,6 +12,9 @@ class LeanClient:
         self._connection = connect(stack.url)
         self._headers = {"Authorization": f"Bearer {self.checked.key}"}
 
+    def reconnect(self):
+        self._connection.close()
+
     def send(self, method, path, body=None):
         body = json.dumps(body).encode() if isinstance(body, dict) else body
         self._connection.request(method, SANDBOXES + path, body, self._headers)
@@ -19,8 +22,8 @@ class LeanClient:
         assert reply.status < 300, reply.read()
         return reply
 
-    def create(self):
-        return json.load(self.send("POST", "", {}))["id"]
+    def create(self, **fields):
+        return json.load(self.send("POST", "", fields))["id"]
 
     def delete(self, sandbox):
         self.send("DELETE", f"/{sandbox}").read()

@@ -35,7 +35,9 @@ def main():
     print(f"engine {stack.engine}, {ROUNDS} rounds")
     show("bare VMM: spawn, restore, first output", baseline)
     show("Bulkhead: create, first output", ours)
-    return judge("create beside the bare VMM", median_ratio(ours, baseline), at_most=1.5)
+    return judge(
+        "create to first output, beside the bare VMM", median_ratio(ours, baseline), at_most=1.15
+    )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ import re
 import statistics
 import subprocess
 import sys
-import time
 
 from harness import judge, running_stack
 from rig.egress import set_secret
@@ -37,13 +36,18 @@ http {{
 SERVER = "access_log off; server {{ listen {address}:{port} ssl; root {home}; }}"
 PEER = """
 access_log {home}/access.log;
+proxy_http_version 1.1; proxy_max_temp_file_size 0; proxy_ssl_protocols TLSv1.3;
+proxy_ssl_name ok.test; proxy_ssl_verify on; proxy_ssl_trusted_certificate {root};
 upstream origin {{ server {address}:{port}; keepalive 64; keepalive_requests 100000000; }}
 server {{
     listen 127.0.0.1:{own_port} ssl;
+    location / {{ proxy_pass https://origin; proxy_set_header Connection ""; }}
+}}
+server {{
+    listen 127.0.0.2:{own_port} ssl;
     location / {{
-        proxy_pass https://origin; proxy_http_version 1.1; proxy_set_header Connection "";
-        proxy_max_temp_file_size 0; proxy_ssl_protocols TLSv1.3; proxy_ssl_name ok.test;
-        proxy_ssl_verify on; proxy_ssl_trusted_certificate {root};
+        proxy_pass https://origin; proxy_set_header Connection "";
+        proxy_set_header Authorization "Bearer {token}";
     }}
 }}
 """
@@ -55,7 +59,12 @@ WITH_HOSTS = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts &&
 def nginx(outside, name, body, start=subprocess.Popen):
     home, (certificate, key) = outside.directory, outside.authority.good_files
     body = body.format(
-        home=home, address=OK, port=PORT, own_port=PEER_PORT, root=outside.authority.root_file
+        home=home,
+        address=OK,
+        port=PORT,
+        own_port=PEER_PORT,
+        token=TOKEN,
+        root=outside.authority.root_file,
     )
     (home / name).write_text(
         NGINX.format(home=home, name=name, certificate=certificate, key=key, body=body)
@@ -68,9 +77,9 @@ def nginx(outside, name, body, start=subprocess.Popen):
             process.terminate()
 
 
-def drive(hosts, url, connections):
+def drive(hosts, url, connections, *options):
     """Returns requests and bytes a second."""
-    command = [*WITH_HOSTS, hosts, "wrk", "-t1", f"-c{connections}", f"-d{SECONDS}s", url]
+    command = [*WITH_HOSTS, hosts, "wrk", "-t1", f"-c{connections}", f"-d{SECONDS}s", *options, url]
     report = subprocess.check_output(command, text=True)
     assert "Non-2xx" not in report, report
     assert "Socket errors" not in report, report
@@ -78,34 +87,18 @@ def drive(hosts, url, connections):
     return float(re.search(r"Requests/sec: +([\d.]+)", report)[1]), float(amount) * UNITS[unit]
 
 
-def compare(hosts, origins, path, connections, index):
+def compare(hosts, origins, path, connections, index, *options):
     """The median for each origin, over rounds in which they take turns."""
     rounds = [
-        [drive(hosts, origin + path, connections)[index] for origin in origins]
+        [drive(hosts, origin + path, connections, *options)[index] for origin in origins]
         for _ in range(ROUNDS)
     ]
     return [statistics.median(samples) for samples in zip(*rounds, strict=True)]
 
 
-def private_kib(process):
-    rollup = (process.proc / "smaps_rollup").read_text()
-    return sum(map(int, re.findall(r"Private_\w+: +(\d+)", rollup)))
-
-
-def measure_idle_worker(stack, client):
-    """That of a real sandbox, which has used TLS, once its connections have been closed."""
-    sandbox = client.create(egress={"allow": ["ok.test"]})
-    sandbox.sh("curl -sSf https://ok.test/noise?size=10000000 >/dev/null")
-    time.sleep(40)
-    kib = private_kib(stack.worker(sandbox))
-    sandbox.delete()
-    return kib
-
-
 def main():
     with running_stack(SETTINGS) as (stack, outside), contextlib.ExitStack() as parts:
         client = stack.client()
-        idle = measure_idle_worker(stack, client)
         (outside.directory / "small").write_bytes(bytes(1 << 10))
         (outside.directory / "large").write_bytes(bytes(16 << 20))
         parts.enter_context(
@@ -126,22 +119,23 @@ def main():
         origins = [
             f"https://127.0.0.1:{PEER_PORT}",
             f"https://ok.test:{PORT}",
+            f"https://127.0.0.2:{PEER_PORT}",
             f"https://api.test:{PORT}",
         ]
         rates = compare(hosts, origins, "/small", 32, 0)
         speeds = compare(hosts, origins, "/large", 4, 1)
+        fresh = compare(hosts, origins[:2], "/small", 32, 0, "-H", "Connection: close")
 
-    names = ("nginx", "the gateway", "the gateway, with a credential")
+    names = ("nginx", "the gateway", "nginx, adding the header", "the gateway, with a credential")
     for name, rate, speed in zip(names, rates, speeds, strict=True):
         print(f"{name:<32} {rate:8.0f} requests of 1 KiB a second {speed / 1e6:8.0f} MB/s")
+    print("new TLS connections a second: nginx {:.0f}, the gateway {:.0f}".format(*fresh))
     return all(
         [
-            judge("requests beside nginx", rates[1] / rates[0], at_least=0.7),
-            judge("throughput beside nginx", speeds[1] / speeds[0], at_least=0.7),
-            judge(
-                "requests with a credential beside those without", rates[2] / rates[1], at_least=0.5
-            ),
-            judge("an idle worker's private memory, in MiB", idle / 1024, at_most=1),
+            judge("requests beside nginx", rates[1] / rates[0], at_least=1.0),
+            judge("throughput beside nginx", speeds[1] / speeds[0], at_least=1.0),
+            judge("new TLS connections beside nginx", fresh[1] / fresh[0], at_least=0.8),
+            judge("requests with a credential beside nginx", rates[3] / rates[2], at_least=0.6),
         ]
     )
 

@@ -1,7 +1,9 @@
 """What the benchmarks share: a stack in the system tests' sealed rig, and paired measurements."""
 
 import contextlib
+import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -16,10 +18,13 @@ from rig import network
 from rig.outside import Outside
 from rig.stack import Stack, helper_program
 
+engine = None
+
 
 @contextlib.contextmanager
 def running_stack(settings=None):
     """Yields the stack and the test hosts."""
+    global engine  # noqa: PLW0603
     subprocess.run([helper_program("bulkhead-image"), "build"], check=True, stdout=sys.stderr)
     network.seal()
     home = Path(
@@ -32,6 +37,7 @@ def running_stack(settings=None):
             Stack(home / "state", outside.settings | (settings or {}))
         ) as stack:
             stack.up()
+            engine = stack.engine
             yield stack, outside
     finally:
         shutil.rmtree(home)
@@ -75,7 +81,17 @@ def judge(name, ratio, *, at_most=None, at_least=None):
     met = ratio <= at_most if at_least is None else ratio >= at_least
     target = f"at most {at_most}" if at_least is None else f"at least {at_least}"
     print(f"{name:<52} {ratio:.3f} ({target}: {'met' if met else 'MISSED'})")
+    if results := os.environ.get("BULKHEAD_BENCH_RESULTS"):
+        bound = {"at_most": at_most} if at_least is None else {"at_least": at_least}
+        row = {"measure": name, "value": round(ratio, 3), **bound, "met": met, "engine": engine}
+        with open(results, "a") as file:
+            print(json.dumps(row), file=file)
     return met
+
+
+def private_kib(process):
+    rollup = (process.proc / "smaps_rollup").read_text()
+    return sum(map(int, re.findall(r"Private_\w+: +(\d+)", rollup)))
 
 
 def median_ratio(samples, baseline):

@@ -47,9 +47,43 @@ def pool(stack, client):
     show("create from the pool", ours)
     show("its first command, to the output", commands[1:])
     return [
-        judge("median create beside the bare VMM", median_ratio(ours, baseline), at_most=0.05),
-        judge("p90 of the same", p90(ours) / statistics.median(baseline), at_most=0.1),
+        judge(
+            "create from the pool, beside the bare VMM", median_ratio(ours, baseline), at_most=0.05
+        ),
+        judge(
+            "p90 of the create from the pool", p90(ours) / statistics.median(baseline), at_most=0.1
+        ),
     ]
+
+
+def first_command(client):
+    """The running sandbox is also from the pool, has run the command once, and is as long idle."""
+
+    def ready():
+        return client.checked.request("GET", f"{API}/pools").json["pools"][0]["ready"]
+
+    def run(watch, sandbox=None):
+        eventually(ready, 2)
+        time.sleep(0.5)
+        with watch:
+            sandbox = sandbox or client.create()
+            output, reply = client.first_output(sandbox, ["bash", "-c", "echo x"])
+        assert output == b"x\n"
+        reply.read()
+        return sandbox
+
+    def pooled(watch):
+        made.append(run(watch))
+
+    def running(watch):
+        client.delete(run(watch, made.pop()))
+
+    made = []
+    ours, baseline = alternate(ROUNDS, pooled, running)
+    show("bash in a running sandbox", baseline)
+    show("create from the pool, and bash", ours)
+    ratio = median_ratio(ours, baseline)
+    return [judge("pool to bash's output, beside a running sandbox", ratio, at_most=1.5)]
 
 
 def used_bytes(stack):
@@ -84,14 +118,14 @@ def suspend(stack, client):
     show("suspend after 10 MiB changed", suspends)
     show("resume", resumes)
     print(f"MiB stored by each: median {statistics.median(growth):.1f}")
-    return [judge("most MiB stored by one", max(growth), at_most=20)]
+    return [judge("most MiB that a suspend of 10 MiB stores", max(growth), at_most=20)]
 
 
 def main():
     with running_stack({"pool.base": "2"}) as (stack, _):
         print(f"engine {stack.engine}, {ROUNDS} rounds")
         client = LeanClient(stack)
-        met = pool(stack, client)
+        met = pool(stack, client) + first_command(client)
         stack.output("pool", "set", "base", "0")
         return all(met + suspend(stack, client))
 

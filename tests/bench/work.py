@@ -86,7 +86,7 @@ def echo(client, sandbox, namespace):
     baseline, ours = alternate(300, direct, api)
     show("echo, straight to the agent", baseline)
     show("echo, through the API", ours)
-    return judge("echo beside the agent alone", median_ratio(ours, baseline), at_most=1.2)
+    return judge("echo beside the agent alone", median_ratio(ours, baseline), at_most=1.1)
 
 
 def transfer(client, sandbox, namespace):
