@@ -15,11 +15,15 @@ add_project_arguments(
   '-Wno-unused-parameter', '-Wno-missing-field-initializers',
   '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection=full',
   '-fno-delete-null-pointer-checks', '-fno-strict-aliasing', '-fno-strict-overflow',
-  '-ftrivial-auto-var-init=zero',
+  # Before version 16, clang takes only the pattern.
+  '-ftrivial-auto-var-init=' + (get_option('fuzz') ? 'pattern' : 'zero'),
   language: 'c',
 )
 if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
   add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', language: 'c')
+endif
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 

@@ -1,4 +1,5 @@
 subdir('programs')
+subdir('fuzz')
 
 # Only `meson test` builds these, and building Bulkhead does not need cmocka.
 cmocka = dependency('cmocka', required: false)

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import pwd
+import re
 import shlex
 import shutil
 import subprocess
@@ -29,6 +30,7 @@ FROM_ENVIRONMENT = {
 # Most tests count VMs. A value of None leaves a setting at its default.
 NO_POOL = {"pool.base": "0"}
 PATIENT = {"templates.ready_timeout": f"{int(6 * LONG)}s"}
+SANITIZER_REPORT = re.compile(r"(ERROR: \w+Sanitizer|: runtime error: )(.*\n){1,30}")
 
 _project_numbers = itertools.count(1)
 
@@ -109,6 +111,10 @@ class Stack:
         self._keeper.communicate(timeout=SHORT)
         for point in reversed(host.mount_points(self.state_dir)):
             subprocess.run(["umount", "--lazy", point], check=True)
+        # A daemon that a sanitizer has ended is started again, so a test may not have noticed.
+        logs = [path.read_text(errors="replace") for path in self.state_dir.glob("log/*")]
+        reports = [found[0] for log in logs for found in SANITIZER_REPORT.finditer(log)]
+        assert not reports, "\n".join(reports)
 
     # The CLI
 

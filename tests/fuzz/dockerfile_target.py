@@ -1,0 +1,26 @@
+"""A Dockerfile either becomes a plan, or fails with a message for its author."""
+
+import contextlib
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "guest-image/tools"))
+
+with atheris.instrument_imports():
+    import planner
+    from system import Failure
+
+
+def plan(data):
+    request = {"dockerfile": data.decode(errors="replace"), "build_args": {}}
+    with contextlib.suppress(Failure):
+        planner.plan(request, lambda: context)
+
+
+with tempfile.TemporaryDirectory() as context:
+    Path(context, "file").touch()
+    atheris.Setup(sys.argv, plan)
+    atheris.Fuzz()

@@ -1,0 +1,20 @@
+# Each NAME.c, with what it needs beyond libipc, policy and services/common.
+fuzz_targets = {
+  'archive': api_decisions,
+  'connect': api_decisions,
+  'dns': [egress, gateway_names],
+  'frames': [],
+  'http': [],
+  'ipc': [],
+  'multipart': api_decisions,
+  'policy': egress,
+  'relay': relay,
+  'settings': [],
+}
+
+fuzzers = []
+foreach name, needs : fuzz_targets
+  fuzzers += executable('fuzz-' + name, name + '.c', dependencies: [common, needs],
+                        link_args: '-fsanitize=fuzzer', build_by_default: false)
+endforeach
+alias_target('fuzzers', fuzzers)

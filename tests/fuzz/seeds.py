@@ -1,0 +1,92 @@
+"""Usage: seeds.py DIRECTORY
+
+Writes a few well-formed inputs for each target, from which libFuzzer goes on.
+"""
+
+import hashlib
+import struct
+import sys
+from pathlib import Path
+
+import h2.config
+import h2.connection
+
+
+def http2(client):
+    """Both sides of an exchange with a body and trailers."""
+    sides = [h2.connection.H2Connection(h2.config.H2Configuration(side)) for side in (True, False)]
+    for side in sides:
+        side.initiate_connection()
+    fields = {":method": "POST", ":scheme": "http", ":authority": "a.test", ":path": "/a?b"}
+    sides[0].send_headers(1, [*fields.items(), ("cookie", "a=1"), ("te", "trailers")])
+    sides[0].send_data(1, b"body", end_stream=True)
+    sides[1].receive_data(request := sides[0].data_to_send())
+    sides[1].send_headers(1, [(":status", "200")])
+    sides[1].send_data(1, b"answer")
+    sides[1].send_headers(1, [("grpc-status", "0")], end_stream=True)
+    return request if client else sides[1].data_to_send()
+
+
+def archive():
+    parts = [(0, b"{}"), (1, bytes(4096)), (2, bytes(4096)), (3, b"state"), (4, b"names")]
+    body = b"bulkhead snapshot 1\n"
+    body += b"".join(struct.pack(">IIQ", part, len(data), 0) + data for part, data in parts)
+    return body + struct.pack(">IIQ", 5, 128, 0) + hashlib.sha256(body).hexdigest().encode() * 2
+
+
+CHUNKS = b"Transfer-Encoding: chunked\r\n\r\n1;x=y\r\na\r\n0\r\nTrailer: b\r\n\r\n"
+REQUESTS = [
+    b"GET /a%20b?c HTTP/1.1\r\nHost: a.test\r\n\r\nHEAD / HTTP/1.0\r\nHost: a.test\r\n\r\n",
+    b"POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\nExpect: 100-continue\r\n" + CHUNKS,
+    b"PUT / HTTP/1.1\r\nHost: a.test\r\nContent-Length: 2\r\nConnection: close\r\n\r\nab",
+    b"GET / HTTP/1.1\r\nHost: a.test\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n",
+]
+RESPONSES = [
+    b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\n" + CHUNKS,
+    b"HTTP/1.1 404 Not Found\r\nContent-Length: 1\r\n\r\na",
+    b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nbytes",
+]
+SEEDS = {
+    "archive": [archive()],
+    "connect": [b'\0\0\0\0\x1e{"a":[1,-2.5e3,"\\u00e9",null]}' * 2],
+    "dns": [b"\0\1\1\0\0\1\0\0\0\0\0\0\1A\4test\0\0\1\0\1"],
+    "dockerfile": [
+        b'# escape=\\\nARG V=1\nFROM a:${V:-2} AS b\nENV A="b c" \\\n # d\n E=${A#*.}\n'
+        b"RUN --mount=type=cache,target=/a <<-'X'\n\ta\nX\nCOPY --chown=1:2 --chmod=644 fi* /\n"
+        b'FROM scratch\nCOPY --from=b ["/a", "/b"]\nADD --checksum=sha256:0 https://a.test/a /\n'
+        b'WORKDIR /a\nUSER a\nSHELL ["a"]\nHEALTHCHECK CMD a\nENTRYPOINT ["a"]\nCMD b\n'
+    ],
+    "frames": [b"\1\x43\0\0\0\0\0\x0c" + bytes(8) + b"a\0b\0"],
+    "http": REQUESTS + RESPONSES,
+    "ipc": [
+        b'{"id":7,"method":"vm.start","params":{"a":[1,"\\ud83d\\ude00",true]},"fds":[]}',
+        b'{"id":7,"error":{"code":"not_found","message":"a"}}',
+        b'{"id":7,"result":{"a":1.5}}',
+    ],
+    "multipart": [
+        b'multipart/form-data; boundary="b"\n--b\r\nContent-Disposition: form-data; name="file"; '
+        b'filename="a%22\\"b"\r\n\r\ncontents\r\n--b\r\nContent-Disposition: form-data; name=x'
+        b"\r\n\r\ny\r\n--b--\r\n"
+    ],
+    "policy": [
+        b'GET https://*.B\xc3\xbccher.test:8443/a/*/b*\n/a/%2e/b;c?d\n{"allow":["a.test"],'
+        b'"deny":["10.0.0.0/8:1-2"],"internet":true,"precedence":"allow","profiles":["a"]}',
+        b"[2001:db8::/32]:8000-8099\n/\n{}",
+        b"tcp://a.test:22\n/\n{}",
+    ],
+    "relay": [
+        request + b"\n====\n" + response
+        for request in [*REQUESTS, http2(client=True)]
+        for response in [*(b"1" + each for each in RESPONSES), b"2" + http2(client=False)]
+    ],
+    "settings": [
+        b"\xef\xbb\xbf# a\r\nsandbox.memory = 1.5 GiB # b\nlimits.cpu_overcommit=1.5\n"
+        b"database.url = 'a \"b\" #c'\nlimits.queue_timeout = 500ms\nconfinement.waive = cgroups\n"
+    ],
+}
+
+for target, inputs in SEEDS.items():
+    directory = Path(sys.argv[1], target)
+    directory.mkdir(parents=True, exist_ok=True)
+    for number, data in enumerate(inputs):
+        (directory / f"seed-{number}").write_bytes(data)
