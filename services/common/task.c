@@ -159,10 +159,13 @@ int task_wait(struct pollfd *fds, size_t count, Event *event, uint64_t deadline)
     task->fds = fds;
     task->count = count;
     task->timed_out = false;
+    /* sd-event serves one source for each epoll_wait(). Without EPOLLET, each of those would report
+     * all that are ready again, and thousands of them would take a minute. */
     for (size_t i = 0; i < count; i++) {
         fds[i].revents = 0;
         if (fds[i].fd >= 0)
-            loop_watch(&sources[i], fds[i].fd, (uint32_t)fds[i].events, on_descriptor, task);
+            loop_watch(&sources[i], fds[i].fd, (uint32_t)fds[i].events | EPOLLET, on_descriptor,
+                       task);
     }
     if (deadline != NEVER)
         loop_timer(&sources[count], deadline > now ? deadline - now : 0, on_deadline, task);
