@@ -120,6 +120,9 @@ static const PolicyCalls worker_calls[] = {
     ALLOW_MASKED("sendto", "not MSG_FASTOPEN", 3, MSG_FASTOPEN, 0),
     ALLOW_IF("setsockopt", 2, SO_LINGER),
     ALLOW_IF("fcntl", 1, F_DUPFD_CLOEXEC),
+#ifdef __SANITIZE_ADDRESS__
+    ALLOW("sigaltstack"),
+#endif
     {0},
 };
 

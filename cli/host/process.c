@@ -36,7 +36,8 @@ static int become_service(const Spawn *spawn) {
 
     clearenv();
     setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", 1);
-#ifdef __SANITIZE_ADDRESS__ /* whose search for leaks traces the process, which no policy allows */
+#ifdef __SANITIZE_ADDRESS__ /* whose search for leaks traces the process, which no policy allows   \
+                             */
     setenv("ASAN_OPTIONS", "detect_leaks=0:quarantine_size_mb=4", 1);
     setenv("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1", 1);
 #endif

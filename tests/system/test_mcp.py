@@ -24,8 +24,8 @@ def test_the_official_client_works_within_the_operators_policy(stack, api, sandb
         used.add(tool)
         return text
 
-    if not (python := os.environ.get("BULKHEAD_TEST_MCP_PYTHON")):
-        pytest.skip("BULKHEAD_TEST_MCP_PYTHON does not name a Python that has the mcp package")
+    if not (python := os.environ.get("BULKHEAD_TEST_TOOLS_PYTHON")):
+        pytest.skip("BULKHEAD_TEST_TOOLS_PYTHON does not name a Python that has the mcp package")
     set_secret(api, "token", "the-value", "api.test").expect(200)
     server = [program(), "mcp", "--secret", "token", "--sandboxes", "2"]
     used = set()
