@@ -19,6 +19,9 @@ from rig.tenant import Tenant
 from rig.waiting import SHORT, wait_until
 from test_secrets import Line
 
+# Only ASan's map of the memory is so large.
+SHADOW = 1 << 40
+
 
 def spellings(value):
     """Plain, and in base64 at each of the three alignments."""
@@ -46,7 +49,7 @@ def memory_has(process, needles):
         )
         for start, end, resident in ((int(a, 16), int(b, 16), int(c)) for a, b, c in regions):
             with contextlib.suppress(OSError):
-                if resident and span_has(memory, start, end, needles):
+                if resident and end - start < SHADOW and span_has(memory, start, end, needles):
                     return True
     return False
 

@@ -128,7 +128,10 @@ def test_a_create_whose_vmm_cannot_start_leaves_nothing(stack, spare, scratch, b
     client = spare.client()
     before, bases = spare.footprint(), spare.subvolumes("bases")
 
-    copy.write_bytes(b"not a program")
+    # With another size or time it would be a new engine, for which nothing is restored.
+    with copy.open("r+b") as program:
+        program.write(b"not a program")
+    shutil.copystat(original, copy)
     response = client.request("POST", SANDBOXES, body)
     assert response.status >= 500
     assert f"cannot execute {copy}" in response.json["message"]
