@@ -162,7 +162,7 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *sig
 }
 
 int daemon_run(void) {
-    /* Stopping is the same as crashing: there is nothing to save, so no handler is needed. */
+    /* No daemon depends on being stopped in order, so no handler is needed. */
     int r = sd_event_add_signal(loop(), NULL, SIGTERM, NULL, NULL);
     if (r >= 0)
         r = sd_event_add_signal(loop(), NULL, SIGINT, NULL, NULL);

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
 #include "services/common/clock.h"
@@ -111,9 +112,8 @@ typedef struct Flush {
 } Flush;
 
 /* The anchor moves before anything is removed. */
-static void write_out(void *userdata) {
+static void write_out(Flush *flush) {
     AUTO_SEGMENTS Segments segments = {0};
-    Flush *flush = userdata;
     struct stat status;
     char name[32];
 
@@ -133,13 +133,34 @@ static void write_out(void *userdata) {
             unlinkat(ledger.chain.directory, segment_name(segments.items[i], name), 0);
 }
 
+/* Between the thread of a flush and ledger_close(). */
+static pthread_mutex_t writing_out = PTHREAD_MUTEX_INITIALIZER;
+
+static void write_out_alone(void *userdata) {
+    pthread_mutex_lock(&writing_out);
+    write_out(userdata);
+    pthread_mutex_unlock(&writing_out);
+}
+
+void ledger_close(void) {
+    Anchor anchor;
+
+    pthread_mutex_lock(&writing_out);
+    if (ledger.written.number == ledger.anchor.last.number ||
+        anchor_read(&ledger.chain, &anchor) < 0)
+        return;
+    anchor.last = ledger.written;
+    if (fdatasync(ledger.segment) == 0 && anchor_write(&ledger.chain, &anchor) >= 0)
+        publish_head(&anchor.last);
+}
+
 static int flush_locked(void) {
     const Settings *settings = &this_daemon.settings;
     Flush flush = {{ledger.anchor.first, ledger.written},
                    settings->audit_records,
                    settings->audit_days * 24 * 3600};
 
-    int r = task_offload(write_out, &flush);
+    int r = task_offload(write_out_alone, &flush);
     if (r < 0 || flush.result < 0)
         return r < 0 ? r : flush.result;
     if (ledger.anchor.last.number != flush.anchor.last.number)

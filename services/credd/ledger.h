@@ -5,6 +5,9 @@
 
 /* For a task, once the store is open. */
 int ledger_open(int parent, Error *error);
+/* Anchors the last second's records, so that they cannot be cut off unnoticed while credd is down.
+ * The process must end next. */
+void ledger_close(void);
 
 /* Takes a record, and stamps it. It counts for nothing before ledger_commit(). */
 void ledger_add(json_object *record);

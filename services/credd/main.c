@@ -151,5 +151,8 @@ int main(int argc, char **argv) {
     helpers_watch();
     sessions_start(ipc_client_adopt("credd's nursery", nursery));
     task_start(prepare_and_serve, NULL);
-    return daemon_run();
+
+    int status = daemon_run();
+    ledger_close();
+    return status;
 }
