@@ -109,6 +109,8 @@ def test_a_canary_is_nowhere_but_in_credd(stack, outside, way):
 
 def test_keys_are_in_locked_memory_that_is_not_dumped(stack):
     credd = stack.daemon("credd")
+    if "libasan" in (credd.proc / "maps").read_text():
+        pytest.skip("ASan replaces mlock() with nothing")
     flags = re.findall(r"VmFlags:(.*)", (credd.proc / "smaps").read_text())
     assert any({"lo", "dd"} <= set(each.split()) for each in flags)
     assert (credd.proc / "mem").stat().st_uid == 0

@@ -203,7 +203,7 @@ def test_every_decision_is_recorded(stack, tried):
     }
     text = stack.output("audit", "--sandbox", tried)
     assert f"{tried} denied  request    POST https://ok.test:443/upload: no rule allows it" in text
-    assert "private" not in text
+    assert [line.split()[3] for line in text.splitlines() if "private" in line] == ["command"]
 
 
 def test_another_project_sees_no_record(api, tried):

@@ -1,5 +1,6 @@
 """What a program that took over a VMM could do, shown by putting one in the VMM's place."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -65,7 +66,11 @@ def test_a_program_in_the_jail_reaches_only_its_own_files(stack, spare, scratch)
     assert outcomes(outside, control.stdout) == dict.fromkeys(outside, "ok")
 
     expected = outside | inside
+    # With another size or time it would be a new engine, for which nothing is restored.
+    original = vmm.stat()
     install_probe(vmm, expected)
+    os.truncate(vmm, original.st_size)
+    os.utime(vmm, ns=(original.st_atime_ns, original.st_mtime_ns))
     response = client.request("POST", SANDBOXES, {})
     assert response.status >= 500
     assert outcomes(expected, response.json["message"]) == expected

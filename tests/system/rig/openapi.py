@@ -68,7 +68,9 @@ class Document:
         if key is None:
             assert status >= 400, "an operation that is not documented has succeeded"
             self.validate_named("Error", value)
-        elif (schema := self.response_schema(key, status, media_type)) is not None:
+        elif (schema := self.response_schema(key, status, media_type)) is not None and (
+            media_type != "text/event-stream"  # whose schema is that of each event
+        ):
             self.validate(schema, value)
 
     def check_event(self, name, data):
