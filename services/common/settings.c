@@ -134,7 +134,7 @@ static int store(Settings *settings, const Setting *setting, const char *value, 
                                          : parse_count)(value, &number, error);
     if (r < 0)
         return r;
-    double unit = setting->kind == DURATION ? SEC : setting->kind == RATIO ? RATIO_UNIT : 1;
+    double unit = setting->kind == DURATION ? (double)SEC : setting->kind == RATIO ? RATIO_UNIT : 1;
     if (number < setting->min || (setting->max && number > setting->max))
         return ERROR_SET(error, "invalid_argument", "%s is not from %.15g to %.15g%s", value,
                          (double)setting->min / unit, (double)setting->max / unit,

@@ -171,7 +171,7 @@ class BareVmm:
 
     @contextlib.contextmanager
     def _prepared(self):
-        """Yields a function that starts the VMM and returns its monitor, and the file to save to."""
+        """Yields a function that starts the VMM and gives its monitor, and a file to save to."""
 
         def start():
             process = subprocess.Popen(

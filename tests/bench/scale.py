@@ -55,9 +55,11 @@ def store(stack, client, count):
             stack.sql(f"""
                 CREATE TEMP TABLE new AS SELECT unnest('{{{",".join(ids)}}}'::text[]) AS made;
                 INSERT INTO snapshots SELECT copy.* FROM snapshots s, new,
-                    json_populate_record(s, json_build_object('id', made)) copy WHERE s.id = '{original}';
+                    json_populate_record(s, json_build_object('id', made)) copy
+                    WHERE s.id = '{original}';
                 INSERT INTO sandboxes SELECT copy.* FROM sandboxes s, new,
-                    json_populate_record(s, json_build_object('id', reverse(made), 'snapshot_id', made)) copy
+                    json_populate_record(
+                        s, json_build_object('id', reverse(made), 'snapshot_id', made)) copy
                     WHERE s.id = '{model.id}'""")
         stack.sql("ANALYZE")
         api.kill()

@@ -27,7 +27,9 @@ def test_a_backup_is_restored_in_place_of_a_lost_state_directory(sandbox):
     bulkhead("suspend", sandbox.id)
     assert "made the key" in run("bulkhead", "backup", "/var/tmp/backup").stderr
     installed.stop()
-    run("rm", "-r", "/var/lib/bulkhead")
+    for subvolume in Path("/var/lib/bulkhead/storage").glob("*/*/"):
+        run("btrfs", "subvolume", "delete", subvolume)
+    run("find", "/var/lib/bulkhead", "-mindepth", "1", "-delete")
 
     bulkhead("restore", "/var/tmp/backup")
     os.unlink("/var/tmp/backup")

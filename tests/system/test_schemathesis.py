@@ -1,4 +1,4 @@
-"""Schemathesis sends what the OpenAPI document allows and what it forbids, and checks the answers."""
+"""Schemathesis sends what the OpenAPI document allows and forbids, and checks the answers."""
 
 import json
 import os
