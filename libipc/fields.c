@@ -6,6 +6,8 @@
 #include <limits.h>
 
 #define DEPTH_MAX 16
+#define CONTAINERS_MAX 4096
+#define VALUES_MAX 100000
 #define DIGITS "0123456789"
 
 typedef struct Scanner {
@@ -138,6 +140,23 @@ int json_parse_object(const char *text, size_t size, json_object **ret, Error *e
         return ERROR_SET(error, "invalid_json", "an object has the same key twice");
     *ret = TAKE(value);
     return 0;
+}
+
+int json_parse_bounded(const char *text, size_t size, json_object **ret, Error *error) {
+    size_t containers = 0;
+    size_t values = 0;
+    bool quoted = false;
+
+    for (size_t i = 0; i < size; i += quoted && text[i] == '\\' ? 2 : 1) {
+        quoted ^= text[i] == '"';
+        containers += !quoted && (text[i] == '{' || text[i] == '[');
+        values += !quoted && text[i] == ',';
+    }
+    if (containers > CONTAINERS_MAX || values >= VALUES_MAX)
+        return ERROR_SET(error, "invalid_json",
+                         "the JSON has more than %d objects and arrays, or %d values",
+                         CONTAINERS_MAX, VALUES_MAX);
+    return json_parse_object(text, size, ret, error);
 }
 
 const char *json_text(json_object *value) {

@@ -12,6 +12,8 @@ static inline void json_putp(json_object **object) {
 
 /* Accepts exactly one object. Refuses what json-c would silently alter: repeated keys and NUL. */
 int json_parse_object(const char *text, size_t size, json_object **ret, Error *error);
+/* The same for what a user or a guest sends: an empty object of two bytes takes 700 to hold. */
+int json_parse_bounded(const char *text, size_t size, json_object **ret, Error *error);
 
 /* The compact text of a value, owned by that value. */
 const char *json_text(json_object *value);

@@ -14,7 +14,7 @@ static struct {
     IpcClient *client;
 } peers[] = {
     [CREDD] = {"credd", 15 * SEC, {64}},
-    [CREDD_AT_LENGTH] = {"credd", 960 * SEC, {4}},
+    [CREDD_AT_LENGTH] = {"credd", 960 * SEC, {1}},
     [GATEWAYD] = {"gatewayd", 60 * SEC, {256}},
     [NETD] = {"netd", 60 * SEC, {256}},
     /* These two may have a whole disk or memory to write. */

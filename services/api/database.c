@@ -10,6 +10,7 @@
 
 #define POOL_SIZE 8
 #define STATEMENTS_MAX 256
+#define TURN_DEADLINE (20 * SEC)
 #define QUERY_DEADLINE (60 * SEC)
 
 /* From PostgreSQL's pg_type.dat. */
@@ -228,14 +229,14 @@ static json_object *convert_rows(const PGresult *result) {
 
 int database_run(Statement *statement, const char *const *params, size_t count, json_object **ret,
                  Error *error) {
-    uint64_t deadline = loop_now() + QUERY_DEADLINE;
     CLEANUP(clearp) PGresult *result = NULL;
 
-    Connection *connection = acquire(deadline);
+    Connection *connection = acquire(loop_now() + TURN_DEADLINE);
     if (!connection)
         return ERROR_SET(error, "unavailable", "the database is too busy");
 
-    int r = execute(connection, statement, params, count, deadline, &result, error);
+    int r =
+        execute(connection, statement, params, count, loop_now() + QUERY_DEADLINE, &result, error);
     connection->busy = false;
     gate_leave(&gate);
     if (r >= 0 && ret)

@@ -67,7 +67,7 @@ int request_json(Request *request, json_object **ret, Error *error) {
         buffer_consume(&body, 3);
     if (body.size == 0)
         buffer_append(&body, "{}", 2);
-    return json_parse_object(body.data, body.size, ret, error);
+    return json_parse_bounded(body.data, body.size, ret, error);
 }
 
 static int parse_query(const Request *request, bool any_bytes, json_object **ret, Error *error) {

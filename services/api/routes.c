@@ -166,7 +166,7 @@ int request_authenticate(Request *request, Role least, Error *error) {
     if (request->caller.role < least)
         return ERROR_SET(error, "permission_denied", "this needs a key with the role %s, not %s",
                          role_name(least), role_name(request->caller.role));
-    return seat_claim(request->seat, request->caller.project.id, error);
+    return seat_claim(request->seat, request->caller.project.id, true, error);
 }
 
 static int admit(Request *request, Audience audience, Error *error) {

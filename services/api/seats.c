@@ -7,6 +7,7 @@
 
 /* What any stream may have under way. */
 #define FREE_BYTES (256 * KIB)
+#define LEAVING_MAX 1024
 
 typedef struct Share {
     int64_t project_id;
@@ -16,10 +17,10 @@ typedef struct Share {
 
 static LIST_HEAD(, Share) shares;
 static TAILQ_HEAD(, Seat) unclaimed = TAILQ_HEAD_INITIALIZER(unclaimed);
-static size_t occupied, claimed;
+static size_t occupied, claimed, leaving;
 
-size_t seats_taken(void) {
-    return occupied;
+bool seats_have_room(void) {
+    return occupied < SEATS_MAX + LEAVING_MAX;
 }
 
 void seats_evict(void) {
@@ -29,34 +30,38 @@ void seats_evict(void) {
         return;
     TAILQ_REMOVE(&unclaimed, seat, link);
     seat->evicted = true;
+    leaving++;
     shutdown(seat->fd, SHUT_RDWR);
 }
 
 void seat_take(Seat *seat, int fd) {
     *seat = (Seat){.fd = fd};
     TAILQ_INSERT_TAIL(&unclaimed, seat, link);
-    occupied++;
+    if (++occupied - leaving > SEATS_MAX)
+        seats_evict();
 }
 
 void seat_leave(Seat *seat) {
     seat_release(seat);
-    if (!seat->evicted)
+    if (seat->evicted)
+        leaving--;
+    else
         TAILQ_REMOVE(&unclaimed, seat, link);
     occupied--;
 }
 
-int seat_claim(Seat *seat, int64_t project_id, Error *error) {
+int seat_claim(Seat *seat, int64_t project_id, bool has_key, Error *error) {
     Share *share;
 
     if (seat->share)
         return 0;
     if (seat->evicted)
         return ERROR_SET(error, "bad_request", "the connection has been closed to make room");
-    task_set_owner(project_id);
+    task_set_owner(has_key ? project_id : INT64_MIN + project_id);
     LIST_FOREACH (share, &shares, link)
         if (share->project_id == project_id)
             break;
-    if (share && share->seats >= SEATS_MAX - claimed)
+    if (share && share->seats >= (SEATS_MAX - claimed) / (has_key ? 1 : 2))
         return ERROR_SET(error, "too_many_requests",
                          "the project has %zu requests open, which is its share of this host; "
                          "close some streams, or try again",

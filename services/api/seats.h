@@ -20,16 +20,19 @@ typedef struct Seat {
     TAILQ_ENTRY(Seat) link;
 } Seat;
 
-size_t seats_taken(void);
+/* False only while many of those that have been shut down have yet to leave. */
+bool seats_have_room(void);
 /* Shuts down one connection that is no project's, if there is any. Its task then leaves. */
 void seats_evict(void);
 
+/* Evicts another if there are too many then. */
 void seat_take(Seat *seat, int fd);
 void seat_leave(Seat *seat);
 
-/* A project may have as many as are left for all others. Claiming one again does nothing. The
- * calling task becomes the project's, and stays so for the next request's authentication. */
-int seat_claim(Seat *seat, int64_t project_id, Error *error);
+/* A project may have as many as are left for all others, and its requests without a key half as
+ * many, so that visitors cannot shut out its owner. Claiming one again does nothing. The calling
+ * task gets an owner that it keeps for the next request's authentication. */
+int seat_claim(Seat *seat, int64_t project_id, bool has_key, Error *error);
 void seat_release(Seat *seat);
 
 /* Says how many bytes are kept for the client now, in place of what was said before. */

@@ -13,6 +13,7 @@
 
 /* The owner of a connection's task until a request on it has shown whose it is. */
 #define STRANGER (-1)
+#define ACCEPTS_MAX 1024
 /* Longer than clients keep idle connections, so that none is closed just as it is reused. */
 #define IDLE_DEADLINE (620 * SEC)
 #define LINGER_DEADLINE (5 * SEC)
@@ -91,28 +92,36 @@ static void serve_connection(void *userdata) {
     event_raise(&vacated);
 }
 
+static int accept_one(int listener) {
+    struct sockaddr_storage peer = {0};
+
+    if (!seats_have_room())
+        return -EBUSY;
+    int fd = checked(accept4(listener, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)},
+                             SOCK_CLOEXEC | SOCK_NONBLOCK));
+    if (fd < 0)
+        return fd;
+
+    Request *request = NEW(Request);
+    request->transport = (Transport){fd, peer};
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    seat_take(request->seat = NEW(Seat), fd);
+    task_start(serve_connection, request);
+    return 0;
+}
+
+/* Many at a time, since this task's turn comes only once for a turn of each busy connection. */
 static void accept_connections(void *userdata) {
     const int *listener = userdata;
 
     for (;;) {
-        struct sockaddr_storage peer = {0};
-        task_wait_fd(*listener, POLLIN, NEVER);
-        int fd = seats_taken() < SEATS_MAX
-                     ? checked(accept4(*listener, (struct sockaddr *)&peer,
-                                       &(socklen_t){sizeof(peer)}, SOCK_CLOEXEC | SOCK_NONBLOCK))
-                     : -EMFILE;
-        if (fd == -EMFILE)
+        int r = task_wait_fd(*listener, POLLIN, NEVER);
+        for (int i = 0; r >= 0 && i < ACCEPTS_MAX; i++)
+            r = accept_one(*listener);
+        if (r == -EMFILE)
             seats_evict();
-        if (fd < 0) {
-            task_wait(NULL, 0, &vacated, loop_now() + (fd == -EAGAIN ? 0 : 50 * MSEC));
-            continue;
-        }
-
-        Request *request = NEW(Request);
-        request->transport = (Transport){fd, peer};
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        seat_take(request->seat = NEW(Seat), fd);
-        task_start(serve_connection, request);
+        if (r < 0 && r != -EAGAIN)
+            task_wait(NULL, 0, &vacated, loop_now() + 50 * MSEC);
     }
 }
 

@@ -2,6 +2,7 @@
 #include "services/api/trail.h"
 
 #include "services/api/daemons.h"
+#include "services/api/database.h"
 #include "services/api/projects.h"
 #include "services/common/clock.h"
 #include "services/common/log.h"
@@ -13,9 +14,9 @@
 #define FAILURES_MAX 64
 
 static struct {
-    json_object *waiting; /* oldest first */
-    json_object *counted; /* by their text */
-    size_t failures;      /* how many of those kinds are */
+    json_object *waiting;  /* oldest first */
+    json_object *counted;  /* by their text */
+    json_object *failures; /* how many of those kinds are, for each project */
     uint64_t added, stored;
     bool behind;
     Event grown, shrunk;
@@ -85,7 +86,12 @@ void trail_count(json_object *record) {
 }
 
 void trail_count_failure(json_object *record) {
-    if (!json_member(trail.counted, json_text(record)) && trail.failures++ >= FAILURES_MAX) {
+    const char *project = NUMBER(json_integer(record, "project_id"));
+    int64_t kinds =
+        json_integer(trail.failures, project) + !json_member(trail.counted, json_text(record));
+
+    json_object_object_add(trail.failures, project, json_int(kinds));
+    if (kinds > FAILURES_MAX && !json_member(trail.counted, json_text(record))) {
         json_object_object_del(record, "address");
         json_object_object_del(record, "details");
         json_object_object_del(record, "sandbox");
@@ -98,7 +104,8 @@ static void keep_counting(void *userdata) {
         AUTO_JSON json_object *counted = trail.counted;
 
         trail.counted = json_empty();
-        trail.failures = 0;
+        json_object_put(trail.failures);
+        trail.failures = json_empty();
         json_object_object_foreach (counted, text, tally)
             if (*text && json_member(tally, "count"))
                 trail_add(json_object_get(tally));
@@ -162,6 +169,7 @@ static void keep_sending(void *userdata) {
 
 void trail_start(void) {
     trail.waiting = json_array();
+    trail.failures = json_empty();
     trail.counted = json_empty();
     task_start(keep_sending, NULL);
     task_start(keep_counting, NULL);

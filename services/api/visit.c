@@ -13,7 +13,7 @@ int visit_begin(Visit *visit, Error *error) {
     if (!visit->sandbox &&
         sandbox_find(request->caller.project.id, request->ids[0], &visit->sandbox, error) < 0)
         return -EINVAL;
-    if (seat_claim(request->seat, visit->sandbox->project_id, error) < 0)
+    if (seat_claim(request->seat, visit->sandbox->project_id, false, error) < 0)
         return -EBUSY;
     visit->sandbox->activity.visits += !visit->counted;
     visit->counted = true;

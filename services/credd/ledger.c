@@ -18,6 +18,8 @@
 /* An entry of the store, so that the loss of the whole directory is noticed. */
 #define BEGUN "audit/begun"
 /* A segment is dropped whole, so it spans no more than these. */
+/* Less than api waits for the answer. */
+#define SEARCH_PATIENCE (10 * SEC)
 #define SEGMENT_BYTES (16 * MIB)
 #define SEGMENT_TIME (UINT64_C(24) * 3600 * SEC)
 #define UNRECORDED(error, code)                                                                    \
@@ -267,13 +269,14 @@ static void run_search(void *userdata) {
     reading->result = chain_search(&ledger.chain, &reading->search);
 }
 
-/* One at a time, so that readers cannot take every core. */
-static int offload(void (*work)(void *userdata), Reading *reading) {
-    static Lock turn;
+/* One search and one verification at a time, so that readers cannot take every core. */
+static Lock searching, verifying;
 
-    lock_acquire(&turn, NEVER);
+static int offload(Lock *turn, uint64_t deadline, void (*work)(void *userdata), Reading *reading) {
+    if (lock_acquire(turn, deadline) < 0)
+        return -EBUSY;
     int r = task_offload(work, reading);
-    lock_release(&turn);
+    lock_release(turn);
     return r < 0 ? ERROR_ERRNO(reading->error, r, "cannot start a thread") : reading->result;
 }
 
@@ -304,7 +307,9 @@ int ledger_read(IpcCall *call, Answer *answer, Error *error) {
     if (*rest || !strchr(cursor, '-') || search->offset > INT32_MAX)
         return ERROR_SET(error, "invalid_argument", "the cursor is not one that a page gave");
 
-    int r = offload(run_search, &reading);
+    int r = offload(&searching, loop_now() + SEARCH_PATIENCE, run_search, &reading);
+    if (r == -EBUSY)
+        return ERROR_SET(error, "unavailable", "the audit record has too many readers; try again");
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot read the audit record");
     AUTO_FREE char *next = text_format("%" PRIu64 "-%" PRIu64, search->segment, search->offset);
@@ -326,7 +331,7 @@ int ledger_verify(IpcCall *call, Answer *answer, Error *error) {
     /* Old records may be dropped meanwhile, which is no damage. */
     do {
         reading.anchor = (Anchor){ledger.anchor.first, ledger.written};
-        r = offload(run_verify, &reading);
+        r = offload(&verifying, NEVER, run_verify, &reading);
         lock_acquire(&ledger.flushing, NEVER);
         lock_release(&ledger.flushing);
     } while (r < 0 && reading.anchor.first != ledger.anchor.first);

@@ -12,6 +12,7 @@
 
 #define PREFIX "secret/"
 #define PER_SCOPE_MAX 1000
+#define PROJECT_BYTES_MAX (8 * MIB)
 #define PAGE_BYTES (32 * KIB)
 /* Beyond this, an envelope may be one that api has kept, to bring a revoked value back. */
 #define ENVELOPE_LIFE (600 * SEC)
@@ -201,10 +202,29 @@ typedef struct Change {
     json_object *traits;
 } Change;
 
+/* A project's sandboxes count with it, and an organisation's own secrets as one more project. */
+static int check_share(const Change *change, json_object *entry, Error *error) {
+    AUTO_FREE char *prefix =
+        text_format(PREFIX "%s/%s/", change->scope.organisation, change->scope.project);
+    size_t bytes = strlen(json_text(entry));
+
+    json_object_object_foreach (store_entries(), name, other)
+        if (after_prefix(name, prefix) && !streq(name + strlen(PREFIX), change->path))
+            bytes += strlen(json_text(other));
+    return bytes <= PROJECT_BYTES_MAX
+               ? 0
+               : ERROR_SET(error, "quota_exceeded",
+                           "a project's secrets, with its sandboxes', may take %d MiB; delete some",
+                           (int)(PROJECT_BYTES_MAX / MIB));
+}
+
 /* Takes the entry, or NULL to delete. The record is on the disk before the change is made. */
 static int commit(const Change *change, json_object *entry, Error *error) {
     AUTO_JSON json_object *owned = entry;
     AUTO_FREE char *name = text_format(PREFIX "%s", change->path);
+
+    if (entry && check_share(change, entry, error) < 0)
+        return -ENOSPC;
     json_object *record = scope_record(&change->scope, entry ? "set" : "delete", change->key);
     json_object *changes = json_empty();
 

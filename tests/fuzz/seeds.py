@@ -85,6 +85,18 @@ SEEDS = {
     ],
 }
 
+# Each is as large as its parser allows, and then larger.
+for excess in (0, 1):
+    payload = (128 << 10) - 1 + excess
+    SEEDS["frames"].append(struct.pack(">BBxxI", 1, 0x43, payload) + bytes(payload))
+    SEEDS["ipc"].append(b'{"id":7,"result":{}}'.ljust((64 << 10) + excess))
+    SEEDS["connect"].append(struct.pack(">BI", 0, (1 << 20) + excess) + b"{}")
+    for target, start in (
+        ("http", b"GET / HTTP/1.1\r\nHost: a.test\r\nA: "),
+        ("multipart", b"multipart/form-data; boundary=b\n--b\r\nA: "),
+    ):
+        SEEDS[target].append(start.ljust((16 << 10) - 4 + excess * 64, b"a") + b"\r\n\r\n")
+
 for target, inputs in SEEDS.items():
     directory = Path(sys.argv[1], target)
     directory.mkdir(parents=True, exist_ok=True)

@@ -69,7 +69,8 @@ class Project:
     def check(self, known):
         result = known.sandbox.run("cat", f"/proc/{known.pid}/comm", *PLACES)
         words = Counter(result.stdout.decode().split())
-        require(words["sleep"] and all(words[note] == 2 for note in known.notes), (known, result))
+        require(result.exit["exit_code"] == 0, (known, result))
+        require(all(words[note] == 2 for note in known.notes), (known, result))
         return "running"
 
     def egress(self, known):

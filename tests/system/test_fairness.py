@@ -3,12 +3,13 @@
 import contextlib
 import http.client
 import select
-import threading
 
 import pytest
 
 from rig.api import API, SANDBOXES
 from rig.e2b import Wire
+from rig.egress import set_secret
+from rig.stack import Stack
 from rig.waiting import eventually, wait_until
 
 SEATS = 8192
@@ -39,9 +40,9 @@ def head_of(connection):
     return reply
 
 
-def has_ended(connection):
+def has_ended(connection, sign=select.POLLRDHUP):
     poller = select.poll()
-    poller.register(connection, select.POLLRDHUP)
+    poller.register(connection, sign)
     return bool(poller.poll(0))
 
 
@@ -87,32 +88,45 @@ def test_a_project_with_all_its_streams_open_is_refused_and_another_is_not(stack
         held.pop().close()
 
 
-def test_a_flood_of_requests_leaves_another_project_its_turns(stack, api):
-    stop, statuses = threading.Event(), set()
+def test_visitors_cannot_shut_out_the_owner(api, held):
+    sandbox = Wire(api).create()
+    token = sandbox.created["envdAccessToken"]
+    unfinished = (
+        f"POST /process.Process/Start HTTP/1.1\r\nHost: api\r\nX-Access-Token: {token}\r\n"
+        "Content-Type: application/connect+json\r\nContent-Length: 100\r\n\r\n"
+    )
+    for _ in range(SEATS // 2):
+        held.append(api.raw_socket())
+        held[-1].sendall(unfinished.encode())
 
-    def flood(target):
-        connections = []
-        with contextlib.ExitStack() as opened:
-            while not stop.is_set():
-                for _ in range(700):
-                    opened.enter_context(ask(api, target, connections))
-                while connections:
-                    statuses.add(head_of(connections.pop()).status)
-                opened.close()
+    wait_until(lambda: has_ended(held[-1]), "the last visitor is refused")
+    assert (head_of(held[-1]).status, has_ended(held[0])) == (429, False)
+    sandbox.delete()
 
-    # Together the first two are more calls than a connection to credd takes.
-    targets = [f"{API}/audit/actions", f"{API}/secrets", SANDBOXES]
-    threads = [threading.Thread(target=flood, args=[target]) for target in targets]
-    for thread in threads:
-        thread.start()
-    try:
-        wait_until(lambda: statuses, "the flood is answered")
-        assert_is_served(stack)
-    finally:
-        stop.set()
-        for thread in threads:
-            thread.join()
-    assert statuses == {200}
+
+def test_another_project_overtakes_a_queue_at_the_database(stack, api, held):
+    """The greedy project's lists wait for a lock, and the other's request needs none."""
+    other = stack.client()
+    with stack.locked("egress_records"):
+        waiting = [ask(api, f"{API}/audit/egress", held) for _ in range(100)]
+        blocked = "SELECT count(*) FROM pg_locks WHERE NOT granted AND mode = 'AccessShareLock'"
+        wait_until(lambda: int(stack.sql(blocked)[0][0]) >= 6, "the project has its share")
+        other.request("GET", f"{API}/project").expect(200)
+        assert not any(has_ended(each, select.POLLIN) for each in waiting)
+    assert {head_of(each).status for each in waiting} == {200}
+
+
+def test_more_calls_than_credd_takes_at_once_are_all_answered(stack, api, held):
+    waiting = [ask(api, f"{API}/{each}", held) for each in ("audit/actions", "secrets") * 700]
+    assert_is_served(stack)
+    assert {head_of(each).status for each in waiting} == {200}
+
+
+def test_a_body_of_countless_objects_is_refused(api):
+    body = b'{"labels": [' + b"{}," * 300000 + b"{}]}"
+    api.request("POST", SANDBOXES, body).expect_error(400, "invalid_json", "4096 objects")
+    quoted = {"no": '\\"' + "{[," * 300000}
+    api.request("POST", SANDBOXES, quoted).expect_error(400, "unknown_field")
 
 
 def test_bodies_that_never_end_take_a_bounded_part_of_the_memory(stack, api, held):
@@ -128,7 +142,23 @@ def test_bodies_that_never_end_take_a_bounded_part_of_the_memory(stack, api, hel
 
     wait_until(lambda: len(refused()) >= 200 - 128, "those beyond 128 MiB are refused")
     assert head_of(refused()[0]).status == 429
+    assert len(refused()) < 100
     other = stack.client()
     other.request("POST", SANDBOXES, b" " * (MIB - 8) + b'{"no":1}').expect_error(
         400, "unknown_field"
     )
+
+
+def test_a_project_fills_only_its_share_of_the_secrets(stack, scratch):
+    def store(client, number):
+        paths = [f"/{each}{'a' * 200}" for each in range(16)]
+        return set_secret(client, f"s{number}", "v" * 4096, {"host": "api.test", "paths": paths})
+
+    with contextlib.closing(Stack(scratch / "state", stack.settings)) as own:
+        own.up()
+        greedy = own.client()
+        answers = (store(greedy, number) for number in range(1000))
+        refusal = next(each for each in answers if each.status != 200)
+        refusal.expect_error(429, "quota_exceeded", "8 MiB")
+        store(greedy, 0).expect(200)
+        store(own.client(), 0).expect(200)

@@ -17,8 +17,9 @@ CHECKS = (
 )
 # A sandbox that is larger than the host gets a 503.
 SETTINGS = """
-[checks.not_a_server_error]
-expected-statuses = ["2xx", "3xx", "4xx", "503"]
+[[operations]]
+include-operation-id = "createSandbox"
+checks.not_a_server_error.expected-statuses = ["2xx", "3xx", "4xx", "503"]
 """
 ENDLESS = "followEvents|watchDirectory|attachCommand|waitCommand|connectPort"
 DISRUPTIVE = "(delete|reboot|suspend|pause|quarantine|update|rollBack)Sandbox|createSnapshot"
@@ -41,7 +42,7 @@ def examine(client, scratch, settings, *options, location=None):
     python = os.environ.get("BULKHEAD_TEST_TOOLS_PYTHON")
     if not python:
         pytest.skip("BULKHEAD_TEST_TOOLS_PYTHON does not name a Python that has schemathesis")
-    (scratch / "schemathesis.toml").write_text(SETTINGS + settings)
+    (scratch / "schemathesis.toml").write_text(settings + SETTINGS)
     command = [python, "-P", "-c", "from schemathesis.cli import schemathesis as main; main()"]
     command += ["run", location or f"{client.url}{API}/openapi.json", "--url", client.url]
     command += ["--header", f"Authorization: Bearer {client.key}", "--checks", CHECKS]

@@ -11,6 +11,7 @@
 /* Keeps the client's own digests, which nobody checks, apart from the native API's. */
 #define UPLOAD_PREFIX "e2b-"
 #define TICKETS_MAX 4096
+#define TICKETS_EACH_MAX 512
 #define TICKET_LIFE (3600 * SEC)
 #define USUAL_REGISTRY_ADVICE                                                                      \
     "a password needs an image that names its registry, or the setting templates.registry"
@@ -59,7 +60,22 @@ typedef struct Ticket {
 } Ticket;
 
 static Ticket tickets[TICKETS_MAX];
-static size_t issued;
+
+/* A project that has its share gives up its own oldest. One that is used has no expiry. */
+static Ticket *place_for(int64_t project_id) {
+    Ticket *oldest = tickets;
+    Ticket *own = NULL;
+    size_t count = 0;
+
+    for (Ticket *ticket = tickets; ticket < tickets + TICKETS_MAX; ticket++) {
+        oldest = ticket->expiry < oldest->expiry ? ticket : oldest;
+        if (ticket->project_id != project_id)
+            continue;
+        own = !own || ticket->expiry < own->expiry ? ticket : own;
+        count++;
+    }
+    return count >= TICKETS_EACH_MAX ? own : oldest;
+}
 
 int e2b_upload_link(Request *request, Error *error) {
     const char *host = http_header(&request->message, "Host");
@@ -76,7 +92,7 @@ int e2b_upload_link(Request *request, Error *error) {
     if (present < 0)
         return present;
     id_generate(ticket.id);
-    tickets[issued++ % TICKETS_MAX] = ticket;
+    *place_for(ticket.project_id) = ticket;
 
     AUTO_FREE char *url = text_format("%s://%s/templates/uploads/%s", secure ? "https" : "http",
                                       host ? host : "", ticket.id);
@@ -91,7 +107,7 @@ int e2b_upload(Request *request, Error *error) {
         const Ticket ticket = tickets[i];
         if (gnutls_memcmp(ticket.id, request->ids[0], ID_LENGTH) != 0 || ticket.expiry < loop_now())
             continue;
-        if (seat_claim(request->seat, ticket.project_id, error) < 0)
+        if (seat_claim(request->seat, ticket.project_id, false, error) < 0)
             return -EBUSY;
         tickets[i].expiry = 0;
         request->action.project_id = ticket.project_id;

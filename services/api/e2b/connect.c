@@ -21,7 +21,8 @@ int connect_receive(Call *call, json_object **ret, Error *error) {
             return in->size ? ERROR_SET(error, "invalid_argument", "the last message is cut short")
                             : 0;
         }
-        if (request_read(call->request, in, deadline, error) < 0)
+        if (request_read(call->request, in, deadline, error) < 0 ||
+            seat_hold(call->request->seat, in->size, error) < 0)
             return -EIO;
     }
     return r;

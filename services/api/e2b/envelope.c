@@ -17,7 +17,7 @@ int envelope_take(Buffer *in, json_object **ret, Error *error) {
                          "a message may have 1 MiB, and may not be compressed");
     if (in->size - HEADER_SIZE < length)
         return -EAGAIN;
-    int r = json_parse_object(in->data + HEADER_SIZE, length, ret, error);
+    int r = json_parse_bounded(in->data + HEADER_SIZE, length, ret, error);
     buffer_consume(in, HEADER_SIZE + length);
     return r;
 }

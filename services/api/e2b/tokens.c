@@ -159,6 +159,8 @@ int envd_admit(Call *call, Error *error) {
         action_about(call->request, sandbox);
     if (!takes_requests(sandbox))
         return GONE(error);
+    if (seat_claim(call->request->seat, sandbox->project_id, false, error) < 0)
+        return -EBUSY;
     call->sandbox = sandbox_ref(sandbox);
     return read_user(call, error);
 }

@@ -203,7 +203,8 @@ int e2b_volume_content(Request *request, Error *error) {
     json_object_array_add(wanted, JSON_PACK({"name", json_str(id)}, {"path", json_str("/volume")},
                                             {"read_only", json_boolean(!writes)}));
     if (admit(request, &project_id, error) < 0 ||
-        seat_claim(request->seat, project_id, error) < 0 || read_arguments(request, job, error) < 0)
+        seat_claim(request->seat, project_id, false, error) < 0 ||
+        read_arguments(request, job, error) < 0)
         return -EINVAL;
     action_note_text(request, "part", verb);
     action_note_text(request, "path", json_string(job, "path"));

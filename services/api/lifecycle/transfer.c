@@ -146,7 +146,7 @@ static int receive_description(Request *request, Transfer *transfer, json_object
             return -EIO;
     if (r < 0)
         return r;
-    if (json_parse_object(record.data, record.size, &description, error) < 0 ||
+    if (json_parse_bounded(record.data, record.size, &description, error) < 0 ||
         JSON_UNPACK(description, error,
                     FIELD_STRING("template", &template, REQUIRED, 1, NAME_LENGTH_MAX),
                     FIELD_SIZES(&shape.cpus, &shape.memory_mib, &shape.disk_mib),

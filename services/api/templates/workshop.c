@@ -122,7 +122,7 @@ int workshop_result(Workshop *workshop, json_object **ret, Error *error) {
     size_t size = (size_t)(end - output->data);
     if (size > most)
         return TOO_LONG(error);
-    if (json_parse_object(output->data, size, &result, error) < 0)
+    if (json_parse_bounded(output->data, size, &result, error) < 0)
         return UNEXPECTED(error);
     buffer_consume(output, size + 1);
 

@@ -242,11 +242,11 @@ class Stack:
             "open namespaces": {target for target in held if target.startswith("net:")},
         }
 
-    def _postgres(self, name, *options):
+    def _postgres(self, name, *options, run=subprocess.check_output, **more):
         programs = Path("/usr/lib/postgresql").glob(f"*/bin/{name}")
         newest = max(programs, key=lambda path: path.parts[4])
         command = [newest, *options, "--host", self.runtime_dir / "db", "bulkhead"]
-        return subprocess.check_output(command, user="bulkhead-api", group="bulkhead-api", cwd="/")
+        return run(command, user="bulkhead-api", group="bulkhead-api", cwd="/", **more)
 
     def dump_database(self):
         return self._postgres("pg_dump")
@@ -255,6 +255,14 @@ class Stack:
         """The rows, as lists of strings."""
         output = self._postgres("psql", "-XAtq", "-c", statement).decode()
         return [line.split("|") for line in output.splitlines()]
+
+    @contextlib.contextmanager
+    def locked(self, table):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with self._postgres("psql", "-XAtq", run=subprocess.Popen, **pipes) as session:
+            print(f"BEGIN; LOCK {table}; SELECT 1;", file=session.stdin, flush=True)
+            assert session.stdout.readline() == "1\n"
+            yield
 
     def log(self, name):
         return (self.state_dir / "log" / f"{name}.log").read_text(errors="replace")
