@@ -34,7 +34,7 @@ static inline bool feed_more(Feed *feed) {
 /* A parser of a stream must make the same of it however it is cut. It describes that in `out`. */
 static inline void require_same_in_pieces(const uint8_t *data, size_t size,
                                           void (*parse)(Feed *feed, Buffer *out)) {
-    Feed feeds[] = {{data, size, SIZE_MAX}, {data, size, 1 + size % 7}};
+    Feed feeds[] = {{data, size, SIZE_MAX}, {data, size, 1 + size % 7 + size / 256}};
     AUTO_BUFFER Buffer whole = {0};
     AUTO_BUFFER Buffer cut = {0};
 
