@@ -95,5 +95,5 @@ def expand(text: str, variables: Mapping[str, str], escape: str = "\\", quotes: 
 def split(text: str, escape: str = "\\") -> list[str]:
     """At white space, except within quotes and ${...}. The words keep their quotes."""
     mark = re.escape(escape)
-    word = rf"""(?:{mark}.|"(?:{mark}.|[^"])*"|'[^']*'|\$\{{[^}}]*\}}|\S)+"""
+    word = rf"""(?:{mark}.|"(?:{mark}.|[^"{mark}])*"|'[^']*'|\$\{{[^}}]*\}}|\S)+"""
     return re.findall(word, text, re.DOTALL)

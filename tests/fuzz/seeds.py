@@ -54,7 +54,8 @@ SEEDS = {
         b'# escape=\\\nARG V=1\nFROM a:${V:-2} AS b\nENV A="b c" \\\n # d\n E=${A#*.}\n'
         b"RUN --mount=type=cache,target=/a <<-'X'\n\ta\nX\nCOPY --chown=1:2 --chmod=644 fi* /\n"
         b'FROM scratch\nCOPY --from=b ["/a", "/b"]\nADD --checksum=sha256:0 https://a.test/a /\n'
-        b'WORKDIR /a\nUSER a\nSHELL ["a"]\nHEALTHCHECK CMD a\nENTRYPOINT ["a"]\nCMD b\n'
+        b'WORKDIR /a\nUSER a\nSHELL ["a"]\nHEALTHCHECK CMD a\nENTRYPOINT ["a"]\nCMD b\n',
+        b'FROM a\nRUN "' + b"\\" * 100 + b"a\n",
     ],
     "frames": [b"\1\x43\0\0\0\0\0\x0c" + bytes(8) + b"a\0b\0"],
     "http": REQUESTS + RESPONSES,
