@@ -91,11 +91,12 @@ def restore_qemu(monitor, state):
 
 def save_qemu(monitor, out):
     capabilities = [{"capability": "x-ignore-shared", "state": False}]
+    socket.send_fds(monitor, [b'{"execute": "getfd", "arguments": {"fdname": "out"}}'], [out])
     commands = [
         ("stop", {}, b'"return"'),
         ("migrate-set-capabilities", {"capabilities": capabilities}, b'"return"'),
         ("migrate-set-parameters", {"max-bandwidth": 1 << 40}, b'"return"'),
-        ("migrate", {"uri": f"fd:{out}"}, b'"completed"'),
+        ("migrate", {"uri": "fd:out"}, b'"completed"'),
     ]
     converse(monitor, commands)
 
@@ -179,7 +180,7 @@ class BareVmm:
                 executable="/vmm",
                 env={"LD_PRELOAD": "/preload"} if self._qemu else {},
                 preexec_fn=lambda: os.chroot(self._root),  # noqa: PLW1509
-                pass_fds=[state.fileno(), saved.fileno()],
+                pass_fds=[state.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
             )

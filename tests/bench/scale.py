@@ -61,7 +61,7 @@ def store(stack, client, count):
                     json_populate_record(
                         s, json_build_object('id', reverse(made), 'snapshot_id', made)) copy
                     WHERE s.id = '{model.id}'""")
-        stack.sql("ANALYZE")
+        stack.sql("ANALYZE sandboxes, snapshots, events")
         api.kill()
     client.await_service()
 
