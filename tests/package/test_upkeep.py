@@ -27,8 +27,10 @@ def test_a_backup_is_restored_in_place_of_a_lost_state_directory(sandbox):
     bulkhead("suspend", sandbox.id)
     assert "made the key" in run("bulkhead", "backup", "/var/tmp/backup").stderr
     installed.stop()
-    for subvolume in Path("/var/lib/bulkhead/storage").glob("*/*/"):
-        run("btrfs", "subvolume", "delete", subvolume)
+    subvolumes = ("-mindepth", "2", "-type", "d", "-inum", "256", "-prune")
+    run(
+        "find", "/var/lib/bulkhead", *subvolumes, "-exec", "btrfs", "subvolume", "delete", "{}", "+"
+    )
     run("find", "/var/lib/bulkhead", "-mindepth", "1", "-delete")
 
     bulkhead("restore", "/var/tmp/backup")
