@@ -1,12 +1,17 @@
 #!/usr/bin/python3
 """Times the rebuild of an unchanged template beside its first build. Run it as root."""
 
+import hashlib
 import sys
 
 from harness import alternate, judge, median_ratio, running_stack, show
-from rig.templates import build
+from rig.api import API
+from rig.images import tar
+from rig.templates import build, upload
 
 ROUNDS = 3
+CONTEXT = tar({"app.py": "print(42)\n"}, 0o644)
+DIGEST = hashlib.sha256(CONTEXT).hexdigest()
 DOCKERFILE = """FROM base
 COPY app.py /srv/
 RUN python3 -m compileall /srv
@@ -20,8 +25,12 @@ def main():
         again(watch)
 
     def again(watch):
+        """Like the CLI, it uploads the context only if the project does not have it."""
+        client = clients[-1]
         with watch:
-            build(clients[-1], "app", DOCKERFILE, {"app.py": "print(42)\n"}).succeeded()
+            if client.request("GET", f"{API}/uploads/{DIGEST}").status == 404:
+                upload(client, CONTEXT)
+            build(client, "app", DOCKERFILE, context=DIGEST).succeeded()
 
     with running_stack() as (stack, _):
         print(f"engine {stack.engine}, {ROUNDS} rounds")
