@@ -35,7 +35,8 @@ def client(guest):
         (b'{"cpus": NaN}', "byte 9"),
         (b'{"template": "base\\u0000x"}', "NUL"),
         (b'{"template": "\xff"}', "UTF-8"),
-        (b'{"env":' + b"[" * 100000, "deep"),
+        (b'{"env":' + b"[" * 1000, "deep"),
+        (b'{"env":' + b"[" * 100000, "more than 4096"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
