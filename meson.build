@@ -40,6 +40,7 @@ libnftnl = dependency('libnftnl')
 libpq = dependency('libpq', include_type: 'system')
 libseccomp = dependency('libseccomp')
 libsystemd = dependency('libsystemd')
+libzstd = dependency('libzstd')
 threads = dependency('threads')
 zlib = dependency('zlib')
 

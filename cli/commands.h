@@ -88,6 +88,11 @@ int command_project_ls(const Arguments *arguments, Error *error);
 int command_project_e2b(const Arguments *arguments, Error *error);
 int command_project_quota(const Arguments *arguments, Error *error);
 
+int command_node_join(const Arguments *arguments, Error *error);
+int command_node_ls(const Arguments *arguments, Error *error);
+int command_node_drain(const Arguments *arguments, Error *error);
+int command_node_admit(const Arguments *arguments, Error *error);
+
 int command_rotate_ca(const Arguments *arguments, Error *error);
 int command_rotate_master_key(const Arguments *arguments, Error *error);
 int command_tls_import(const Arguments *arguments, Error *error);

@@ -131,6 +131,16 @@ static const Command commands[] = {
      POLICY_OPTIONS | WITH(SECRET) | SIZE_OPTIONS | WITH(ALIAS) | WITH(PUBLIC_PORTS) | WITH(RESET) |
          WITH(JSON),
      .remark = "What is not given stays as it is. The defaults apply to what was never given."},
+    {"node join", command_node_join,
+     "Give this host a cluster's key and its object store's credentials", "FILE", 1, 1,
+     .remark = "FILE sets BULKHEAD_CLUSTER_KEY, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and "
+               "is the same\n"
+               "on every host. The host joins when it starts with cluster.address, database.url "
+               "and s3.url."},
+    {"node ls", command_node_ls, "List the cluster's hosts", .options = WITH(JSON)},
+    {"node drain", command_node_drain, "Move a host's sandboxes to the others, and give it no more",
+     "[NAME]", 0, 1, WITH(JSON)},
+    {"node admit", command_node_admit, "Give a drained host sandboxes again", "[NAME]", 0, 1},
     {"rotate ca", command_rotate_ca, "Replace the intermediate CA that signs for the gateway"},
     {"rotate master-key", command_rotate_master_key, "Encrypt credd's store under a new key"},
     {"tls import", command_tls_import, "Serve the API with your own certificate", "CHAIN KEY", 2,

@@ -88,7 +88,7 @@ static const PolicyCalls volumed_calls[] = {
     ALLOW_IF("ioctl", 1, BTRFS_IOC_SUBVOL_GETFLAGS),
     ALLOW_IF("ioctl", 1, BTRFS_IOC_SUBVOL_SETFLAGS),
     ALLOW_IF("ioctl", 1, FICLONE),
-    ALLOW("pwrite64 ftruncate fchmod fsync fstatfs getdents64 mkdirat unlinkat renameat"),
+    ALLOW("pwrite64 ftruncate fchmod fsync fstatfs getdents64 mkdirat unlinkat renameat utimensat"),
     {0},
 };
 
@@ -198,14 +198,16 @@ const Policy policy_api = {
     .name = "api",
     .user = "bulkhead-api",
     .calls = CALLS(basic, data_memory, threads, api_calls),
-    .paths = PATHS(USES("$config", ACCESS_READ),
-                   /* To find an external database and verify its certificate. */
-                   USES("/etc/hosts", ACCESS_READ), USES("/etc/resolv.conf", ACCESS_READ),
-                   USES("/etc/nsswitch.conf", ACCESS_READ), USES("/etc/passwd", ACCESS_READ),
-                   USES("/etc/ssl/certs", ACCESS_READ), USES("/etc/ssl/openssl.cnf", ACCESS_READ),
-                   USES("/usr/lib/x86_64-linux-gnu", ACCESS_READ)),
+    .paths =
+        PATHS(USES("$config", ACCESS_READ),
+              /* To find an external database or an object store, and verify its certificate. */
+              USES("/etc/hosts", ACCESS_READ), USES("/etc/resolv.conf", ACCESS_READ),
+              USES("/etc/nsswitch.conf", ACCESS_READ), USES("/etc/passwd", ACCESS_READ),
+              USES("/etc/ssl/certs", ACCESS_READ), USES("/etc/ssl/openssl.cnf", ACCESS_READ),
+              USES("/usr/lib/x86_64-linux-gnu", ACCESS_READ)),
     .peers = PEERS({"root", "status key.create key.list key.revoke template.import pool.set "
-                            "sandbox.quarantine sandbox.release host.suspend host.report"}),
+                            "sandbox.quarantine sandbox.release host.suspend host.report "
+                            "node.list node.drain node.admit"}),
 };
 
 const Policy policy_netd = {
@@ -261,10 +263,14 @@ const Policy policy_credd = {
     .paths = PATHS(USES("$config", ACCESS_READ),
                    NEEDS("$state/credd", ACCESS_READ | ACCESS_WRITE | ACCESS_MANAGE)),
     .peers = PEERS(
-        {"root", "status public.keys master.rotate store.export ca.rotate tls.import audit.verify"},
-        {"bulkhead-api", "status public.keys tls.certificate tls.sign secret.set "
-                         "secret.copy secret.delete secret.list sandbox.register sandbox.preview "
-                         "snapshot.sign snapshot.verify audit.append audit.read audit.verify"}),
+        {"root", "status public.keys master.rotate store.export ca.rotate tls.import audit.verify "
+                 "cluster.reload"},
+        {"bulkhead-api",
+         "status public.keys tls.certificate tls.sign secret.set "
+         "secret.copy secret.delete secret.list sandbox.register sandbox.preview "
+         "snapshot.sign snapshot.verify audit.append audit.read audit.verify "
+         "cluster.found cluster.enter node.certificate replica.outbox replica.apply "
+         "s3.sign chunk.keys manifest.key"}),
 };
 
 /* The same pair for credd. The nursery is forked before the master key is read. */
@@ -293,7 +299,8 @@ const Policy policy_volumed = {
                                     "template.delete base.create base.delete snapshot.create "
                                     "snapshot.verify snapshot.open snapshot.delete sandbox.create "
                                     "sandbox.blank sandbox.clear sandbox.trim sandbox.names "
-                                    "sandbox.delete disk.create disk.seal disk.delete"}),
+                                    "sandbox.delete disk.create disk.seal disk.delete "
+                                    "replica.open replica.stage replica.commit"}),
 };
 
 const Policy policy_vmd = {
@@ -301,9 +308,10 @@ const Policy policy_vmd = {
     .user = "bulkhead-vmd",
     .calls = CALLS(basic, data_memory, vmd_calls),
     .paths = PATHS(USES("$config", ACCESS_READ)),
-    .peers = PEERS(
-        {"root", "status"},
-        {"bulkhead-api", "status vm.start vm.pause vm.resume vm.save vm.attach vm.stop vm.list"}),
+    .peers = PEERS({"root", "status"},
+                   {"bulkhead-api",
+                    "status vm.start vm.pause vm.resume vm.save vm.attach vm.stop vm.list "
+                    "lease.renew"}),
 };
 
 /* Children inherit a filter, so the launcher's covers the VMMs' calls. Landlock forbids mounting,

@@ -246,8 +246,14 @@ static int write_backup(Backup *backup, const Arguments *arguments, Error *error
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     backup->packer.stream = &backup->stream;
-    if (settings_in_effect(&backup->installation, &settings, error) < 0 ||
-        postgres_aim(&backup->installation, &settings, error) < 0 ||
+    if (settings_in_effect(&backup->installation, &settings, error) < 0)
+        return -EIO;
+    if (*settings.cluster_address)
+        return ERROR_SET(
+            error, "conflict",
+            "this is for a single host; a cluster's data is in its database, its object "
+            "store and the file that its hosts joined with, so back up those");
+    if (postgres_aim(&backup->installation, &settings, error) < 0 ||
         stream_create(&backup->stream, arguments->values[OPTION_KEY], error) < 0 ||
         open_stage(backup, error) < 0 || take_instant(backup, error) < 0)
         return -EIO;

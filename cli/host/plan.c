@@ -7,6 +7,7 @@
 #include "cli/host/services.h"
 #include "cli/host/setup.h"
 #include "cli/host/tree.h"
+#include "services/common/cluster.h"
 #include "services/common/files.h"
 #include "services/common/storage.h"
 
@@ -50,6 +51,9 @@ static int read_settings(Plan *plan, const Installation *installation, Error *er
                             json_object_get_string(json_object_array_get_idx(set, i)), error);
     pin_file(plan->settings.egress_ca_file);
     pin_file(plan->settings.egress_policy_file);
+    pin_file(plan->settings.s3_ca_file);
+    if (r >= 0)
+        r = cluster_settings_check(&plan->settings, error);
     if (r >= 0)
         r = egress_settings_check(&plan->settings, error);
     return r >= 0 && *plan->settings.api_listen ? address_check(plan->settings.api_listen, error)
@@ -84,6 +88,7 @@ int plan_load(Plan *plan, const Installation *installation, const char *config,
     settings_format(&plan->settings, &fingerprint);
     describe_file(plan->settings.egress_ca_file, &fingerprint);
     describe_file(plan->settings.egress_policy_file, &fingerprint);
+    describe_file(plan->settings.s3_ca_file, &fingerprint);
     r = directory_each(AT_FDCWD, programs, describe_program, &fingerprint);
     if (r < 0)
         return ERROR_ERRNO(error, r, "Bulkhead is not fully installed: cannot read %s", programs);
@@ -160,7 +165,8 @@ int plan_resolve(Plan *plan, const Installation *installation, Error *error) {
 
 int plan_listen(Plan *plan, const Installation *installation, Error *error) {
     AUTO_FREE char *actual = NULL;
-    const char *asked = plan->settings.api_listen;
+    const char *asked =
+        *plan->settings.api_listen ? plan->settings.api_listen : plan->settings.cluster_address;
     const char *port = strrchr(asked, ':');
     Settings earlier;
     int fd = -EBADF;

@@ -2,6 +2,7 @@
 #include "cli/host/services.h"
 #include "cli/host/setup.h"
 #include "cli/host/tree.h"
+#include "services/common/cluster.h"
 #include "services/common/egress/policy_file.h"
 #include "services/common/egress/routing.h"
 #include "services/common/files.h"
@@ -65,12 +66,14 @@ int service_configure(const Installation *installation, const Service *service,
          copy_in(home, UPSTREAM_ROOTS_FILE, settings->egress_ca_file, error) < 0 ||
          copy_in(home, OPERATOR_POLICY_FILE, settings->egress_policy_file, error) < 0))
         return -EINVAL;
+    if (service->serves_http && copy_in(home, S3_ROOTS_FILE, settings->s3_ca_file, error) < 0)
+        return -EINVAL;
     r = file_replace(AT_FDCWD, path, buffer_text(&text), 0644);
     return r < 0 ? ERROR_ERRNO(error, r, "cannot write %s", path) : 0;
 }
 
 int setup_configure(const Installation *installation, const Settings *settings, Error *error) {
-    int r = 0;
+    int r = cluster_settings_check(settings, error);
 
     if (*settings->api_listen)
         return ERROR_SET(error, "invalid_argument",

@@ -19,6 +19,8 @@ int sandboxes_suspend(const Installation *installation, Error *error) {
     int r =
         installation_call(installation, "host.suspend", NULL, NULL, 86400 * SEC, &result, error);
     progress_end();
+    if (r >= 0 && json_integer(result, "moved") > 0)
+        say("sandboxes moved to other hosts: %d", (int)json_integer(result, "moved"));
     if (r >= 0 && json_integer(result, "suspended") > 0)
         say("sandboxes suspended: %d", (int)json_integer(result, "suspended"));
     return r;

@@ -4,6 +4,8 @@
 #include <netdb.h>
 #include <sys/socket.h>
 
+#include "services/api/cluster/cluster.h"
+#include "services/api/cluster/nodes.h"
 #include "services/api/keys.h"
 #include "services/api/lifecycle/lifecycle.h"
 #include "services/api/lifecycle/pools.h"
@@ -64,33 +66,55 @@ static int run_pool_set(IpcCall *call, Answer *answer, Error *error) {
 }
 
 static int run_host_suspend(IpcCall *call, Answer *answer, Error *error) {
-    return record("host.suspend", json_empty(), sandboxes_suspend_all(&answer->result, error),
-                  error);
+    int64_t moved = cluster_leave();
+
+    int r = sandboxes_suspend_all(&answer->result, error);
+    if (r >= 0 && moved > 0)
+        json_object_object_add(answer->result, "moved", json_int(moved));
+    return record("host.suspend", json_empty(), r, error);
 }
 
-/* Root reaches the sandboxes of every project. */
-static int change(const char *action, int (*run)(Sandbox *sandbox, Error *error), IpcCall *call,
-                  Answer *answer, Error *error) {
+int admin_change(const char *action, const char *id, json_object **ret, Error *error) {
     AUTO_SANDBOX Sandbox *sandbox = NULL;
-    const char *id = json_string(call->params, "id");
     const Sandbox *found = sandbox_peek(id);
 
     if (!found || !found->project_id || sandbox_find(found->project_id, id, &sandbox, error) < 0)
         return ERROR_SET(error, "not_found", "there is no sandbox \"%.64s\" on this host", id);
-    int r = run(sandbox, error);
-    answer->result = json_empty();
-    JSON_COPY(answer->result, sandbox->record, "quarantine_snapshot");
+    int r =
+        (streq(action, "sandbox.release") ? sandbox_release : sandbox_quarantine)(sandbox, error);
+    *ret = json_empty();
+    JSON_COPY(*ret, sandbox->record, "quarantine_snapshot");
     return record(
         action, JSON_PACK({"project_id", json_int(sandbox->project_id)}, {"sandbox", json_str(id)}),
         r, error);
 }
 
+static int change(const char *action, const IpcCall *call, Answer *answer, Error *error) {
+    const char *id = json_string(call->params, "id");
+
+    return (in_cluster() && !sandbox_peek(id) ? cluster_pass_on
+                                              : admin_change)(action, id, &answer->result, error);
+}
+
 static int run_quarantine(IpcCall *call, Answer *answer, Error *error) {
-    return change("sandbox.quarantine", sandbox_quarantine, call, answer, error);
+    return change("sandbox.quarantine", call, answer, error);
 }
 
 static int run_release(IpcCall *call, Answer *answer, Error *error) {
-    return change("sandbox.release", sandbox_release, call, answer, error);
+    return change("sandbox.release", call, answer, error);
+}
+
+static int run_node_list(IpcCall *call, Answer *answer, Error *error) {
+    return cluster_list(&answer->result, error);
+}
+
+static int run_node_drain(IpcCall *call, Answer *answer, Error *error) {
+    return record_call("node.drain", call, cluster_drain(call->params, &answer->result, error),
+                       error);
+}
+
+static int run_node_admit(IpcCall *call, Answer *answer, Error *error) {
+    return record_call("node.admit", call, cluster_admit(call->params, error), error);
 }
 
 TASK_METHOD(create_key, run_key_create)
@@ -101,6 +125,9 @@ TASK_METHOD(set_pool, run_pool_set)
 TASK_METHOD(quarantine_sandbox, run_quarantine)
 TASK_METHOD(release_sandbox, run_release)
 TASK_METHOD(suspend_host, run_host_suspend)
+TASK_METHOD(list_nodes, run_node_list)
+TASK_METHOD(drain_node, run_node_drain)
+TASK_METHOD(admit_node, run_node_admit)
 
 static json_object *listening_address(void) {
     struct sockaddr_storage address = {0};
@@ -138,6 +165,9 @@ static const IpcMethod methods[] = {
     {"sandbox.release", release_sandbox},
     {"host.suspend", suspend_host},
     {"host.report", metrics_take_report},
+    {"node.list", list_nodes},
+    {"node.drain", drain_node},
+    {"node.admit", admit_node},
     {0},
 };
 

@@ -1,6 +1,8 @@
 /* /api/v1/audit. The gateway's records are in the database, and the others are credd's. */
 #include "services/api/audit.h"
 
+#include "services/api/cluster/nodes.h"
+#include "services/api/cluster/records.h"
 #include "services/api/daemons.h"
 #include "services/api/database.h"
 #include "services/api/routes.h"
@@ -16,7 +18,8 @@
 
 /* Storing */
 
-/* This is the only writer, so numbers become visible in order, and a cursor skips nothing. */
+/* A trigger admits one writer at a time, so numbers become visible in order, and a cursor skips
+ * nothing. */
 static int store_next(char after[static 64], Error *error) {
     static Statement insert = {"INSERT INTO egress_records (origin, project_id, " COLUMNS ") "
                                "SELECT origin, project_id, " COLUMNS
@@ -100,7 +103,7 @@ static int read_filter(Request *request, Filter *filter, Error *error) {
     if (request_query(request, &filter->query, error) < 0 ||
         JSON_UNPACK(filter->query, error,
                     FIELD_STRING("sandbox", &filter->sandbox, OPTIONAL, 1, 64),
-                    FIELD_STRING("cursor", &filter->cursor, OPTIONAL, 1, 64),
+                    FIELD_STRING("cursor", &filter->cursor, OPTIONAL, 1, RECORDS_CURSOR_MAX),
                     FIELD_STRING("since", &filter->since, OPTIONAL, 1, 64),
                     FIELD_STRING("limit", &limit, OPTIONAL, 1, 20)) < 0 ||
         (filter->sandbox && id_check(filter->sandbox, error) < 0) ||
@@ -146,14 +149,14 @@ static int read_chain(Request *request, bool actions, Error *error) {
     AUTO_ANSWER Answer answer = {0};
     AUTO_FILTER Filter filter = {0};
 
-    if (read_filter(request, &filter, error) < 0 ||
-        daemon_call(CREDD, "audit.read",
-                    JSON_PACK({"scope", project_scope(&request->caller.project, filter.sandbox)},
-                              {"actions", json_boolean(actions)},
-                              {"cursor", json_str(filter.cursor)},
-                              {"since", json_str(filter.since)},
-                              {"limit", json_int((int64_t)filter.limit)}),
-                    NULL, &answer, error) < 0)
+    if (read_filter(request, &filter, error) < 0)
+        return -EINVAL;
+    AUTO_JSON json_object *params =
+        JSON_PACK({"scope", project_scope(&request->caller.project, filter.sandbox)},
+                  {"actions", json_boolean(actions)}, {"cursor", json_str(filter.cursor)},
+                  {"since", json_str(filter.since)}, {"limit", json_int((int64_t)filter.limit)});
+    if ((in_cluster() ? records_read(params, &answer.result, error)
+                      : daemon_call(CREDD, "audit.read", TAKE(params), NULL, &answer, error)) < 0)
         return -EINVAL;
     respond_json(request, 200, TAKE(answer.result));
     return 0;

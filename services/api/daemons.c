@@ -20,9 +20,11 @@ static struct {
     /* These two may have a whole disk or memory to write. */
     [VMD] = {"vmd", 960 * SEC, {512}},
     [VOLUMED] = {"volumed", 960 * SEC, {512}},
+    [VMD_AT_ONCE] = {"vmd", 2 * SEC, {1}},
 };
 
 static Engine engine;
+static bool engine_is_current;
 
 static IpcClient *client_of(Peer peer) {
     if (!peers[peer].client) {
@@ -81,16 +83,21 @@ int engine_refresh(Error *error) {
     TEXT_COPY(engine.trusted_root, json_string(keys.result, "sandbox_root"));
     digest_text(engine.trusted_root, digest);
     snprintf(engine.lineage, sizeof(engine.lineage), "%s-%.16s", engine.fingerprint, digest);
+    engine_is_current = true;
     return 0;
 }
 
 int engine_identify(Engine *ret, Error *error) {
-    if (!*engine.name && engine_refresh(error) < 0)
+    if (!engine_is_current && engine_refresh(error) < 0)
         return -EIO;
     *ret = engine;
     return 0;
 }
 
 void engine_forget(void) {
-    engine = (Engine){0};
+    engine_is_current = false;
+}
+
+const Engine *engine_known(void) {
+    return &engine;
 }

@@ -9,6 +9,7 @@ typedef enum Peer {
     GATEWAYD,
     NETD,
     VMD,
+    VMD_AT_ONCE, /* for a call that must not wait behind others */
     VOLUMED,
 } Peer;
 
@@ -34,5 +35,7 @@ typedef struct Engine {
 /* What bases are made with. The answer is remembered until engine_forget(). */
 int engine_identify(Engine *ret, Error *error);
 void engine_forget(void);
+/* The last answer, even if it has been forgotten. It is empty until there has been one. */
+const Engine *engine_known(void);
 /* Asks again, and keeps the old answer if there is no new one. */
 int engine_refresh(Error *error);

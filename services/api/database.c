@@ -25,13 +25,13 @@ enum {
 
 typedef struct Connection {
     PGconn *link;
-    bool busy;
+    bool busy, ready;
     bool prepared[STATEMENTS_MAX];
 } Connection;
 
 static Connection pool[POOL_SIZE];
 static Gate gate = {POOL_SIZE};
-static char *address;
+static char *address, *node_name;
 
 static void clearp(PGresult **result) {
     PQclear(*result);
@@ -44,15 +44,23 @@ const char *number_text(char out[static 24], int64_t value) {
 
 /* Blocks, since libpq has no other way to look a host up. */
 static void connect_blocking(void *userdata) {
-    static const char *const keys[] = {"connect_timeout", "fallback_application_name", "dbname",
-                                       "client_encoding", NULL};
-    const char *const values[] = {"10", "bulkhead-api", address, "UTF8", NULL};
+    static const char *const keys[] = {"connect_timeout",           "tcp_user_timeout",
+                                       "fallback_application_name", "dbname",
+                                       "client_encoding",           NULL};
+    const char *const values[] = {"10", "15000", "bulkhead-api", address, "UTF8", NULL};
     Connection *connection = userdata;
 
     connection->link = must(PQconnectdbParams(keys, values, true));
-    if (PQstatus(connection->link) == CONNECTION_OK)
-        PQclear(PQexec(connection->link, "SET timezone = 'UTC'; SET datestyle = 'ISO'; "
-                                         "SET client_min_messages = 'warning'"));
+    CLEANUP(clearp)
+    PGresult *result = PQstatus(connection->link) != CONNECTION_OK
+                           ? NULL
+                           : PQexecParams(connection->link,
+                                          "SELECT set_config('timezone', 'UTC', false), "
+                                          "set_config('datestyle', 'ISO', false), "
+                                          "set_config('client_min_messages', 'warning', false), "
+                                          "set_config('bulkhead.node', $1, false)",
+                                          1, NULL, (const char *[]){node_name}, NULL, NULL, 0);
+    connection->ready = PQresultStatus(result) == PGRES_TUPLES_OK;
 }
 
 static void disconnect(Connection *connection) {
@@ -71,12 +79,13 @@ static int lost(Connection *connection, Error *error) {
     return give_up(connection, PQerrorMessage(connection->link), error);
 }
 
-int database_open(const char *url, Error *error) {
+int database_open(const char *url, const char *node, Error *error) {
     Connection *first = &pool[0];
 
     address = must(strdup(url));
+    node_name = must(strdup(node));
     connect_blocking(first);
-    if (PQstatus(first->link) != CONNECTION_OK)
+    if (!first->ready)
         return lost(first, error);
 
     int r = migrate(first->link, error);
@@ -94,7 +103,7 @@ static int ensure_connected(Connection *connection, Error *error) {
     int r = task_offload(connect_blocking, connection);
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot start a thread");
-    if (PQstatus(connection->link) != CONNECTION_OK || PQsetnonblocking(connection->link, true) < 0)
+    if (!connection->ready || PQsetnonblocking(connection->link, true) < 0)
         return lost(connection, error);
     return 0;
 }
@@ -240,6 +249,19 @@ int database_run(Statement *statement, const char *const *params, size_t count, 
     connection->busy = false;
     gate_leave(&gate);
     if (r >= 0 && ret)
+        *ret = convert_rows(result);
+    return r;
+}
+
+int database_run_urgently(Statement *statement, const char *const *params, size_t count,
+                          uint64_t patience, json_object **ret, Error *error) {
+    static Connection reserved;
+    CLEANUP(clearp) PGresult *result = NULL;
+
+    int r = ensure_connected(&reserved, error);
+    if (r >= 0)
+        r = execute(&reserved, statement, params, count, loop_now() + patience, &result, error);
+    if (r >= 0)
         *ret = convert_rows(result);
     return r;
 }

@@ -9,8 +9,9 @@ typedef struct Statement {
     unsigned number;
 } Statement;
 
-/* Connects and applies the migrations, blocking. For start-up. */
-int database_open(const char *url, Error *error);
+/* Connects and applies the migrations, blocking. For start-up. The node is what this_node() yields.
+ */
+int database_open(const char *url, const char *node, Error *error);
 
 /* Runs one statement in a transaction of its own. The parameters are text, or NULL for SQL's null.
  * The rows, if wanted, are an array of objects that leave out null columns. After an error with the
@@ -20,6 +21,10 @@ int database_run(Statement *statement, const char *const *params, size_t count, 
 /* The same, for at most one row. Without one, the result is NULL. */
 int database_get(Statement *statement, const char *const *params, size_t count, json_object **ret,
                  Error *error);
+
+/* As database_run(), on a connection that is kept for one such caller at a time. */
+int database_run_urgently(Statement *statement, const char *const *params, size_t count,
+                          uint64_t patience, json_object **ret, Error *error);
 
 #define PARAMS(...) (const char *const[]){__VA_ARGS__}, COUNT(((const char *const[]){__VA_ARGS__}))
 #define NO_PARAMS NULL, 0

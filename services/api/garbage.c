@@ -20,17 +20,21 @@
     "    WHERE (n.project_id, n.name) = (t.project_id, t.name) AND n.published AND n.version > "   \
     "t.version) END "
 #define IS_UNUSED                                                                                  \
-    "kind <> 'volume' AND (name IS NULL OR used_at < now() - $1::integer * interval '1 day' - "    \
+    "may_collect(node) AND kind <> 'volume' AND (name IS NULL OR used_at < now() - $1::integer * " \
+    "interval '1 day' - "                                                                          \
     "interval '1 minute') "                                                                        \
     "AND NOT EXISTS (SELECT FROM templates WHERE disk_id = d.id)"
 
 #define IS_RECORDED                                                                                \
-    "(EXISTS (SELECT FROM sandboxes WHERE id = g.id) OR EXISTS (SELECT FROM bases WHERE id = "     \
+    "(EXISTS (SELECT FROM sandboxes WHERE id = g.id AND this_node() IN (node, home)) OR EXISTS "   \
+    "(SELECT FROM bases WHERE id = "                                                               \
     "g.id) "                                                                                       \
     " OR EXISTS (SELECT FROM templates WHERE id = g.id) OR EXISTS (SELECT FROM disks WHERE id = "  \
     "g.id)"                                                                                        \
     " OR EXISTS (SELECT FROM snapshots WHERE id = g.id))"
-#define IS_ABANDONED "NOT listed AND NOT EXISTS (SELECT FROM sandboxes WHERE snapshot_id = s.id)"
+#define IS_ABANDONED                                                                               \
+    "NOT listed AND may_collect(node) AND NOT EXISTS (SELECT FROM sandboxes WHERE snapshot_id = "  \
+    "s.id)"
 
 static LIST_HEAD(, Draft) drafts;
 static bool collecting, wanted;
@@ -126,7 +130,8 @@ static int condemn(Error *error) {
         "        (b.cpus, b.memory_mib, b.disk_mib) = (t.cpus, t.memory_mib, t.disk_mib) "
         "        AND EXISTS (SELECT FROM tags WHERE template_id = t.id) AS pinned "
         "    FROM bases b JOIN templates t ON t.id = b.template_id "
-        "    WHERE NOT EXISTS (SELECT FROM sandboxes s WHERE s.base_id = b.id) "
+        "    WHERE b.node = this_node() AND NOT EXISTS (SELECT FROM sandboxes s WHERE s.base_id = "
+        "b.id) "
         "      AND NOT EXISTS (SELECT FROM sandboxes s "
         "                      WHERE s.template_id = t.id AND s.state = 'creating')), "
         "gone AS ("
@@ -161,8 +166,8 @@ static int remove_storage(const char *id, const char *kind, Error *error) {
 
 static int remove_one(const char *id, Error *error) {
     static Statement find = {"SELECT kind, " IS_RECORDED " AS recorded FROM garbage g "
-                             "WHERE id = $1 FOR SHARE"};
-    static Statement forget = {"DELETE FROM garbage WHERE id = $1"};
+                             "WHERE id = $1 AND node = this_node() FOR SHARE"};
+    static Statement forget = {"DELETE FROM garbage WHERE id = $1 AND node = this_node()"};
     AUTO_JSON json_object *row = NULL;
 
     if (is_held(id))
@@ -177,7 +182,7 @@ static int remove_one(const char *id, Error *error) {
 }
 
 static int sweep(Error *error) {
-    static Statement list = {"SELECT id FROM garbage"};
+    static Statement list = {"SELECT id FROM garbage WHERE node = this_node()"};
     AUTO_JSON json_object *rows = NULL;
 
     int r = condemn_snapshots(error);

@@ -4,13 +4,14 @@
 #include <inttypes.h>
 
 #include "services/api/actions.h"
+#include "services/api/cluster/nodes.h"
 #include "services/api/database.h"
 #include "services/common/digest.h"
 
 #define KEY_MAX 255
 
 static int find_or_create(const SandboxOptions *options, Sandbox **ret, Error *error) {
-    static Statement find = {"SELECT id, request_sha256 FROM sandboxes "
+    static Statement find = {"SELECT id, node, request_sha256 FROM sandboxes "
                              "WHERE project_id = $1 AND idempotency_key = $2"};
     AUTO_JSON json_object *row = NULL;
     AUTO_SANDBOX Sandbox *earlier = NULL;
@@ -19,6 +20,8 @@ static int find_or_create(const SandboxOptions *options, Sandbox **ret, Error *e
                          error);
     if (r < 0)
         return r;
+    if (row && !node_is_this(json_string(row, "node")))
+        return ERROR_SET(error, "unavailable", "another host has this Idempotency-Key; try again");
     if (!row || sandbox_find(options->project_id, json_string(row, "id"), &earlier, error) < 0)
         return sandbox_create(options, ret, error);
     if (earlier->state == STATE_DELETING)

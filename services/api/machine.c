@@ -2,6 +2,7 @@
 #include "services/api/machine.h"
 
 #include "services/api/agent.h"
+#include "services/api/objects/objects.h"
 
 void machine_init(Machine *machine, const char *id) {
     *machine = (Machine){.network = -EBADF, .process = -EBADF};
@@ -50,9 +51,21 @@ int machine_attach(Machine *machine, Error *error) {
     return 0;
 }
 
+int origin_fetch(const Origin *origin, Error *error) {
+    const char *kind = streq(origin->kind, "template")   ? STORAGE_TEMPLATES
+                       : streq(origin->kind, "snapshot") ? STORAGE_SNAPSHOTS
+                                                         : NULL;
+
+    if (kind && object_fetch(kind, origin->id, error) < 0)
+        return -EIO;
+    return origin->disk ? object_fetch(STORAGE_DISKS, origin->disk, error) : 0;
+}
+
 int machine_create(Machine *machine, const Shape *shape, const Origin *origin, Error *error) {
     bool grows = streq(origin->kind, "template");
 
+    if (origin_fetch(origin, error) < 0)
+        return -EIO;
     return daemon_call(VOLUMED, "sandbox.create",
                        JSON_PACK({"id", json_str(machine->id)},
                                  {origin->kind, json_str(origin->id)},
@@ -78,6 +91,12 @@ static json_object *drives_of(const Shape *shape) {
     return drives;
 }
 
+static int check_unbarred(const Machine *machine, Error *error) {
+    return machine->barred
+               ? ERROR_SET(error, "unavailable", "the host has been without its lease; try again")
+               : 0;
+}
+
 /* The origin is NULL for a boot. */
 static int launch(Machine *machine, const Shape *shape, const Origin *origin, Error *error) {
     AUTO_ANSWER Answer network = {0};
@@ -86,7 +105,7 @@ static int launch(Machine *machine, const Shape *shape, const Origin *origin, Er
     machine->lost = false;
     machine->launches++;
     int r = daemon_call(NETD, "network.create", NULL, NULL, &network, error);
-    if (r >= 0)
+    if (r >= 0 && (r = check_unbarred(machine, error)) >= 0)
         r = daemon_call(
             VMD, "vm.start",
             JSON_PACK({"id", json_str(machine->id)}, {"cpus", json_int(shape->cpus)},
@@ -132,7 +151,7 @@ int machine_pause(Machine *machine, Error *error) {
 }
 
 int machine_resume(Machine *machine, Error *error) {
-    return operate(machine, "vm.resume", NULL, error);
+    return check_unbarred(machine, error) < 0 ? -EIO : operate(machine, "vm.resume", NULL, error);
 }
 
 int machine_save(Machine *machine, json_object **ret_version, Error *error) {

@@ -27,9 +27,13 @@ typedef struct Origin {
     const char *disk;    /* in place of a template's own */
 } Origin;
 
+/* Sees to it that this host has a template or a snapshot that another has made. */
+int origin_fetch(const Origin *origin, Error *error);
+
 typedef struct Machine {
     char id[ID_SIZE];
     bool running;
+    bool barred; /* from running, since its sandbox may be another host's by now */
     int64_t launches;
     bool lost;            /* the VM has ended of itself */
     json_object *ending;  /* what vmd knew of that: {"console", "cause", "panic"} */

@@ -3,6 +3,10 @@
 
 #include "services/api/admin_methods.h"
 #include "services/api/audit.h"
+#include "services/api/cluster/cluster.h"
+#include "services/api/cluster/dispatch.h"
+#include "services/api/cluster/lease.h"
+#include "services/api/cluster/nodes.h"
 #include "services/api/database.h"
 #include "services/api/egress.h"
 #include "services/api/lifecycle/reconcile.h"
@@ -28,25 +32,32 @@ static void recover_and_serve(void *userdata) {
     Error error;
 
     trail_start();
-    if (sandboxes_recover(&error) < 0)
+    if (lease_start(&error) < 0 || sandboxes_recover(&error) < 0)
         daemon_fail(&error);
     egress_start();
     audit_start();
-    server_start(http_listener, routes_dispatch);
+    cluster_start();
+    server_start(http_listener, in_cluster() ? cluster_dispatch : routes_dispatch);
     daemon_ready(admin_listener, admin_methods(http_listener));
 }
 
 int main(int argc, char **argv) {
+    const Settings *settings = &this_daemon.settings;
+    char node[NODE_NAME_SIZE] = "";
     Error error;
 
     daemon_init(&policy_api, argc, argv);
     admin_listener = daemon_take_socket(SOCK_SEQPACKET);
     http_listener = daemon_take_socket(SOCK_STREAM);
+    if (cluster_settings_check(settings, &error) < 0 ||
+        (*settings->cluster_address && cluster_node_name(settings, node, &error) < 0))
+        daemon_fail(&error);
+    node_set_name(node);
     daemon_confine(&policy_api, NULL);
 
-    const char *url = this_daemon.settings.database_url;
+    const char *url = settings->database_url;
     AUTO_FREE char *private = private_database();
-    if (database_open(*url ? url : private, &error) < 0)
+    if (database_open(*url ? url : private, node_name(), &error) < 0)
         daemon_fail(&error);
     task_start(recover_and_serve, NULL);
     return daemon_run();

@@ -21,6 +21,7 @@ embedded = [
     'migrations/0005_e2b.sql',
     'migrations/0006_templates_and_volumes.sql',
     'migrations/0007_quarantine.sql',
+    'migrations/0008_cluster.sql',
   ], output: 'migrations.c',
                 command: [embed, 'migrations', '@INPUT@']),
   custom_target(input: 'openapi.json', output: 'openapi.c', command: [embed, 'openapi', '@INPUT@']),
@@ -35,8 +36,9 @@ api_decisions = declare_dependency(
   link_with: static_library('api_decisions', 'capacity.c', 'gate.c', 'e2b/envelope.c',
                             'e2b/multipart.c', 'lifecycle/activity.c',
                             'lifecycle/archive.c', 'lifecycle/queue.c', 'lifecycle/state.c',
-                            dependencies: [common, nettle]),
-  dependencies: nettle)
+                            'cluster/placement.c', 'objects/manifest.c',
+                            dependencies: [cipher, libzstd]),
+  dependencies: [cipher, libzstd])
 
 executable(
   'bulkhead-api',
@@ -48,6 +50,10 @@ executable(
   'projects.c', 'proxy.c', 'quota.c', 'request.c', 'response.c', 'routes.c', 'sandbox.c',
   'sandbox_routes.c', 'seats.c', 'secret_routes.c', 'server.c', 'suggestions.c',
   'tls_identity.c', 'transport.c', 'visit.c',
+  'cluster/cluster.c', 'cluster/dispatch.c', 'cluster/drain.c', 'cluster/forward.c',
+  'cluster/lease.c', 'cluster/link.c', 'cluster/moves.c', 'cluster/nodes.c', 'cluster/peers.c',
+  'cluster/records.c', 'cluster/subject.c', 'cluster/vault.c',
+  'objects/fetch.c', 'objects/lanes.c', 'objects/s3.c', 'objects/ship.c', 'objects/upkeep.c',
   'e2b/builds.c', 'e2b/templates.c', 'e2b/volumes.c',
   'e2b/connect.c', 'e2b/defaults.c', 'e2b/filesystem.c', 'e2b/network.c', 'e2b/processes.c',
   'e2b/reports.c', 'e2b/router.c', 'e2b/rules.c', 'e2b/sandboxes.c', 'e2b/secrets.c',

@@ -83,7 +83,7 @@ static void redirect(Request *request, const Sandbox *sandbox, const char *targe
                   "Set-Cookie: " TOKEN_COOKIE "=%s; Path=/; HttpOnly; SameSite=Lax%s\r\n"
                   "Referrer-Policy: no-referrer\r\nLocation: /%s\r\n",
                   json_string(sandbox->record, "port_token"),
-                  request->transport.session ? "; Secure" : "", target + strspn(target, "/\\"));
+                  request->transport.secure ? "; Secure" : "", target + strspn(target, "/\\"));
     respond(request, 303, NULL, NULL, 0);
 }
 

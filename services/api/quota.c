@@ -6,10 +6,11 @@
 #include "services/api/database.h"
 
 #define UNLIMITED (-1)
-#define HAS_VM "state IN ('running', 'paused', 'rebooting')"
+#define HAS_VM "state IN ('running', 'paused', 'rebooting', 'creating')"
 
 static LIST_HEAD(, Reservation) reservations;
 
+/* What this host is creating has a reservation instead. */
 int quota_describe(int64_t project_id, json_object **ret, Error *error) {
     static Statement read = {
         "SELECT quota_sandboxes AS sandboxes, quota_cpus AS cpus, quota_memory_mib AS memory_mib, ("
@@ -17,7 +18,8 @@ int quota_describe(int64_t project_id, json_object **ret, Error *error) {
         "        'cpus', coalesce(sum(cpus) FILTER (WHERE " HAS_VM "), 0), "
         "        'memory_mib', "
         "        coalesce(sum(memory_mib) FILTER (WHERE " HAS_VM "), 0)) "
-        "    FROM sandboxes WHERE project_id = $1 AND state NOT IN ('creating', 'deleting')"
+        "    FROM sandboxes WHERE project_id = $1 AND state <> 'deleting' "
+        "    AND (state <> 'creating' OR node <> this_node())"
         ") AS used FROM projects WHERE id = $1"};
 
     return database_get(&read, PARAMS(NUMBER(project_id)), ret, error);

@@ -47,27 +47,33 @@ int request_read(Request *request, Buffer *body, uint64_t deadline, Error *error
     }
 }
 
-int request_json(Request *request, json_object **ret, Error *error) {
+int request_peek_json(Request *request, json_object **ret, Error *error) {
     uint64_t deadline = loop_now() + REQUEST_DEADLINE;
-    AUTO_BUFFER Buffer body = {0};
+    Buffer *body = &request->held;
 
     for (;;) {
-        if (request->message.length > JSON_BODY_MAX || body.size > JSON_BODY_MAX)
+        if (request->message.length > JSON_BODY_MAX || body->size > JSON_BODY_MAX)
             return ERROR_SET(error, "too_large", "the body has more than %d MiB",
                              (int)(JSON_BODY_MAX / MIB));
         if (request->message.complete)
             break;
-        int r = request_read(request, &body, deadline, error);
-        if (r < 0 || (r = seat_hold(request->seat, body.size, error)) < 0)
+        int r = request_read(request, body, deadline, error);
+        if (r < 0 || (r = seat_hold(request->seat, body->size, error)) < 0)
             return r;
     }
 
     /* Some editors and shells begin a file with a byte-order mark. */
-    if (after_prefix(buffer_text(&body), "\xef\xbb\xbf"))
-        buffer_consume(&body, 3);
-    if (body.size == 0)
-        buffer_append(&body, "{}", 2);
-    return json_parse_bounded(body.data, body.size, ret, error);
+    size_t mark = after_prefix(buffer_text(body), "\xef\xbb\xbf") ? 3 : 0;
+    return body->size == mark
+               ? json_parse_bounded("{}", 2, ret, error)
+               : json_parse_bounded(body->data + mark, body->size - mark, ret, error);
+}
+
+int request_json(Request *request, json_object **ret, Error *error) {
+    int r = request_peek_json(request, ret, error);
+
+    buffer_done(&request->held);
+    return r;
 }
 
 static int parse_query(const Request *request, bool any_bytes, json_object **ret, Error *error) {

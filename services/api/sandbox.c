@@ -4,6 +4,7 @@
 #include <search.h>
 #include <stddef.h>
 
+#include "services/api/cluster/nodes.h"
 #include "services/api/database.h"
 #include "services/api/lifecycle/events.h"
 #include "services/api/trail.h"
@@ -135,8 +136,20 @@ bool sandbox_is_quarantined(const Sandbox *sandbox) {
 int sandbox_check_free(const Sandbox *sandbox, Error *error) {
     if (!sandbox_is_quarantined(sandbox))
         return 0;
-    return ERROR_SET(error, "conflict",
-                     "the sandbox %s is in quarantine, until an admin runs `bulkhead release`",
+    return ERROR_SET(error, "conflict", IN_QUARANTINE, sandbox->machine.id);
+}
+
+int sandbox_check_here(const Sandbox *sandbox, Error *error) {
+    if (!json_member(sandbox->record, "home"))
+        return 0;
+    return ERROR_SET(error, "unavailable",
+                     "the files of the sandbox %s are on the host %s, which is lost",
+                     sandbox->machine.id, json_string(sandbox->record, "home"));
+}
+
+int sandbox_has_moved(const Sandbox *sandbox, Error *error) {
+    return ERROR_SET(error, "unavailable",
+                     "the sandbox %s has just moved to another host; try again",
                      sandbox->machine.id);
 }
 
@@ -167,7 +180,9 @@ Shape sandbox_shape(const Sandbox *sandbox) {
 static void adopt_row(Sandbox *sandbox, json_object *row) {
     State state = STATE_DELETING;
 
-    state_parse(json_string(row, "state"), &state);
+    sandbox->departed = row && !node_is_this(json_string(row, "node"));
+    if (!sandbox->departed)
+        state_parse(json_string(row, "state"), &state);
     sandbox_assume(sandbox, state, row);
     events_announce(sandbox->project_id);
 }
@@ -194,15 +209,21 @@ int sandbox_insert(Sandbox *sandbox, Error *error) {
 }
 
 int sandbox_amend(Sandbox *sandbox, json_object *columns, Error *error) {
-#define AMENDABLE COLUMNS ", port_token, quarantined_at, quarantine_snapshot"
+#define AMENDABLE COLUMNS ", port_token, quarantined_at, quarantine_snapshot, home"
     static Statement update = {
         "WITH used AS (UPDATE bases SET used_at = now() WHERE id = $2::json ->> 'base_id') "
         "UPDATE sandboxes s SET (" AMENDABLE ") = (SELECT " AMENDABLE
-        " FROM json_populate_record(s, $2::json)) WHERE id = $1 RETURNING *"};
+        " FROM json_populate_record(s, $2::json)) "
+        "WHERE id = $1 AND node = this_node() AND generation = $3 RETURNING *"};
     AUTO_JSON json_object *owned = columns;
     json_object *row = NULL;
 
-    int r = database_get(&update, PARAMS(sandbox->machine.id, json_text(columns)), &row, error);
+    int r = database_get(&update,
+                         PARAMS(sandbox->machine.id, json_text(columns),
+                                NUMBER(json_integer(sandbox->record, "generation"))),
+                         &row, error);
+    if (r >= 0 && !row)
+        r = sandbox_has_moved(sandbox, error);
     if (r >= 0)
         adopt_row(sandbox, row);
     else if (error_is(error, "unavailable"))
@@ -260,12 +281,16 @@ int sandbox_refresh(Sandbox *sandbox, Error *error) {
     static Statement read = {"SELECT * FROM sandboxes WHERE id = $1 FOR SHARE"};
     json_object *row = NULL;
 
-    if (!sandbox->doubtful || sandbox->state == STATE_DELETING)
-        return 0;
-    if (database_get(&read, PARAMS(sandbox->machine.id), &row, error) < 0)
-        return -EIO;
-    adopt_row(sandbox, row);
-    sandbox->doubtful = false;
+    /* A doubt may arise anew while it is being read. */
+    while (sandbox->doubtful && sandbox->state != STATE_DELETING) {
+        sandbox->doubtful = false;
+        if (database_get(&read, PARAMS(sandbox->machine.id), &row, error) < 0) {
+            sandbox->doubtful = true;
+            return -EIO;
+        }
+        adopt_row(sandbox, row);
+        sandbox->machine.barred &= sandbox->doubtful;
+    }
     return 0;
 }
 
@@ -310,6 +335,8 @@ json_object *sandbox_describe(json_object *record) {
               "secret_rate_per_minute", "forked_from", "idle_timeout_ms", "idle_action",
               "auto_wake", "expires_at", "lifetime_action", "quarantined_at",
               "quarantine_snapshot");
+    if (*json_string(record, "node"))
+        JSON_COPY(description, record, "node");
     if (json_member(record, "image") && json_member(record, "template_id"))
         json_object_object_add(description, "template_version",
                                json_str(json_string(record, "template_id")));

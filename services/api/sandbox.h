@@ -20,6 +20,10 @@ typedef struct Sandbox {
     bool unsettled; /* the daemons may hold something other than its row says */
     bool settling;  /* a task is seeing to that */
 
+    unsigned pins; /* requests that this host has undertaken to serve */
+    bool leaving;  /* it is about to move to another host, and new requests wait for that */
+    bool departed; /* it is another host's, and only what it had here is being deleted */
+
     uint64_t refused_at; /* when it last got no room */
 
     Activity activity;
@@ -27,7 +31,7 @@ typedef struct Sandbox {
     bool egress_queued;       /* a task is about to tell the gateway of it again */
     json_object *notes;       /* what the E2B layer remembers, for as long as this api runs */
     bool removed;
-    Event gone;
+    Event gone; /* also raised when it is no longer leaving */
     unsigned references;
 } Sandbox;
 
@@ -50,8 +54,13 @@ void sandbox_set_admitted(Sandbox *sandbox, bool admitted);
 /* Whether it counts against the host's limits. */
 bool sandbox_occupies(const Sandbox *sandbox);
 /* See lifecycle/quarantine.h. The second fails for one that is. */
+#define IN_QUARANTINE "the sandbox %s is in quarantine, until an admin runs `bulkhead release`"
 bool sandbox_is_quarantined(const Sandbox *sandbox);
 int sandbox_check_free(const Sandbox *sandbox, Error *error);
+/* Fails while its disk or its volumes are on a host that has been lost. */
+int sandbox_check_here(const Sandbox *sandbox, Error *error);
+/* The error for one that has departed. */
+int sandbox_has_moved(const Sandbox *sandbox, Error *error);
 /* Without the engine. */
 Shape sandbox_shape(const Sandbox *sandbox);
 

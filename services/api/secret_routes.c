@@ -1,6 +1,8 @@
 /* /api/v1/secrets, and a sandbox's attachments. api only passes a secret on, and keeps nothing of
  * it: its heap is wiped as it is freed. */
 #include "services/api/attachments.h"
+#include "services/api/cluster/nodes.h"
+#include "services/api/cluster/vault.h"
 #include "services/api/daemons.h"
 #include "services/api/egress.h"
 #include "services/api/lifecycle/lifecycle.h"
@@ -83,10 +85,15 @@ static int change(Request *request, const Place *place, const char *method, json
     int r = sandbox ? sandbox_amend(sandbox, JSON_PACK({"owns_secrets", json_boolean(true)}), error)
                     : 0;
     if (r >= 0)
-        r = daemon_call(CREDD, method, TAKE(owned), NULL, ret, error);
+        r = vault_change(method, TAKE(owned), ret, error);
     if (sandbox)
         sandbox_unlock(sandbox);
-    return r < 0 ? r : egress_refresh(request->caller.project.organisation, request->ids[0], error);
+    /* A change that another host lacks is in effect on this one all the same. */
+    int refreshed = r >= 0 || in_cluster()
+                        ? egress_refresh(request->caller.project.organisation, request->ids[0],
+                                         r < 0 ? &(Error){0} : error)
+                        : 0;
+    return MIN_OF(r, refreshed);
 }
 
 int route_secret_set(Request *request, Error *error) {

@@ -8,6 +8,7 @@
 
 #include "libipc/loop.h"
 #include "services/api/actions.h"
+#include "services/api/cluster/peers.h"
 #include "services/common/log.h"
 #include "services/common/task.h"
 
@@ -47,6 +48,7 @@ static void forget_request(Request *request) {
     for (size_t i = 0; i < COUNT(request->ids); i++)
         free(request->ids[i]);
     buffer_done(&request->headers);
+    buffer_done(&request->held);
     json_object_put(request->action.details);
     if (request->in.size == 0)
         buffer_done(&request->in);
@@ -71,7 +73,8 @@ static void serve_connection(void *userdata) {
     AUTO_FREE Seat *seat = request->seat;
 
     task_set_owner(STRANGER);
-    request->closing = transport_accept(&request->transport, loop_now() + REQUEST_DEADLINE) < 0;
+    request->closing = transport_accept(&request->transport, loop_now() + REQUEST_DEADLINE) < 0 ||
+                       (request->transport.is_peer && !peer_greet(request));
     for (uint64_t patience = REQUEST_DEADLINE; !request->closing; patience = IDLE_DEADLINE) {
         if (request->in.size > 0)
             task_sleep(0); /* pipelined requests take turns with other connections */

@@ -33,6 +33,7 @@ typedef struct Request {
     Transport transport;
     Seat *seat;
     Buffer in, out;
+    Buffer held;    /* a body that has been read before its handler has it */
     bool continued; /* "Expect: 100-continue" has been met */
     bool answered;  /* the response has begun */
     bool proxied;   /* it is a guest's, and its body may go on arriving meanwhile */
@@ -56,6 +57,8 @@ int request_incomplete(int cause, Error *error);
 int request_read(Request *request, Buffer *body, uint64_t deadline, Error *error);
 /* An empty body reads as {}. */
 int request_json(Request *request, json_object **ret, Error *error);
+/* The same, and leaves the body for request_json(), or for another host. */
+int request_peek_json(Request *request, json_object **ret, Error *error);
 /* The query's parameters, as an object of strings. */
 int request_query(const Request *request, json_object **ret, Error *error);
 

@@ -1,4 +1,4 @@
-/* The listener's certificate. */
+/* The listener's certificate, and the node's. */
 #include "services/api/tls_identity.h"
 
 #include <gnutls/abstract.h>
@@ -17,8 +17,6 @@ struct TlsIdentity {
     unsigned bits;
     unsigned references;
 };
-
-static TlsIdentity *newest;
 
 static int sign(gnutls_privkey_t key, gnutls_sign_algorithm_t algorithm, void *userdata,
                 unsigned flags, const gnutls_datum_t *hash, gnutls_datum_t *signature) {
@@ -82,26 +80,36 @@ static int load(TlsIdentity *identity, const char *pem) {
     return gnutls_certificate_set_key(identity->credentials, NULL, 0, chain, (int)count, key);
 }
 
-int tls_identity_get(TlsIdentity **ret, Error *error) {
+static int trust(const TlsIdentity *identity, const char *pem) {
+    const gnutls_datum_t text = {(unsigned char *)pem, (unsigned)strlen(pem)};
+
+    return gnutls_certificate_set_x509_trust_mem(identity->credentials, &text, GNUTLS_X509_FMT_PEM);
+}
+
+int tls_identity_get(IdentityKind kind, TlsIdentity **ret, Error *error) {
+    static TlsIdentity *newest[IDENTITY_NODE + 1];
     AUTO_ANSWER Answer answer = {0};
 
-    int r = daemon_call(CREDD, "tls.certificate", NULL, NULL, &answer, error);
+    int r = daemon_call(CREDD, kind == IDENTITY_NODE ? "node.certificate" : "tls.certificate", NULL,
+                        NULL, &answer, error);
     if (r < 0)
         return r;
-    if (!newest || !streq(newest->id, json_string(answer.result, "id"))) {
+    if (!newest[kind] || !streq(newest[kind]->id, json_string(answer.result, "id"))) {
         TlsIdentity *fresh = NEW(TlsIdentity);
 
         fresh->references = 1;
         TEXT_COPY(fresh->id, json_string(answer.result, "id"));
         r = load(fresh, json_string(answer.result, "chain"));
-        tls_identity_release(r < 0 ? fresh : newest);
+        if (r >= 0 && kind == IDENTITY_NODE)
+            r = trust(fresh, json_string(answer.result, "root"));
+        tls_identity_release(r < 0 ? fresh : newest[kind]);
         if (r < 0)
             return ERROR_SET(error, "internal", "cannot use credd's certificate: %s",
                              gnutls_strerror(r));
-        newest = fresh;
+        newest[kind] = fresh;
     }
-    newest->references++;
-    *ret = newest;
+    newest[kind]->references++;
+    *ret = newest[kind];
     return 0;
 }
 
@@ -113,7 +121,6 @@ void tls_identity_release(TlsIdentity *identity) {
     free(identity);
 }
 
-int tls_identity_use(const TlsIdentity *identity, gnutls_session_t session) {
-    int r = gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, identity->credentials);
-    return r < 0 ? -EIO : 0;
+gnutls_certificate_credentials_t tls_identity_credentials(const TlsIdentity *identity) {
+    return identity->credentials;
 }

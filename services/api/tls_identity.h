@@ -1,4 +1,5 @@
-/* The listener's certificate. Its private key stays in credd, which makes each signature. */
+/* The listener's certificate, and the node's. Each private key stays in credd, which makes each
+ * signature. */
 #pragma once
 
 #include <gnutls/gnutls.h>
@@ -7,9 +8,14 @@
 
 typedef struct TlsIdentity TlsIdentity;
 
+typedef enum IdentityKind {
+    IDENTITY_LISTENER,
+    IDENTITY_NODE, /* which trusts the other nodes' */
+} IdentityKind;
+
 /* Returns a reference to the certificate that credd has now. For use in a task. */
-int tls_identity_get(TlsIdentity **ret, Error *error);
+int tls_identity_get(IdentityKind kind, TlsIdentity **ret, Error *error);
 void tls_identity_release(TlsIdentity *identity);
 
-/* The session's handshake must then run in a task, since it waits for credd. */
-int tls_identity_use(const TlsIdentity *identity, gnutls_session_t session);
+/* A handshake that uses them must run in a task, since it waits for credd. */
+gnutls_certificate_credentials_t tls_identity_credentials(const TlsIdentity *identity);

@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include "services/api/cluster/nodes.h"
 #include "services/common/daemon.h"
 #include "services/common/log.h"
 #include "services/common/task.h"
@@ -15,23 +16,48 @@
 #define PRIORITIES                                                                                 \
     "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-KX-ALL:+ECDHE-ECDSA:+ECDHE-RSA:-MAC-ALL:+AEAD"
 
-static int begin_session(Transport *transport) {
+static int begin_session(Transport *transport, unsigned side,
+                         gnutls_certificate_credentials_t credentials) {
     static const gnutls_datum_t protocol = {(unsigned char *)"http/1.1", 8};
     static gnutls_priority_t priorities;
-    Error error;
 
-    if (tls_identity_get(&transport->identity, &error) < 0) {
-        log_warning("cannot offer TLS: %s", error.message);
-        return -EIO;
-    }
     if ((!priorities && gnutls_priority_init(&priorities, PRIORITIES, NULL) < 0) ||
-        gnutls_init(&transport->session, GNUTLS_SERVER | GNUTLS_NONBLOCK | GNUTLS_NO_SIGNAL) < 0 ||
+        gnutls_init(&transport->session, side | GNUTLS_NONBLOCK | GNUTLS_NO_SIGNAL) < 0 ||
         gnutls_priority_set(transport->session, priorities) < 0 ||
         gnutls_alpn_set_protocols(transport->session, &protocol, 1, 0) < 0 ||
-        tls_identity_use(transport->identity, transport->session) < 0)
+        gnutls_credentials_set(transport->session, GNUTLS_CRD_CERTIFICATE, credentials) < 0)
         return -EIO;
     gnutls_transport_set_int(transport->session, transport->fd);
     return 0;
+}
+
+static int take_identity(Transport *transport, IdentityKind kind) {
+    Error error;
+
+    tls_identity_release(TAKE(transport->identity));
+    int r = tls_identity_get(kind, &transport->identity, &error);
+    if (r < 0)
+        log_warning("cannot offer TLS: %s", error.message);
+    return r;
+}
+
+/* Whoever asks for the node by its name gets its certificate, and must show one of the same root.
+ */
+static int on_hello(gnutls_session_t session) {
+    Transport *transport = gnutls_session_get_ptr(session);
+    AUTO_FREE char *own = text_format("%s" NODE_DOMAIN, node_name());
+    char asked[HOST_SIZE] = "";
+
+    gnutls_server_name_get(session, asked, &(size_t){sizeof(asked)}, &(unsigned){0}, 0);
+    if (transport->is_peer || !streq(asked, own))
+        return 0;
+    if (take_identity(transport, IDENTITY_NODE) < 0)
+        return GNUTLS_E_INSUFFICIENT_CREDENTIALS;
+    transport->is_peer = true;
+    gnutls_certificate_server_set_request(session, GNUTLS_CERT_REQUIRE);
+    gnutls_session_set_verify_cert(session, NULL, 0);
+    return gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE,
+                                  tls_identity_credentials(transport->identity));
 }
 
 static int shake_hands(Transport *transport, uint64_t deadline) {
@@ -41,7 +67,7 @@ static int shake_hands(Transport *transport, uint64_t deadline) {
             return 0;
         if (r != GNUTLS_E_AGAIN && r != GNUTLS_E_INTERRUPTED) {
             gnutls_alert_send_appropriate(transport->session, r);
-            return -EPROTO;
+            return r == GNUTLS_E_CERTIFICATE_VERIFICATION_ERROR ? -EKEYREJECTED : -EPROTO;
         }
         r = task_wait_fd(transport->fd,
                          gnutls_record_get_direction(transport->session) ? POLLOUT : POLLIN,
@@ -64,8 +90,24 @@ int transport_accept(Transport *transport, uint64_t deadline) {
         return r == 0 ? -ECONNRESET : r;
     if (first != TLS_FIRST_BYTE)
         return 0;
-    r = begin_session(transport);
-    return r < 0 ? r : shake_hands(transport, deadline);
+    if (take_identity(transport, IDENTITY_LISTENER) < 0 ||
+        begin_session(transport, GNUTLS_SERVER, tls_identity_credentials(transport->identity)) < 0)
+        return -EIO;
+    transport->secure = true;
+    gnutls_session_set_ptr(transport->session, transport);
+    if (in_cluster())
+        gnutls_handshake_set_post_client_hello_function(transport->session, on_hello);
+    return shake_hands(transport, deadline);
+}
+
+int transport_connect(Transport *transport, gnutls_certificate_credentials_t credentials,
+                      const char *host, uint64_t deadline) {
+    if (begin_session(transport, GNUTLS_CLIENT, credentials) < 0 ||
+        (!address_parse(host, &(Address){0}) &&
+         gnutls_server_name_set(transport->session, GNUTLS_NAME_DNS, host, strlen(host)) < 0))
+        return -EIO;
+    gnutls_session_set_verify_cert(transport->session, host, 0);
+    return shake_hands(transport, deadline);
 }
 
 /* An IPv4 address is given in its mapped form. */

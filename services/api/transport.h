@@ -1,5 +1,5 @@
 /* A client's connection, plain or TLS. One listener serves both, and the first byte tells which.
- * Only transport_accept() waits. */
+ * Only the handshakes wait. */
 #pragma once
 
 #include <gnutls/gnutls.h>
@@ -15,10 +15,18 @@ typedef struct Transport {
     gnutls_session_t session;
     TlsIdentity *identity;
     bool interrupted; /* a record has been encrypted, and not all of it sent */
+
+    bool is_peer; /* it is from another host's api, and the next two are about that one's client */
+    bool secure;  /* the client uses TLS */
+    int64_t hops; /* how many apis the request has been through */
 } Transport;
 
 /* Waits for the first byte and, if that begins TLS, for the handshake. For use in a task. */
 int transport_accept(Transport *transport, uint64_t deadline);
+/* The client's handshake, on a socket that is connected. -EKEYREJECTED unless the server is the
+ * host. */
+int transport_connect(Transport *transport, gnutls_certificate_credentials_t credentials,
+                      const char *host, uint64_t deadline);
 /* Fails for plain HTTP from another machine, unless api.plain_http allows that. */
 int transport_check_privacy(const Transport *transport, Error *error);
 

@@ -8,7 +8,7 @@ common = declare_dependency(
 
 egress = declare_dependency(
   link_with: static_library(
-    'egress', 'egress/host.c', 'egress/path.c', 'egress/policy_file.c', 'egress/routing.c',
+    'egress', 'cluster.c', 'egress/host.c', 'egress/path.c', 'egress/policy_file.c', 'egress/routing.c',
     'egress/rule.c', 'egress/ruleset.c', 'egress/tally.c', dependencies: [common, gnutls]),
   dependencies: [common, gnutls],
 )
@@ -19,6 +19,11 @@ relay = declare_dependency(
     'relay/http1_server.c', 'relay/http2.c', 'relay/link.c', 'relay/tls.c', 'relay/tunnel.c',
     'relay/upstream.c', dependencies: [egress, libnghttp2]),
   dependencies: [egress, libnghttp2],
+)
+
+cipher = declare_dependency(
+  link_with: static_library('cipher', 'cipher.c', dependencies: [common, nettle]),
+  dependencies: [common, nettle],
 )
 
 hpke = declare_dependency(

@@ -26,6 +26,9 @@ typedef struct Settings {
     uint64_t audit_days;
     char audit_journal[SETTING_TEXT_MAX];
     uint64_t audit_records;
+    char cluster_address[SETTING_TEXT_MAX];
+    uint64_t cluster_lease;
+    char cluster_node[SETTING_TEXT_MAX];
     char confinement_waive[SETTING_TEXT_MAX];
     char database_url[SETTING_TEXT_MAX];
     char egress_ca_file[SETTING_TEXT_MAX];
@@ -45,6 +48,9 @@ typedef struct Settings {
     uint64_t limits_snapshots;
     char log_level[SETTING_TEXT_MAX];
     uint64_t pool_base;
+    char s3_ca_file[SETTING_TEXT_MAX];
+    char s3_region[SETTING_TEXT_MAX];
+    char s3_url[SETTING_TEXT_MAX];
     uint64_t sandbox_cpus;
     uint64_t sandbox_disk;
     uint64_t sandbox_idle_timeout;

@@ -28,3 +28,8 @@
 #define FILE_DUMP "dump"
 /* The gateway's stand-in addresses. No VMM sees it. */
 #define FILE_NAMES "names"
+
+/* Those that go to the object store. A manifest refers to each by its place here. */
+#define STORED_FILES                                                                               \
+    FILE_KERNEL, FILE_INITRD, FILE_DRIVERS, FILE_DISK, FILE_MEMORY, FILE_STATE, FILE_NAMES
+#define STORED_FILE_COUNT 7

@@ -41,7 +41,7 @@ int authority_rotate(IpcCall *call, Answer *answer, Error *error) {
     return rotate(error);
 }
 
-static int renew(Error *error) {
+int authority_renew(Error *error) {
     bool fresh = json_integer(store_get(INTERMEDIATE), "expires") > time(NULL) + RENEW_WITH;
 
     return fresh ? 0 : rotate(error);
@@ -52,7 +52,7 @@ static void keep_renewing(void *userdata) {
 
     for (;;) {
         task_sleep(HOUR * SEC);
-        if (renew(&error) < 0)
+        if (authority_renew(&error) < 0)
             log_error("cannot renew the intermediate CA: %s", error.message);
     }
 }
@@ -64,7 +64,7 @@ int authority_open(Error *error) {
                              store_change(JSON_PACK({ROOT, identity}), error) < 0))
         return -EIO;
     task_start(keep_renewing, NULL);
-    return renew(error);
+    return authority_renew(error);
 }
 
 /* Two numbers, so that no parser of DER here reads what a worker sent. */

@@ -5,6 +5,8 @@
 
 /* Makes what is missing, and keeps the intermediate fresh from then on. For a task. */
 int authority_open(Error *error);
+/* Makes an intermediate unless there is a fresh one. Each host of a cluster has its own. */
+int authority_renew(Error *error);
 /* The root's certificate, in PEM. */
 const char *authority_root(void);
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "libipc/fields.h"
-#include "services/credd/cipher.h"
+#include "services/common/cipher.h"
 
 #define CHAIN_MAGIC "bulkhead audit 1 "
 #define ANCHOR_FILE "anchor"

@@ -11,15 +11,16 @@
 #include "services/common/files.h"
 #include "services/common/log.h"
 #include "services/credd/chain.h"
+#include "services/credd/replica.h"
 #include "services/credd/secrets.h"
 #include "services/credd/store.h"
 
 #define DIRECTORY "audit"
 /* An entry of the store, so that the loss of the whole directory is noticed. */
 #define BEGUN "audit/begun"
-/* A segment is dropped whole, so it spans no more than these. */
 /* Less than api waits for the answer. */
 #define SEARCH_PATIENCE (10 * SEC)
+/* A segment is dropped whole, so it spans no more than these. */
 #define SEGMENT_BYTES (16 * MIB)
 #define SEGMENT_TIME (UINT64_C(24) * 3600 * SEC)
 #define UNRECORDED(error, code)                                                                    \
@@ -204,6 +205,7 @@ int ledger_change(json_object *record, json_object *changes, Error *error) {
     AUTO_JSON json_object *failure = json_object_get(record);
     Error ignored;
 
+    replica_stamp(changes);
     json_object_object_add(record, "result", json_str("ok"));
     if (ledger_announce(record, error) >= 0 && store_change(TAKE(owned), error) >= 0)
         return 0;

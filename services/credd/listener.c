@@ -7,6 +7,7 @@
 #include "services/common/id.h"
 #include "services/common/string_list.h"
 #include "services/credd/ledger.h"
+#include "services/credd/node_identity.h"
 #include "services/credd/store.h"
 #include "services/credd/x509.h"
 
@@ -101,9 +102,11 @@ int listener_sign(IpcCall *call, Error *error) {
                     FIELD_STRING("algorithm", &algorithm, OPTIONAL, 1, 64),
                     FIELD_STRING("hash", &encoded, REQUIRED, 1, 128)) < 0)
         return -EINVAL;
-    if (!streq(id, json_string(current(), "id")))
+    json_object *identity =
+        streq(id, json_string(current(), "id")) ? current() : store_get(NODE_OWN);
+    if (!streq(id, json_string(identity, "id")))
         return ERROR_SET(error, "conflict", "the certificate has been replaced");
-    if (identity_key(current(), &key, error) < 0)
+    if (identity_key(identity, &key, error) < 0)
         return -EIO;
 
     int r = base64_decode(encoded, &hash) < 0

@@ -16,7 +16,7 @@ int64_t listener_expiry(void);
 
 /* Yields "id" and "chain". */
 int listener_certificate(IpcCall *call, Answer *answer, Error *error);
-/* Takes that "id", an "algorithm" and a "hash"; yields "signature". */
+/* Takes that "id" or the node's, an "algorithm" and a "hash"; yields "signature". */
 int listener_sign(IpcCall *call, Error *error);
 /* Takes "chain" and "key" in PEM, or neither to go back to credd's own. */
 int listener_import(IpcCall *call, Answer *answer, Error *error);

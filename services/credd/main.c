@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include "services/common/base64.h"
+#include "services/common/cluster.h"
 #include "services/common/daemon.h"
 #include "services/common/egress/policy_file.h"
 #include "services/common/files.h"
@@ -14,6 +15,10 @@
 #include "services/credd/holder.h"
 #include "services/credd/ledger.h"
 #include "services/credd/listener.h"
+#include "services/credd/membership.h"
+#include "services/credd/node_identity.h"
+#include "services/credd/objects.h"
+#include "services/credd/replica.h"
 #include "services/credd/store.h"
 #include "services/credd/worker/worker.h"
 
@@ -81,6 +86,11 @@ TASK_METHOD(copy_secrets, secret_copy)
 TASK_METHOD(delete_secret, secret_delete)
 TASK_METHOD(audit_read, ledger_read)
 TASK_METHOD(audit_verify, ledger_verify)
+TASK_METHOD(cluster_reload, membership_reload)
+TASK_METHOD(cluster_found, membership_found)
+TASK_METHOD(cluster_enter, membership_enter)
+TASK_METHOD(node_certificate, node_identity_certificate)
+TASK_METHOD(apply_replica, replica_apply)
 
 static const IpcMethod methods[] = {
     {"status", status},
@@ -102,6 +112,15 @@ static const IpcMethod methods[] = {
     {"audit.append", actions_append},
     {"audit.read", audit_read},
     {"audit.verify", audit_verify},
+    {"cluster.reload", cluster_reload},
+    {"cluster.found", cluster_found},
+    {"cluster.enter", cluster_enter},
+    {"node.certificate", node_certificate},
+    {"replica.outbox", replica_outbox},
+    {"replica.apply", apply_replica},
+    {"s3.sign", objects_sign},
+    {"chunk.keys", objects_chunk_keys},
+    {"manifest.key", objects_manifest_key},
     {0},
 };
 
@@ -109,7 +128,8 @@ static void prepare_and_serve(void *userdata) {
     Error error;
 
     if (ledger_open(directory, &error) < 0 || authority_open(&error) < 0 ||
-        listener_open(host.nodename, &error) < 0 || secrets_load(&error) < 0)
+        listener_open(host.nodename, &error) < 0 || secrets_load(&error) < 0 ||
+        membership_open(directory, &error) < 0)
         daemon_fail(&error);
     daemon_ready(listener, methods);
 }
@@ -127,6 +147,7 @@ static void read_credential(MasterKeys *keys) {
 int main(int argc, char **argv) {
     static const SpawnerOptions workers = {&policy_nursery, &policy_injector, .descriptors = 2048,
                                            .memory = 256 * MIB, .run = worker_run};
+    char node[NODE_NAME_SIZE] = "";
     MasterKeys keys = {0};
     Error error;
 
@@ -140,6 +161,10 @@ int main(int argc, char **argv) {
     int nursery = spawner_fork(&workers);
     read_credential(&keys);
     uname(&host);
+    if (*this_daemon.settings.cluster_address &&
+        cluster_node_name(&this_daemon.settings, node, &error) < 0)
+        daemon_fail(&error);
+    node_identity_name(node);
     daemon_confine(&policy_credd, NULL);
 
     AUTO_FREE char *path = text_format("%s/credd", this_daemon.state_dir);

@@ -2,7 +2,7 @@
  * store is kept under the first; the others are there to carry it through a rotation. */
 #pragma once
 
-#include "services/credd/cipher.h"
+#include "services/common/cipher.h"
 #include "services/credd/locked.h"
 
 #define MASTER_FILE "master.key"

@@ -70,7 +70,20 @@ int secrets_load(Error *error) {
         if (path && remember(path, entry, error) < 0)
             return ERROR_SET(error, "internal", "the secret %s: %s", path, error->message);
     }
+    locked_done(&seal_key);
     return store_derive("seal", &seal_key, error);
+}
+
+int secrets_review(const char *entry, Error *error) {
+    if (!after_prefix(entry, PREFIX))
+        return 0;
+
+    AUTO_FREE char *path = must(strdup(entry + strlen(PREFIX)));
+    if (store_get(entry))
+        return remember(path, store_get(entry), error);
+    if (find(path))
+        forget(find(path));
+    return 0;
 }
 
 json_object *secrets_public_key(void) {

@@ -24,6 +24,9 @@ typedef struct Secret {
 /* Reads them from the store, and makes the key that values are sealed to. For a task. */
 int secrets_load(Error *error);
 
+/* Takes note of a change to that entry of the store, which need not be a secret. */
+int secrets_review(const char *entry, Error *error);
+
 /* The secret of that name in just that scope, or NULL. */
 Secret *secret_find(const Scope *scope, const char *name);
 /* The same in the nearest scope that has one. */

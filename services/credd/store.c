@@ -13,6 +13,7 @@
 #define MAGIC_SIZE (sizeof(MAGIC) - 1)
 #define KEY_BOX_SIZE (KEY_SIZE + BOX_OVERHEAD)
 #define HEAD_SIZE (MAGIC_SIZE + KEY_BOX_SIZE)
+#define DERIVED "derived/"
 #define STORE_MAX (64 * MIB)
 
 static struct {
@@ -253,8 +254,30 @@ int store_unwrap(const char *context, const char *wrapped, Locked *ret, Error *e
 }
 
 int store_derive(const char *purpose, Locked *ret, Error *error) {
+    AUTO_FREE char *name = text_format(DERIVED "%s", purpose);
+
+    if (store_get(name))
+        return store_unwrap(name, json_string(store_get(name), "key"), ret, error);
     int r = locked_allocate(KEY_SIZE, ret, error);
     if (r >= 0)
         mac_compute(store.data_key.data, "derive", purpose, strlen(purpose), ret->data);
     return r;
+}
+
+const void *store_data_key(void) {
+    return store.data_key.data;
+}
+
+void store_swap_data_key(Locked *key) {
+    Locked old = store.data_key;
+
+    store.data_key = *key;
+    *key = old;
+}
+
+void store_keep_derived(const char *purpose, const Locked *key, json_object *changes) {
+    AUTO_FREE char *name = text_format(DERIVED "%s", purpose);
+
+    json_object_object_add(changes, name,
+                           JSON_PACK({"key", store_wrap(name, key->data, key->size)}));
 }

@@ -39,3 +39,10 @@ int store_unwrap(const char *context, const char *wrapped, Locked *ret, Error *e
 
 /* A key of KEY_SIZE bytes for that purpose, which stays the same for the life of the store. */
 int store_derive(const char *purpose, Locked *ret, Error *error);
+
+/* For a host that enters a cluster, whose data key then takes the place of its own. After a swap,
+ * the next change must replace all that was wrapped. */
+const void *store_data_key(void);
+void store_swap_data_key(Locked *key);
+/* Adds a change that keeps store_derive() yielding that key for the purpose. */
+void store_keep_derived(const char *purpose, const Locked *key, json_object *changes);

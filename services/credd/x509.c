@@ -68,6 +68,8 @@ static int describe_server(gnutls_x509_crt_t certificate, const Profile *profile
         r = gnutls_x509_crt_set_basic_constraints(certificate, 0, -1);
     if (r >= 0)
         r = gnutls_x509_crt_set_key_usage(certificate, GNUTLS_KEY_DIGITAL_SIGNATURE);
+    if (r >= 0 && profile->kind == CERTIFICATE_PEER)
+        r = gnutls_x509_crt_set_key_purpose_oid(certificate, GNUTLS_KP_TLS_WWW_CLIENT, 0);
     return r < 0 ? r
                  : gnutls_x509_crt_set_key_purpose_oid(certificate, GNUTLS_KP_TLS_WWW_SERVER, 0);
 }
@@ -111,8 +113,8 @@ static int describe(gnutls_x509_crt_t certificate, const Profile *profile, gnutl
         r = gnutls_x509_crt_set_subject_key_id(certificate, key_id, size);
     if (r < 0)
         return r;
-    return profile->kind == CERTIFICATE_SERVER ? describe_server(certificate, profile)
-                                               : describe_authority(certificate, profile);
+    return profile->names ? describe_server(certificate, profile)
+                          : describe_authority(certificate, profile);
 }
 
 /* Without an issuer's certificate, the new one is its own. */

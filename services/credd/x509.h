@@ -13,6 +13,7 @@ typedef enum CertificateKind {
     CERTIFICATE_ROOT,
     CERTIFICATE_INTERMEDIATE,
     CERTIFICATE_SERVER,
+    CERTIFICATE_PEER, /* a server that is a client too */
 } CertificateKind;
 
 typedef struct Profile {

@@ -8,6 +8,7 @@
 #include "services/common/daemon.h"
 #include "services/common/log.h"
 #include "services/vmd/launcher/launcher.h"
+#include "services/vmd/lease.h"
 #include "services/vmd/monitor.h"
 
 #define LAUNCHER_DEADLINE (60 * SEC)
@@ -93,10 +94,14 @@ static void play(Vm *vm, Operation operation, Work *work) {
 static void ignore_answer(const Error *error, json_object *result, IpcFds *fds, void *userdata) {
 }
 
-static void on_halt(const char *id) {
-    log_about(LOG_INFO, id, "the guest has halted");
+static void kill_vm(const char *id) {
     ipc_call(launcher, "stop", JSON_PACK({"id", json_str(id)}), NULL, LAUNCHER_DEADLINE,
              ignore_answer, NULL);
+}
+
+static void on_halt(const char *id) {
+    log_about(LOG_INFO, id, "the guest has halted");
+    kill_vm(id);
 }
 
 static void on_launched(const Error *error, json_object *result, IpcFds *fds, void *userdata) {
@@ -120,7 +125,7 @@ static int vm_start(IpcCall *call, Error *error) {
     if (!streq(json_string(call->params, "fingerprint"), vmm.fingerprint))
         return ERROR_SET(error, "stale", "the engine has changed; try again");
     json_object_object_del(call->params, "fingerprint");
-    if (spec_parse(call->params, &spec, error) < 0)
+    if (spec_parse(call->params, &spec, error) < 0 || lease_check(error) < 0)
         return -EINVAL;
     if (vm_find(spec.id))
         return ERROR_SET(error, "conflict", "the VM %s exists already", spec.id);
@@ -145,7 +150,7 @@ static int vm_pause(IpcCall *call, Error *error) {
 }
 
 static int vm_resume(IpcCall *call, Error *error) {
-    return operate(call, OPERATION_RESUME, error);
+    return lease_check(error) < 0 ? -EINVAL : operate(call, OPERATION_RESUME, error);
 }
 
 static int vm_save(IpcCall *call, Error *error) {
@@ -242,9 +247,11 @@ static int status(IpcCall *call, Error *error) {
 }
 
 static const IpcMethod methods[] = {
-    {"status", status},       {"vm.start", vm_start}, {"vm.pause", vm_pause},
-    {"vm.resume", vm_resume}, {"vm.save", vm_save},   {"vm.attach", vm_attach},
-    {"vm.stop", vm_stop},     {"vm.list", vm_list},   {0},
+    {"status", status},           {"vm.start", vm_start},
+    {"vm.pause", vm_pause},       {"vm.resume", vm_resume},
+    {"vm.save", vm_save},         {"vm.attach", vm_attach},
+    {"vm.stop", vm_stop},         {"vm.list", vm_list},
+    {"lease.renew", lease_renew}, {0},
 };
 
 /* The launcher begins by reporting each VMM that outlived the last vmd, and then an empty result.
@@ -293,6 +300,7 @@ int main(int argc, char **argv) {
         daemon_fail(&error);
     launcher = ipc_client_adopt("vmd's launcher", channel);
     loop_watch(&watch, process, EPOLLIN, on_launcher_ended, NULL);
+    lease_start(kill_vm);
     daemon_ready(listener, methods);
     return daemon_run();
 }

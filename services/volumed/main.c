@@ -6,10 +6,13 @@
 #include "services/common/files.h"
 #include "services/common/storage.h"
 #include "services/volumed/orders.h"
+#include "services/volumed/replicas.h"
 
 #define FIELD_SOURCE(name, out) FIELD_STRING(name, out, OPTIONAL, ID_LENGTH, ID_LENGTH)
 #define FIELD_DISK(out, required)                                                                  \
     FIELD_INTEGER("disk_mib", out, required, DISK_MIB_MIN, DISK_MIB_MAX)
+#define FIELD_KIND(out) FIELD_STRING("kind", out, REQUIRED, 1, 32)
+#define FIELD_FILES FIELD_OBJECT("files", &(json_object *){NULL}, REQUIRED, 1, STORED_FILE_COUNT)
 #define FIELD_MEMORY(out) FIELD_INTEGER("memory_mib", out, REQUIRED, MEMORY_MIB_MIN, MEMORY_MIB_MAX)
 
 static int name_volume(const char *kind, const char *id, Volume *ret, Error *error) {
@@ -147,7 +150,7 @@ static int storage_list(IpcCall *call, Error *error) {
     const char *after = "";
     const char *owner = "";
 
-    if (JSON_UNPACK(call->params, error, FIELD_STRING("kind", &kind, REQUIRED, 1, 32),
+    if (JSON_UNPACK(call->params, error, FIELD_KIND(&kind),
                     FIELD_STRING("after", &after, OPTIONAL, 0, ID_LENGTH),
                     FIELD_STRING("owner", &owner, REQUIRED, 1, 64)) < 0 ||
         store_claim(owner, error) < 0 || store_list(kind, &ids, error) < 0)
@@ -283,6 +286,57 @@ static int disk_create(IpcCall *call, Error *error) {
     return order_place(call, &order);
 }
 
+/* For the kinds that never change, and so may be on several hosts. */
+static int name_replica(const char *kind, const char *id, Volume *ret, Error *error) {
+    static const char *const kinds[] = {STORAGE_DISKS, STORAGE_TEMPLATES, STORAGE_SNAPSHOTS};
+
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        if (streq(kinds[i], kind))
+            return name_volume(kinds[i], id, ret, error);
+    return ERROR_SET(error, "invalid_argument", "only a disk, a template or a snapshot has copies");
+}
+
+static int open_replica(IpcCall *call, Error *error) {
+    Order order = {replica_open};
+    const char *kind = "";
+    const char *id = "";
+
+    if (JSON_UNPACK(call->params, error, FIELD_KIND(&kind), FIELD_ID("id", &id)) < 0 ||
+        name_replica(kind, id, &order.volume, error) < 0)
+        return -EINVAL;
+    return order_place(call, &order);
+}
+
+static int stage_replica(IpcCall *call, Error *error) {
+    Order order = {replica_stage};
+    const char *id = "";
+    const char *template = NULL;
+    const char *disk = NULL;
+
+    if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id), FIELD_FILES,
+                    FIELD_SOURCE("template", &template), FIELD_SOURCE("disk", &disk)) < 0 ||
+        name_volume(STORAGE_SANDBOXES, id, &order.volume, error) < 0 ||
+        name_volume(STORAGE_TEMPLATES, template ? template : id, &order.source, error) < 0 ||
+        (disk && name_volume(STORAGE_DISKS, disk, &order.disk, error) < 0) ||
+        check_room(0, "disk_full", error) < 0)
+        return -EINVAL;
+    return order_place(call, &order);
+}
+
+static int commit_replica(IpcCall *call, Error *error) {
+    Order order = {replica_commit};
+    const char *kind = "";
+    const char *id = "";
+    const char *stage = "";
+
+    if (JSON_UNPACK(call->params, error, FIELD_KIND(&kind), FIELD_ID("id", &id),
+                    FIELD_ID("stage", &stage), FIELD_FILES) < 0 ||
+        name_replica(kind, id, &order.volume, error) < 0 ||
+        name_volume(STORAGE_SANDBOXES, stage, &order.source, error) < 0)
+        return -EINVAL;
+    return order_place(call, &order);
+}
+
 static int disk_seal(IpcCall *call, Error *error) {
     return place_for(call, STORAGE_DISKS, (Order){run_seal}, error);
 }
@@ -328,6 +382,9 @@ static const IpcMethod methods[] = {
     {"disk.create", disk_create},
     {"disk.seal", disk_seal},
     {"disk.delete", disk_delete},
+    {"replica.open", open_replica},
+    {"replica.stage", stage_replica},
+    {"replica.commit", commit_replica},
     {0},
 };
 

@@ -194,6 +194,18 @@ int store_open_file(const Volume *volume, const char *name, int flags) {
     return made < 0 || fchmod(made, 0666) < 0 ? negative_errno() : take_fd(&made);
 }
 
+int store_make_file(const Volume *volume, const char *name) {
+    AUTO_CLOSE int directory = open_volume(volume);
+    size_t i = 0;
+
+    while (i < COUNT(files) && !streq(files[i].name, name))
+        i++;
+    if (directory < 0 || i == COUNT(files))
+        return directory < 0 ? directory : -EINVAL;
+    AUTO_CLOSE int fd = openat(directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd < 0 || fchmod(fd, files[i].mode) < 0 ? negative_errno() : take_fd(&fd);
+}
+
 /* Slower, but needs no user_subvol_rm_allowed, which an operator's own btrfs may lack. */
 static int empty_and_remove(int parent, int volume, const char *id) {
     for (size_t i = 0; i < COUNT(files); i++)

@@ -26,5 +26,7 @@ int store_import(const Volume *volume, const IpcFds *sources, Error *error);
 int store_snapshot(const Volume *volume, const Volume *source, Error *error);
 /* O_CREAT is for a file that a VMM writes, and that older templates lack. */
 int store_open_file(const Volume *volume, const char *name, int flags);
+/* A new and empty one, open for reading and writing whatever its mode. */
+int store_make_file(const Volume *volume, const char *name);
 /* Succeeds if there is no such volume. */
 int store_delete(const Volume *volume, Error *error);

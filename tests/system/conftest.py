@@ -130,5 +130,5 @@ def pytest_runtest_makereport(item):
     report = (yield).get_result()
     if report.failed:
         for name, value in getattr(item, "funcargs", {}).items():
-            if name in ("stack", "spare") and value:
+            if name in ("stack", "spare", "cluster") and value:
                 report.sections.append((f"logs of {name}", value.recent_logs()))

@@ -2,6 +2,8 @@
 #include <ctype.h>
 #include <gnutls/gnutls.h>
 
+#include "services/api/cluster/nodes.h"
+#include "services/api/cluster/vault.h"
 #include "services/api/e2b/control.h"
 #include "services/api/egress.h"
 #include "services/api/templates/steps.h"
@@ -80,7 +82,7 @@ static Ticket *place_for(int64_t project_id) {
 int e2b_upload_link(Request *request, Error *error) {
     const char *host = http_header(&request->message, "Host");
     const char *forwarded = http_header(&request->message, "X-Forwarded-Proto");
-    bool secure = request->transport.session || (forwarded && streq(forwarded, "https"));
+    bool secure = request->transport.secure || (forwarded && streq(forwarded, "https"));
     Ticket ticket = {.project_id = request->caller.project.id, .expiry = loop_now() + TICKET_LIFE};
     AUTO_DISK Disk upload = {0};
 
@@ -94,8 +96,9 @@ int e2b_upload_link(Request *request, Error *error) {
     id_generate(ticket.id);
     *place_for(ticket.project_id) = ticket;
 
-    AUTO_FREE char *url = text_format("%s://%s/templates/uploads/%s", secure ? "https" : "http",
-                                      host ? host : "", ticket.id);
+    AUTO_FREE char *url =
+        text_format("%s://%s/templates/uploads/%s%s%s", secure ? "https" : "http", host ? host : "",
+                    ticket.id, in_cluster() ? "?node=" : "", node_name());
     text_sanitize(url);
     respond_json(request, 201,
                  JSON_PACK({"present", json_boolean(present)}, {"url", json_str(url)}));
@@ -257,13 +260,13 @@ static int add_password(const Caller *caller, json_object *login, const char *im
     json_object_object_add(order, "registry_secrets", secrets);
     json_object_object_add(order, "spent_secret", json_str(name));
     time_format(time_now() + (uint64_t)BUILD_TIMEOUT_MS * MSEC, expiry);
-    return daemon_call(
-        CREDD, "secret.set",
+    return vault_change(
+        "secret.set",
         JSON_PACK({"scope", project_scope(&caller->project, NULL)}, {"name", json_str(name)},
                   {"key", json_str(caller->key_id)},
                   {"plain", JSON_PACK({"value", json_str(password)}, {"bindings", bindings},
                                       {"expires_at", json_str(expiry)})}),
-        NULL, NULL, error);
+        NULL, error);
 }
 
 int e2b_build_start(Request *request, Error *error) {

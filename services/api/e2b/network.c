@@ -1,5 +1,6 @@
 /* E2B's network options as our policy. For them the internet is open, and an allow rule wins. */
 #include "services/api/attachments.h"
+#include "services/api/cluster/vault.h"
 #include "services/api/e2b/control.h"
 #include "services/api/egress.h"
 #include "services/common/egress/ruleset.h"
@@ -148,7 +149,7 @@ static int ask_credd(const char *method, const Caller *caller, const Sandbox *sa
                                     {"name", json_str(name)}, {"key", json_str(caller->key_id)});
 
     json_merge(params, more);
-    return daemon_call(CREDD, method, params, NULL, NULL, error);
+    return vault_change(method, params, NULL, error);
 }
 
 static void delete_rules(const Caller *caller, const Sandbox *sandbox, json_object *attachments) {

@@ -1,6 +1,7 @@
 /* /secrets: the project's secrets in credd. One that is made here has no bindings of its own. */
 #include <ctype.h>
 
+#include "services/api/cluster/vault.h"
 #include "services/api/e2b/control.h"
 #include "services/api/egress.h"
 #include "services/api/labels.h"
@@ -84,13 +85,13 @@ static int store(Request *request, bool creates, Error *error) {
         return creates ? ERROR_SET(error, "already_exists",
                                    "the project has a secret \"%s\" already", name)
                        : not_found(name, error);
-    if (daemon_call(CREDD, "secret.set",
-                    JSON_PACK({"scope", project_scope(&caller->project, NULL)},
-                              {"name", json_str(name)}, {"key", json_str(caller->key_id)},
-                              {"plain", JSON_PACK({"value", json_str(value)})},
-                              {"traits", JSON_PACK({"unbound", json_boolean(true)},
-                                                   {"metadata", json_object_get(metadata)})}),
-                    NULL, &answer, error) < 0)
+    if (vault_change("secret.set",
+                     JSON_PACK({"scope", project_scope(&caller->project, NULL)},
+                               {"name", json_str(name)}, {"key", json_str(caller->key_id)},
+                               {"plain", JSON_PACK({"value", json_str(value)})},
+                               {"traits", JSON_PACK({"unbound", json_boolean(true)},
+                                                    {"metadata", json_object_get(metadata)})}),
+                     &answer, error) < 0)
         return -EIO;
     respond_json(request, creates ? 201 : 200, describe(answer.result));
     return 0;
@@ -153,10 +154,10 @@ int e2b_secret_delete(Request *request, Error *error) {
 
     if (read_name(request->ids[0], name, error) < 0)
         return not_found(name, error);
-    if (daemon_call(CREDD, "secret.delete",
-                    JSON_PACK({"scope", project_scope(&caller->project, NULL)},
-                              {"name", json_str(name)}, {"key", json_str(caller->key_id)}),
-                    NULL, NULL, error) < 0 ||
+    if (vault_change("secret.delete",
+                     JSON_PACK({"scope", project_scope(&caller->project, NULL)},
+                               {"name", json_str(name)}, {"key", json_str(caller->key_id)}),
+                     NULL, error) < 0 ||
         egress_refresh(caller->project.organisation, name, error) < 0)
         return -EIO;
     respond(request, 204, NULL, NULL, 0);

@@ -27,8 +27,12 @@ int admission_measure_storage(Error *error) {
     return r;
 }
 
+bool admission_is_closed(void) {
+    return loop_now() < closed_until;
+}
+
 int admission_check(Load wanted, Error *error) {
-    if (loop_now() < closed_until)
+    if (admission_is_closed())
         return ERROR_SET(error, "unavailable", "Bulkhead is shutting down on this host");
     return capacity_check(&this_daemon.settings, admission_host(), sandboxes_load(), &wanted,
                           error);

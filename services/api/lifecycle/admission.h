@@ -23,6 +23,7 @@ void admission_release(const Load *held);
 
 /* Admits nothing until that time of loop_now(). */
 void admission_close(uint64_t until);
+bool admission_is_closed(void);
 
 size_t admission_waiting(void);
 uint64_t admission_refusals(void);

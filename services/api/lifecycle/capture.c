@@ -66,7 +66,7 @@ int snapshot_capture(Sandbox *sandbox, const Listed *listed, Snapshot *ret, Erro
     Error lack;
 
     /* A guest is not asked to write to storage that is known to be full. */
-    if (storage_check(needed, error) < 0 ||
+    if (sandbox_check_here(sandbox, error) < 0 || storage_check(needed, error) < 0 ||
         snapshot_begin(sandbox->project_id, listed, ret, error) < 0)
         return -EINVAL;
     int r = capture(sandbox, ret, error);
@@ -78,11 +78,13 @@ int snapshot_capture(Sandbox *sandbox, const Listed *listed, Snapshot *ret, Erro
 }
 
 int snapshot_verify(const Snapshot *snapshot, Error *error) {
-    int r = daemon_call(VOLUMED, "snapshot.verify",
+    int r = origin_fetch(&(Origin){"snapshot", snapshot->hold.id}, error);
+
+    if (r >= 0)
+        r = daemon_call(VOLUMED, "snapshot.verify",
                         JSON_PACK({"id", json_str(snapshot->hold.id)},
                                   {"seal", json_str(json_string(snapshot->record, "seal"))}),
                         NULL, NULL, error);
-
     if (r < 0 && error_is(error, "snapshot_damaged"))
         return ERROR_SET(error, "snapshot_damaged", "the snapshot %s is damaged, and is kept: %s",
                          snapshot_title(snapshot), error->message);
@@ -99,6 +101,12 @@ static int unusable(const Snapshot *snapshot, const char *cause, Error *error) {
                      json_string(record, "engine_version"), json_string(record, "cpu"), cause);
 }
 
+bool snapshot_suits(const Snapshot *snapshot, const Engine *engine) {
+    return !snapshot_has_memory(snapshot) ||
+           (streq(json_string(snapshot->record, "engine"), engine->name) &&
+            streq(json_string(snapshot->record, "cpu"), engine->cpu));
+}
+
 int snapshot_check(const Snapshot *snapshot, Error *error) {
     Engine engine;
 
@@ -106,9 +114,7 @@ int snapshot_check(const Snapshot *snapshot, Error *error) {
     if (engine_identify(&engine, error) < 0)
         return -EIO;
     /* The VMM judges the version when it restores. */
-    if (snapshot_has_memory(snapshot) &&
-        (!streq(json_string(snapshot->record, "engine"), engine.name) ||
-         !streq(json_string(snapshot->record, "cpu"), engine.cpu))) {
+    if (!snapshot_suits(snapshot, &engine)) {
         AUTO_FREE char *cause =
             text_format("this host has %s on the CPU %s", engine.name, engine.cpu);
         return unusable(snapshot, cause, error);

@@ -2,6 +2,7 @@
 #include "services/api/lifecycle/creation.h"
 
 #include "services/api/agent.h"
+#include "services/api/cluster/vault.h"
 #include "services/api/database.h"
 #include "services/api/egress.h"
 #include "services/api/lifecycle/admission.h"
@@ -231,11 +232,11 @@ static int inherit_secrets(const Sandbox *sandbox, Error *error) {
         return 0;
     int r = project_find(sandbox->project_id, &project, error);
     return r < 0 ? r
-                 : daemon_call(
-                       CREDD, "secret.copy",
+                 : vault_change(
+                       "secret.copy",
                        JSON_PACK({"scope", project_scope(&project, sandbox->machine.id)},
                                  {"from", json_str(json_string(sandbox->record, "forked_from"))}),
-                       NULL, NULL, error);
+                       NULL, error);
 }
 
 static int start_from_snapshot(Sandbox *sandbox, const Snapshot *snapshot, bool boots,
@@ -339,7 +340,8 @@ static void deliver_fork(size_t index, void *userdata) {
 /* One statement, so that a crash leaves all of them or none. */
 static int record_forks(const Sandboxes *forks, Error *error) {
     static Statement update = {"UPDATE sandboxes SET state = 'running' "
-                               "WHERE id IN (SELECT json_array_elements_text($1))"};
+                               "WHERE id IN (SELECT json_array_elements_text($1)) AND node = "
+                               "this_node() AND state = 'creating'"};
     AUTO_JSON json_object *ids = json_array();
 
     for (size_t i = 0; i < forks->count; i++)
@@ -357,7 +359,7 @@ static int conceive(Sandbox *parent, size_t count, json_object *changes, Litter 
                     Error *error) {
     AUTO_JSON json_object *columns = columns_for(&(SandboxOptions){parent->project_id});
 
-    if (sandbox_check_free(parent, error) < 0)
+    if (sandbox_check_free(parent, error) < 0 || sandbox_check_here(parent, error) < 0)
         return -EPERM;
     JSON_COPY(columns, parent->record, "template", "cpus", "memory_mib", "disk_mib", "env",
               "labels", "egress", "secrets", "secret_rate_per_minute", "idle_timeout_ms",

@@ -1,6 +1,7 @@
 /* Lifecycle events. */
 #include "services/api/lifecycle/events.h"
 
+#include "services/api/cluster/nodes.h"
 #include "services/api/database.h"
 #include "services/api/routes.h"
 #include "services/common/clock.h"
@@ -10,6 +11,8 @@
 #define HEARTBEAT (15 * SEC)
 /* Each follower asks the database at most this often. */
 #define PACE (20 * MSEC)
+/* Nothing announces the events of other hosts. */
+#define CLUSTER_PACE (500 * MSEC)
 
 /* A project's followers listen on one of these, so that few are woken by another's events. */
 typedef struct Channel {
@@ -102,7 +105,8 @@ static int follow(Follower *follower, bool waits, Error *error) {
         if (r < 0 || (r == 0 && !waits))
             return r == -ECANCELED ? 0 : r;
         if (r == 0 && seen == channel->announcements)
-            task_wait(&client, 1, &channel->announced, heard + HEARTBEAT);
+            task_wait(&client, 1, &channel->announced,
+                      in_cluster() ? loop_now() + CLUSTER_PACE : heard + HEARTBEAT);
         if (client.revents)
             return 0;
         if (loop_now() >= heard + HEARTBEAT) {

@@ -3,9 +3,11 @@
 #include "services/api/lifecycle/lifecycle.h"
 
 #include "services/api/agent.h"
+#include "services/api/cluster/nodes.h"
 #include "services/api/lifecycle/admission.h"
 #include "services/api/templates/volumes.h"
 #include "services/common/daemon.h"
+#include "services/common/log.h"
 
 #define DELETE_PATIENCE (120 * SEC)
 /* For a failed create to be cleared away before it is reported. */
@@ -47,7 +49,10 @@ static int require_running(const Sandbox *sandbox, Error *error) {
 /* Deleting */
 
 static int await_removal(Sandbox *sandbox, uint64_t patience) {
-    return sandbox->removed ? 0 : task_wait(NULL, 0, &sandbox->gone, loop_now() + patience);
+    for (uint64_t deadline = loop_now() + patience; !sandbox->removed;)
+        if (task_wait(NULL, 0, &sandbox->gone, deadline) < 0)
+            return -ETIMEDOUT;
+    return 0;
 }
 
 /* One that is paused or suspended has done so already. */
@@ -75,6 +80,8 @@ int sandbox_delete(Sandbox *sandbox, Error *error) {
         if (r < 0)
             return r;
     }
+    if (sandbox->departed)
+        return sandbox_has_moved(sandbox, error);
     if (await_removal(sandbox, DELETE_PATIENCE) < 0)
         return ERROR_SET(error, "unavailable",
                          "the sandbox is still being deleted, which goes on in the background");
@@ -104,6 +111,8 @@ static int take_disk_from_snapshot(Sandbox *sandbox, Error *error) {
 static int reboot(Sandbox *sandbox, Error *error) {
     AUTO_RESERVATION Reservation quota = {0};
 
+    if (sandbox_check_here(sandbox, error) < 0)
+        return -EIO;
     /* A guest that is stuck is rebooted all the same. */
     sandbox->unsettled |= sandbox->state == STATE_PAUSED;
     if (sandbox->state == STATE_RUNNING ||
@@ -154,6 +163,7 @@ static int suspend_in(Sandbox *sandbox, const Snapshot *snapshot, const char *re
     json_object *columns =
         JSON_PACK({"snapshot_id", json_str(snapshot->hold.id)}, {"reason", json_str(reason)});
 
+    json_without(columns, "home");
     JSON_COPY(json_without(columns, "image"), snapshot->record, "image");
     return decree(sandbox, STATE_SUSPENDED, columns, error);
 }
@@ -162,15 +172,23 @@ static int suspend(Sandbox *sandbox, const char *reason, Error *error) {
     AUTO_SNAPSHOT Snapshot snapshot = {0};
 
     flush_volumes(sandbox);
-    int r = snapshot_capture(sandbox, NULL, &snapshot, error);
-    return r < 0 ? r : suspend_in(sandbox, &snapshot, reason, error);
+    if (snapshot_capture(sandbox, NULL, &snapshot, error) < 0)
+        return -EIO;
+    /* At a shutdown, a copy on this host is better than none. It is sent after the next start. */
+    if (snapshot_ship(&snapshot, error) < 0) {
+        if (!admission_is_closed())
+            return -EIO;
+        log_about(LOG_WARNING, sandbox->machine.id, "is kept on this host alone: %s",
+                  error->message);
+    }
+    return suspend_in(sandbox, &snapshot, reason, error);
 }
 
 static int restore(Sandbox *sandbox, bool checked, Error *error) {
     AUTO_RESERVATION Reservation quota = {0};
     AUTO_SNAPSHOT Snapshot snapshot = {0};
 
-    if (snapshot_behind(sandbox, &snapshot, error) < 0)
+    if (sandbox_check_here(sandbox, error) < 0 || snapshot_behind(sandbox, &snapshot, error) < 0)
         return -EIO;
     if (!snapshot_has_memory(&snapshot))
         return reboot(sandbox, error);
@@ -184,12 +202,13 @@ static int restore(Sandbox *sandbox, bool checked, Error *error) {
         return -EIO;
     AUTO_JSON json_object *columns =
         JSON_PACK({"engine", json_str(json_string(snapshot.record, "engine"))});
-    if (!sandbox_writes_volumes(sandbox))
+    if (!sandbox_writes_volumes(sandbox) && !in_cluster())
         return snapshot_continue(&snapshot, sandbox, error) < 0
                    ? -EIO
                    : conclude(sandbox, STATE_RUNNING, TAKE(columns), error);
 
-    /* Once it has written a volume, that memory must never be restored again. */
+    /* Once it has written a volume, that memory must never be restored again. Nor may it go on here
+     * while its row lets another host resume it. */
     if (sandbox_transition(sandbox, STATE_RUNNING, TAKE(columns), error) < 0 ||
         snapshot_continue(&snapshot, sandbox, error) < 0)
         return -EIO;
@@ -276,7 +295,7 @@ int sandbox_take_snapshot(Sandbox *sandbox, const Listed *listed, Snapshot *ret,
     if (r >= 0)
         r = snapshot_capture(sandbox, listed, ret, error);
     sandbox_unlock(sandbox);
-    return r;
+    return r < 0 || !listed ? r : snapshot_publish(ret, error);
 }
 
 /* All that can refuse does so before the present is given up. */
@@ -286,6 +305,8 @@ static int roll_back(Sandbox *sandbox, const Snapshot *snapshot, bool boots, Err
     AUTO_FREE char *reason = text_format("rolled back to %s", snapshot_title(snapshot));
 
     if (sandbox_check_free(sandbox, error) < 0 ||
+        (json_member(sandbox->record, "mounts") && sandbox_check_here(sandbox, error) < 0) ||
+        (boots && origin_fetch(&(Origin){"snapshot", snapshot->hold.id}, error) < 0) ||
         snapshot_check_shape(snapshot, &shape, error) < 0 || storage_check(0, error) < 0 ||
         (!boots &&
          (snapshot_check(snapshot, error) < 0 || snapshot_rehearse(snapshot, &shape, error) < 0)) ||

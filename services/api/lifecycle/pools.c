@@ -1,6 +1,7 @@
 /* Warm pools. */
 #include "services/api/lifecycle/pools.h"
 
+#include "services/api/cluster/nodes.h"
 #include "services/api/database.h"
 #include "services/api/lifecycle/admission.h"
 #include "services/api/lifecycle/creation.h"
@@ -88,9 +89,10 @@ static int64_t wanted(const Pool *pool) {
     AUTO_JSON json_object *key = default_key();
     const Pool *standard = provide(key);
 
-    return pool->size != UNSET ? pool->size
-           : pool == standard  ? (int64_t)this_daemon.settings.pool_base
-                               : 0;
+    return node_is_closing()     ? 0
+           : pool->size != UNSET ? pool->size
+           : pool == standard    ? (int64_t)this_daemon.settings.pool_base
+                                 : 0;
 }
 
 /* Members */
@@ -221,6 +223,28 @@ static int load_sizes(Error *error) {
     return r;
 }
 
+/* Another host may have been told a new size, or have moved a tag. */
+static void follow_cluster(void) {
+    static uint64_t followed_at;
+    Error ignored;
+    Pool *pool;
+
+    if (loop_now() < followed_at + REVIEW_INTERVAL / 2 || load_sizes(&ignored) < 0)
+        return;
+    followed_at = loop_now();
+    TAILQ_FOREACH (pool, &pools, link) {
+        AUTO_JSON json_object *version = NULL;
+        if (pool->ready == 0 ||
+            (version_find(pool->owner, pool->template, &version, &ignored) < 0 &&
+             !error_is(&ignored, "template_not_found")))
+            continue;
+        const Member *member = TAILQ_FIRST(&pool->members);
+        if (member &&
+            !streq(json_string(member->sandbox->record, "template_id"), json_string(version, "id")))
+            pools_renew(pool->name);
+    }
+}
+
 static void keep_filled(void *userdata) {
     unsigned attempts = 0;
     Engine engine;
@@ -231,6 +255,8 @@ static void keep_filled(void *userdata) {
     for (;; task_wait(NULL, 0, &changed, loop_now() + REVIEW_INTERVAL)) {
         if (loop_now() < refill_at)
             task_wait(NULL, 0, NULL, refill_at);
+        if (in_cluster())
+            follow_cluster();
         if (engine_identify(&engine, &error) >= 0)
             review(engine.lineage);
     }
@@ -307,6 +333,20 @@ int pool_set(json_object *params, Error *error) {
     pool->retry_at = 0;
     event_raise(&changed);
     return 0;
+}
+
+json_object *pools_report(void) {
+    json_object *list = json_array();
+    const Pool *pool;
+
+    TAILQ_FOREACH (pool, &pools, link)
+        if (pool->ready > 0)
+            json_object_array_add(list, JSON_PACK({"name", json_str(pool->name)},
+                                                  {"cpus", json_int(pool->shape.cpus)},
+                                                  {"memory_mib", json_int(pool->shape.memory_mib)},
+                                                  {"disk_mib", json_int(pool->shape.disk_mib)},
+                                                  {"ready", json_int(pool->ready)}));
+    return list;
 }
 
 json_object *pools_describe(int64_t project_id) {

@@ -15,5 +15,7 @@ Sandbox *pools_take(json_object *columns);
 /* Takes "template", "size" and perhaps the sizes, "project" and "organisation". A method of the
  * administration socket. */
 int pool_set(json_object *params, Error *error);
+/* For the other hosts: "name", the sizes and "ready" of each that has a member. */
+json_object *pools_report(void);
 /* Those of `base`, and of the project's templates. */
 json_object *pools_describe(int64_t project_id);

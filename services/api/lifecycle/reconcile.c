@@ -115,7 +115,7 @@ static int recover(json_object *record, Error *error) {
 int sandboxes_recover(Error *error) {
     static Statement identity = {"SELECT id FROM installation"};
     /* The lock waits for any statement of the last api's that is still being committed. */
-    static Statement all = {"SELECT * FROM sandboxes FOR SHARE"};
+    static Statement all = {"SELECT * FROM sandboxes WHERE node = this_node() FOR SHARE"};
     AUTO_JSON json_object *installation = NULL;
     AUTO_JSON json_object *rows = NULL;
 

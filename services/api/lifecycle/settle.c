@@ -2,6 +2,8 @@
 #include "services/api/lifecycle/settle.h"
 
 #include "services/api/agent.h"
+#include "services/api/cluster/nodes.h"
+#include "services/api/cluster/vault.h"
 #include "services/api/database.h"
 #include "services/api/egress.h"
 #include "services/api/garbage.h"
@@ -25,16 +27,30 @@ static int delete_own_secrets(const Sandbox *sandbox, Error *error) {
         return 0;
     int r = project_find(sandbox->project_id, &project, error);
     return r < 0 ? r
-                 : daemon_call(CREDD, "secret.delete",
-                               JSON_PACK({"scope", project_scope(&project, sandbox->machine.id)}),
-                               NULL, NULL, error);
+                 : vault_change("secret.delete",
+                                JSON_PACK({"scope", project_scope(&project, sandbox->machine.id)}),
+                                NULL, error);
+}
+
+/* A disk that is here stays, for when the sandbox is given back. */
+static int let_go(Sandbox *sandbox, Error *error) {
+    bool returns = node_is_this(json_string(sandbox->record, "home"));
+
+    sandbox->machine.farewell = "the sandbox has moved to another host";
+    if ((returns ? machine_stop : machine_remove)(&sandbox->machine, error) < 0)
+        return -EIO;
+    log_about(LOG_INFO, sandbox->machine.id, "is now on %s", json_string(sandbox->record, "node"));
+    sandbox_remove(sandbox);
+    return 0;
 }
 
 static int dismantle(Sandbox *sandbox, Error *error) {
-    static Statement forget = {"DELETE FROM sandboxes WHERE id = $1"};
+    static Statement forget = {"DELETE FROM sandboxes WHERE id = $1 AND node = this_node()"};
 
     if (sandbox->removed)
         return 0;
+    if (sandbox->departed)
+        return let_go(sandbox, error);
     if (machine_remove(&sandbox->machine, error) < 0 || delete_own_secrets(sandbox, error) < 0 ||
         database_run(&forget, PARAMS(sandbox->machine.id), NULL, error) < 0)
         return -EIO;
@@ -268,6 +284,8 @@ int sandbox_lock_for_change(Sandbox *sandbox, Error *error) {
         if (r < 0)
             return r;
     }
+    if (sandbox->departed)
+        return sandbox_has_moved(sandbox, error);
     return ERROR_SET(error, "conflict", "the sandbox %s is being deleted", sandbox->machine.id);
 }
 

@@ -6,6 +6,7 @@
 #include "services/api/database.h"
 #include "services/api/lifecycle/events.h"
 #include "services/api/listing.h"
+#include "services/api/objects/objects.h"
 #include "services/common/clock.h"
 #include "services/common/daemon.h"
 #include "services/common/log.h"
@@ -101,10 +102,14 @@ static int unlist(Statement *statement, const char *const *params, size_t count,
 
 int snapshot_unlist(const Snapshot *snapshot, Error *error) {
     static Statement statement = {UNLIST "id = $1 RETURNING project_id"};
-    const Sandbox *origin = sandbox_peek(json_string(snapshot->record, "sandbox_id"));
+    static Statement find = {"SELECT id FROM sandboxes WHERE id = $1 AND quarantine_snapshot = $2"};
+    AUTO_JSON json_object *origin = NULL;
 
-    if (origin && streq(json_string(origin->record, "quarantine_snapshot"), snapshot->hold.id))
-        return sandbox_check_free(origin, error);
+    if (database_get(&find, PARAMS(json_string(snapshot->record, "sandbox_id"), snapshot->hold.id),
+                     &origin, error) < 0)
+        return -EIO;
+    if (origin)
+        return ERROR_SET(error, "conflict", IN_QUARANTINE, json_string(origin, "id"));
     return unlist(&statement, PARAMS(snapshot->hold.id), error);
 }
 
@@ -204,6 +209,19 @@ int snapshot_finish(Snapshot *snapshot, const Origin *origin, Error *error) {
     log_about(LOG_INFO, origin->id, "stored as the snapshot %s", id);
     events_announce(json_integer(row, "project_id"));
     return 0;
+}
+
+int snapshot_ship(const Snapshot *snapshot, Error *error) {
+    return object_ship(STORAGE_SNAPSHOTS, snapshot->hold.id,
+                       json_integer(snapshot->record, "project_id"), error);
+}
+
+int snapshot_publish(const Snapshot *snapshot, Error *error) {
+    int r = snapshot_ship(snapshot, error);
+
+    if (r < 0)
+        snapshot_unlist(snapshot, &(Error){0});
+    return r;
 }
 
 json_object *snapshot_describe(json_object *record) {

@@ -46,6 +46,10 @@ int snapshot_begin(int64_t project_id, const Listed *listed, Snapshot *ret, Erro
  * caller has added the other columns to its record. */
 int snapshot_finish(Snapshot *snapshot, const Origin *origin, Error *error);
 
+/* In a cluster, sends it to the object store. The second unlists it if that fails. */
+int snapshot_ship(const Snapshot *snapshot, Error *error);
+int snapshot_publish(const Snapshot *snapshot, Error *error);
+
 /* Its name, or else its id. */
 const char *snapshot_title(const Snapshot *snapshot);
 bool snapshot_has_memory(const Snapshot *snapshot);
@@ -60,7 +64,9 @@ int storage_check(int64_t mib, Error *error);
 /* The caller holds the sandbox's lock. Any VM is left paused, and the sandbox unsettled. */
 int snapshot_capture(Sandbox *sandbox, const Listed *listed, Snapshot *ret, Error *error);
 
-/* The error has the code "snapshot_damaged". */
+/* Whether that engine and CPU can restore whatever memory it has. */
+bool snapshot_suits(const Snapshot *snapshot, const Engine *engine);
+/* Fetches it if need be. The error has the code "snapshot_damaged". */
 int snapshot_verify(const Snapshot *snapshot, Error *error);
 /* The same, and "memory_unusable" if it has memory that this host cannot restore. */
 int snapshot_check(const Snapshot *snapshot, Error *error);

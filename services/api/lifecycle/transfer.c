@@ -178,7 +178,10 @@ static int make_files(const Snapshot *snapshot, json_object *description, Answer
         return ERROR_SET(error, "template_not_found", "there is no template \"base\" yet");
     JSON_COPY(params, description, "memory_mib", "disk_mib");
     json_object_object_add(params, "id", json_str(snapshot->hold.id));
-    return daemon_call(VOLUMED, "sandbox.blank", params, NULL, ret, error);
+    AUTO_JSON json_object *owned = params;
+    if (origin_fetch(&(Origin){"template", json_string(params, "template")}, error) < 0)
+        return -EIO;
+    return daemon_call(VOLUMED, "sandbox.blank", TAKE(owned), NULL, ret, error);
 }
 
 static void write_batch(void *userdata) {
@@ -253,7 +256,8 @@ int route_snapshot_import(Request *request, Error *error) {
         return -EINVAL;
 
     JSON_COPY(snapshot.record, description, "template", "cpus", "memory_mib", "disk_mib", "image");
-    if (snapshot_finish(&snapshot, &(Origin){"sandbox", snapshot.hold.id}, error) < 0)
+    if (snapshot_finish(&snapshot, &(Origin){"sandbox", snapshot.hold.id}, error) < 0 ||
+        snapshot_publish(&snapshot, error) < 0)
         return -EIO;
     respond_json(request, 201, snapshot_describe(snapshot.record));
     return 0;

@@ -82,9 +82,9 @@ static int make(const Shape *shape, const Overseer *overseer, json_object **ret,
 
 int base_provide(const Shape *shape, const Overseer *overseer, char ret[static ID_SIZE],
                  Error *error) {
-    static Statement find = {
-        "SELECT id FROM bases WHERE template_id = $1 AND cpus = $2 "
-        "AND memory_mib = $3 AND fingerprint = base_fingerprint($1, $4) AND disk_mib = $5"};
+    static Statement find = {"SELECT id FROM bases WHERE template_id = $1 AND cpus = $2 "
+                             "AND memory_mib = $3 AND fingerprint = base_fingerprint($1, $4) AND "
+                             "disk_mib = $5 AND node = this_node()"};
     AUTO_JSON json_object *row = NULL;
     AUTO_TURN Turn turn = {0};
 

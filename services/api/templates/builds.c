@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 
+#include "services/api/cluster/vault.h"
 #include "services/api/daemons.h"
 #include "services/api/database.h"
 #include "services/api/garbage.h"
@@ -138,9 +139,9 @@ static void spend_secret(const Build *build) {
 
     /* One that is left expires. */
     if (*name && project_find(build->project_id, &project, &ignored) >= 0)
-        daemon_call(CREDD, "secret.delete",
-                    JSON_PACK({"scope", project_scope(&project, NULL)}, {"name", json_str(name)}),
-                    NULL, NULL, &ignored);
+        vault_change("secret.delete",
+                     JSON_PACK({"scope", project_scope(&project, NULL)}, {"name", json_str(name)}),
+                     NULL, &ignored);
 }
 
 static void build_free(Build *build) {
@@ -176,8 +177,8 @@ static void run(void *userdata) {
 }
 
 int build_start(json_object *record, json_object *order, Error *error) {
-    static Statement begin = {
-        "UPDATE builds SET state = 'building' WHERE id = $1 AND state = 'waiting' RETURNING id"};
+    static Statement begin = {"UPDATE builds SET state = 'building', node = this_node() WHERE id = "
+                              "$1 AND state = 'waiting' RETURNING id"};
     int64_t timeout_ms =
         json_member(order, "timeout_ms") ? json_integer(order, "timeout_ms") : BUILD_TIMEOUT_MS;
     AUTO_JSON json_object *begun = NULL;
@@ -290,7 +291,7 @@ json_object *build_describe(json_object *record) {
 int builds_recover(Error *error) {
     static Statement fail = {"UPDATE builds SET state = 'failed', ended_at = now(), "
                              "reason = 'api was restarted; the steps that had ended are cached' "
-                             "WHERE state = 'building'"};
+                             "WHERE state = 'building' AND node = this_node()"};
 
     return database_run(&fail, NO_PARAMS, NULL, error);
 }

@@ -2,6 +2,7 @@
 #include "services/api/templates/disks.h"
 
 #include "services/api/database.h"
+#include "services/api/objects/objects.h"
 
 void disk_done(Disk *disk) {
     draft_end(&disk->hold);
@@ -9,7 +10,7 @@ void disk_done(Disk *disk) {
 }
 
 int disk_begin(Disk *disk, const Origin *origin, int64_t mib, Answer *ret, Error *error) {
-    if (draft_begin(&disk->hold, "disk", error) < 0)
+    if ((origin && origin_fetch(origin, error) < 0) || draft_begin(&disk->hold, "disk", error) < 0)
         return -EIO;
     return daemon_call(
         VOLUMED, "disk.create",
@@ -49,6 +50,7 @@ int disk_find(int64_t project_id, const char *kind, const char *name, Disk *ret,
     static Statement find = {
         "UPDATE disks SET used_at = now() WHERE id = (SELECT id FROM disks "
         "    WHERE project_id = $1 AND kind = $2 AND (name = $3 OR kind = 'volume' AND id = $3) "
+        "    AND (kind = 'volume' OR node = this_node()) "
         "    ORDER BY id = $3 DESC LIMIT 1) RETURNING *"};
 
     if (database_get(&find, PARAMS(NUMBER(project_id), kind, name), &ret->record, error) < 0)
@@ -65,6 +67,6 @@ int disk_hold(const char *id, Disk *ret, Error *error) {
     if (database_get(&find, PARAMS(id), &ret->record, error) < 0)
         return -EIO;
     return ret->record
-               ? 0
+               ? object_fetch(STORAGE_DISKS, id, error)
                : ERROR_SET(error, "template_not_found", "the template has just been deleted");
 }

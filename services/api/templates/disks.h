@@ -20,7 +20,8 @@ int disk_begin(Disk *disk, const Origin *origin, int64_t mib, Answer *ret, Error
  * and supersedes any of that name. A volume's name must be free. */
 int disk_finish(Disk *disk, json_object *columns, Error *error);
 
-/* By its name, or for a volume its id too. Returns whether there is one. */
+/* By its name, or for a volume its id too. Returns whether there is one. Each host has layers and
+ * uploads of its own. */
 int disk_find(int64_t project_id, const char *kind, const char *name, Disk *ret, Error *error);
 /* A template's. */
 int disk_hold(const char *id, Disk *ret, Error *error);

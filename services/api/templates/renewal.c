@@ -35,8 +35,9 @@ static void review(char **done) {
     static Statement wanted = {
         "SELECT id, name, coalesce(cpus, $1) AS cpus, coalesce(memory_mib, $2) AS memory_mib, "
         "    coalesce(disk_mib, $3) AS disk_mib FROM templates t "
-        "WHERE (id = newest_base() OR EXISTS (SELECT FROM tags WHERE template_id = t.id)) "
-        "AND NOT EXISTS (SELECT FROM bases WHERE template_id = t.id "
+        "WHERE (id = newest_base() OR EXISTS (SELECT FROM tags WHERE template_id = t.id) "
+        "    AND (this_node() = '' OR this_node() = (SELECT node FROM disks WHERE id = disk_id))) "
+        "AND NOT EXISTS (SELECT FROM bases WHERE template_id = t.id AND node = this_node() "
         "    AND fingerprint = base_fingerprint(t.id, $4)) "
         "ORDER BY project_id IS NOT NULL, version DESC"};
     const Settings *settings = &this_daemon.settings;

@@ -3,6 +3,7 @@
 
 #include "services/api/database.h"
 #include "services/api/lifecycle/admission.h"
+#include "services/api/objects/objects.h"
 #include "services/api/templates/bases.h"
 #include "services/api/templates/image.h"
 #include "services/api/templates/uploads.h"
@@ -387,7 +388,8 @@ static int publish(const Progress *progress, const Disk *layer, Error *error) {
     if (!layer->record)
         return ERROR_SET(error, "invalid_argument", "the image is empty");
     TEXT_COPY(build->step, "finalize");
-    if (provide_version(progress, layer, &version, error) < 0)
+    if (object_ship(STORAGE_DISKS, layer->hold.id, build->project_id, error) < 0 ||
+        provide_version(progress, layer, &version, error) < 0)
         return -EIO;
     Shape shape = {.cpus = json_integer(version, "cpus"),
                    .memory_mib = json_integer(version, "memory_mib"),

@@ -1,9 +1,11 @@
 /* The template `base`, whose kernel and initramfs every other boots with. */
 #include "services/api/templates/system.h"
 
+#include "services/api/cluster/nodes.h"
 #include "services/api/database.h"
 #include "services/api/garbage.h"
 #include "services/api/lifecycle/pools.h"
+#include "services/api/objects/objects.h"
 #include "services/api/templates/bases.h"
 #include "services/common/daemon.h"
 #include "services/common/log.h"
@@ -19,6 +21,8 @@ static int store(const char *name, const char *digest, IpcFds *fds, json_object 
     if (r >= 0)
         r = daemon_call(VOLUMED, "template.create", JSON_PACK({"id", json_str(draft.id)}), fds,
                         NULL, error);
+    if (r >= 0)
+        r = object_ship(STORAGE_TEMPLATES, draft.id, 0, error);
     if (r >= 0)
         r = database_get(&record, PARAMS(draft.id, name, digest), ret, error);
     pools_renew("");
@@ -39,10 +43,15 @@ static int prepare_default_base(const char *template, Error *error) {
     return r < 0 ? r : base_provide(&shape, &(Overseer){0}, base, error);
 }
 
+/* Each host builds an image of its own. So that they do not take turns, a host's counts only where
+ * the cluster has none, or if it is not the one that the host offered before. */
 int template_import(json_object *params, IpcFds *fds, json_object **ret, Error *error) {
     static Statement find = {
         "SELECT id FROM (SELECT * FROM templates WHERE name = $1 AND project_id IS NULL "
-        "ORDER BY version DESC LIMIT 1) newest WHERE digest = $2"};
+        "ORDER BY version DESC LIMIT 1) newest "
+        "WHERE digest = $2 OR (SELECT coalesce(base_digest, $2) = $2 FROM nodes WHERE name = "
+        "this_node())"};
+    static Statement note = {"UPDATE nodes SET base_digest = $1 WHERE name = this_node()"};
     AUTO_JSON json_object *row = NULL;
     const char *name = "";
     const char *digest = "";
@@ -55,6 +64,12 @@ int template_import(json_object *params, IpcFds *fds, json_object **ret, Error *
     int r = database_get(&find, PARAMS(name, digest), &row, error);
     if (r >= 0 && !row)
         r = store(name, digest, fds, &row, error);
+    /* The first host's may be from before the cluster, and the others cannot start without it. */
+    if (r >= 0 && object_ship(STORAGE_TEMPLATES, json_string(row, "id"), 0, error) < 0 &&
+        !error_is(error, "not_found"))
+        return -EIO;
+    if (r >= 0 && in_cluster())
+        r = database_run(&note, PARAMS(digest), NULL, error);
     if (r >= 0)
         r = prepare_default_base(json_string(row, "id"), error);
     if (r >= 0)

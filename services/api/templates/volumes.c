@@ -1,6 +1,7 @@
 /* Volumes, and who has each. */
 #include "services/api/templates/volumes.h"
 
+#include "services/api/cluster/nodes.h"
 #include "services/api/database.h"
 #include "services/api/templates/workshop.h"
 #include "services/common/daemon.h"
@@ -73,9 +74,27 @@ static int are_free(json_object *mounts, Error *error) {
     return free_now;
 }
 
-static int take(Claim *claim, json_object *mounts, Error *error) {
-    int r;
+/* That is one that a host holds in place of a lost one, whose volumes it has. */
+static int check_other_hosts(json_object *mounts, Error *error) {
+    static Statement find = {
+        "SELECT s.id FROM sandboxes s, json_array_elements(s.mounts) theirs, "
+        "json_array_elements($1) ours "
+        "WHERE s.mounts IS NOT NULL AND s.node <> this_node() AND s.state <> 'deleting' "
+        "AND theirs ->> 'id' = ours ->> 'id' LIMIT 1"};
+    AUTO_JSON json_object *row = NULL;
 
+    if (in_cluster() && database_get(&find, PARAMS(json_text(mounts)), &row, error) < 0)
+        return -EIO;
+    return row ? ERROR_SET(error, "conflict", "the sandbox %s, on another host, has the volume",
+                           json_string(row, "id"))
+               : 0;
+}
+
+static int take(Claim *claim, json_object *mounts, Error *error) {
+    int r = check_other_hosts(mounts, error);
+
+    if (r < 0)
+        return r;
     for (uint64_t deadline = loop_now() + CLAIM_PATIENCE; (r = are_free(mounts, error)) == 0;
          task_sleep(50 * MSEC))
         if (loop_now() > deadline)
@@ -160,6 +179,10 @@ static int add_mount(int64_t project_id, json_object *wanted, json_object *mount
         must(strndup(given, strlen(given) - (given[1] && given[strlen(given) - 1] == '/')));
     if (check_path(path, mounts, error) < 0 || volume_find(project_id, name, &volume, error) < 0)
         return -EINVAL;
+    if (!node_is_this(json_string(volume.record, "node")))
+        return ERROR_SET(error, "unavailable",
+                         "the volume %s is on the host %s, which is lost or lacks the others", name,
+                         json_string(volume.record, "node"));
     if (mount_of(mounts, volume.hold.id))
         return REFUSE(error, "the volume %s is given twice", name);
 
@@ -254,8 +277,9 @@ int volume_create(int64_t project_id, const char *name, int64_t mib, Disk *ret, 
 }
 
 int volume_delete(int64_t project_id, const char *name, Error *error) {
-    static Statement condemn = {"WITH gone AS (DELETE FROM disks WHERE id = $1 RETURNING id) "
-                                "INSERT INTO garbage SELECT id, 'disk' FROM gone"};
+    static Statement condemn = {
+        "WITH gone AS (DELETE FROM disks WHERE id = $1 RETURNING id) "
+        "INSERT INTO garbage SELECT id, 'disk' FROM gone ON CONFLICT DO NOTHING"};
     AUTO_JSON json_object *mounts = json_array();
     AUTO_DISK Disk volume = {0};
     AUTO_CLAIM Claim claim = {0};

@@ -11,5 +11,6 @@ BULKHEAD_TEST_EXHAUSTIVE  has the fault tests also kill each process by itself
 BULKHEAD_FIRECRACKER_SPEC names firecracker.yaml, the specification of Firecracker's API.
 BULKHEAD_TEST_TOOLS_PYTHON names a Python that has scripts/python-tools.txt.
 BULKHEAD_TEST_PACKAGES names the directory that tests/lab/fetch-packages fills.
+BULKHEAD_TEST_CLUSTER_TOOLS names the directory that scripts/install-cluster-tools fills.
 BULKHEAD_TEST_E2B names the directory that scripts/install-e2b-clients fills.
 """

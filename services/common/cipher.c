@@ -1,5 +1,5 @@
-/* The symmetric cryptography of the store. */
-#include "services/credd/cipher.h"
+/* Symmetric cryptography. */
+#include "services/common/cipher.h"
 
 #include <nettle/gcm.h>
 #include <nettle/hmac.h>

@@ -1,4 +1,4 @@
-/* The symmetric cryptography of the store: AES-256-GCM with random nonces, and HMAC-SHA256. */
+/* Symmetric cryptography: AES-256-GCM with random nonces, and HMAC-SHA256. */
 #pragma once
 
 #include "services/common/buffer.h"

@@ -1,0 +1,195 @@
+/* A host's part in a cluster. */
+#include "services/api/cluster/cluster.h"
+
+#include "services/api/admin_methods.h"
+#include "services/api/cluster/drain.h"
+#include "services/api/cluster/lease.h"
+#include "services/api/cluster/moves.h"
+#include "services/api/cluster/peers.h"
+#include "services/api/cluster/vault.h"
+#include "services/api/database.h"
+#include "services/api/lifecycle/settle.h"
+#include "services/api/objects/objects.h"
+#include "services/common/log.h"
+
+#define INTERVAL SEC
+#define TIDY_INTERVAL (3600 * SEC)
+#define DRAIN_PATIENCE (86400 * SEC)
+
+/* Upkeep */
+
+/* A host that has long been lost is forgotten, unless it has something that nothing replaces. */
+static int tidy(Error *error) {
+    static Statement statement = {
+        "WITH gone AS (SELECT name FROM nodes WHERE lost AND seen_at < now() - interval '1 day'), "
+        "a AS (DELETE FROM bases b WHERE node IN (TABLE gone) "
+        "      AND NOT EXISTS (SELECT FROM sandboxes WHERE base_id = b.id)), "
+        "b AS (DELETE FROM garbage WHERE node IN (TABLE gone)), "
+        "c AS (DELETE FROM vault WHERE passing AND changed_at < now() - interval '30 days') "
+        "DELETE FROM nodes WHERE lost AND seen_at < now() - interval '7 days' "
+        "AND NOT EXISTS (SELECT FROM sandboxes WHERE name IN (node, home)) "
+        "AND NOT EXISTS (SELECT FROM disks WHERE kind = 'volume' AND node = nodes.name)"};
+
+    return database_run(&statement, NO_PARAMS, NULL, error);
+}
+
+static void keep_up(void *userdata) {
+    uint64_t tidied = 0;
+    Error error;
+
+    for (bool failing = false;; task_sleep(INTERVAL)) {
+        int r = vault_exchange(&error) < 0 ? -EIO : moves_review(&error);
+        if (r >= 0 && (!tidied || loop_now() > tidied + TIDY_INTERVAL) && (r = tidy(&error)) >= 0)
+            tidied = loop_now();
+        if (r < 0 && !failing)
+            log_warning("cannot keep up with the cluster: %s", error.message);
+        failing = r < 0;
+    }
+}
+
+/* What the other hosts ask */
+
+static int exchange_secrets(json_object *params, json_object **ret, Error *error) {
+    return vault_exchange(error);
+}
+
+/* Its resume takes the lock as soon as this gives way. */
+static int await_sandbox(json_object *params, json_object **ret, Error *error) {
+    const char *id = json_string(params, "id");
+
+    if (move_receive(id, error) < 0)
+        return -EIO;
+    task_sleep(0);
+    AUTO_SANDBOX Sandbox *sandbox = sandbox_peek(id) ? sandbox_ref(sandbox_peek(id)) : NULL;
+    if (sandbox && sandbox_lock(sandbox, error) >= 0)
+        sandbox_unlock(sandbox);
+    return 0;
+}
+
+static int drain_here(json_object *params, json_object **ret, Error *error) {
+    int r = lease_renew(error);
+
+    if (r >= 0)
+        *ret = drain_this_host();
+    return r;
+}
+
+static int read_audit(json_object *params, json_object **ret, Error *error) {
+    AUTO_ANSWER Answer answer = {0};
+
+    int r = daemon_call(CREDD, "audit.read", json_object_get(params), NULL, &answer, error);
+    *ret = TAKE(answer.result);
+    return r;
+}
+
+static int quarantine(json_object *params, json_object **ret, Error *error) {
+    return admin_change("sandbox.quarantine", json_string(params, "id"), ret, error);
+}
+
+static int release(json_object *params, json_object **ret, Error *error) {
+    return admin_change("sandbox.release", json_string(params, "id"), ret, error);
+}
+
+void cluster_start(void) {
+    static const PeerMethod methods[] = {
+        {"vault.exchange", exchange_secrets},
+        {"sandbox.await", await_sandbox},
+        {"sandbox.quarantine", quarantine},
+        {"sandbox.release", release},
+        {"node.drain", drain_here},
+        {"audit.read", read_audit},
+        {0},
+    };
+
+    if (!in_cluster())
+        return;
+    peers_offer(methods);
+    task_start(keep_up, NULL);
+    objects_start();
+}
+
+/* What root asks */
+
+static int require_cluster(Error *error) {
+    return in_cluster() ? 0
+                        : ERROR_SET(error, "conflict",
+                                    "this host is in no cluster; see `bulkhead node join --help`");
+}
+
+static json_object *describe(json_object *node) {
+    json_object *report = json_member(node, "report");
+    json_object *description = json_empty();
+
+    JSON_COPY(description, node, "name", "address", "seen_at");
+    JSON_COPY(description, report, "version", "engine", "cpu");
+    JSON_COPY(description, json_member(report, "load"), "sandboxes", "memory_mib");
+    json_object_object_add(description, "capacity_mib",
+                           json_int(json_integer(json_member(report, "most"), "memory_mib")));
+    json_object_object_add(description, "state",
+                           json_str(node_is(node, "lost")        ? "lost"
+                                    : !node_is(node, "present")  ? "silent"
+                                    : node_is(node, "draining")  ? "draining"
+                                    : node_is(report, "closing") ? "stopping"
+                                                                 : "ready"));
+    return description;
+}
+
+int cluster_list(json_object **ret, Error *error) {
+    if (require_cluster(error) < 0 || lease_renew(error) < 0)
+        return -EIO;
+
+    json_object *list = json_array();
+    for (size_t i = 0; i < json_object_array_length(nodes_all()); i++)
+        json_object_array_add(list, describe(json_object_array_get_idx(nodes_all(), i)));
+    *ret = JSON_PACK({"nodes", list});
+    return 0;
+}
+
+static int set_draining(json_object *params, bool draining, const char **ret_name, Error *error) {
+    static Statement update = {"UPDATE nodes SET draining = $2 WHERE name = $1 RETURNING name"};
+    AUTO_JSON json_object *row = NULL;
+
+    *ret_name = node_name();
+    if (require_cluster(error) < 0 ||
+        JSON_UNPACK(params, error, FIELD_STRING("name", ret_name, OPTIONAL, 1, NAME_LENGTH_MAX)) <
+            0 ||
+        database_get(&update, PARAMS(*ret_name, draining ? "true" : "false"), &row, error) < 0)
+        return -EINVAL;
+    return row ? lease_renew(error)
+               : ERROR_SET(error, "not_found",
+                           "there is no host \"%s\"; `bulkhead node ls` lists them", *ret_name);
+}
+
+int cluster_drain(json_object *params, json_object **ret, Error *error) {
+    const char *name = "";
+
+    if (set_draining(params, true, &name, error) < 0)
+        return -EINVAL;
+    return node_is_this(name) ? drain_here(NULL, ret, error)
+                              : peer_call(name, "node.drain", NULL, DRAIN_PATIENCE, ret, error);
+}
+
+int cluster_admit(json_object *params, Error *error) {
+    return set_draining(params, false, &(const char *){""}, error);
+}
+
+int64_t cluster_leave(void) {
+    AUTO_JSON json_object *result = NULL;
+
+    node_set_closing(true);
+    if (in_cluster())
+        drain_here(NULL, &result, &(Error){0});
+    node_set_closing(false);
+    return json_integer(result, "moved");
+}
+
+int cluster_pass_on(const char *method, const char *id, json_object **ret, Error *error) {
+    static Statement find = {"SELECT node FROM sandboxes WHERE id = $1 AND node <> this_node()"};
+    AUTO_JSON json_object *row = NULL;
+
+    if (database_get(&find, PARAMS(id), &row, error) < 0)
+        return -EIO;
+    return row ? peer_call(json_string(row, "node"), method, JSON_PACK({"id", json_str(id)}),
+                           900 * SEC, ret, error)
+               : ERROR_SET(error, "not_found", "there is no sandbox \"%.64s\" in the cluster", id);
+}

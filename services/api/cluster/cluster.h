@@ -1,0 +1,20 @@
+/* A host's part in a cluster: its upkeep, and what root and the other hosts ask of it. For use in
+ * tasks. */
+#pragma once
+
+#include "libipc/fields.h"
+
+/* Once the sandboxes have been recovered. */
+void cluster_start(void);
+
+/* Methods of the administration socket. The last two take a "name", which is this host's unless it
+ * is given. */
+int cluster_list(json_object **ret, Error *error);
+int cluster_drain(json_object *params, json_object **ret, Error *error);
+int cluster_admit(json_object *params, Error *error);
+
+/* Before a shutdown: moves away whatever can go on elsewhere. Returns how many have. */
+int64_t cluster_leave(void);
+
+/* Has the sandbox's own host run a method of the administration socket. */
+int cluster_pass_on(const char *method, const char *id, json_object **ret, Error *error);

@@ -1,0 +1,189 @@
+/* Has each request served by the host that it is for. */
+#include "services/api/cluster/dispatch.h"
+
+#include "services/api/cluster/forward.h"
+#include "services/api/cluster/lease.h"
+#include "services/api/cluster/moves.h"
+#include "services/api/cluster/nodes.h"
+#include "services/api/cluster/subject.h"
+#include "services/api/database.h"
+#include "services/api/lifecycle/settle.h"
+#include "services/api/routes.h"
+#include "services/api/templates/versions.h"
+#include "services/common/daemon.h"
+
+/* A sandbox may move on while a request is on its way to it. */
+#define HOPS_MAX 4
+#define MOVE_PATIENCE (600 * SEC)
+
+static size_t creates;
+
+size_t cluster_creates_under_way(void) {
+    return creates;
+}
+
+static int forward(Request *request, const char *node, Error *error) {
+    return request->transport.hops < HOPS_MAX
+               ? forward_request(request, node, error)
+               : ERROR_SET(error, "unavailable",
+                           "the sandbox keeps moving between hosts; try again");
+}
+
+/* Sandboxes */
+
+/* Returns whether it is still here then. */
+static int await_stay(Sandbox *sandbox, bool wakes, Error *error) {
+    uint64_t deadline = loop_now() + MOVE_PATIENCE;
+
+    if (lease_check(error) < 0)
+        return -EIO;
+    if (sandbox->machine.barred && sandbox_lock_for_change(sandbox, &(Error){0}) >= 0)
+        sandbox_unlock(sandbox);
+    if (wakes)
+        move_to_room(sandbox);
+    while ((sandbox->leaving || sandbox->departed) && !sandbox->removed)
+        if (task_wait(NULL, 0, &sandbox->gone, deadline) < 0)
+            return ERROR_SET(error, "unavailable",
+                             "the sandbox is moving to another host; try again");
+    return !sandbox->removed;
+}
+
+static int serve_pinned(Request *request, Sandbox *sandbox, Error *error) {
+    sandbox->pins++;
+    int r = routes_dispatch(request, error);
+    sandbox->pins--;
+    return r;
+}
+
+static int dispatch_to_sandbox(Request *request, const Subject *subject, Error *error) {
+    static Statement find = {"SELECT node, project_id FROM sandboxes WHERE id = $1"};
+
+    for (int round = 0; round < HOPS_MAX; round++) {
+        Sandbox *known = sandbox_peek(subject->sandbox);
+        AUTO_SANDBOX Sandbox *sandbox = known ? sandbox_ref(known) : NULL;
+        AUTO_JSON json_object *row = NULL;
+
+        int r = sandbox ? await_stay(sandbox, subject->wakes && round < 2, error) : false;
+        if (r != 0)
+            return r < 0 ? r : serve_pinned(request, sandbox, error);
+        if (database_get(&find, PARAMS(subject->sandbox), &row, error) < 0)
+            return -EIO;
+        if (!json_member(row, "project_id"))
+            break;
+        if (!node_is_this(json_string(row, "node")))
+            return seat_claim(request->seat, json_integer(row, "project_id"), false, error) < 0
+                       ? -EBUSY
+                       : forward(request, json_string(row, "node"), error);
+        if (move_receive(subject->sandbox, error) < 0)
+            return -EIO;
+    }
+    return routes_dispatch(request, error);
+}
+
+/* Creates */
+
+static const char *either(json_object *body, const char *native, const char *e2b) {
+    return json_member(body, native) ? native : e2b;
+}
+
+static int64_t first_size(json_object *body, const char *name, json_object *origin,
+                          const char *column, uint64_t usual) {
+    int64_t given = json_integer(body, name);
+
+    return given > 0 && given <= DISK_MIB_MAX ? given
+           : json_member(origin, column)      ? json_integer(origin, column)
+                                              : (int64_t)usual;
+}
+
+/* The snapshot or the template that the body names, with the hosts that have it. Whatever is wrong
+ * with the body is for the handler to say. */
+static int find_origin(const Request *request, json_object *body, json_object **ret, Error *error) {
+    static Statement snapshot = {
+        "SELECT cpus, memory_mib, disk_mib, json_build_array(node) AS copies, "
+        "    CASE WHEN without_memory IS NULL THEN engine END AS engine, cpu "
+        "FROM snapshots WHERE project_id = $1 AND listed AND $2 IN (id, name) LIMIT 1"};
+    static Statement copies = {
+        "SELECT json_agg(DISTINCT node) AS copies FROM bases WHERE template_id = $1"};
+    const char *template = json_string(body, either(body, "template", "templateID"));
+    const char *title = json_string(body, either(body, "snapshot", "templateID"));
+    int64_t project_id = request->caller.project.id;
+    AUTO_JSON json_object *row = NULL;
+    Reference reference;
+
+    if (*title && !streq(title, "base") &&
+        database_get(&snapshot, PARAMS(NUMBER(project_id), title), ret, error) < 0)
+        return -EIO;
+    if (*ret)
+        return 0;
+    if (!*template || streq(template, "base") || reference_parse(template, &reference, error) < 0 ||
+        version_find(project_id, template, ret, error) < 0) {
+        *ret = JSON_PACK({"pool", json_str("base")});
+        return 0;
+    }
+    AUTO_FREE char *pool = template_pool(project_id, reference.name, reference.tag);
+    json_object_object_add(*ret, "pool", json_str(pool));
+    int r = database_get(&copies, PARAMS(json_string(*ret, "id")), &row, error);
+    JSON_COPY(*ret, row, "copies");
+    return r;
+}
+
+static Wish wish_for(json_object *body, json_object *origin) {
+    const Settings *settings = &this_daemon.settings;
+    bool restores = json_member(origin, "engine") && !node_is(body, "boot");
+
+    return (Wish){
+        {1,
+         first_size(body, either(body, "cpus", "cpuCount"), origin, "cpus", settings->sandbox_cpus),
+         first_size(body, either(body, "memory_mib", "memoryMB"), origin, "memory_mib",
+                    settings->sandbox_memory / MIB),
+         first_size(body, "disk_mib", origin, "disk_mib", settings->sandbox_disk / MIB)},
+        json_string(origin, "pool"),
+        restores ? json_string(origin, "engine") : NULL,
+        json_string(origin, "cpu"),
+        json_member(origin, "copies")};
+}
+
+static int create_here(Request *request, Error *error) {
+    if (node_is_closing())
+        return ERROR_SET(error, "unavailable",
+                         "this host is being drained, and no other would take the sandbox");
+    creates++;
+    int r = routes_dispatch(request, error);
+    creates--;
+    return r;
+}
+
+static int dispatch_create(Request *request, json_object *body, Error *error) {
+    AUTO_JSON json_object *shunned = json_array();
+    AUTO_JSON json_object *origin = NULL;
+    char node[NODE_NAME_SIZE];
+
+    if (request->transport.hops > 0 && !node_is_closing())
+        return create_here(request, error);
+    if (find_origin(request, body, &origin, error) < 0)
+        return -EIO;
+
+    Wish wish = wish_for(body, origin);
+    wish.shunned = shunned;
+    while (nodes_choose(&wish, node) >= 0 && !node_is_this(node)) {
+        int r = forward(request, node, error);
+        if (r != -ENOTCONN)
+            return r;
+        json_object_array_add(shunned, json_str(node));
+    }
+    return create_here(request, error);
+}
+
+int cluster_dispatch(Request *request, Error *error) {
+    AUTO_SUBJECT Subject subject = {0};
+
+    if (subject_find(request, &subject, error) < 0)
+        return -EIO;
+    if (subject.kind == SUBJECT_SANDBOX)
+        return dispatch_to_sandbox(request, &subject, error);
+    if (subject.kind == SUBJECT_CREATE)
+        return dispatch_create(request, subject.body, error);
+    if (subject.kind == SUBJECT_NODE && request->transport.hops == 0 && !node_is_this(subject.node))
+        return forward(request, subject.node, error);
+    return routes_dispatch(request, error);
+}

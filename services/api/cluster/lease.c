@@ -1,0 +1,215 @@
+/* This host's lease. */
+#include "services/api/cluster/lease.h"
+
+#include "services/api/cluster/nodes.h"
+#include "services/api/cluster/vault.h"
+#include "services/api/database.h"
+#include "services/api/lifecycle/settle.h"
+#include "services/api/objects/objects.h"
+#include "services/common/daemon.h"
+#include "services/common/log.h"
+
+#define INTERVAL SEC
+#define LEASE (this_daemon.settings.cluster_lease)
+#define MILLISECONDS(number) "$" #number "::bigint * interval '1 ms'"
+
+static struct {
+    char identity[ID_SIZE];
+    int64_t generation;
+    uint64_t deadline;
+    uint64_t steady_since; /* or 0 after a failure */
+    bool owes_secrets;     /* its guests wait for whatever was revoked meanwhile */
+    Event renewed;
+} lease;
+
+int lease_check(Error *error) {
+    if (!in_cluster() || loop_now() < lease.deadline)
+        return 0;
+    return ERROR_SET(error, "unavailable",
+                     "the host %s has not reached the database within cluster.lease", node_name());
+}
+
+bool lease_is_steady(void) {
+    return lease.steady_since && loop_now() - lease.steady_since >= LEASE &&
+           loop_now() < lease.deadline;
+}
+
+/* Any of them may have been given to another host. */
+static void doubt_all(void) {
+    AUTO_SANDBOXES Sandboxes all = sandboxes_all();
+
+    for (size_t i = 0; i < all.count; i++) {
+        all.items[i]->doubtful = all.items[i]->machine.barred = true;
+        sandbox_unsettle(all.items[i]);
+    }
+    lease.owes_secrets = true;
+}
+
+static int renew(Error *error) {
+    static Statement statement = {
+        "WITH own AS (UPDATE nodes SET seen_at = now(), lease_until = now() + " MILLISECONDS(
+            2) ", "
+               "    lost = false, report = $3 WHERE name = this_node() AND identity = $1 RETURNING "
+               "*) "
+               "SELECT name, address, generation, lost, draining, report, seen_at, is_overdue(n) "
+               "AS overdue, "
+               "    NOT lost AND seen_at > now() - interval '5 seconds' AS present "
+               "FROM (SELECT * FROM own UNION ALL SELECT * FROM nodes WHERE name <> this_node()) n "
+               "ORDER BY name"};
+    AUTO_JSON json_object *report = node_report();
+    json_object *rows = NULL;
+    uint64_t asked = loop_now();
+
+    if (database_run_urgently(
+            &statement, PARAMS(lease.identity, NUMBER((int64_t)(LEASE / MSEC)), json_text(report)),
+            MIN_OF(LEASE / 2, 10 * SEC), &rows, error) < 0)
+        return -EIO;
+    nodes_assume(rows);
+    json_object *own = node_find(node_name());
+    if (!own)
+        return ERROR_SET(error, "conflict",
+                         "another host has taken the name %s, or it was forgotten; restart api",
+                         node_name());
+
+    if (lease.deadline &&
+        (loop_now() >= lease.deadline || json_integer(own, "generation") != lease.generation)) {
+        log_warning("the host has a lease again, after a time without");
+        doubt_all();
+        lease.steady_since = 0;
+    }
+    lease.generation = json_integer(own, "generation");
+    lease.deadline = asked + LEASE;
+    event_raise(&lease.renewed);
+    return 0;
+}
+
+int lease_renew(Error *error) {
+    static Lock lock;
+
+    lock_acquire(&lock, NEVER);
+    int r = renew(error);
+    lease.steady_since = r < 0 ? 0 : lease.steady_since ? lease.steady_since : loop_now();
+    lock_release(&lock);
+    return r;
+}
+
+static void keep_renewing(void *userdata) {
+    Error error;
+
+    for (bool failing = false;; task_sleep(INTERVAL)) {
+        int r = lease_renew(&error);
+        if (r < 0 && !failing)
+            log_warning("cannot renew the host's lease: %s", error.message);
+        failing = r < 0;
+    }
+}
+
+/* vmd */
+
+static void settle_guests(void) {
+    AUTO_SANDBOXES Sandboxes all = sandboxes_all();
+
+    for (size_t i = 0; i < all.count; i++)
+        if (all.items[i]->state == STATE_RUNNING)
+            sandbox_unsettle(all.items[i]);
+}
+
+static int tell_vmd(Error *error) {
+    AUTO_ANSWER Answer answer = {0};
+
+    while (lease.owes_secrets) {
+        lease.owes_secrets = false;
+        if (vault_exchange(error) < 0) {
+            lease.owes_secrets = true;
+            return -EIO;
+        }
+    }
+    uint64_t now = loop_now();
+    if (now + MSEC > lease.deadline)
+        return 0;
+    int r = daemon_call(VMD_AT_ONCE, "lease.renew",
+                        JSON_PACK({"ms", json_int((int64_t)((lease.deadline - now) / MSEC))}), NULL,
+                        &answer, error);
+    if (json_object_get_boolean(json_member(answer.result, "lapsed")))
+        settle_guests();
+    return r;
+}
+
+/* Also without a renewal, since vmd may have been restarted. */
+static void keep_telling(void *userdata) {
+    Error error;
+
+    for (;; task_wait(NULL, 0, &lease.renewed, loop_now() + INTERVAL))
+        tell_vmd(&error);
+}
+
+/* Entering */
+
+/* A database that a single host has used is that host's to bring into a cluster. */
+static int found(json_object *installation, Error *error) {
+    static Statement store = {"UPDATE installation SET cluster_box = coalesce(cluster_box, $1) "
+                              "RETURNING cluster_box"};
+    AUTO_ANSWER Answer offer = {0};
+    AUTO_JSON json_object *row = NULL;
+
+    int r = json_member(installation, "base")
+                ? object_is_here(STORAGE_TEMPLATES, json_string(installation, "base"), error)
+                : true;
+    if (r == 0)
+        return ERROR_SET(
+            error, "conflict",
+            "the database is that of another host, which has to join the cluster first");
+    if (r < 0 || daemon_call(CREDD, "cluster.found", NULL, NULL, &offer, error) < 0 ||
+        database_get(&store, PARAMS(json_string(offer.result, "box")), &row, error) < 0)
+        return -EIO;
+    JSON_COPY(installation, row, "cluster_box");
+    return 0;
+}
+
+static int enter(Error *error) {
+    static Statement read = {"SELECT cluster_box, newest_base() AS base FROM installation"};
+    static Statement enrol = {"SELECT enrol($1, $2, " MILLISECONDS(3) ") AS enrolled"};
+    AUTO_JSON json_object *installation = NULL;
+    AUTO_JSON json_object *row = NULL;
+    AUTO_ANSWER Answer entered = {0};
+
+    if (database_get(&read, NO_PARAMS, &installation, error) < 0)
+        return -EIO;
+    if (!in_cluster())
+        return json_member(installation, "cluster_box")
+                   ? ERROR_SET(error, "conflict",
+                               "the database is a cluster's; set cluster.address and s3.url, and "
+                               "run `bulkhead node join`")
+                   : 0;
+    if ((!json_member(installation, "cluster_box") && found(installation, error) < 0) ||
+        daemon_call(CREDD, "cluster.enter",
+                    JSON_PACK({"box", json_str(json_string(installation, "cluster_box"))}), NULL,
+                    &entered, error) < 0)
+        return -EIO;
+    TEXT_COPY(lease.identity, json_string(entered.result, "identity"));
+    if (database_get(&enrol,
+                     PARAMS(lease.identity, this_daemon.settings.cluster_address,
+                            NUMBER((int64_t)(LEASE / MSEC))),
+                     &row, error) < 0)
+        return -EIO;
+    if (!json_object_get_boolean(json_member(row, "enrolled")))
+        return ERROR_SET(error, "conflict",
+                         "another host has the name %s; give this one another in cluster.node, or "
+                         "wait until that one's lease is over",
+                         node_name());
+    return vault_exchange(error) < 0 || engine_refresh(error) < 0 ? -EIO : lease_renew(error);
+}
+
+int lease_start(Error *error) {
+    unsigned attempts = 0;
+    int r;
+
+    /* The other daemons may still be starting. */
+    while ((r = enter(error)) < 0 && error_is(error, "unavailable") && attempts < 6)
+        task_back_off(&attempts);
+    if (r >= 0 && in_cluster()) {
+        task_start(keep_renewing, NULL);
+        task_start(keep_telling, NULL);
+    }
+    return r;
+}

@@ -1,0 +1,177 @@
+/* Moves sandboxes between hosts. */
+#include "services/api/cluster/moves.h"
+
+#include "services/api/cluster/lease.h"
+#include "services/api/cluster/vault.h"
+#include "services/api/database.h"
+#include "services/api/lifecycle/admission.h"
+#include "services/api/lifecycle/events.h"
+#include "services/api/lifecycle/lifecycle.h"
+#include "services/common/log.h"
+
+/* Leaving */
+
+bool move_is_possible(const Sandbox *sandbox) {
+    return !json_member(sandbox->record, "mounts") && !json_member(sandbox->record, "home");
+}
+
+int move_choose(const Sandbox *sandbox, char ret[static NODE_NAME_SIZE], Error *error) {
+    AUTO_JSON json_object *copies = json_array();
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+
+    /* It may have been suspended while the object store was away. */
+    if (snapshot_behind(sandbox, &snapshot, error) < 0 || snapshot_ship(&snapshot, error) < 0)
+        return -EIO;
+    json_object_array_add(copies, json_str(json_string(snapshot.record, "node")));
+    const Wish wish = {sandbox->size, NULL,
+                       snapshot_has_memory(&snapshot) ? json_string(snapshot.record, "engine")
+                                                      : NULL,
+                       json_string(snapshot.record, "cpu"), copies};
+    int r = nodes_choose(&wish, ret);
+    return r < 0 ? ERROR_SET(error, "no_capacity",
+                             "no other host is large enough, and has its engine and CPU")
+                 : r;
+}
+
+int move_to(Sandbox *sandbox, const char *node, State wanted, Error *error) {
+    static Statement move = {
+        "UPDATE sandboxes SET node = $3, generation = generation + 1, arriving = $4, "
+        "    home = nullif(home, $3) "
+        "WHERE id = $1 AND node = this_node() AND generation = $2 AND state IN ('suspended', "
+        "'failed')"};
+
+    log_about(LOG_INFO, sandbox->machine.id, "moving to %s", node);
+    sandbox->doubtful = sandbox->unsettled = true;
+    int r = database_run(&move,
+                         PARAMS(sandbox->machine.id,
+                                NUMBER(json_integer(sandbox->record, "generation")), node,
+                                state_name(wanted)),
+                         NULL, error);
+    if (r < 0 || sandbox_refresh(sandbox, error) < 0)
+        return -EIO;
+    return sandbox->departed ? 0
+                             : ERROR_SET(error, "conflict", "it is %s", state_name(sandbox->state));
+}
+
+static bool is_stuck(const Sandbox *sandbox) {
+    return sandbox->state == STATE_SUSPENDED && move_is_possible(sandbox) && sandbox->pins == 0 &&
+           !sandbox->leaving && !sandbox->lock.held;
+}
+
+static bool suits_this_host(const Sandbox *sandbox) {
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+
+    return snapshot_behind(sandbox, &snapshot, &(Error){0}) < 0 ||
+           snapshot_suits(&snapshot, engine_known());
+}
+
+/* This host may also lack the engine or the CPU of a sandbox that it has taken over. */
+void move_to_room(Sandbox *sandbox) {
+    bool full = node_is_closing() || admission_check(sandbox->size, &(Error){0}) < 0;
+    char node[NODE_NAME_SIZE];
+    Error error;
+
+    if (!is_stuck(sandbox) || (!full && json_integer(sandbox->record, "generation") == 0))
+        return;
+    sandbox->leaving = true;
+    if (sandbox_lock_for_change(sandbox, &error) >= 0) {
+        bool stays = sandbox->state != STATE_SUSPENDED || (!full && suits_this_host(sandbox));
+        if (!stays && move_choose(sandbox, node, &error) >= (node_is_closing() || !full ? 0 : 1) &&
+            !node_is_this(node))
+            move_to(sandbox, node, STATE_SUSPENDED, &error);
+        sandbox_unlock(sandbox);
+    }
+    sandbox->leaving = false;
+    event_raise(&sandbox->gone);
+}
+
+/* Arriving */
+
+static void resume(void *userdata) {
+    AUTO_SANDBOX Sandbox *sandbox = userdata;
+    Error error;
+
+    if (sandbox_move(sandbox, STATE_RUNNING, NULL, &error) < 0)
+        log_about(LOG_WARNING, sandbox->machine.id, "stays suspended: %s", error.message);
+}
+
+static int take_up(json_object *row, Error *error) {
+    static Statement arrived = {
+        "UPDATE sandboxes SET arriving = NULL WHERE id = $1 AND generation = $2"};
+    Sandbox *known = sandbox_peek(json_string(row, "id"));
+    State state = STATE_DELETING;
+
+    /* It has come back before it was quite gone. */
+    if (known && known->departed)
+        return 0;
+    state_parse(json_string(row, "state"), &state);
+    AUTO_SANDBOX Sandbox *sandbox = known ? sandbox_ref(known) : sandbox_track(row, state);
+    sandbox->doubtful = true;
+    sandbox_unsettle(sandbox);
+    events_announce(sandbox->project_id);
+    if (state == STATE_SUSPENDED && streq(json_string(row, "arriving"), state_name(STATE_RUNNING)))
+        task_start(resume, sandbox_ref(sandbox));
+    return database_run(&arrived,
+                        PARAMS(sandbox->machine.id, NUMBER(json_integer(row, "generation"))), NULL,
+                        error);
+}
+
+int move_receive(const char *id, Error *error) {
+    static Statement one = {
+        "SELECT * FROM sandboxes WHERE id = $1 AND node = this_node() AND arriving IS NOT NULL"};
+    static Statement some = {
+        "SELECT * FROM sandboxes WHERE node = this_node() AND arriving IS NOT NULL LIMIT 1000"};
+    AUTO_JSON json_object *rows = NULL;
+
+    int r = database_run(id ? &one : &some, &id, id != NULL, &rows, error);
+    /* It may own secrets. */
+    if (r >= 0 && json_object_array_length(rows) > 0)
+        r = vault_exchange(error);
+    for (size_t i = 0; r >= 0 && i < json_object_array_length(rows); i++)
+        r = take_up(json_object_array_get_idx(rows, i), error);
+    return r;
+}
+
+/* Lost hosts */
+
+/* One that is lost already may have been given a sandbox at its last moment. */
+static int take_over(Error *error) {
+    static Statement statement = {
+        "SELECT name, take_over(name) FROM nodes n WHERE name <> this_node() AND is_overdue(n) "
+        "AND (NOT lost OR EXISTS (SELECT FROM sandboxes WHERE node = name))"};
+    AUTO_JSON json_object *rows = NULL;
+
+    int r = database_run(&statement, NO_PARAMS, &rows, error);
+    for (size_t i = 0; r >= 0 && i < json_object_array_length(rows); i++)
+        log_warning("taking over from %s, whose lease is over",
+                    json_string(json_object_array_get_idx(rows, i), "name"));
+    return r;
+}
+
+static int give_back(Sandbox *sandbox, Error *error) {
+    char home[NODE_NAME_SIZE];
+
+    if (sandbox->pins > 0 || sandbox->lock.held || sandbox_lock_for_change(sandbox, error) < 0)
+        return 0;
+    TEXT_COPY(home, json_string(sandbox->record, "home"));
+    int r = *home ? move_to(sandbox, home, sandbox->state, error) : 0;
+    sandbox_unlock(sandbox);
+    return r;
+}
+
+int moves_review(Error *error) {
+    static Statement returned = {
+        "SELECT id FROM sandboxes WHERE node = this_node() AND home IS NOT NULL "
+        "AND home IN (SELECT name FROM nodes n WHERE NOT lost AND NOT is_overdue(n))"};
+    AUTO_JSON json_object *rows = NULL;
+
+    if ((lease_is_steady() && take_over(error) < 0) || move_receive(NULL, error) < 0)
+        return -EIO;
+    int r = database_run(&returned, NO_PARAMS, &rows, error);
+    for (size_t i = 0; r >= 0 && i < json_object_array_length(rows); i++) {
+        Sandbox *known = sandbox_peek(json_string(json_object_array_get_idx(rows, i), "id"));
+        AUTO_SANDBOX Sandbox *sandbox = known ? sandbox_ref(known) : NULL;
+        r = sandbox ? give_back(sandbox, error) : 0;
+    }
+    return r;
+}

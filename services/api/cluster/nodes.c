@@ -1,0 +1,169 @@
+/* The cluster's hosts. */
+#include "services/api/cluster/nodes.h"
+
+#include <inttypes.h>
+
+#include "services/api/cluster/placement.h"
+#include "services/api/lifecycle/admission.h"
+#include "services/api/lifecycle/pools.h"
+#include "services/common/daemon.h"
+#include "services/common/digest.h"
+
+static char own_name[NODE_NAME_SIZE];
+static json_object *nodes;
+static bool shutting_down;
+
+void node_set_name(const char *name) {
+    TEXT_COPY(own_name, name);
+    nodes = json_array();
+}
+
+const char *node_name(void) {
+    return own_name;
+}
+
+json_object *nodes_all(void) {
+    return nodes;
+}
+
+json_object *node_find(const char *name) {
+    for (size_t i = 0; i < json_object_array_length(nodes); i++)
+        if (streq(json_string(json_object_array_get_idx(nodes, i), "name"), name))
+            return json_object_array_get_idx(nodes, i);
+    return NULL;
+}
+
+void nodes_assume(json_object *rows) {
+    json_object_put(nodes);
+    nodes = rows;
+}
+
+bool node_is(json_object *row, const char *flag) {
+    return json_object_get_boolean(json_member(row, flag));
+}
+
+bool node_is_closing(void) {
+    return in_cluster() &&
+           (shutting_down || admission_is_closed() || node_is(node_find(own_name), "draining"));
+}
+
+void node_set_closing(bool closing) {
+    shutting_down = closing;
+}
+
+/* Reports */
+
+static json_object *pack_load(Load load) {
+    return JSON_PACK({"sandboxes", json_int(load.sandboxes)}, {"cpus", json_int(load.cpus)},
+                     {"memory_mib", json_int(load.memory_mib)},
+                     {"disk_mib", json_int(load.disk_mib)});
+}
+
+static Load unpack_load(json_object *packed) {
+    Load load = sandbox_size(packed);
+
+    load.sandboxes = json_integer(packed, "sandboxes");
+    return load;
+}
+
+json_object *node_report(void) {
+    const Engine *engine = engine_known();
+
+    return JSON_PACK({"version", json_str(BULKHEAD_VERSION)}, {"engine", json_str(engine->name)},
+                     {"cpu", json_str(engine->cpu)}, {"cpus", json_int(admission_host()->cpus)},
+                     {"most", pack_load(capacity_of(&this_daemon.settings, admission_host()))},
+                     {"load", pack_load(*sandboxes_load())}, {"pools", pools_report()},
+                     {"closing", json_boolean(node_is_closing())});
+}
+
+/* Choosing */
+
+static bool has_name(json_object *names, const char *name) {
+    for (size_t i = 0; names && i < json_object_array_length(names); i++)
+        if (streq(json_object_get_string(json_object_array_get_idx(names, i)), name))
+            return true;
+    return false;
+}
+
+static bool takes_work(json_object *node) {
+    if (node_is_this(json_string(node, "name")))
+        return !node_is_closing();
+    return node_is(node, "present") && !node_is(node, "draining") &&
+           !node_is(json_member(node, "report"), "closing");
+}
+
+static bool suits(json_object *node, const Wish *wish) {
+    json_object *report = json_member(node, "report");
+
+    return takes_work(node) && !has_name(wish->shunned, json_string(node, "name")) &&
+           (!wish->engine || (streq(json_string(report, "engine"), wish->engine) &&
+                              streq(json_string(report, "cpu"), wish->cpu)));
+}
+
+static json_object *pool_for(json_object *report, const Wish *wish) {
+    json_object *pools = json_member(report, "pools");
+
+    for (size_t i = 0; wish->pool && pools && i < json_object_array_length(pools); i++) {
+        json_object *pool = json_object_array_get_idx(pools, i);
+        const Load size = sandbox_size(pool);
+        if (streq(json_string(pool, "name"), wish->pool) && json_integer(pool, "ready") > 0 &&
+            memcmp(&size, &wish->size, sizeof(size)) == 0)
+            return pool;
+    }
+    return NULL;
+}
+
+static Candidate weigh(json_object *node, const Wish *wish) {
+    json_object *report = json_member(node, "report");
+    const char *name = json_string(node, "name");
+
+    if (!suits(node, wish))
+        return (Candidate){0};
+    return (Candidate){unpack_load(json_member(report, "most")),
+                       unpack_load(json_member(report, "load")),
+                       json_integer(report, "cpus"),
+                       pool_for(report, wish) != NULL,
+                       has_name(wish->copies, name),
+                       node_is_this(name)};
+}
+
+int nodes_choose(const Wish *wish, char ret[static NODE_NAME_SIZE]) {
+    size_t count = json_object_array_length(nodes);
+    AUTO_FREE Candidate *candidates = must(calloc(count + 1, sizeof(Candidate)));
+
+    if (node_find(own_name))
+        json_object_object_add(node_find(own_name), "report", node_report());
+    for (size_t i = 0; i < count; i++)
+        candidates[i] = weigh(json_object_array_get_idx(nodes, i), wish);
+    int best = placement_choose(candidates, count, wish->size);
+    if (best < 0)
+        return -ENOSPC;
+
+    json_object *node = json_object_array_get_idx(nodes, (size_t)best);
+    json_object *pool = pool_for(json_member(node, "report"), wish);
+    Load after = candidates[best].load;
+    load_add(&after, wish->size, 1);
+    json_object_object_add(json_member(node, "report"), "load", pack_load(after));
+    if (pool)
+        json_object_object_add(pool, "ready", json_int(json_integer(pool, "ready") - 1));
+    text_copy(ret, NODE_NAME_SIZE, json_string(node, "name"));
+    return placement_fits(&candidates[best], wish->size);
+}
+
+/* Rendezvous hashing, so a host that comes or goes changes it for few projects. */
+int nodes_choose_for(int64_t project_id, char ret[static NODE_NAME_SIZE]) {
+    char highest[DIGEST_TEXT_SIZE] = "";
+
+    for (size_t i = 0; i < json_object_array_length(nodes); i++) {
+        json_object *node = json_object_array_get_idx(nodes, i);
+        AUTO_FREE char *pair = text_format("%" PRId64 " %s", project_id, json_string(node, "name"));
+        char digest[DIGEST_TEXT_SIZE];
+
+        digest_text(pair, digest);
+        if (takes_work(node) && strcmp(digest, highest) > 0) {
+            TEXT_COPY(highest, digest);
+            text_copy(ret, NODE_NAME_SIZE, json_string(node, "name"));
+        }
+    }
+    return *highest ? 0 : -ENOSPC;
+}

@@ -1,0 +1,48 @@
+/* The cluster's hosts, as the last renewal of this one's lease found them. */
+#pragma once
+
+#include "services/api/capacity.h"
+#include "services/common/cluster.h"
+#include "services/common/task.h"
+
+/* Both are settled before api serves. The name is "" on a host that is in no cluster. */
+void node_set_name(const char *name);
+const char *node_name(void);
+
+static inline bool in_cluster(void) {
+    return *node_name();
+}
+
+static inline bool node_is_this(const char *name) {
+    return streq(name, node_name());
+}
+
+/* Rows of the table `nodes`, by name, with "present" (it has just been heard from) and "overdue".
+ * They are borrowed until the caller next waits. */
+json_object *nodes_all(void);
+json_object *node_find(const char *name);
+/* Takes the rows. */
+void nodes_assume(json_object *rows);
+bool node_is(json_object *row, const char *flag);
+
+/* What this host tells the others of itself. */
+json_object *node_report(void);
+
+/* A host that is being drained or shut down is given no sandbox. */
+bool node_is_closing(void);
+void node_set_closing(bool closing);
+
+/* What a sandbox needs of its host. Any of the pointers may be NULL. */
+typedef struct Wish {
+    Load size;
+    const char *pool;         /* the name of one that would do */
+    const char *engine, *cpu; /* of its memory */
+    json_object *copies;      /* the names of the hosts that have what it starts from */
+    json_object *shunned;     /* the names of hosts that are not to get it */
+} Wish;
+
+/* Counts the sandbox there until that host's next report. Returns 1 if it has room at once, 0 if
+ * the sandbox would have to wait, and -ENOSPC if no host would do. */
+int nodes_choose(const Wish *wish, char ret[static NODE_NAME_SIZE]);
+/* The same host for the same project, as long as the hosts stay the same. */
+int nodes_choose_for(int64_t project_id, char ret[static NODE_NAME_SIZE]);

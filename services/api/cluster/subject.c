@@ -1,0 +1,290 @@
+/* What a request is about. */
+#include "services/api/cluster/subject.h"
+
+#include "services/api/cluster/nodes.h"
+#include "services/api/database.h"
+#include "services/api/e2b/envd.h"
+#include "services/api/routes.h"
+
+#define API "/api/v1"
+/* As the end of a pattern, it stands for whatever follows. */
+#define REST "..."
+
+typedef struct Search {
+    Request *request;
+    Subject *subject;
+    char *segments[2];
+    json_object *query, *body;
+} Search;
+
+static void search_done(Search *search) {
+    free(search->segments[0]);
+    free(search->segments[1]);
+    json_object_put(search->query);
+    json_object_put(search->body);
+}
+
+void subject_done(Subject *subject) {
+    json_object_put(subject->body);
+}
+
+static int is_about(Search *search, const char *id) {
+    if (id && id_is_valid(id)) {
+        search->subject->kind = SUBJECT_SANDBOX;
+        TEXT_COPY(search->subject->sandbox, id);
+    }
+    return 0;
+}
+
+static int is_for(Search *search, const char *node) {
+    if (*node) {
+        search->subject->kind = SUBJECT_NODE;
+        TEXT_COPY(search->subject->node, node);
+    }
+    return 0;
+}
+
+/* The statement yields a "node" or a "sandbox", if anything. */
+static int look_up(Search *search, Statement *find, const char *const *params, size_t count,
+                   Error *error) {
+    AUTO_JSON json_object *row = NULL;
+
+    for (size_t i = 0; i < count; i++)
+        if (!text_is_utf8(params[i], strlen(params[i])))
+            return 0;
+    if (database_get(find, params, count, &row, error) < 0)
+        return -EIO;
+    return json_member(row, "node") ? is_for(search, json_string(row, "node"))
+                                    : is_about(search, json_string(row, "sandbox"));
+}
+
+/* The handler refuses it again, in its own words. */
+static bool is_authentic(Search *search) {
+    int r = request_authenticate(search->request, ROLE_AUDITOR, &(Error){0});
+
+    buffer_done(&search->request->headers);
+    return r >= 0;
+}
+
+static const char *project_of(const Search *search, char out[static 24]) {
+    return number_text(out, search->request->caller.project.id);
+}
+#define PROJECT project_of(search, (char[24]){0})
+
+/* Returns whether there is one. */
+static int read_body(Search *search, Error *error) {
+    if (!is_authentic(search))
+        return false;
+    int r = request_peek_json(search->request, &search->body, error);
+    return r < 0 && !search->request->message.complete ? r : r >= 0;
+}
+
+/* Sandboxes */
+
+static int by_path(Search *search, Error *error) {
+    return is_about(search, search->segments[0]);
+}
+
+static int by_path_waking(Search *search, Error *error) {
+    search->subject->wakes = true;
+    return by_path(search, error);
+}
+
+static int by_query(Search *search, Error *error) {
+    return is_about(search, json_string(search->query, "sandbox"));
+}
+
+static int by_body(Search *search, Error *error) {
+    int r = read_body(search, error);
+
+    return r <= 0 ? r : is_about(search, json_string(search->body, "sandbox"));
+}
+
+static int by_signature(Search *search, Error *error) {
+    static Statement find = {
+        "SELECT id AS sandbox FROM sandboxes WHERE e2b IS NOT NULL AND $3 = 'v1_' || rtrim(encode("
+        "    sha256(convert_to($1 || id || envd_token || $2, 'UTF8')), 'base64'), '=')"};
+    const char *expiry = json_string(search->query, "signature_expiration");
+    AUTO_FREE char *after = text_format("%s%s", *expiry ? ":" : "", expiry);
+    AUTO_FREE char *before =
+        text_format("%s:%s:%s:", json_string(search->query, "path"),
+                    streq(search->request->message.method, "POST") ? "write" : "read",
+                    json_string(search->query, "username"));
+
+    return look_up(search, &find, PARAMS(before, after, json_string(search->query, "signature")),
+                   error);
+}
+
+static int by_token(Search *search, Error *error) {
+    const char *named = http_header(&search->request->message, "E2b-Sandbox-Id");
+    const char *token = http_header(&search->request->message, "X-Access-Token");
+    char id[ID_SIZE + 1] = "";
+    char port[8];
+
+    search->subject->wakes = !after_prefix(search->request->message.target, "/health");
+    if (json_member(search->query, "signature"))
+        return by_signature(search, error);
+    if (!named && !request_host_names_port(search->request, port, id))
+        text_copy(id, ID_SIZE, token ? token : "");
+    return is_about(search, named ? named : id);
+}
+
+/* The sandbox for one of whose ports it is, or "". */
+static void port_owner(const Request *request, char ret[static ID_SIZE + 1]) {
+    const char *native = http_header(&request->message, "X-Bulkhead-Sandbox");
+    const char *named = http_header(&request->message, "E2b-Sandbox-Id");
+    const char *number = http_header(&request->message, "E2b-Sandbox-Port");
+    char port[8];
+
+    bool by_host = request_host_names_port(request, port, ret);
+    if (!by_host)
+        text_copy(ret, ID_SIZE + 1, named && number ? named : "");
+    if (*ret && streq(by_host ? port : number, NUMBER(ENVD_PORT)))
+        *ret = '\0';
+    if (native)
+        text_copy(ret, ID_SIZE + 1, native);
+}
+
+/* Builds and volumes */
+
+/* A project's uploads and its cache of layers are on one host. */
+static int by_project(Search *search, Error *error) {
+    char node[NODE_NAME_SIZE] = "";
+
+    if (is_authentic(search))
+        nodes_choose_for(search->request->caller.project.id, node);
+    return is_for(search, node);
+}
+
+static int by_source(Search *search, Error *error) {
+    int r = by_body(search, error);
+
+    return r < 0 || search->subject->kind != SUBJECT_NONE ? r : by_project(search, error);
+}
+
+static int by_build(Search *search, Error *error) {
+    static Statement find = {"SELECT node FROM builds WHERE id = $1 AND ended_at IS NULL"};
+
+    return look_up(search, &find, PARAMS(search->segments[0]), error);
+}
+
+static int by_ticket(Search *search, Error *error) {
+    const char *node = json_string(search->query, "node");
+
+    return node_find(node) ? is_for(search, node) : 0;
+}
+
+#define ON_A_LIVE_HOST "kind = 'volume' AND node IN (SELECT name FROM nodes WHERE NOT lost)"
+
+/* All of a project's volumes go on one host, so that a sandbox can have any of them together. */
+static int by_volumes(Search *search, Error *error) {
+    static Statement find = {"SELECT node FROM disks WHERE project_id = $1 AND " ON_A_LIVE_HOST
+                             " ORDER BY created_at LIMIT 1"};
+
+    int r = is_authentic(search) ? look_up(search, &find, PARAMS(PROJECT), error) : 0;
+    return r < 0 || search->subject->kind != SUBJECT_NONE ? r : by_project(search, error);
+}
+
+static int find_volume(Search *search, const char *name, Error *error) {
+    static Statement find = {"SELECT node FROM disks WHERE " ON_A_LIVE_HOST
+                             " AND (id = $2 OR project_id = $1 AND name = $2)"};
+
+    return look_up(search, &find, PARAMS(PROJECT, name), error);
+}
+
+static int by_volume(Search *search, Error *error) {
+    return is_authentic(search) ? find_volume(search, search->segments[0], error) : 0;
+}
+
+static int by_volume_id(Search *search, Error *error) {
+    return find_volume(search, search->segments[0], error);
+}
+
+/* Creates */
+
+static int by_order(Search *search, Error *error) {
+    static Statement find = {
+        "SELECT id AS sandbox FROM sandboxes WHERE project_id = $1 AND idempotency_key = $2"};
+    const char *key = http_header(&search->request->message, "Idempotency-Key");
+
+    int r = read_body(search, error);
+    if (r <= 0 || (key && (r = look_up(search, &find, PARAMS(PROJECT, key), error)) < 0) ||
+        search->subject->kind != SUBJECT_NONE)
+        return MIN_OF(r, 0);
+
+    json_object *volumes = json_member(search->body, "volumes");
+    volumes = volumes ? volumes : json_member(search->body, "volumeMounts");
+    if (json_object_is_type(volumes, json_type_array) && json_object_array_length(volumes) > 0)
+        return find_volume(search, json_string(json_object_array_get_idx(volumes, 0), "name"),
+                           error);
+    search->subject->kind = SUBJECT_CREATE;
+    search->subject->body = TAKE(search->body);
+    return 0;
+}
+
+/* The first that matches decides. */
+static const struct {
+    const char *method; /* NULL for any */
+    const char *path;
+    int (*find)(Search *search, Error *error);
+} rules[] = {
+    {"POST", API "/sandboxes", by_order},
+    {"POST", "/sandboxes", by_order},
+    {"POST", "/v2/sandboxes", by_order},
+    {"POST", API "/sandboxes/*/resume", by_path_waking},
+    {NULL, API "/sandboxes/*/commands" REST, by_path_waking},
+    {NULL, API "/sandboxes/*/files" REST, by_path_waking},
+    {NULL, API "/sandboxes/*/ports" REST, by_path_waking},
+    {"POST", "/sandboxes/*/connect", by_path_waking},
+    {"POST", "/v2/sandboxes/*/connect", by_path_waking},
+    {NULL, API "/sandboxes/*" REST, by_path},
+    {NULL, "/sandboxes/*" REST, by_path},
+    {NULL, API "/secrets" REST, by_query},
+    {"POST", API "/egress/check", by_body},
+
+    {NULL, "/health", by_token},
+    {NULL, "/files", by_token},
+    {NULL, "/process.Process" REST, by_token},
+    {NULL, "/filesystem.Filesystem" REST, by_token},
+
+    {"POST", API "/builds", by_source},
+    {NULL, API "/builds/*/*", by_build},
+    {NULL, API "/uploads/*", by_project},
+    {"GET", "/templates/*/files/*", by_project},
+    {"PUT", "/templates/uploads/*", by_ticket},
+    {"POST", "/v2/templates/*/builds/*", by_project},
+
+    {NULL, API "/volumes", by_volumes},
+    {NULL, "/volumes", by_volumes},
+    {NULL, API "/volumes/*", by_volume},
+    {NULL, "/volumes/*", by_volume},
+    {NULL, "/volumecontent/*/*", by_volume_id},
+};
+
+static bool matches(const char *pattern, const char *target, char **segments) {
+    const char *rest = strstr(pattern, REST);
+    AUTO_FREE char *fixed = must(strndup(pattern, rest ? (size_t)(rest - pattern) : SIZE_MAX));
+    size_t length = 0;
+
+    for (const char *at = fixed; rest && (at = strchr(at, '/')); at++)
+        length += target[length] == '/' ? 1 + strcspn(target + length + 1, "/?") : 0;
+    AUTO_FREE char *start = must(strndup(target, rest ? length : SIZE_MAX));
+    return route_matches(fixed, start, NULL) && route_matches(fixed, start, segments);
+}
+
+int subject_find(Request *request, Subject *subject, Error *error) {
+    CLEANUP(search_done) Search search = {request, subject};
+    const HttpMessage *message = &request->message;
+    char id[ID_SIZE + 1];
+
+    port_owner(request, id);
+    subject->wakes = *id;
+    if (*id)
+        return is_about(&search, id);
+    request_query(request, &search.query, &(Error){0});
+    for (size_t i = 0; i < COUNT(rules); i++)
+        if ((!rules[i].method || streq(rules[i].method, message->method)) &&
+            matches(rules[i].path, message->target, search.segments))
+            return rules[i].find(&search, error);
+    return 0;
+}

@@ -1,0 +1,131 @@
+/* Carries changes between this host's credd and the database. */
+#include "services/api/cluster/vault.h"
+
+#include "services/api/cluster/nodes.h"
+#include "services/api/cluster/peers.h"
+#include "services/api/database.h"
+#include "services/api/egress.h"
+
+#define PEER_PATIENCE (10 * SEC)
+
+static Lock lock;
+static int64_t cursor;
+
+/* Adds the names of the entries that have changed. Returns how many it has read. */
+static int pull(json_object *changed, Error *error) {
+    static Statement page = {
+        "SELECT name, stamp, box, serial FROM (SELECT *, sum(length(box) + length(name) + 100) "
+        "    OVER (ORDER BY serial ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before "
+        "    FROM vault WHERE serial > $1 ORDER BY serial LIMIT 100) first "
+        "WHERE coalesce(before, 0) < 16384 ORDER BY serial"};
+    AUTO_JSON json_object *rows = NULL;
+    AUTO_ANSWER Answer answer = {0};
+
+    if (database_run(&page, PARAMS(NUMBER(cursor)), &rows, error) < 0)
+        return -EIO;
+    size_t count = json_object_array_length(rows);
+    if (count == 0)
+        return 0;
+    if (daemon_call(CREDD, "replica.apply", JSON_PACK({"changes", json_object_get(rows)}), NULL,
+                    &answer, error) < 0)
+        return -EIO;
+    json_object *names = json_member(answer.result, "names");
+    for (size_t i = 0; i < json_object_array_length(names); i++)
+        json_object_array_add(changed, json_object_get(json_object_array_get_idx(names, i)));
+    cursor = json_integer(json_object_array_get_idx(rows, count - 1), "serial");
+    return (int)count;
+}
+
+/* Returns how many it has stored. credd offers each again until a pull has brought it back. */
+static int push(Error *error) {
+    static Statement put = {"SELECT vault_put($1)"};
+    AUTO_ANSWER Answer outbox = {0};
+
+    if (daemon_call(CREDD, "replica.outbox", NULL, NULL, &outbox, error) < 0)
+        return -EIO;
+    json_object *changes = json_member(outbox.result, "changes");
+    size_t count = json_object_array_length(changes);
+    return count > 0 && database_run(&put, PARAMS(json_text(changes)), NULL, error) < 0
+               ? -EIO
+               : (int)count;
+}
+
+static int exchange(json_object *changed, Error *error) {
+    int pushed;
+    int r;
+
+    do {
+        if ((pushed = push(error)) < 0)
+            return pushed;
+        while ((r = pull(changed, error)) > 0)
+            continue;
+    } while (r >= 0 && pushed > 0);
+    return r;
+}
+
+/* The entry is secret/ORGANISATION/PROJECT/SANDBOX/NAME. A sandbox's own changed on its own host.
+ */
+static int refresh(const char *entry, Error *error) {
+    const char *path = after_prefix(entry, "secret/");
+    const char *last = strrchr(entry, '/');
+
+    if (!path || last[-1] != '/')
+        return 0;
+    AUTO_FREE char *organisation = must(strndup(path, strcspn(path, "/")));
+    return egress_refresh(organisation, last + 1, error);
+}
+
+int vault_exchange(Error *error) {
+    AUTO_JSON json_object *changed = json_array();
+    Error ignored;
+
+    lock_acquire(&lock, NEVER);
+    int r = exchange(changed, error);
+    lock_release(&lock);
+    /* credd goes by the change already, and whatever fails here goes on in the background. */
+    for (size_t i = 0; i < json_object_array_length(changed); i++)
+        refresh(json_object_get_string(json_object_array_get_idx(changed, i)), &ignored);
+    return r;
+}
+
+typedef struct Round {
+    json_object *nodes;
+    int result;
+    Error *error;
+} Round;
+
+static void tell(size_t index, void *userdata) {
+    Round *round = userdata;
+    json_object *node = json_object_array_get_idx(round->nodes, index);
+    Error error;
+
+    /* One without a lease runs no guest until it has caught up. */
+    if (!node_is_this(json_string(node, "name")) && !node_is(node, "overdue") &&
+        peer_call(json_string(node, "name"), "vault.exchange", NULL, PEER_PATIENCE, NULL, &error) <
+            0) {
+        round->result = -EIO;
+        *round->error = error;
+    }
+}
+
+int vault_change(const char *method, json_object *params, Answer *ret, Error *error) {
+    bool of_sandbox = json_member(json_member(params, "scope"), "sandbox");
+    AUTO_JSON json_object *owned = params;
+
+    if ((in_cluster() && vault_exchange(error) < 0) ||
+        daemon_call(CREDD, method, TAKE(owned), NULL, ret, error) < 0)
+        return -EIO;
+    if (!in_cluster())
+        return 0;
+
+    Round round = {.result = vault_exchange(error), error};
+    AUTO_JSON json_object *nodes = round.nodes = json_object_get(nodes_all());
+    if (round.result >= 0 && !of_sandbox)
+        task_each(json_object_array_length(nodes), 32, tell, &round);
+    return round.result >= 0
+               ? 0
+               : ERROR_SET(error, "unavailable",
+                           "the change is stored, and will be in effect on every host within "
+                           "cluster.lease: %.600s",
+                           error->message);
+}

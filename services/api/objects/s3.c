@@ -1,0 +1,160 @@
+/* Requests to an S3-compatible store. */
+#include "services/api/objects/s3.h"
+
+#include "services/api/daemons.h"
+#include "services/common/daemon.h"
+#include "services/common/digest.h"
+#include "services/common/http.h"
+
+#define PATIENCE (20 * SEC)
+#define ATTEMPTS 3
+#define COMPLAINT_MAX (64 * KIB)
+#define SYSTEM_ROOTS "/etc/ssl/certs"
+
+typedef struct Exchange {
+    const char *method, *name, *sha256;
+    const Buffer *body;
+    size_t most; /* of the answer's body */
+    Buffer answer;
+    int status;
+} Exchange;
+
+static void exchange_done(Exchange *exchange) {
+    buffer_done(&exchange->answer);
+}
+
+/* The bundle, since the links beside it lead to where api may not read. */
+static gnutls_certificate_credentials_t roots(void) {
+    static gnutls_certificate_credentials_t credentials;
+    AUTO_FREE char *own = daemon_config_path(S3_ROOTS_FILE);
+
+    if (credentials)
+        return credentials;
+    if (gnutls_certificate_allocate_credentials(&credentials) < 0)
+        abort();
+    gnutls_certificate_set_x509_trust_file(credentials, SYSTEM_ROOTS "/ca-certificates.crt",
+                                           GNUTLS_X509_FMT_PEM);
+    gnutls_certificate_set_x509_trust_file(credentials, own, GNUTLS_X509_FMT_PEM);
+    return credentials;
+}
+
+static int send_request(Link *link, const S3Url *url, const Exchange *exchange, Error *error) {
+    AUTO_ANSWER Answer signature = {0};
+
+    if (daemon_call(CREDD, "s3.sign",
+                    JSON_PACK({"method", json_str(exchange->method)},
+                              {"name", json_str(exchange->name)},
+                              {"sha256", json_str(exchange->sha256)}),
+                    NULL, &signature, error) < 0 ||
+        (!link->open &&
+         (link_connect(link, &url->endpoint, error) < 0 ||
+          (url->secure && link_secure(link, roots(), url->endpoint.host, error) < 0))))
+        return -EIO;
+    buffer_printf(&link->out,
+                  "%s %s/%s HTTP/1.1\r\nHost: %s\r\nX-Amz-Content-Sha256: %s\r\nX-Amz-Date: %s\r\n"
+                  "Authorization: %s\r\n",
+                  exchange->method, url->path, exchange->name, url->endpoint.authority,
+                  exchange->sha256, json_string(signature.result, "time"),
+                  json_string(signature.result, "authorization"));
+    if (exchange->body)
+        buffer_printf(&link->out,
+                      "Content-Type: application/octet-stream\r\nContent-Length: %zu\r\n",
+                      exchange->body->size);
+    buffer_add(&link->out, "\r\n");
+    if (exchange->body)
+        buffer_append(&link->out, exchange->body->data, exchange->body->size);
+    return 0;
+}
+
+static int read_answer(Link *link, Exchange *exchange, Error *error) {
+    CLEANUP(http_message_done) HttpMessage message = {0};
+    int r;
+
+    http_message_reset(&message, HTTP_RESPONSE);
+    while ((r = http_parse_head(&message, &link->in, error)) == -EAGAIN)
+        if (link_receive(link, PATIENCE, error) < 0)
+            return -EIO;
+    while (r >= 0 && (r = http_parse_body(&message, &link->in, &exchange->answer, error)) >= 0 &&
+           !message.complete) {
+        if (exchange->answer.size > exchange->most + COMPLAINT_MAX)
+            return ERROR_SET(error, "unavailable", "its answer is too long");
+        r = link_receive(link, PATIENCE, error);
+    }
+    exchange->status = r < 0 ? 0 : message.status;
+    if (!message.keep_alive)
+        link_done(link);
+    return r;
+}
+
+/* One that refuses a request may close the connection before it has had the body. */
+static int attempt(Link *link, const S3Url *url, Exchange *exchange, Error *error) {
+    buffer_done(&exchange->answer);
+    exchange->status = 0;
+    if (send_request(link, url, exchange, error) < 0)
+        return -EIO;
+    int sent = link_flush(link, PATIENCE, error);
+    int r = read_answer(link, exchange, error);
+    if (r < 0 || sent < 0)
+        link_done(link);
+    return r;
+}
+
+/* The name that S3 gives an error, such as AccessDenied, allocated. */
+static char *code_of(Buffer *answer) {
+    const char *start = strstr(buffer_text(answer), "<Code>");
+
+    start = start ? start + strlen("<Code>") : "";
+    return must(strndup(start, MIN_OF(strspn(start, TAG_LETTERS), 64)));
+}
+
+static int run(Link *link, Exchange *exchange, Error *error) {
+    char of_nothing[DIGEST_TEXT_SIZE];
+    unsigned attempts = 0;
+    S3Url url;
+
+    digest_text("", of_nothing);
+    exchange->sha256 = exchange->body ? exchange->sha256 : of_nothing;
+    if (s3_url_parse(this_daemon.settings.s3_url, &url, error) < 0)
+        return -EINVAL;
+    int r;
+    while (((r = attempt(link, &url, exchange, error)) < 0 || exchange->status >= 500 ||
+            exchange->status == 429) &&
+           attempts + 1 < ATTEMPTS)
+        task_back_off(&attempts);
+    exchange->sha256 = NULL;
+
+    if (r < 0)
+        return ERROR_SET(error, "unavailable", "the object store is unavailable: %.600s",
+                         error->message);
+    if (exchange->status / 100 == 2)
+        return 0;
+    AUTO_FREE char *code = code_of(&exchange->answer);
+    return ERROR_SET(error, streq(code, "NoSuchKey") ? "not_found" : "unavailable",
+                     "the object store answers a %s with %d %s%s", exchange->method,
+                     exchange->status, code,
+                     exchange->status < 500 && !streq(code, "NoSuchKey")
+                         ? "; check s3.url, s3.region and what `bulkhead node join` was given"
+                         : "");
+}
+
+int s3_get(Link *link, const char *name, size_t most, Buffer *out, Error *error) {
+    CLEANUP(exchange_done) Exchange exchange = {"GET", name, .most = most};
+
+    int r = run(link, &exchange, error);
+    if (r >= 0)
+        buffer_move(out, &exchange.answer);
+    return r;
+}
+
+int s3_put(Link *link, const char *name, const Buffer *body, const char *sha256, Error *error) {
+    CLEANUP(exchange_done) Exchange exchange = {"PUT", name, sha256, body};
+
+    return run(link, &exchange, error);
+}
+
+int s3_delete(Link *link, const char *name, Error *error) {
+    CLEANUP(exchange_done) Exchange exchange = {"DELETE", name};
+
+    int r = run(link, &exchange, error);
+    return r < 0 && error_is(error, "not_found") ? 0 : r;
+}

@@ -1,0 +1,78 @@
+/* Pauses every guest when the host's lease has ended. */
+#include "services/vmd/lease.h"
+
+#include "libipc/loop.h"
+#include "services/common/daemon.h"
+#include "services/common/log.h"
+#include "services/vmd/monitor.h"
+
+/* For api to tell a vmd that has just started. Other hosts wait longer than this. */
+#define FIRST_LEASE (3 * SEC)
+/* An operation that was under way may have let its guest go on since. */
+#define REVIEW_INTERVAL (250 * MSEC)
+
+static void (*stop_vm)(const char *id);
+static sd_event_source *timer;
+static uint64_t deadline = UINT64_MAX;
+static bool lapsed;
+
+static void on_paused(const Error *error, const char *version, void *userdata) {
+    AUTO_FREE char *id = userdata;
+    Vm *vm = vm_find(id);
+
+    if (!vm)
+        return;
+    vm->fencing = false;
+    vm->motion = error ? MOTION_UNKNOWN : MOTION_PAUSED;
+    lapsed = true;
+    if (error && loop_now() >= deadline)
+        stop_vm(id);
+}
+
+static int on_deadline(sd_event_source *source, uint64_t now, void *userdata) {
+    AUTO_STRINGS Strings ids = {0};
+
+    vms_list(&ids);
+    if (!lapsed && ids.count > 0)
+        log_warning("the host's lease has ended, so its guests are paused until it has another");
+    lapsed = true;
+    for (size_t i = 0; i < ids.count; i++) {
+        Vm *vm = vm_find(ids.items[i]);
+        if (vm->motion == MOTION_PAUSED || vm->fencing)
+            continue;
+        vm->fencing = true;
+        monitor_run(vm, OPERATION_PAUSE, on_paused, must(strdup(ids.items[i])));
+    }
+    loop_timer(&timer, REVIEW_INTERVAL, on_deadline, NULL);
+    return 0;
+}
+
+static void extend(uint64_t duration) {
+    deadline = loop_now() + duration;
+    loop_timer(&timer, duration, on_deadline, NULL);
+}
+
+void lease_start(void (*stop)(const char *id)) {
+    stop_vm = stop;
+    if (*this_daemon.settings.cluster_address)
+        extend(FIRST_LEASE);
+}
+
+int lease_check(Error *error) {
+    return loop_now() < deadline ? 0
+                                 : ERROR_SET(error, "unavailable",
+                                             "the host has no lease, so no guest may run on it");
+}
+
+int lease_renew(IpcCall *call, Error *error) {
+    int64_t most = (int64_t)(this_daemon.settings.cluster_lease / MSEC);
+    int64_t ms = 0;
+
+    if (JSON_UNPACK(call->params, error, FIELD_INTEGER("ms", &ms, REQUIRED, 1, INT32_MAX)) < 0)
+        return -EINVAL;
+    if (timer)
+        extend((uint64_t)MIN_OF(ms, most) * MSEC);
+    ipc_reply(call, JSON_PACK({"lapsed", json_boolean(lapsed)}), NULL);
+    lapsed = false;
+    return 0;
+}

@@ -1,0 +1,92 @@
+/* Copies of read-only volumes that other hosts have made. */
+#include "services/volumed/replicas.h"
+
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+
+#include "services/common/files.h"
+#include "services/common/settings.h"
+#include "services/common/storage.h"
+
+static const char *const names[] = {STORED_FILES};
+
+typedef struct Traits {
+    int64_t size, seconds, nanoseconds;
+    bool seeded;
+} Traits;
+
+/* Returns whether the volume is to have that file. */
+static int read_traits(const Order *order, const char *name, Traits *ret, Error *error) {
+    json_object *given = json_member(json_member(order->call->params, "files"), name);
+
+    *ret = (Traits){0};
+    if (given &&
+        JSON_UNPACK(given, error,
+                    FIELD_INTEGER("size", &ret->size, REQUIRED, 0, DISK_MIB_MAX * (int64_t)MIB),
+                    FIELD_INTEGER("seconds", &ret->seconds, REQUIRED, 0, INT64_MAX / 2),
+                    FIELD_INTEGER("nanoseconds", &ret->nanoseconds, REQUIRED, 0, 999999999),
+                    FIELD_BOOLEAN("seeded", &ret->seeded, OPTIONAL)) < 0)
+        return -EINVAL;
+    return given != NULL;
+}
+
+int replica_open(Order *order, Error *error) {
+    for (size_t i = 0; i < COUNT(names); i++) {
+        int r =
+            ipc_fds_put(&order->fds, names[i], store_open_file(&order->volume, names[i], O_RDONLY));
+        if (r < 0 && r != -ENOENT)
+            return ERROR_ERRNO(error, r, "cannot open the %s of %s", names[i], order->volume.id);
+    }
+    return order->fds.count > 0
+               ? 0
+               : ERROR_SET(error, "not_found", "this host has no copy of %s", order->volume.id);
+}
+
+static int make_file(const Order *order, const char *name, const Traits *traits) {
+    const Volume *seed = streq(name, FILE_DISK) && *order->disk.id ? &order->disk : &order->source;
+
+    AUTO_CLOSE int fd = store_make_file(&order->volume, name);
+    AUTO_CLOSE int from = traits->seeded ? store_open_file(seed, name, O_RDONLY) : -EBADF;
+    if (fd < 0 || (traits->seeded && from < 0))
+        return fd < 0 ? fd : from;
+    if ((traits->seeded && ioctl(fd, FICLONE, from) < 0) || ftruncate(fd, traits->size) < 0)
+        return negative_errno();
+    return take_fd(&fd);
+}
+
+int replica_stage(Order *order, Error *error) {
+    Traits traits;
+
+    if (store_create(&order->volume, error) < 0)
+        return -EIO;
+    for (size_t i = 0; i < COUNT(names); i++) {
+        int r = read_traits(order, names[i], &traits, error);
+        if (r < 0)
+            return r;
+        if (r > 0 &&
+            (r = ipc_fds_put(&order->fds, names[i], make_file(order, names[i], &traits))) < 0)
+            return ERROR_ERRNO(error, r, "cannot make the %s of a copy", names[i]);
+    }
+    return 0;
+}
+
+static int stamp(const Volume *stage, const char *name, const Traits *traits) {
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
+                                     {traits->seconds, traits->nanoseconds}};
+
+    AUTO_CLOSE int fd = store_open_file(stage, name, O_RDONLY);
+    return fd < 0 ? fd : futimens(fd, times) < 0 ? negative_errno() : checked(fsync(fd));
+}
+
+int replica_commit(Order *order, Error *error) {
+    Traits traits;
+
+    for (size_t i = 0; i < COUNT(names); i++) {
+        int r = read_traits(order, names[i], &traits, error);
+        if (r < 0)
+            return r;
+        if (r > 0 && (r = stamp(&order->source, names[i], &traits)) < 0)
+            return ERROR_ERRNO(error, r, "cannot finish the %s of %s", names[i], order->volume.id);
+    }
+    return store_snapshot(&order->volume, &order->source, error);
+}

@@ -1,0 +1,248 @@
+"""Hosts in network namespaces of their own, with one PostgreSQL and one S3 server between them.
+
+The two servers and the tests' clients are in the rig's namespace, which routes between the hosts.
+"""
+
+import contextlib
+import json
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rig.api import Client
+from rig.outside import HOST, Outside, ip
+from rig.stack import Stack
+from rig.waiting import LONG, wait_until
+
+SERVERS = "10.77.0.1"
+PORT = 8470
+LEASE_SECONDS = 12
+BUCKET = "bulkhead"
+
+
+def tool(name):
+    path = Path(os.environ.get("BULKHEAD_TEST_CLUSTER_TOOLS") or "/nonexistent") / "bin" / name
+    return path if path.exists() else None
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((SERVERS, port)) == 0
+
+
+class Server:
+    def __init__(self, directory, command, stop_signal, **options):
+        self._log, self._command, self._options = directory / "log", command, options
+        self._stop_signal, self._process = stop_signal, None
+
+    def start(self):
+        if not self._process:
+            with open(self._log, "ab") as log:
+                self._process = subprocess.Popen(
+                    self._command, stdout=log, stderr=log, cwd="/", **self._options
+                )
+            wait_until(self.is_ready, f"{self._command[0]} serves; see {self._log}")
+
+    def close(self):
+        if self._process:
+            self._process.send_signal(self._stop_signal)
+            self._process.wait(LONG)
+        self._process = None
+
+    @contextlib.contextmanager
+    def stopped(self):
+        self.close()
+        try:
+            yield
+        finally:
+            self.start()
+
+
+class Database(Server):
+    url = f"postgresql://bulkhead@{SERVERS}/postgres"
+
+    def __init__(self, directory):
+        self._programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+        directory.mkdir()
+        os.chown(directory, 65534, 65534)
+        owner, data = {"user": 65534, "group": 65534}, directory / "data"
+        initdb = [self._programs / "initdb", "-D", data, "-U", "bulkhead", "-E", "UTF8", "-N"]
+        subprocess.run([*initdb, "--no-locale"], check=True, capture_output=True, cwd="/", **owner)
+        (data / "pg_hba.conf").write_text("host all all 10.77.0.0/16 trust\n")
+        command = [self._programs / "postgres", "-D", data, "-h", SERVERS, "-k", ""]
+        super().__init__(directory, command, signal.SIGINT, **owner)
+
+    def is_ready(self):
+        command = [self._programs / "pg_isready", "-qd", self.url]
+        return subprocess.run(command, check=False).returncode == 0
+
+    def sql(self, statement):
+        command = [self._programs / "psql", "-XAtq", "-c", statement, self.url]
+        return [line.split("|") for line in subprocess.check_output(command, text=True).splitlines()]
+
+    def dump(self):
+        return subprocess.check_output([self._programs / "pg_dump", self.url])
+
+
+class Store(Server):
+    """SeaweedFS, which checks each signature. The tests look at its files by another port."""
+
+    url = f"http://{SERVERS}:8333/{BUCKET}/objects"
+    _files = f"http://{SERVERS}:8888/buckets/{BUCKET}/objects"
+
+    def __init__(self, directory):
+        directory.mkdir()
+        self.key_id, self.secret = "rig", secrets.token_urlsafe(30)
+        keys = [{"accessKey": self.key_id, "secretKey": self.secret}]
+        identity = {"name": "rig", "credentials": keys, "actions": ["Admin", "Read", "Write"]}
+        (directory / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        command = [
+            tool("weed"),
+            "server",
+            f"-dir={directory}",
+            f"-ip={SERVERS}",
+            "-s3",
+            f"-s3.config={directory}/s3.json",
+            "-volume.max=0",
+            "-master.volumeSizeLimitMB=1000",
+            "-master.telemetry=false",
+        ]
+        super().__init__(directory, command, signal.SIGKILL)
+
+    def is_ready(self):
+        with contextlib.suppress(OSError):
+            self.write("ready", b"x" * 5000)
+            self._request("DELETE", "/ready")
+            return listens(8333)
+
+    def _request(self, method, suffix, data=None, **headers):
+        request = urllib.request.Request(self._files + suffix, data, headers, method=method)
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+            return reply.read()
+
+    def sizes(self):
+        listing = json.loads(self._request("GET", "/?limit=100000", Accept="application/json"))
+        return {Path(each["FullPath"]).name: each["FileSize"] for each in listing["Entries"] or []}
+
+    def read(self, name):
+        return self._request("GET", f"/{name}")
+
+    def write(self, name, data):
+        self._request("PUT", f"/{name}", data)
+
+
+class Host(Stack):
+    def __init__(self, cluster, name, number):
+        self.name, self._link, self.address = name, f"host-{name}", f"10.77.{number}.2"
+        # Only this thread, and the processes that it starts, are in the host's namespace.
+        self._thread = ThreadPoolExecutor(1)
+        thread_id = self._thread.submit(Outside._leave).result()
+        ip(
+            f"link add {self._link} type veth peer name eth0 netns {thread_id}",
+            f"address add 10.77.{number}.1/24 dev {self._link}",
+            f"link set {self._link} up",
+        )
+        self._thread.submit(
+            ip,
+            f"address add {self.address}/24 dev eth0",
+            "link set eth0 up",
+            "link set lo up",
+            f"route add default via 10.77.{number}.1",
+        ).result()
+        settings = cluster.settings | {
+            "cluster.node": name,
+            "cluster.address": f"{self.address}:{PORT}",
+        }
+        self._thread.submit(super().__init__, cluster.directory / name, settings).result()
+
+    def cli(self, *arguments, **options):
+        return self._thread.submit(super().cli, *arguments, **options).result()
+
+    def reached(self, client):
+        """The same key, through this host."""
+        return Client(self.url, client.key)
+
+    def kill(self):
+        while processes := self.processes():
+            for process in processes:
+                process.kill()
+
+    @contextlib.contextmanager
+    def cut_off(self):
+        ip(f"link set {self._link} down")
+        try:
+            yield
+        finally:
+            ip(f"link set {self._link} up")
+
+    def has_vm(self, sandbox):
+        return (self.runtime_dir / "vms" / sandbox.id).exists()
+
+    def motion(self, sandbox):
+        return self.call_as_api("vmd", "vm.list")["motions"].get(sandbox.id)
+
+
+class Cluster(contextlib.ExitStack):
+    def __init__(self, directory, outside):
+        super().__init__()
+        directory.mkdir(mode=0o755)
+        self.directory, self.hosts = directory, {}
+        ip(f"address add {SERVERS}/32 dev lo")
+        Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
+        outside.within(ip, f"route add 10.77.0.0/16 via {HOST}")
+        self.database = self.enter_context(contextlib.closing(Database(directory / "database")))
+        self.store = self.enter_context(contextlib.closing(Store(directory / "store")))
+        self.settings = outside.settings | {
+            "database.url": self.database.url,
+            "s3.url": self.store.url,
+            "cluster.lease": f"{LEASE_SECONDS}s",
+            "api.plain_http": "anywhere",
+            "sandbox.memory": "192M",
+        }
+        self.key = secrets.token_hex(32)
+        self.join_file = self.write_join_file("cluster.env", self.key)
+
+    def write_join_file(self, name, key):
+        (self.directory / name).write_text(
+            f"BULKHEAD_CLUSTER_KEY={key}\nAWS_ACCESS_KEY_ID={self.store.key_id}\n"
+            f"AWS_SECRET_ACCESS_KEY={self.store.secret}\n"
+        )
+        return self.directory / name
+
+    def add(self, name):
+        host = self.enter_context(contextlib.closing(Host(self, name, len(self.hosts) + 1)))
+        return self.hosts.setdefault(name, host)
+
+    def states(self, host):
+        return {each["name"]: each["state"] for each in json.loads(host.output("node", "ls", "--json"))}
+
+    def await_ready(self):
+        for host in self.hosts.values():
+            wait_until(
+                lambda host=host: self.states(host) == dict.fromkeys(self.hosts, "ready"),
+                f"{host.name} finds all hosts ready",
+            )
+
+    @contextlib.contextmanager
+    def only(self, host):
+        """New sandboxes go to this host meanwhile, and no other sandbox moves."""
+        self.database.sql(f"UPDATE nodes SET draining = name <> '{host.name}'")
+        for each in self.hosts.values():
+            self.states(each)
+        try:
+            yield
+        finally:
+            self.database.sql("UPDATE nodes SET draining = false")
+            self.await_ready()
+
+    def recent_logs(self):
+        return "".join(
+            f"===== {name}\n" + "".join(host.log("api").splitlines(keepends=True)[-15:])
+            for name, host in self.hosts.items()
+            if (host.state_dir / "log").exists()
+        )

@@ -1,0 +1,379 @@
+"""Three hosts, with a real PostgreSQL and a real S3 server. docs/cluster.md has the promises."""
+
+import contextlib
+import json
+import os
+import secrets
+import signal
+import socket
+import ssl
+import threading
+import time
+
+import pytest
+
+from rig.api import API, SANDBOXES, Events, Sandbox
+from rig.cluster import LEASE_SECONDS, PORT, Cluster, tool
+from rig.egress import curl, records, set_secret
+from rig.lifecycle import count, start_counter
+from rig.outside.authority import issue
+from rig.templates import build
+from rig.waiting import eventually, wait_until
+
+pytestmark = pytest.mark.skipif(not tool("weed"), reason="SeaweedFS is not installed")
+
+ALONE = {"cluster.address": None, "cluster.node": None, "s3.url": None}
+
+
+@pytest.fixture(scope="module")
+def hosts(workspace, internet):
+    """The first has been a host by itself, and brings a sandbox and a secret from then."""
+    with Cluster(workspace / "cluster", internet) as made:
+        made.database.start()
+        made.store.start()
+        a, b, c = (made.add(name) for name in "abc")
+        a.up(ALONE | {"api.listen": f"{a.address}:{PORT}"})
+        client = a.client()
+        set_secret(client, "old", "the-old-value", "api.test").expect(200)
+        made.heirloom = start_counter(client.create(secrets=["old"]))
+        made.heirloom.suspend()
+
+        made.refusals = [b.try_up().stderr]
+        for host in (a, c):
+            host.output("node", "join", made.join_file)
+        made.refusals.append(c.try_up().stderr)
+        a.up()
+        b.output("node", "join", made.write_join_file("wrong.env", secrets.token_hex(32)))
+        made.refusals.append(b.try_up().stderr)
+        b.output("node", "join", made.join_file)
+        b.up()
+        made.refusals.append(c.try_up({"cluster.node": "b"}).stderr)
+        made.refusals.append(c.try_up(ALONE).stderr)
+        c.up()
+        yield made
+
+
+@pytest.fixture
+def cluster(hosts):
+    hosts.await_ready()
+    yield hosts
+    hosts.database.sql("UPDATE nodes SET draining = false")
+    hosts.await_ready()
+    for host in hosts.hosts.values():
+        host.delete_sandboxes()
+
+
+def through(host, sandbox):
+    return Sandbox(host.reached(sandbox.client), sandbox.created)
+
+
+def create_on(cluster, name, client, **fields):
+    with cluster.only(cluster.hosts[name]):
+        sandbox = client.create(**fields)
+    assert sandbox.created["node"] == name
+    return sandbox
+
+
+def injected(sandbox, outside):
+    assert curl(sandbox, "https://api.test/hello") == (200, "hello")
+    return outside.ok.requests[-1].get("Authorization")
+
+
+def row(cluster, sandbox):
+    return cluster.database.sql(f"SELECT state, node FROM sandboxes WHERE id = '{sandbox.id}'")[0]
+
+
+def test_a_host_brings_what_it_had_and_others_join_only_rightly(cluster, outside):
+    causes = ["has to join", "has to join", "is not that of the cluster", "has the name b", "cluster's"]
+    for cause, refusal in zip(causes, cluster.refusals, strict=True):
+        assert cause in refusal
+
+    sandbox = cluster.heirloom
+    assert json.loads(cluster.hosts["b"].output("node", "drain", "a", "--json"))["moved"] == 1
+    assert count(sandbox) == 1
+    assert sandbox.get()["node"] != "a"
+    assert injected(sandbox, outside) == "Bearer the-old-value"
+    cluster.hosts["a"].output("node", "admit")
+    for host in cluster.hosts.values():
+        host.output("audit", "verify")
+
+
+def test_any_host_serves_any_sandbox(cluster):
+    a, b, c = cluster.hosts.values()
+    client = a.client()
+    with Events(c.reached(client), "GET", f"{API}/events") as events:
+        sandbox = through(c, create_on(cluster, "b", client))
+        assert events.next_event()[1]["sandbox"] == sandbox.id
+    assert [host.has_vm(sandbox) for host in (a, b, c)] == [False, True, False]
+
+    # The second line comes only after the first has been seen, so nothing holds output back.
+    with sandbox.start("sh", "-c", "echo one; until [ -e /go ]; do sleep .1; done; echo two") as run:
+        assert run.next_event() == ("stdout", b"one\n")
+        through(a, sandbox).write("/go", b"x")
+        assert run.finish().stdout == b"two\n"
+
+    data = secrets.token_bytes(20 << 20)
+    sandbox.write("/large", data)
+    assert through(a, sandbox).read("/large") == data
+
+    sandbox.serve(
+        "import socket; s = socket.create_server(('', 7)); print(1); c = s.accept()[0]\n"
+        "c.sendall(c.makefile('rb').read()[::-1])"
+    )
+    with sandbox.connect(7) as connection:
+        connection.sendall(data[:1000000])
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.makefile("rb").read() == data[:1000000][::-1]
+
+    sandbox.client.request("GET", sandbox.path, headers={}).expect(401)
+    c.client().request("GET", sandbox.path).expect(404)
+    (made,) = (each for each in records(sandbox.client, "actions") if each["action"] == "sandbox.create")
+    assert (made["node"], made["address"]) == ("b", "10.77.1.1")
+    sandbox.delete()
+    assert not b.has_vm(sandbox)
+
+
+def test_only_a_host_of_the_cluster_is_taken_for_one(cluster, outside):
+    def ask(name, identity):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if identity:
+            context.load_cert_chain(*identity)
+        with (
+            contextlib.suppress(ssl.SSLError, ConnectionError),
+            socket.create_connection((cluster.hosts["a"].address, PORT)) as plain,
+            context.wrap_socket(plain, server_hostname=name) as secure,
+        ):
+            secure.sendall(b'{"version": 1, "method": "node.drain"}\n')
+            return secure.recv(12)
+        return b""
+
+    forged = outside.authority.write("node", issue("b", ["b.node.invalid"], outside.authority.root))
+    assert ask("a.node.invalid", None) == ask("a.node.invalid", forged) == b""
+    # The control: under any other name the same client gets through, to HTTP.
+    assert ask("a.test", forged) == b"HTTP/1.1 400"
+
+
+def test_a_sandbox_goes_on_elsewhere_with_its_process_and_its_credential(cluster, outside):
+    a, b, c = cluster.hosts.values()
+    value, marker = secrets.token_hex(20), secrets.token_hex(20)
+    client = a.client()
+    set_secret(c.reached(client), "token", value, "api.test").expect(200)
+    sandbox = start_counter(create_on(cluster, "b", client, secrets=["token"]))
+    sandbox.write("/marker", marker.encode())
+    assert (count(sandbox), injected(sandbox, outside)) == (1, f"Bearer {value}")
+
+    before = cluster.store.sizes()
+    sandbox.suspend()
+    new = cluster.store.sizes().keys() - before.keys()
+    b.output("node", "drain")
+    assert through(c, sandbox).resume()["node"] != "b"
+    assert (count(sandbox), sandbox.read("/marker")) == (2, marker.encode())
+    assert injected(sandbox, outside) == f"Bearer {value}"
+
+    # The control: a host's own copy of the snapshot does have the marker.
+    home = cluster.hosts[sandbox.get()["node"]]
+    (snapshot,) = home.subvolumes("snapshots")
+    assert marker.encode() in (home.volume(snapshot, "snapshots") / "memory").read_bytes()
+    stored = [cluster.store.read(name) for name in new]
+    assert not any(marker.encode() in each or each.startswith(b"\x28\xb5\x2f\xfd") for each in stored)
+    dump = cluster.database.dump().decode()
+    assert "secret/tests/" in dump
+    assert not any(each in dump for each in (value, cluster.key, cluster.store.secret, "PRIVATE"))
+
+    first = cluster.store.sizes()
+    sandbox.suspend()
+    again = sum(size for name, size in cluster.store.sizes().items() if name not in first)
+    assert 0 < again < sum(map(len, stored)) / 2
+
+    set_secret(b.reached(client), "token", "the-next-value").expect(200)
+    assert injected(sandbox, outside) == "Bearer the-next-value"
+    b.reached(client).request("DELETE", f"{API}/secrets/token").expect(204)
+    assert curl(sandbox, "https://api.test/hello")[0] != 200
+
+
+def test_a_damaged_object_is_refused_and_unused_ones_are_deleted(cluster):
+    client = cluster.hosts["a"].client()
+    sandbox = start_counter(create_on(cluster, "a", client))
+    before = cluster.store.sizes()
+    snapshot = sandbox.snapshot()
+    new = {name: size for name, size in cluster.store.sizes().items() if name not in before}
+    name = max(new, key=new.get)
+    sound = cluster.store.read(name)
+    cluster.store.write(name, sound[:100] + bytes([sound[100] ^ 1]) + sound[101:])
+    with cluster.only(cluster.hosts["c"]):
+        refusal = client.request("POST", SANDBOXES, {"snapshot": snapshot["id"]})
+        refusal.expect_error(409, "snapshot_damaged", "not authentic")
+        cluster.store.write(name, sound)
+        assert count(client.create(snapshot=snapshot["id"])) == 1
+
+    client.delete_all()
+    cluster.database.sql("UPDATE chunks SET used_at = now() - interval '2 hours'")
+    eventually(lambda: new.keys() & cluster.store.sizes().keys(), set())
+    (base,) = cluster.database.sql("SELECT unnest(places) FROM object_chunks ORDER BY random() LIMIT 1")
+    assert cluster.store.read(base[0])
+    eventually(lambda: [host.subvolumes("snapshots") for host in cluster.hosts.values()], [[]] * 3)
+
+
+def test_templates_and_volumes_serve_through_every_host(cluster):
+    a, b, c = cluster.hosts.values()
+    client = a.client()
+    with cluster.only(b):
+        build(client, "tool", "FROM base\nCOPY f /f\n", {"f": b"built"}).succeeded()
+        client.request("POST", f"{API}/volumes", {"name": "data", "size_mib": 16}).expect(201)
+    assert create_on(cluster, "c", client, template="tool").read("/f") == b"built"
+
+    mounted = c.reached(client).create(volumes=[{"name": "data", "path": "/data"}])
+    assert mounted.created["node"] == "b"
+    drained = a.cli("node", "drain", "b")
+    assert (drained.returncode, b"has volumes" in drained.stderr) == (1, True)
+    assert mounted.sh("echo kept >/data/f; cat /data/f") == "kept"
+
+
+def test_a_create_goes_where_there_is_a_pool_and_else_where_there_is_room(cluster):
+    a, _, c = cluster.hosts.values()
+    client = a.client()
+    sandboxes = [client.create(memory_mib=192) for _ in range(6)]
+    assert {each.created["node"] for each in sandboxes} == set("abc")
+
+    c.up({"pool.base": "1"})
+    wait_until(lambda: cluster.database.sql("SELECT FROM nodes WHERE report::text LIKE '%ready%'"), "it is full")
+    (member,) = cluster.database.sql("SELECT id FROM sandboxes WHERE state = 'pooled'")
+    cluster.await_ready()
+    assert [client.create().id] == member
+    c.up()
+
+
+def test_a_drain_under_load_fails_no_request(cluster):
+    a, b, c = cluster.hosts.values()
+    client = a.client()
+    with cluster.only(b):
+        sandboxes = [start_counter(client.create()) for _ in range(3)]
+    counts, failures, done = {each.id: [] for each in sandboxes}, [], threading.Event()
+
+    def repeat(step):
+        try:
+            while not done.wait(0.2):
+                step()
+        except Exception as error:  # noqa: BLE001
+            failures.append(error)
+
+    steps = [lambda: b.reached(client).create().delete()] + [
+        lambda each=through(host, sandbox): counts[each.id].append(count(each))
+        for host, sandbox in zip((a, b, c), sandboxes, strict=True)
+    ]
+    threads = [threading.Thread(target=repeat, args=[step]) for step in steps]
+    for thread in threads:
+        thread.start()
+    try:
+        wait_until(lambda: all(counts.values()) or failures, "all are in use")
+        c.output("node", "drain", "b")
+        reached = {id: len(seen) for id, seen in counts.items()}
+        wait_until(lambda: all(len(counts[id]) > reached[id] for id in counts) or failures, "all go on")
+    finally:
+        done.set()
+        for thread in threads:
+            thread.join()
+
+    assert not failures
+    assert all(seen == list(range(1, len(seen) + 1)) for seen in counts.values())
+    assert all(row(cluster, each) in (["running", "a"], ["running", "c"]) for each in sandboxes)
+    assert (b.vmms(), cluster.states(a)["b"]) == ([], "draining")
+
+
+def test_a_host_that_is_shut_down_hands_its_sandboxes_on(cluster):
+    a, _, c = cluster.hosts.values()
+    sandbox = start_counter(create_on(cluster, "c", a.client()))
+    assert "moved to other hosts: 1" in c.down().stderr
+    assert (sandbox.state(), count(sandbox)) == ("running", 1)
+    c.up()
+
+
+def test_a_killed_host_loses_no_acknowledged_suspend(cluster):
+    a, b, _ = cluster.hosts.values()
+    client = a.client()
+    with cluster.only(b):
+        suspended, resumed, running = (start_counter(client.create()) for _ in range(3))
+    resumed.suspend()
+    assert count(resumed) == 1
+    running.sh("echo kept >/file; sync")
+    suspended.suspend()
+    b.kill()
+
+    client.request("GET", running.path).expect_error(503, "unavailable", "the host b")
+    assert client.create().created["node"] != "b"
+    eventually(lambda: row(cluster, running)[0], "failed")
+    assert count(suspended) == 1
+    running.act("reboot").expect_error(503, "unavailable", "b, which is lost")
+    (last,) = client.snapshots()
+    assert f"rollback {resumed.id} {last['id']}" in resumed.get()["reason"]
+    resumed.act("rollback", snapshot=last["id"]).expect(200)
+    assert count(resumed) == 1
+
+    b.up()
+    eventually(lambda: row(cluster, running), ["failed", "b"])
+    running.act("reboot").expect(200)
+    assert running.sh("cat /file") == "kept"
+    eventually(b.subvolumes, [running.id])
+
+
+@pytest.mark.parametrize("api", ["running", "stopped"])
+def test_a_host_that_is_cut_off_never_runs_what_has_moved(cluster, api):
+    a, b, _ = cluster.hosts.values()
+    sandbox = start_counter(create_on(cluster, "b", a.client()))
+    snapshot = sandbox.snapshot()
+    process = b.daemon("api")
+    assert b.motion(sandbox) == "running"
+
+    with b.cut_off():
+        if api == "stopped":
+            os.kill(process.pid, signal.SIGSTOP)
+        wait_until(lambda: row(cluster, sandbox)[0] == "failed", "another host has taken over")
+        assert b.motion(sandbox) == "paused"
+        sandbox.act("rollback", snapshot=snapshot["id"]).expect(200)
+        assert count(sandbox) == 1
+        moved = row(cluster, sandbox)
+    os.kill(process.pid, signal.SIGCONT)
+
+    def has_gone():
+        assert b.motion(sandbox) != "running"
+        return not b.has_vm(sandbox) and not b.subvolumes()
+
+    wait_until(has_gone, "the old host has given it up")
+    assert (row(cluster, sandbox), count(through(b, sandbox))) == (moved, 2)
+
+
+def test_sandboxes_outlast_an_outage_of_the_database(cluster):
+    a, b, _ = cluster.hosts.values()
+    sandbox = start_counter(create_on(cluster, "b", a.client()))
+    with sandbox.start("sh", "-c", "while :; do echo; sleep .2; done") as stream:
+        with cluster.database.stopped():
+            sandbox.client.request("GET", SANDBOXES).expect_error(503, "unavailable", "database")
+            assert all(stream.next_event()[0] == "stdout" for _ in range(10))
+            assert b.motion(sandbox) == "running"
+        sandbox.client.await_service()
+
+    # One that is longer than the lease pauses them, and no host is blamed for it.
+    with cluster.database.stopped():
+        wait_until(lambda: b.motion(sandbox) == "paused", "the lease is over")
+        time.sleep(LEASE_SECONDS / 2)
+    wait_until(lambda: b.motion(sandbox) == "running", "it goes on")
+    cluster.await_ready()
+    assert (row(cluster, sandbox), count(sandbox)) == (["running", "b"], 1)
+
+
+def test_nothing_is_acknowledged_that_the_store_does_not_have(cluster):
+    a, b, _ = cluster.hosts.values()
+    client = a.client()
+    with cluster.only(b):
+        running, suspended = (start_counter(client.create()) for _ in range(2))
+    suspended.suspend()
+    with cluster.store.stopped():
+        running.act("suspend").expect_error(503, "unavailable", "object store")
+        running.act("snapshots").expect_error(503, "unavailable", "object store")
+        assert (running.state(), count(running), client.snapshots()) == ("running", 1, [])
+        assert b"object store" in b.cli("node", "drain").stderr
+        suspended.act("resume").expect_error(503, "unavailable", "object store")
+        assert suspended.state() == "suspended"
+    b.output("node", "drain")
+    assert (count(running), count(suspended)) == (2, 1)
