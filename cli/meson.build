@@ -1,4 +1,4 @@
-# What the three programs share. Only the client links libcurl.
+# What the four programs share. Only the client links libcurl.
 host = declare_dependency(
   link_with: static_library(
     'host', 'terminal.c', 'host/accounts.c', 'host/address.c', 'host/cgroup.c', 'host/database.c',
@@ -33,6 +33,9 @@ executable('bulkhead-setup', 'host/setup_main.c',
            dependencies: host, install: true, install_dir: libexec)
 
 executable('bulkhead-supervisor', 'host/child.c', 'host/log_file.c', 'host/supervisor_main.c',
+           dependencies: host, install: true, install_dir: libexec)
+
+executable('bulkhead-pod', 'pod/keep.c', 'pod/main.c', 'pod/prepare.c', 'pod/serve.c',
            dependencies: host, install: true, install_dir: libexec)
 
 install_data('completions/bulkhead.bash', rename: 'bulkhead',

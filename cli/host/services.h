@@ -17,6 +17,7 @@ typedef struct Service {
     const char *client;
     const char *after; /* a service that must be ready first */
     int stop_signal;
+    bool privileged; /* it must start as root, or with capabilities */
     bool serves_http;
     bool makes_tls; /* to servers, and so gets copies of the files that the egress settings name */
 } Service;

@@ -84,7 +84,13 @@ def row(cluster, sandbox):
 
 
 def test_a_host_brings_what_it_had_and_others_join_only_rightly(cluster, outside):
-    causes = ["has to join", "has to join", "is not that of the cluster", "has the name b", "cluster's"]
+    causes = [
+        "has to join",
+        "has to join",
+        "is not that of the cluster",
+        "has the name b",
+        "cluster's",
+    ]
     for cause, refusal in zip(causes, cluster.refusals, strict=True):
         assert cause in refusal
 
@@ -107,7 +113,9 @@ def test_any_host_serves_any_sandbox(cluster):
     assert [host.has_vm(sandbox) for host in (a, b, c)] == [False, True, False]
 
     # The second line comes only after the first has been seen, so nothing holds output back.
-    with sandbox.start("sh", "-c", "echo one; until [ -e /go ]; do sleep .1; done; echo two") as run:
+    with sandbox.start(
+        "sh", "-c", "echo one; until [ -e /go ]; do sleep .1; done; echo two"
+    ) as run:
         assert run.next_event() == ("stdout", b"one\n")
         through(a, sandbox).write("/go", b"x")
         assert run.finish().stdout == b"two\n"
@@ -127,7 +135,9 @@ def test_any_host_serves_any_sandbox(cluster):
 
     sandbox.client.request("GET", sandbox.path, headers={}).expect(401)
     c.client().request("GET", sandbox.path).expect(404)
-    (made,) = (each for each in records(sandbox.client, "actions") if each["action"] == "sandbox.create")
+    (made,) = (
+        each for each in records(sandbox.client, "actions") if each["action"] == "sandbox.create"
+    )
     assert (made["node"], made["address"]) == ("b", "10.77.1.1")
     sandbox.delete()
     assert not b.has_vm(sandbox)
@@ -176,7 +186,9 @@ def test_a_sandbox_goes_on_elsewhere_with_its_process_and_its_credential(cluster
     (snapshot,) = home.subvolumes("snapshots")
     assert marker.encode() in (home.volume(snapshot, "snapshots") / "memory").read_bytes()
     stored = [cluster.store.read(name) for name in new]
-    assert not any(marker.encode() in each or each.startswith(b"\x28\xb5\x2f\xfd") for each in stored)
+    assert not any(
+        marker.encode() in each or each.startswith(b"\x28\xb5\x2f\xfd") for each in stored
+    )
     dump = cluster.database.dump().decode()
     assert "secret/tests/" in dump
     assert not any(each in dump for each in (value, cluster.key, cluster.store.secret, "PRIVATE"))
@@ -210,7 +222,9 @@ def test_a_damaged_object_is_refused_and_unused_ones_are_deleted(cluster):
     client.delete_all()
     cluster.database.sql("UPDATE chunks SET used_at = now() - interval '2 hours'")
     eventually(lambda: new.keys() & cluster.store.sizes().keys(), set())
-    (base,) = cluster.database.sql("SELECT unnest(places) FROM object_chunks ORDER BY random() LIMIT 1")
+    (base,) = cluster.database.sql(
+        "SELECT unnest(places) FROM object_chunks ORDER BY random() LIMIT 1"
+    )
     assert cluster.store.read(base[0])
     eventually(lambda: [host.subvolumes("snapshots") for host in cluster.hosts.values()], [[]] * 3)
 
@@ -237,7 +251,10 @@ def test_a_create_goes_where_there_is_a_pool_and_else_where_there_is_room(cluste
     assert {each.created["node"] for each in sandboxes} == set("abc")
 
     c.up({"pool.base": "1"})
-    wait_until(lambda: cluster.database.sql("SELECT FROM nodes WHERE report::text LIKE '%ready%'"), "it is full")
+    wait_until(
+        lambda: cluster.database.sql("SELECT FROM nodes WHERE report::text LIKE '%ready%'"),
+        "it is full",
+    )
     (member,) = cluster.database.sql("SELECT id FROM sandboxes WHERE state = 'pooled'")
     cluster.await_ready()
     assert [client.create().id] == member
@@ -269,7 +286,9 @@ def test_a_drain_under_load_fails_no_request(cluster):
         wait_until(lambda: all(counts.values()) or failures, "all are in use")
         c.output("node", "drain", "b")
         reached = {id: len(seen) for id, seen in counts.items()}
-        wait_until(lambda: all(len(counts[id]) > reached[id] for id in counts) or failures, "all go on")
+        wait_until(
+            lambda: all(len(counts[id]) > reached[id] for id in counts) or failures, "all go on"
+        )
     finally:
         done.set()
         for thread in threads:

@@ -83,7 +83,9 @@ class Database(Server):
 
     def sql(self, statement):
         command = [self._programs / "psql", "-XAtq", "-c", statement, self.url]
-        return [line.split("|") for line in subprocess.check_output(command, text=True).splitlines()]
+        return [
+            line.split("|") for line in subprocess.check_output(command, text=True).splitlines()
+        ]
 
     def dump(self):
         return subprocess.check_output([self._programs / "pg_dump", self.url])
@@ -219,7 +221,9 @@ class Cluster(contextlib.ExitStack):
         return self.hosts.setdefault(name, host)
 
     def states(self, host):
-        return {each["name"]: each["state"] for each in json.loads(host.output("node", "ls", "--json"))}
+        return {
+            each["name"]: each["state"] for each in json.loads(host.output("node", "ls", "--json"))
+        }
 
     def await_ready(self):
         for host in self.hosts.values():

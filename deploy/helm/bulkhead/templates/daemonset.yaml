@@ -1,0 +1,116 @@
+{{- /*
+In the order in which they start. The ids are the image's. netd and vmd start as root, because
+Kubernetes gives no other user a capability, and each drops to its declared user and capabilities
+before it serves. vmd is privileged because nothing less opens /dev/kvm and the pod's cgroup.
+*/}}
+{{- $storage := dict "name" "storage" "mountPath" "/var/lib/bulkhead/storage" }}
+{{- $daemons := list
+  (dict "name" "volumed" "user" 706 "mount" $storage)
+  (dict "name" "netd" "user" 0 "mount" (dict "name" "tun" "mountPath" "/dev/net/tun")
+        "capabilities" (list "NET_ADMIN" "NET_BIND_SERVICE" "SYS_ADMIN" "SETGID" "SETUID" "SETPCAP"))
+  (dict "name" "vmd" "privileged" true "mount" $storage)
+  (dict "name" "credd" "user" 702 "mount" (dict "name" "credd" "mountPath" "/var/lib/bulkhead/credd"))
+  (dict "name" "gatewayd" "user" 703)
+  (dict "name" "api" "user" 701)
+}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ .Release.Name | quote }}
+  labels: {{- include "bulkhead.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "bulkhead.labels" . | nindent 6 }}
+  updateStrategy:
+    type: RollingUpdate
+    # Two pods must never share a node's state directory.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  template:
+    metadata:
+      labels: {{- include "bulkhead.labels" . | nindent 8 }}
+      annotations:
+        checksum/config: {{ include (print .Template.BasePath "/configmap.yaml") . | sha256sum }}
+        kubectl.kubernetes.io/default-container: keep
+        {{- range $name, $value := .Values.podAnnotations }}
+        {{ quote $name }}: {{ quote $value }}
+        {{- end }}
+    spec:
+      # A VM's process outlives the container of vmd that started it.
+      shareProcessNamespace: true
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
+      priorityClassName: {{ .Values.priorityClassName | quote }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      initContainers:
+        - name: prepare
+          {{- include "bulkhead.image" . | nindent 10 }}
+          args: [prepare]
+          env:
+            - {name: BULKHEAD_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: BULKHEAD_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+          securityContext: {privileged: true, readOnlyRootFilesystem: true}
+          volumeMounts:
+            - {name: runtime, mountPath: /run/bulkhead}
+            - {name: state, mountPath: /var/lib/bulkhead, mountPropagation: Bidirectional}
+            - {name: config, mountPath: /etc/bulkhead}
+            - {name: secret, mountPath: /etc/bulkhead-secret}
+        {{- range $daemons }}
+        - name: {{ .name }}
+          {{- include "bulkhead.image" $ | nindent 10 }}
+          args: [{{ .name }}]
+          restartPolicy: Always
+          securityContext:
+            {{- if .privileged }}
+            privileged: true
+            readOnlyRootFilesystem: true
+            {{- else }}
+            {{- include "bulkhead.confined" . | nindent 12 }}
+            {{- end }}
+          volumeMounts:
+            - {name: runtime, mountPath: /run/bulkhead}
+            {{- with .mount }}
+            - {{ toJson . }}
+            {{- end }}
+          {{- if eq .name "api" }}
+          ports:
+            - {name: https, containerPort: 8470}
+          readinessProbe:
+            httpGet: {scheme: HTTPS, port: 8470, path: /api/v1/health}
+            timeoutSeconds: 10
+          {{- else }}
+          startupProbe:
+            exec: {command: [test, -S, /run/bulkhead/{{ .name }}.sock]}
+            periodSeconds: 2
+            timeoutSeconds: 30
+            failureThreshold: 60
+          {{- end }}
+        {{- end }}
+      containers:
+        - name: keep
+          {{- include "bulkhead.image" . | nindent 10 }}
+          args: [keep]
+          securityContext:
+            {{- include "bulkhead.confined" (dict "user" 0 "capabilities" (list "DAC_OVERRIDE")) | nindent 12 }}
+          resources:
+            requests: {{ toJson .Values.requests }}
+          volumeMounts:
+            - {name: runtime, mountPath: /run/bulkhead}
+            - {name: keep, mountPath: /var/lib/bulkhead}
+            - {name: cache, mountPath: /var/lib/bulkhead/cache}
+            - {name: config, mountPath: /etc/bulkhead}
+          readinessProbe:
+            exec: {command: [/usr/libexec/bulkhead/bulkhead-pod, ready]}
+            timeoutSeconds: 40
+      volumes:
+        - {name: runtime, emptyDir: {medium: Memory}}
+        - {name: config, configMap: {name: {{ .Release.Name | quote }}}}
+        - {name: secret, secret: {secretName: {{ .Values.secret | quote }}, defaultMode: 256}}
+        - {name: tun, hostPath: {path: /dev/net/tun, type: CharDevice}}
+        - {name: state, hostPath: {path: {{ .Values.stateDir | quote }}, type: DirectoryOrCreate}}
+        {{- range list "cache" "credd" "keep" "storage" }}
+        - name: {{ . }}
+          hostPath: {path: {{ printf "%s/%s" $.Values.stateDir . | quote }}, type: DirectoryOrCreate}
+        {{- end }}

@@ -1,0 +1,21 @@
+# For a node group of x86-64 instances that have KVM, such as the .metal types. Not run on EKS.
+# Give the group this label and this taint, and set image.name, s3.url and s3.region.
+nodeSelector:
+  bulkhead: "true"
+tolerations:
+  - {key: bulkhead, operator: Exists, effect: NoSchedule}
+
+settings:
+  vm.engine: firecracker
+
+pools:
+  base: 16
+
+# With the AWS Load Balancer Controller: an internal load balancer that leaves TLS to the pods.
+service:
+  type: LoadBalancer
+  port: 443
+  annotations:
+    service.beta.kubernetes.io/aws-load-balancer-type: external
+    service.beta.kubernetes.io/aws-load-balancer-nlb-target-type: ip
+    service.beta.kubernetes.io/aws-load-balancer-scheme: internal
