@@ -28,6 +28,10 @@ afresh, and replaces the members of pools. It finishes or undoes whatever
 operation was cut short, and removes VMs and storage that the database does not
 know.
 
+In a cluster it also renews the host's lease, passes each request on to the host
+that has its sandbox, and sends snapshots and templates to the object store. Root
+then has *node.list*, *node.drain* and *node.admit* too.
+
 Journal entries about one sandbox carry its id in the field *BULKHEAD_SANDBOX*.
 
 # SIGNALS
@@ -54,6 +58,9 @@ unsealed from then on. They can send an unbound secret, which is one made throug
 the E2B API, to any host within the egress ceiling, and so learn it. They cannot
 read any other stored secret or send it beyond its bindings. The listener's TLS
 key stays in credd.
+
+In a cluster they can do all of that on every host, and read and delete what is in
+the object store. The store's credentials and the host's TLS key stay in credd.
 
 # SEE ALSO
 

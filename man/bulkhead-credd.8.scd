@@ -37,6 +37,13 @@ sandbox. With *snapshot.sign* and *snapshot.verify*, it gets and checks the MAC 
 which this installation knows its own exported snapshots. credd sees only the
 file's digest.
 
+In a cluster, the credds share secrets and roots as ciphertext, which api carries
+through the database (*cluster.found*, *cluster.enter*, *replica.outbox*,
+*replica.apply*). api gets the host's certificate (*node.certificate*), the
+signature of one request to the object store (*s3.sign*), and the keys of single
+objects (*chunk.keys*, *manifest.key*). Root has it read what *bulkhead node join*
+has left, with *cluster.reload*.
+
 # FILES
 
 _/var/lib/bulkhead/credd/store_
@@ -66,7 +73,8 @@ rewritten. It cannot open a socket or a file, signal or trace. Whoever takes one
 over gets the secrets that its sandbox may use at that host, and no others.
 
 The parent reads only messages. Whoever takes it over has every secret and both
-CAs, and can vouch for any exported snapshot.
+CAs, and can vouch for any exported snapshot. In a cluster those are every host's,
+and they also have the cluster's key and the object store's credentials.
 
 A secret that is made through the E2B API has no binding. It goes wherever a
 header rule of one of its project's sandboxes says, so it is kept from guests but

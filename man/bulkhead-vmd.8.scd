@@ -28,6 +28,10 @@ VMMs outlive it. They run in cgroups below _bulkhead-vms.service_, and the next
 vmd finds them by the records in _/run/bulkhead/vms_. Stopping that unit, or
 _bulkhead.target_, ends them without suspending their sandboxes.
 
+In a cluster, api tells it how long the host's lease lasts (*lease.renew*). When
+that is over, vmd pauses every guest, kills any that does not pause, and runs none
+until the lease is renewed.
+
 Journal entries about one sandbox carry its id in the field *BULKHEAD_SANDBOX*.
 
 # SIGNALS

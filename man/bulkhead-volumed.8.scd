@@ -35,6 +35,10 @@ each of the five, and root may call *status*. api also has these methods:
 *sandbox.trim*
 	Drop the dump of memory that an unfinished save has left.
 
+*replica.open*, *replica.stage*, *replica.commit*
+	In a cluster: open the files of a snapshot, a template or a layer for the
+	object store; make files for one that comes from there; and seal those.
+
 *disk.seal*
 	Flush a disk, and make it read-only.
 

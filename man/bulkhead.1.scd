@@ -280,7 +280,7 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 *backup* _FILE_ [*--key* _FILE_]
 	Write one encrypted copy of the database, secrets, CAs, audit records,
 	templates, volumes, snapshots and sandboxes, while Bulkhead serves. Running
-	sandboxes are copied without their memory. _FILE_ may be *-*.
+	sandboxes are copied without their memory. _FILE_ may be *-*. Not for a cluster.
 
 *restore* _FILE_ [*--key* _FILE_] [*--check*] [*--config* _FILE_] [*--set* _KEY_=_VALUE_]...
 	Check all of a backup, and then fill an empty state directory from it. Of the
@@ -289,6 +289,21 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 *env*
 	Print the lines that export the settings of a client, with root's admin key.
 	They include those of the E2B SDKs; see *ENVIRONMENT*.
+
+*node join* _FILE_
+	Give this host's credd a cluster's key and its object store's credentials.
+	_FILE_ sets *BULKHEAD_CLUSTER_KEY* (64 hexadecimal digits),
+	*AWS_ACCESS_KEY_ID* and *AWS_SECRET_ACCESS_KEY*. The host joins when it starts
+	with *cluster.address*, *database.url* and *s3.url*. Run it again to replace
+	the store's credentials.
+
+*node ls* [*--json*]
+	List the cluster's hosts.
+
+*node drain* [_NAME_] [*--json*], *node admit* [_NAME_]
+	Move the sandboxes of a host, by default this one, to the others, and give it
+	no more; and give it sandboxes again. A drain names each sandbox that has to
+	stay, and then fails.
 
 *rotate ca*, *rotate master-key*
 	Replace the intermediate CA, or the key of credd's store. Sandboxes go on.

@@ -30,8 +30,8 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 # SETTINGS
 
 *api.listen* = _HOST_:_PORT_
-	The API's address under *bulkhead up*. The default is 127.0.0.1:8470. Under
-	systemd it is refused: set *ListenStream=* in _bulkhead-http.socket_.
+	The API's address under *bulkhead up*. The default is *cluster.address*, or
+	else 127.0.0.1:8470. Under systemd it is refused: set *ListenStream=* in _bulkhead-http.socket_.
 
 *api.names* = _LIST_ (live)
 	The host names and addresses by which other machines reach the API. They go
@@ -54,6 +54,18 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 *audit.records* = _N_ (live)
 	The most records that are kept of egress, of lifecycle events, and of actions
 	and secrets together; the oldest go first. The default is 10000000.
+
+*cluster.address* = _HOST_:_PORT_
+	Where the other hosts of a cluster reach this one's API. Setting it makes the
+	host part of one, which takes *database.url*, *s3.url* and *bulkhead node join*.
+
+*cluster.lease* = _DURATION_
+	How long a host that cannot reach the database goes on running its sandboxes.
+	Then it pauses them, and five seconds later the others may take over. From 5s,
+	and the same on every host. The default is 60s.
+
+*cluster.node* = _NAME_
+	This host's name in the cluster. The default is its hostname.
 
 *confinement.waive* = _LIST_
 	Parts of the confinement to do without, on a host that cannot provide them:
@@ -130,6 +142,16 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	How many sandboxes of the template *base* and the default size are kept ready,
 	up to 1000. Once *bulkhead pool set* has named that pool, its number applies
 	instead. The default is 2.
+
+*s3.ca_file* = _PATH_
+	More roots to trust for the object store, in PEM.
+
+*s3.region* = _NAME_
+	The region for which requests are signed. The default is us-east-1.
+
+*s3.url* = _URL_
+	Where a cluster keeps snapshots and templates: the store's address, the bucket,
+	and perhaps a prefix, as in https://s3.example/bucket/prefix.
 
 *sandbox.cpus* = _N_ (live)
 	Virtual CPUs of a sandbox that asks for no number, up to 32. The default is 1.

@@ -252,7 +252,7 @@ def test_a_create_goes_where_there_is_a_pool_and_else_where_there_is_room(cluste
 
     c.up({"pool.base": "1"})
     wait_until(
-        lambda: cluster.database.sql("SELECT FROM nodes WHERE report::text LIKE '%ready%'"),
+        lambda: cluster.database.sql("SELECT name FROM nodes WHERE report::text LIKE '%ready%'"),
         "it is full",
     )
     (member,) = cluster.database.sql("SELECT id FROM sandboxes WHERE state = 'pooled'")

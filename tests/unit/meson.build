@@ -7,6 +7,7 @@ support = declare_dependency(
 # Each test_NAME.c, with what it needs beyond libipc, policy and services/common.
 unit_tests = {
   'buffer': [],
+  'cluster': [api_decisions, egress],
   'credd': credd_parts,
   'egress': egress,
   'fields': [],

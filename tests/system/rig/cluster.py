@@ -48,6 +48,10 @@ class Server:
                 )
             wait_until(self.is_ready, f"{self._command[0]} serves; see {self._log}")
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def close(self):
         if self._process:
             self._process.send_signal(self._stop_signal)
