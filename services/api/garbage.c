@@ -1,6 +1,7 @@
 /* Removes templates, bases, snapshots and disks that nothing needs. */
 #include "services/api/garbage.h"
 
+#include "services/api/cluster/lease.h"
 #include "services/api/database.h"
 #include "services/api/machine.h"
 #include "services/common/daemon.h"
@@ -185,7 +186,7 @@ static int sweep(Error *error) {
     static Statement list = {"SELECT id FROM garbage WHERE node = this_node()"};
     AUTO_JSON json_object *rows = NULL;
 
-    int r = condemn_snapshots(error);
+    int r = lease_check(error) < 0 ? -EIO : condemn_snapshots(error);
     if (r >= 0)
         r = condemn(error);
     if (r >= 0)

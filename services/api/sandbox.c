@@ -4,6 +4,7 @@
 #include <search.h>
 #include <stddef.h>
 
+#include "services/api/cluster/lease.h"
 #include "services/api/cluster/nodes.h"
 #include "services/api/database.h"
 #include "services/api/lifecycle/events.h"
@@ -209,7 +210,7 @@ int sandbox_insert(Sandbox *sandbox, Error *error) {
 }
 
 int sandbox_amend(Sandbox *sandbox, json_object *columns, Error *error) {
-#define AMENDABLE COLUMNS ", port_token, quarantined_at, quarantine_snapshot, home"
+#define AMENDABLE COLUMNS ", port_token, quarantined_at, quarantine_snapshot, home, owes_seed"
     static Statement update = {
         "WITH used AS (UPDATE bases SET used_at = now() WHERE id = $2::json ->> 'base_id') "
         "UPDATE sandboxes s SET (" AMENDABLE ") = (SELECT " AMENDABLE
@@ -261,7 +262,7 @@ int sandbox_transition(Sandbox *sandbox, State state, json_object *columns, Erro
         json_without(JSON_PACK({"state", json_str(state_name(state))}), "reason");
     /* Its VM is done with the memory that it had mapped. */
     if (state == STATE_SUSPENDED || state == STATE_REBOOTING || state == STATE_FAILED)
-        json_without(json_without(changes, "base_id"), "snapshot_id");
+        json_without(json_without(json_without(changes, "base_id"), "snapshot_id"), "owes_seed");
     uint64_t lifetime = (uint64_t)json_integer(sandbox->record, "wake_lifetime_ms") * MSEC;
     char end[TIME_TEXT_SIZE];
     if (state_is_asleep(sandbox->state) && (state == STATE_RUNNING || state == STATE_REBOOTING) &&
@@ -284,7 +285,8 @@ int sandbox_refresh(Sandbox *sandbox, Error *error) {
     /* A doubt may arise anew while it is being read. */
     while (sandbox->doubtful && sandbox->state != STATE_DELETING) {
         sandbox->doubtful = false;
-        if (database_get(&read, PARAMS(sandbox->machine.id), &row, error) < 0) {
+        if (lease_check(error) < 0 ||
+            database_get(&read, PARAMS(sandbox->machine.id), &row, error) < 0) {
             sandbox->doubtful = true;
             return -EIO;
         }

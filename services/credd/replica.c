@@ -10,8 +10,11 @@
 #include "services/credd/secrets.h"
 #include "services/credd/store.h"
 
-/* The entry STAMPS NAME is {"at", "unsent"}, and outlives the entry NAME. */
-#define STAMPS "stamp/"
+/* The entry STAMPS NAME is {"at", "unsent"}, and outlives the entry NAME by this long. Until then,
+ * no earlier copy brings it back. A sandbox's own need only outlast the skew of the hosts' clocks.
+ */
+#define STAMP_LIFETIME (7 * 86400 * SEC)
+#define PASSING_LIFETIME (600 * SEC)
 /* That of an entry from before the host was in a cluster. */
 #define FIRST_STAMP "0"
 #define PAGE_BYTES (16 * KIB)
@@ -31,6 +34,11 @@ static json_object *stamp_of(const char *name) {
     AUTO_FREE char *entry = text_format(STAMPS "%s", name);
 
     return store_get(entry);
+}
+
+static bool is_spent(const char *name, const char *stamp) {
+    return strtoull(stamp, NULL, 10) + (is_passing(name) ? PASSING_LIFETIME : STAMP_LIFETIME) <
+           time_now();
 }
 
 /* Takes the stamp, which may be NULL. */
@@ -127,7 +135,7 @@ static int weigh(const Locked *key, json_object *change, json_object *changes, j
     if (unpack(key, change, &entry, error) < 0)
         return -EINVAL;
 
-    bool kept = entry || !is_passing(name);
+    bool kept = entry || !is_spent(name, stamp);
     if (kept || known)
         set_stamp(changes, name, kept ? JSON_PACK({"at", json_str(stamp)}) : NULL);
     if (!json_object_equal(entry, store_get(name))) {
@@ -135,6 +143,16 @@ static int weigh(const Locked *key, json_object *change, json_object *changes, j
         json_object_array_add(names, json_str(name));
     }
     return 0;
+}
+
+static void drop_spent(json_object *changes) {
+    json_object_object_foreach (store_entries(), entry, stamp) {
+        const char *name = after_prefix(entry, STAMPS);
+        if (name && !store_get(name) && !json_member(stamp, "unsent") &&
+            is_spent(name, json_string(stamp, "at")) &&
+            !json_object_object_get_ex(changes, entry, NULL))
+            set_stamp(changes, name, NULL);
+    }
 }
 
 static int apply(json_object *page, json_object *names, Error *error) {
@@ -147,6 +165,7 @@ static int apply(json_object *page, json_object *names, Error *error) {
     if (r < 0 || json_object_object_length(changes) == 0)
         return r;
 
+    drop_spent(changes);
     /* The host on which a change was made has its record. */
     r = store_change(TAKE(changes), error);
     for (size_t i = 0; r >= 0 && i < json_object_array_length(names); i++)

@@ -7,6 +7,9 @@
 
 #include "services/common/task.h"
 
+/* Before the name of a shared entry, it names the time of its last change. */
+#define STAMPS "stamp/"
+
 /* Adds their stamps to changes that are about to be made here, if the host is in a cluster. */
 void replica_stamp(json_object *changes);
 

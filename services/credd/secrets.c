@@ -8,6 +8,7 @@
 #include "services/common/daemon.h"
 #include "services/common/hpke.h"
 #include "services/credd/ledger.h"
+#include "services/credd/replica.h"
 #include "services/credd/store.h"
 
 #define PREFIX "secret/"
@@ -221,9 +222,12 @@ static int check_share(const Change *change, json_object *entry, Error *error) {
         text_format(PREFIX "%s/%s/", change->scope.organisation, change->scope.project);
     size_t bytes = strlen(json_text(entry));
 
-    json_object_object_foreach (store_entries(), name, other)
-        if (after_prefix(name, prefix) && !streq(name + strlen(PREFIX), change->path))
-            bytes += strlen(json_text(other));
+    json_object_object_foreach (store_entries(), name, other) {
+        const char *stamped = after_prefix(name, STAMPS);
+        if (after_prefix(stamped ? stamped : name, prefix) &&
+            (stamped || !streq(name + strlen(PREFIX), change->path)))
+            bytes += strlen(json_text(other)) + (stamped ? strlen(name) : 0);
+    }
     return bytes <= PROJECT_BYTES_MAX
                ? 0
                : ERROR_SET(error, "quota_exceeded",

@@ -8,6 +8,8 @@
 
 /* For api to tell a vmd that has just started. Other hosts wait longer than this. */
 #define FIRST_LEASE (3 * SEC)
+/* They wait longer than this too. */
+#define PAUSE_PATIENCE (4 * SEC)
 /* An operation that was under way may have let its guest go on since. */
 #define REVIEW_INTERVAL (250 * MSEC)
 
@@ -22,7 +24,7 @@ static void on_paused(const Error *error, const char *version, void *userdata) {
 
     if (!vm)
         return;
-    vm->fencing = false;
+    vm->fenced_at = 0;
     vm->motion = error ? MOTION_UNKNOWN : MOTION_PAUSED;
     lapsed = true;
     if (error && loop_now() >= deadline)
@@ -38,9 +40,14 @@ static int on_deadline(sd_event_source *source, uint64_t now, void *userdata) {
     lapsed = true;
     for (size_t i = 0; i < ids.count; i++) {
         Vm *vm = vm_find(ids.items[i]);
-        if (vm->motion == MOTION_PAUSED || vm->fencing)
+        if (!vm || vm->motion == MOTION_PAUSED)
             continue;
-        vm->fencing = true;
+        if (vm->fenced_at) {
+            if (loop_now() > vm->fenced_at + PAUSE_PATIENCE && vm->fenced_at >= deadline)
+                stop_vm(ids.items[i]);
+            continue;
+        }
+        vm->fenced_at = loop_now();
         monitor_run(vm, OPERATION_PAUSE, on_paused, must(strdup(ids.items[i])));
     }
     loop_timer(&timer, REVIEW_INTERVAL, on_deadline, NULL);

@@ -18,7 +18,7 @@ typedef struct Vm {
     VmSpec spec; /* only the id, for a VM that an earlier vmd started */
     int process, network, jail, console, state, next_state;
     Motion motion;
-    bool fencing; /* it is being paused for want of a lease */
+    uint64_t fenced_at; /* since when it is being paused for want of a lease, or 0 */
 
     Buffer tail;
     const char *cause; /* "panic", "halt" or "reboot", if the guest's kernel has said so */

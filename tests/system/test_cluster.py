@@ -304,8 +304,21 @@ def test_a_host_that_is_shut_down_hands_its_sandboxes_on(cluster):
     a, _, c = cluster.hosts.values()
     sandbox = start_counter(create_on(cluster, "c", a.client()))
     assert "moved to other hosts: 1" in c.down().stderr
-    assert (sandbox.state(), count(sandbox)) == ("running", 1)
+    assert row(cluster, sandbox)[0] == "running"
+    refusal = c.try_up({"cluster.node": "renamed"}).stderr
     c.up()
+    assert (sandbox.state(), count(sandbox)) == ("running", 1)
+    assert "knows this host as c" in refusal
+
+
+def test_a_host_whose_name_is_taken_stops_acting_under_it(cluster):
+    c = cluster.hosts["c"]
+    before = c.daemon("api").pid
+    cluster.database.sql("UPDATE nodes SET identity = identity || '?' WHERE name = 'c'")
+    wait_until(lambda: "another host has the name c" in c.log("api"), "its api is refused")
+    assert before not in [process.pid for process in c.processes()]
+    cluster.database.sql("UPDATE nodes SET identity = rtrim(identity, '?')")
+    wait_until(lambda: c.cli("status").returncode == 0, "it is back")
 
 
 def test_a_killed_host_loses_no_acknowledged_suspend(cluster):

@@ -8,7 +8,6 @@
 #include "services/api/cluster/peers.h"
 #include "services/api/cluster/vault.h"
 #include "services/api/database.h"
-#include "services/api/lifecycle/settle.h"
 #include "services/api/objects/objects.h"
 #include "services/common/log.h"
 
@@ -38,7 +37,7 @@ static void keep_up(void *userdata) {
     Error error;
 
     for (bool failing = false;; task_sleep(INTERVAL)) {
-        int r = vault_exchange(&error) < 0 ? -EIO : moves_review(&error);
+        int r = lease_check(&error) < 0 || vault_exchange(&error) < 0 ? -EIO : moves_review(&error);
         if (r >= 0 && (!tidied || loop_now() > tidied + TIDY_INTERVAL) && (r = tidy(&error)) >= 0)
             tidied = loop_now();
         if (r < 0 && !failing)
@@ -53,25 +52,16 @@ static int exchange_secrets(json_object *params, json_object **ret, Error *error
     return vault_exchange(error);
 }
 
-/* Its resume takes the lock as soon as this gives way. */
 static int await_sandbox(json_object *params, json_object **ret, Error *error) {
-    const char *id = json_string(params, "id");
-
-    if (move_receive(id, error) < 0)
-        return -EIO;
-    task_sleep(0);
-    AUTO_SANDBOX Sandbox *sandbox = sandbox_peek(id) ? sandbox_ref(sandbox_peek(id)) : NULL;
-    if (sandbox && sandbox_lock(sandbox, error) >= 0)
-        sandbox_unlock(sandbox);
-    return 0;
+    return move_await(json_string(params, "id"), error);
 }
 
 static int drain_here(json_object *params, json_object **ret, Error *error) {
-    int r = lease_renew(error);
-
-    if (r >= 0)
-        *ret = drain_this_host();
-    return r;
+    if (lease_renew(error) < 0)
+        return -EIO;
+    *ret = drain_this_host();
+    /* Success says that the host may be retired. */
+    return json_integer(*ret, "stayed") > 0 ? 0 : objects_ship_missed(error);
 }
 
 static int read_audit(json_object *params, json_object **ret, Error *error) {

@@ -66,10 +66,12 @@ static int renew(Error *error) {
         return -EIO;
     nodes_assume(rows);
     json_object *own = node_find(node_name());
-    if (!own)
-        return ERROR_SET(error, "conflict",
-                         "another host has taken the name %s, or it was forgotten; restart api",
-                         node_name());
+    if (!own) {
+        /* Every statement goes by the name, so it would act for the other host. */
+        error_format(error, "conflict", "another host has taken the name %s, or it was forgotten",
+                     node_name());
+        daemon_fail(error);
+    }
 
     if (lease.deadline &&
         (loop_now() >= lease.deadline || json_integer(own, "generation") != lease.generation)) {
@@ -147,8 +149,7 @@ static void keep_telling(void *userdata) {
 
 /* A database that a single host has used is that host's to bring into a cluster. */
 static int found(json_object *installation, Error *error) {
-    static Statement store = {"UPDATE installation SET cluster_box = coalesce(cluster_box, $1) "
-                              "RETURNING cluster_box"};
+    static Statement store = {"SELECT found_cluster($1) AS cluster_box"};
     AUTO_ANSWER Answer offer = {0};
     AUTO_JSON json_object *row = NULL;
 
@@ -168,7 +169,7 @@ static int found(json_object *installation, Error *error) {
 
 static int enter(Error *error) {
     static Statement read = {"SELECT cluster_box, newest_base() AS base FROM installation"};
-    static Statement enrol = {"SELECT enrol($1, $2, " MILLISECONDS(3) ") AS enrolled"};
+    static Statement enrol = {"SELECT enrol($1, $2, " MILLISECONDS(3) ") AS obstacle"};
     AUTO_JSON json_object *installation = NULL;
     AUTO_JSON json_object *row = NULL;
     AUTO_ANSWER Answer entered = {0};
@@ -192,7 +193,11 @@ static int enter(Error *error) {
                             NUMBER((int64_t)(LEASE / MSEC))),
                      &row, error) < 0)
         return -EIO;
-    if (!json_object_get_boolean(json_member(row, "enrolled")))
+    const char *obstacle = json_string(row, "obstacle");
+    if (*obstacle && !node_is_this(obstacle))
+        return ERROR_SET(error, "conflict",
+                         "the cluster knows this host as %s; set cluster.node to that", obstacle);
+    if (*obstacle)
         return ERROR_SET(error, "conflict",
                          "another host has the name %s; give this one another in cluster.node, or "
                          "wait until that one's lease is over",

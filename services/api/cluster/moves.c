@@ -55,7 +55,7 @@ int move_to(Sandbox *sandbox, const char *node, State wanted, Error *error) {
 
 static bool is_stuck(const Sandbox *sandbox) {
     return sandbox->state == STATE_SUSPENDED && move_is_possible(sandbox) && sandbox->pins == 0 &&
-           !sandbox->leaving && !sandbox->lock.held;
+           !sandbox->leaving;
 }
 
 static bool suits_this_host(const Sandbox *sandbox) {
@@ -65,13 +65,21 @@ static bool suits_this_host(const Sandbox *sandbox) {
            snapshot_suits(&snapshot, engine_known());
 }
 
+bool move_would_help(const Sandbox *sandbox) {
+    char node[NODE_NAME_SIZE];
+
+    return in_cluster() && move_is_possible(sandbox) && !suits_this_host(sandbox) &&
+           move_choose(sandbox, node, &(Error){0}) >= 0 && !node_is_this(node);
+}
+
 /* This host may also lack the engine or the CPU of a sandbox that it has taken over. */
 void move_to_room(Sandbox *sandbox) {
     bool full = node_is_closing() || admission_check(sandbox->size, &(Error){0}) < 0;
     char node[NODE_NAME_SIZE];
     Error error;
 
-    if (!is_stuck(sandbox) || (!full && json_integer(sandbox->record, "generation") == 0))
+    if (!is_stuck(sandbox) ||
+        (full ? sandbox->lock.held : json_integer(sandbox->record, "generation") == 0))
         return;
     sandbox->leaving = true;
     if (sandbox_lock_for_change(sandbox, &error) >= 0) {
@@ -89,8 +97,10 @@ void move_to_room(Sandbox *sandbox) {
 
 static void resume(void *userdata) {
     AUTO_SANDBOX Sandbox *sandbox = userdata;
+    AUTO_TURN Turn turn = {0};
     Error error;
 
+    turn_take(&turn, text_format("arrive %s", sandbox->machine.id));
     if (sandbox_move(sandbox, STATE_RUNNING, NULL, &error) < 0)
         log_about(LOG_WARNING, sandbox->machine.id, "stays suspended: %s", error.message);
 }
@@ -130,6 +140,16 @@ int move_receive(const char *id, Error *error) {
     for (size_t i = 0; r >= 0 && i < json_object_array_length(rows); i++)
         r = take_up(json_object_array_get_idx(rows, i), error);
     return r;
+}
+
+/* Its resume has begun by the time that its row has been written. */
+int move_await(const char *id, Error *error) {
+    AUTO_TURN Turn turn = {0};
+
+    if (move_receive(id, error) < 0)
+        return -EIO;
+    turn_take(&turn, text_format("arrive %s", id));
+    return 0;
 }
 
 /* Lost hosts */

@@ -8,6 +8,8 @@
 
 /* Whether it has nothing that only this host can give it, once it is suspended. */
 bool move_is_possible(const Sandbox *sandbox);
+/* Whether another host could restore the memory that this one cannot. */
+bool move_would_help(const Sandbox *sandbox);
 /* Finds a host for a suspended sandbox, as nodes_choose() does. */
 int move_choose(const Sandbox *sandbox, char ret[static NODE_NAME_SIZE], Error *error);
 /* The caller holds its lock, and unlocking then removes it here. The new host gives it that state.
@@ -19,5 +21,7 @@ void move_to_room(Sandbox *sandbox);
 
 /* Takes up a sandbox that has been given to this host, or with NULL some of all those. */
 int move_receive(const char *id, Error *error);
+/* The same for one, and waits for its resume too. */
+int move_await(const char *id, Error *error);
 /* Takes over from hosts whose leases have ended, and gives back to those that have returned. */
 int moves_review(Error *error);

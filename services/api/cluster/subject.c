@@ -104,6 +104,7 @@ static int by_signature(Search *search, Error *error) {
     static Statement find = {
         "SELECT id AS sandbox FROM sandboxes WHERE e2b IS NOT NULL AND $3 = 'v1_' || rtrim(encode("
         "    sha256(convert_to($1 || id || envd_token || $2, 'UTF8')), 'base64'), '=')"};
+    static Lock lock;
     const char *expiry = json_string(search->query, "signature_expiration");
     AUTO_FREE char *after = text_format("%s%s", *expiry ? ":" : "", expiry);
     AUTO_FREE char *before =
@@ -111,8 +112,13 @@ static int by_signature(Search *search, Error *error) {
                     streq(search->request->message.method, "POST") ? "write" : "read",
                     json_string(search->query, "username"));
 
-    return look_up(search, &find, PARAMS(before, after, json_string(search->query, "signature")),
-                   error);
+    /* It reads every row, and anyone may ask for it, so it gets one connection at most. */
+    if (lock_acquire(&lock, loop_now() + 10 * SEC) < 0)
+        return ERROR_SET(error, "too_many_requests", "too many signed URLs are being looked up");
+    int r = look_up(search, &find, PARAMS(before, after, json_string(search->query, "signature")),
+                    error);
+    lock_release(&lock);
+    return r;
 }
 
 static int by_token(Search *search, Error *error) {

@@ -3,6 +3,7 @@
 #include "services/api/lifecycle/lifecycle.h"
 
 #include "services/api/agent.h"
+#include "services/api/cluster/moves.h"
 #include "services/api/cluster/nodes.h"
 #include "services/api/lifecycle/admission.h"
 #include "services/api/templates/volumes.h"
@@ -209,8 +210,10 @@ static int restore(Sandbox *sandbox, bool checked, Error *error) {
 
     /* Once it has written a volume, that memory must never be restored again. Nor may it go on here
      * while its row lets another host resume it. */
+    json_object_object_add(columns, "owes_seed", json_boolean(true));
     if (sandbox_transition(sandbox, STATE_RUNNING, TAKE(columns), error) < 0 ||
-        snapshot_continue(&snapshot, sandbox, error) < 0)
+        snapshot_continue(&snapshot, sandbox, error) < 0 ||
+        sandbox_amend(sandbox, json_without(json_empty(), "owes_seed"), error) < 0)
         return -EIO;
     sandbox->unsettled = sandbox->machine.lost;
     return 0;
@@ -230,6 +233,8 @@ static int resume(Sandbox *sandbox, Error *error) {
     int r =
         sandbox->state == STATE_PAUSED ? unpause(sandbox, error) : restore(sandbox, false, error);
 
+    if (r < 0 && error_is(error, "memory_unusable") && move_would_help(sandbox))
+        return ERROR_SET(error, "unavailable", "it has to move to another host first; try again");
     if (r < 0 && error_is(error, "memory_unusable") && !sandbox_is_quarantined(sandbox) &&
         streq(this_daemon.settings.sandbox_unusable_memory, "boot"))
         return boot_instead(sandbox, error);

@@ -20,8 +20,15 @@ static int preserve(Sandbox *sandbox, Error *error) {
             "%.600s",
             cause.message);
     }
-    return sandbox_amend(sandbox, JSON_PACK({"quarantine_snapshot", json_str(snapshot.hold.id)}),
-                         error);
+    if (sandbox_amend(sandbox, JSON_PACK({"quarantine_snapshot", json_str(snapshot.hold.id)}),
+                      error) < 0)
+        return -EIO;
+    return snapshot_ship(&snapshot, error) >= 0
+               ? 0
+               : ERROR_SET(error, "unavailable",
+                           "the sandbox is in quarantine, but for now only its host has the "
+                           "snapshot: %.600s",
+                           error->message);
 }
 
 static int confine(Sandbox *sandbox, Error *error) {

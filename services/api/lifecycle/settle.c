@@ -8,6 +8,7 @@
 #include "services/api/egress.h"
 #include "services/api/garbage.h"
 #include "services/api/lifecycle/events.h"
+#include "services/api/lifecycle/snapshots.h"
 #include "services/api/projects.h"
 #include "services/api/templates/image.h"
 #include "services/api/templates/volumes.h"
@@ -160,6 +161,16 @@ int sandbox_unpause(Sandbox *sandbox, Error *error) {
     return r;
 }
 
+/* A guest that is stuck goes on without. */
+static int finish_restore(Sandbox *sandbox, Error *error) {
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+
+    if (snapshot_behind(sandbox, &snapshot, error) < 0 ||
+        (snapshot_continue(&snapshot, sandbox, error) < 0 && error_is(error, "unavailable")))
+        return -EIO;
+    return sandbox_amend(sandbox, json_without(json_empty(), "owes_seed"), error);
+}
+
 static int settle_vm(Sandbox *sandbox, Error *error) {
     Machine *machine = &sandbox->machine;
 
@@ -171,6 +182,8 @@ static int settle_vm(Sandbox *sandbox, Error *error) {
 
     int r = sandbox->state == STATE_RUNNING ? sandbox_unpause(sandbox, error)
                                             : machine_pause(machine, error);
+    if (r >= 0 && sandbox->state == STATE_RUNNING && json_member(sandbox->record, "owes_seed"))
+        r = finish_restore(sandbox, error);
     /* A resume may have stopped short of this. A guest that is stuck goes on all the same. */
     if (r >= 0 && sandbox->state == STATE_RUNNING && volumes_mount(sandbox, error) < 0 &&
         error_is(error, "unavailable"))

@@ -37,7 +37,9 @@ ALTER TABLE sandboxes
     -- Until the new host has taken it up: the state that it should then have.
     ADD arriving text,
     -- The lost host that has its disk or its volumes, and gets it back on its return.
-    ADD home text;
+    ADD home text,
+    -- Its row says running, but its restored guest has yet to get a fresh seed.
+    ADD owes_seed boolean;
 CREATE INDEX ON sandboxes (node);
 CREATE INDEX ON sandboxes (node) WHERE arriving IS NOT NULL OR home IS NOT NULL;
 
@@ -168,14 +170,11 @@ BEGIN
         WHERE node = gone AND state = 'building';
 END $$;
 
--- Yields false if another host has the name. It gives that up with its lease.
-CREATE FUNCTION enrol(own_identity text, own_address text, lease interval)
-RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE
-    earlier nodes;
+-- The host that makes the cluster keeps what it had. Yields the box of whichever host was first.
+CREATE FUNCTION found_cluster(box text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pg_advisory_xact_lock(hashtext('bulkhead nodes'));
-    IF NOT EXISTS (SELECT FROM nodes) THEN
+    UPDATE installation SET cluster_box = box WHERE cluster_box IS NULL;
+    IF FOUND THEN
         UPDATE sandboxes SET node = this_node() WHERE node = '';
         UPDATE snapshots SET node = this_node() WHERE node = '';
         UPDATE disks SET node = this_node() WHERE node = '';
@@ -183,11 +182,26 @@ BEGIN
         UPDATE bases SET node = this_node() WHERE node = '';
         UPDATE garbage SET node = this_node() WHERE node = '';
     END IF;
+    RETURN (SELECT cluster_box FROM installation);
+END $$;
+
+-- Yields null, or the name that is in the way: this one while another host holds it, or else the
+-- one that this host has had. Under a new name it would take its own sandboxes for garbage.
+CREATE FUNCTION enrol(own_identity text, own_address text, lease interval)
+RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    earlier nodes;
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext('bulkhead nodes'));
+    SELECT * INTO earlier FROM nodes WHERE identity = own_identity AND name <> this_node();
+    IF FOUND THEN
+        RETURN earlier.name;
+    END IF;
 
     SELECT * INTO earlier FROM nodes WHERE name = this_node() FOR UPDATE;
     IF FOUND AND earlier.identity <> own_identity THEN
         IF NOT is_overdue(earlier) THEN
-            RETURN false;
+            RETURN earlier.name;
         END IF;
         PERFORM take_over(this_node());
         UPDATE sandboxes SET base_id = NULL WHERE node = this_node();
@@ -198,7 +212,7 @@ BEGIN
         VALUES (this_node(), own_identity, own_address, now() + lease)
         ON CONFLICT (name) DO UPDATE
         SET identity = own_identity, address = own_address, lease_until = now() + lease;
-    RETURN true;
+    RETURN NULL;
 END $$;
 
 -- The lock does for the gateway's records what add_event()'s does for events.

@@ -18,5 +18,9 @@ int object_is_here(const char *kind, const char *id, Error *error);
 /* Returns once it has one. The error has the code "snapshot_damaged" if the store's is. */
 int object_fetch(const char *kind, const char *id, Error *error);
 
-/* upkeep.c. Ships whatever has been missed, and deletes from the store what nothing needs. */
+/* upkeep.c */
+
+/* That is what the host had before it joined, and what it made while the store was away. */
+int objects_ship_missed(Error *error);
+/* Ships whatever has been missed, and deletes from the store what nothing needs. */
 void objects_start(void);

@@ -8,8 +8,7 @@
 /* The sweep reads every list of chunks, so it gets only so small a part of the database's time. */
 #define REST_FACTOR 100
 
-/* That is what the host had before it joined, and what it made while the store was away. */
-static int ship_missed(Error *error) {
+int objects_ship_missed(Error *error) {
     static Statement list = {
         "SELECT * FROM ("
         "  SELECT 1 AS rank, '" STORAGE_TEMPLATES "' AS kind, newest_base() AS id, 0 AS project_id "
@@ -87,7 +86,7 @@ static void keep_shipping(void *userdata) {
     Error error;
 
     for (bool failing = false;; task_sleep(INTERVAL)) {
-        int r = ship_missed(&error);
+        int r = objects_ship_missed(&error);
         if (r < 0 && !failing)
             log_warning("cannot send everything to the object store yet: %s", error.message);
         failing = r < 0;

@@ -79,7 +79,8 @@ static int check_other_hosts(json_object *mounts, Error *error) {
     static Statement find = {
         "SELECT s.id FROM sandboxes s, json_array_elements(s.mounts) theirs, "
         "json_array_elements($1) ours "
-        "WHERE s.mounts IS NOT NULL AND s.node <> this_node() AND s.state <> 'deleting' "
+        "WHERE s.mounts IS NOT NULL AND (s.node <> this_node() OR s.arriving IS NOT NULL) "
+        "AND s.state <> 'deleting' "
         "AND theirs ->> 'id' = ours ->> 'id' LIMIT 1"};
     AUTO_JSON json_object *row = NULL;
 
