@@ -1,4 +1,4 @@
-"""The chart's pod under a real kubelet and containerd. This takes over the host, so only in a lab."""
+"""The chart's pod under a real kubelet and containerd. This takes over a lab host."""
 
 import contextlib
 import json

@@ -276,8 +276,8 @@ def test_a_drain_under_load_fails_no_request(cluster):
             failures.append(error)
 
     steps = [lambda: b.reached(client).create().delete()] + [
-        lambda each=through(host, sandbox): counts[each.id].append(count(each))
-        for host, sandbox in zip((a, b, c), sandboxes, strict=True)
+        lambda each=each: counts[each.id].append(count(each))
+        for each in map(through, (a, b, c), sandboxes)
     ]
     threads = [threading.Thread(target=repeat, args=[step]) for step in steps]
     for thread in threads:

@@ -1,5 +1,5 @@
 # For a node group of x86-64 instances that have KVM, such as the .metal types. Not run on EKS.
-# Give the group this label and this taint, and set image.name, s3.url and s3.region.
+# Give the group this label and this taint, and set image.name, s3.url, s3.region and api.names.
 nodeSelector:
   bulkhead: "true"
 tolerations:
@@ -14,7 +14,6 @@ pools:
 # With the AWS Load Balancer Controller: an internal load balancer that leaves TLS to the pods.
 service:
   type: LoadBalancer
-  port: 443
   annotations:
     service.beta.kubernetes.io/aws-load-balancer-type: external
     service.beta.kubernetes.io/aws-load-balancer-nlb-target-type: ip
