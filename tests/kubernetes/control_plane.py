@@ -1,8 +1,10 @@
 """A real etcd and kube-apiserver, and the clients for them."""
 
 import contextlib
+import http.client
 import json
 import secrets
+import ssl
 import subprocess
 from pathlib import Path
 
@@ -11,12 +13,14 @@ from rig.waiting import LONG, wait_until
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 CHART = DEPLOY / "helm" / "bulkhead"
+GROUPS = {"daemonsets": "/apis/apps", "endpointslices": "/apis/discovery.k8s.io"}
 
 
 class ControlPlane(contextlib.ExitStack):
     def __init__(self, directory):
         super().__init__()
         self.directory, self.config = directory, directory / "kubeconfig"
+        self._token = secrets.token_hex(16)
 
     def __enter__(self):
         with contextlib.ExitStack() as undo:
@@ -26,7 +30,7 @@ class ControlPlane(contextlib.ExitStack):
         return self
 
     def _start(self):
-        token, key = secrets.token_hex(16), self.directory / "accounts.key"
+        token, key = self._token, self.directory / "accounts.key"
         subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
         (self.directory / "tokens").write_text(f"{token},admin,admin,system:masters\n")
         server = {
@@ -57,11 +61,11 @@ class ControlPlane(contextlib.ExitStack):
             f"--service-account-signing-key-file={key}",
             "--kubelet-preferred-address-types=InternalIP",
             "--allow-privileged",
+            # In the lab it shares one emulated CPU with all the rest.
+            "--enable-priority-and-fairness=false",
+            "--feature-gates=SizeBasedListCostEstimate=false",
         )
-        wait_until(
-            lambda: self.call("kubectl", "get", "--raw=/readyz").returncode == 0,
-            f"kube-apiserver serves; see {self.directory}",
-        )
+        wait_until(self._is_ready, f"kube-apiserver serves; see {self.directory}")
 
     def run(self, name, *arguments):
         with open(self.directory / f"{name}.log", "wb") as log:
@@ -82,12 +86,29 @@ class ControlPlane(contextlib.ExitStack):
         )
 
     def kubectl(self, *arguments, **options):
-        result = self.call("kubectl", *arguments, **options)
+        for _ in range(5):
+            result = self.call("kubectl", *arguments, **options)
+            if "TLS handshake timeout" not in result.stderr:
+                break
         assert result.returncode == 0, result.stderr
         return result.stdout
 
-    def get(self, *what):
-        return json.loads(self.kubectl("get", *what, "--output=json"))
+    def _read(self, path):
+        """kubectl takes many seconds to start on an emulated CPU."""
+        context = ssl.create_default_context(cafile=self.directory / "apiserver.crt")
+        connection = http.client.HTTPSConnection(SERVERS, 6443, context=context, timeout=LONG)
+        with contextlib.closing(connection):
+            connection.request("GET", path, headers={"Authorization": f"Bearer {self._token}"})
+            return connection.getresponse().read()
+
+    def _is_ready(self):
+        with contextlib.suppress(OSError):
+            return self._read("/readyz") == b"ok"
+
+    def get(self, kind, name=""):
+        return json.loads(
+            self._read(f"{GROUPS.get(kind, '/api')}/v1/namespaces/default/{kind}/{name}")
+        )
 
     def install(self, release, values, *arguments):
         command = ["upgrade", "--install", release, CHART, *arguments, "--values=-"]

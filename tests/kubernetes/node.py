@@ -87,4 +87,5 @@ def start_node(kubernetes, images):
         "--config=kubelet.json",
         f"--hostname-override={NAME}",
         f"--node-ip={SERVERS}",
+        "--housekeeping-interval=10m",
     )

@@ -13,13 +13,13 @@ LEAST = {"image": {"name": "bulkhead:test"}, "settings": {"s3.url": "https://s3.
 def installed(kubernetes, release, values, *arguments):
     result = kubernetes.install(release, values, *arguments)
     assert (result.returncode, result.stderr) == (0, "")
-    return kubernetes.get("daemonset", release)["spec"]["template"]
+    return kubernetes.get("daemonsets", release)["spec"]["template"]
 
 
 @pytest.mark.parametrize("name", ["values", "values-kind", "values-eks"])
 def test_the_objects_are_accepted_and_so_is_their_pod(kubernetes, name):
     pod = installed(kubernetes, name, LEAST, f"--values={CHART / name}.yaml")
-    assert kubernetes.get("service", name)["spec"]["selector"] == pod["metadata"]["labels"]
+    assert kubernetes.get("services", name)["spec"]["selector"] == pod["metadata"]["labels"]
 
     kubernetes.call("kubectl", "create", "serviceaccount", "default")
     pod = pod | {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}}
@@ -53,7 +53,7 @@ def test_values_reach_the_settings_and_restart_the_pods(kubernetes):
         "files": {"policy": "  a: b\n\n# c"},
     }
     assert installed(kubernetes, "set", values)["metadata"] != before["metadata"]
-    assert kubernetes.get("configmap", "set")["data"] == {
+    assert kubernetes.get("configmaps", "set")["data"] == {
         "bulkhead.conf": "api.names = api.test, set.default, set.default.svc\n"
         "audit.records = 20000000\npool.base = 0\ns3.url = https://s3.test/bucket\n",
         "pools.json": '[["tool","3","--memory=1G"]]',

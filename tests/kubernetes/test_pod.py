@@ -14,7 +14,7 @@ import pytest
 
 from node import NAME, start_node
 from rig.cluster import Database, Store
-from rig.waiting import LONG
+from rig.waiting import LONG, wait_until
 
 IMAGES = [Path("images/pause.tar"), Path("images/bulkhead.tar")]
 COUNT = "echo >/tmp/in; head -n 1 /tmp/out"
@@ -96,10 +96,26 @@ def test_the_pod_runs_a_command_in_a_sandbox(release):
     (node,) = json.loads(release.cli("node", "ls", "--json"))
     assert (node["name"], node["engine"]) == (NAME, os.environ["BULKHEAD_TEST_ENGINE"])
     assert 1 in [pool["size"] for pool in json.loads(release.cli("pool", "ls", "--json"))]
-    (endpoints,) = release.kubernetes.get(
-        "endpointslices", "--selector=kubernetes.io/service-name=bulkhead"
-    )["items"]
-    assert [each["conditions"]["ready"] for each in endpoints["endpoints"]] == [True]
+
+
+def test_a_client_trusts_the_endpoint_of_the_service(release):
+    def endpoints():
+        slices = release.kubernetes.get("endpointslices")["items"]
+        return [
+            each["addresses"][0]
+            for one in slices
+            if one["metadata"]["name"].startswith("bulkhead-")
+            for each in one["endpoints"] or []
+            if each["conditions"]["ready"]
+        ]
+
+    (address,) = wait_until(endpoints, "the Service has an endpoint")
+    exports = release.cli("key", "create", "client", "--exports")
+    script = f"""{exports}
+        curl --silent --show-error --fail --connect-to ::{address}: --cacert <(echo "$BULKHEAD_CA_CERT") \\
+            -H "Authorization: Bearer $BULKHEAD_API_KEY" "$BULKHEAD_URL/api/v1/sandboxes" """
+    assert "https://bulkhead.default:8470" in exports
+    assert "sandboxes" in json.loads(subprocess.check_output(["bash", "-c", script]))
 
 
 def test_a_vm_is_confined_as_on_a_host_and_outlives_the_container_of_vmd(release):

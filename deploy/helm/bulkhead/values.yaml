@@ -30,7 +30,7 @@ service:
   annotations: {}
 
 # What the scheduler sets aside on each node, for the VMs above all.
-requests: {}
+requests: {cpu: 500m, memory: 1Gi}
 
 # The drain's time. Sandboxes that are still running after it fail.
 terminationGracePeriodSeconds: 1800
