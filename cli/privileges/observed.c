@@ -167,13 +167,22 @@ static bool is_peer_group(const Policy *policy, gid_t gid) {
     return false;
 }
 
+/* In a pod a daemon binds its own socket, to which root has made a link. */
+static bool is_due_owner(const Policy *policy, const char *path, uid_t uid) {
+    const struct passwd *account = getpwnam(policy->user);
+    struct stat link;
+
+    return uid == 0 || (account && account->pw_uid == uid && lstat(path, &link) == 0 &&
+                        S_ISLNK(link.st_mode) && link.st_uid == 0);
+}
+
 static void check_socket(Review *review, const Installation *installation) {
     AUTO_FREE char *path = daemon_socket_path(installation->runtime_dir, review->policy->name);
     struct stat status;
 
     if (!review->policy->peers || stat(path, &status) < 0)
         return;
-    if (status.st_uid != 0 || (status.st_mode & S_IWOTH) ||
+    if (!is_due_owner(review->policy, path, status.st_uid) || (status.st_mode & S_IWOTH) ||
         ((status.st_mode & S_IWGRP) && !is_peer_group(review->policy, status.st_gid)))
         drift(review, "%s admits others than the declared peers", path);
 
