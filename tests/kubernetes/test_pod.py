@@ -1,6 +1,7 @@
 """The chart's pod under a real kubelet and containerd. This takes over a lab host."""
 
 import contextlib
+import http.client
 import json
 import os
 import secrets
@@ -26,7 +27,13 @@ class Release:
         self.kubernetes, self.database, self.store = kubernetes, database, store
 
     def pod(self):
-        return next(iter(self.kubernetes.get("pods")["items"]), {"status": {}})
+        def listing():
+            """The server gives up on a request while a sandbox has the only CPU."""
+            with contextlib.suppress(OSError, http.client.HTTPException):
+                answer = self.kubernetes.get("pods")
+                return "items" in answer and answer
+
+        return next(iter(wait_until(listing, "the pods are listed")["items"]), {"status": {}})
 
     def await_ready(self, but=lambda pod: False):
         deadline = time.monotonic() + LONG
