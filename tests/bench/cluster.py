@@ -94,6 +94,7 @@ def costs(cluster, client):
     def counters():
         ((written,),) = cluster.database.sql("SELECT pg_current_wal_insert_lsn() - '0/0'")
         ((writes,),) = cluster.database.sql("SELECT txid_current()")
+        time.sleep(1)  # for those two sessions' processes to end
         return {
             "ms of PostgreSQL's CPU": cpu_ms(cluster.database.pid),
             "writing transactions": int(writes),
@@ -124,9 +125,8 @@ def costs(cluster, client):
         *(f"{v / rested / len(hosts):.1f} {k};" for k, v in idle.items()),
     )
     for name, sleeps in ((f"create, {COMMANDS} commands, delete", False), ("with a suspend", True)):
-        used, seconds = measure(lambda sleeps=sleeps: live(sleeps))
-        net = {key: (used[key] - idle[key] * seconds / rested) / LIVES for key in used}
-        print(f"{name}:", *(f"{value:.1f} {key};" for key, value in net.items()))
+        used, _ = measure(lambda sleeps=sleeps: live(sleeps))
+        print(f"{name}:", *(f"{value / LIVES:.1f} {key};" for key, value in used.items()))
 
 
 def main():
@@ -144,8 +144,8 @@ def main():
         print(f"engine {stack.engine}")
         client = cluster.hosts["a"].client()
         forwarding(cluster, client)
-        suspends(cluster, client, stack.client())
         costs(cluster, client)
+        suspends(cluster, client, stack.client())
 
 
 if __name__ == "__main__":
