@@ -13,7 +13,7 @@
 /* The entry STAMPS NAME is {"at", "unsent"}, and outlives the entry NAME by this long. Until then,
  * no earlier copy brings it back. A sandbox's own need only outlast the skew of the hosts' clocks.
  */
-#define STAMP_LIFETIME (7 * 86400 * SEC)
+#define STAMP_LIFETIME (86400 * SEC * 7)
 #define PASSING_LIFETIME (600 * SEC)
 /* That of an entry from before the host was in a cluster. */
 #define FIRST_STAMP "0"

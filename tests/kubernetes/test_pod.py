@@ -119,7 +119,8 @@ def test_a_client_trusts_the_endpoint_of_the_service(release):
     (address,) = wait_until(endpoints, "the Service has an endpoint")
     exports = release.cli("key", "create", "client", "--exports")
     script = f"""{exports}
-        curl --silent --show-error --fail --connect-to ::{address}: --cacert <(echo "$BULKHEAD_CA_CERT") \\
+        curl --silent --show-error --fail --connect-to ::{address}: \\
+            --cacert <(echo "$BULKHEAD_CA_CERT") \\
             -H "Authorization: Bearer $BULKHEAD_API_KEY" "$BULKHEAD_URL/api/v1/sandboxes" """
     assert "https://bulkhead.default:8470" in exports
     assert "sandboxes" in json.loads(subprocess.check_output(["bash", "-c", script]))

@@ -145,7 +145,8 @@ static void port_owner(const Request *request, char ret[static ID_SIZE + 1]) {
     bool by_host = request_host_names_port(request, port, ret);
     if (!by_host)
         text_copy(ret, ID_SIZE + 1, named && number ? named : "");
-    if (*ret && streq(by_host ? port : number, NUMBER(ENVD_PORT)))
+    const char *wanted = by_host ? port : number;
+    if (wanted && streq(wanted, NUMBER(ENVD_PORT)))
         *ret = '\0';
     if (native)
         text_copy(ret, ID_SIZE + 1, native);

@@ -112,10 +112,10 @@ static int run(Link *link, Exchange *exchange, Error *error) {
     unsigned attempts = 0;
     S3Url url;
 
-    digest_text("", of_nothing);
-    exchange->sha256 = exchange->body ? exchange->sha256 : of_nothing;
     if (s3_url_parse(this_daemon.settings.s3_url, &url, error) < 0)
         return -EINVAL;
+    digest_text("", of_nothing);
+    exchange->sha256 = exchange->body ? exchange->sha256 : of_nothing;
     int r;
     while (((r = attempt(link, &url, exchange, error)) < 0 || exchange->status >= 500 ||
             exchange->status == 429) &&
