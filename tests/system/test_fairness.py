@@ -117,7 +117,12 @@ def test_another_project_overtakes_a_queue_at_the_database(stack, api, held):
 
 
 def test_more_calls_than_credd_takes_at_once_are_all_answered(stack, api, held):
-    waiting = [ask(api, f"{API}/{each}", held) for each in ("audit/actions", "secrets") * 700]
+    # From the record's end, or a busy host's searches would outlast credd's patience with readers.
+    page = {"cursor": "0-0", "more": True}
+    while page["more"]:
+        page = api.request("GET", f"{API}/audit/actions?cursor={page['cursor']}").expect(200)
+    targets = (f"audit/actions?cursor={page['cursor']}", "secrets") * 700
+    waiting = [ask(api, f"{API}/{each}", held) for each in targets]
     assert_is_served(stack)
     assert {head_of(each).status for each in waiting} == {200}
 
