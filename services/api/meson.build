@@ -50,7 +50,7 @@ executable(
   'projects.c', 'proxy.c', 'quota.c', 'request.c', 'response.c', 'routes.c', 'sandbox.c',
   'sandbox_routes.c', 'seats.c', 'secret_routes.c', 'server.c', 'suggestions.c',
   'tls_identity.c', 'transport.c', 'visit.c',
-  'cluster/cluster.c', 'cluster/dispatch.c', 'cluster/drain.c', 'cluster/forward.c',
+  'cluster/chore.c', 'cluster/cluster.c', 'cluster/dispatch.c', 'cluster/drain.c', 'cluster/forward.c',
   'cluster/lease.c', 'cluster/link.c', 'cluster/moves.c', 'cluster/nodes.c', 'cluster/peers.c',
   'cluster/records.c', 'cluster/subject.c', 'cluster/vault.c',
   'objects/fetch.c', 'objects/lanes.c', 'objects/s3.c', 'objects/ship.c', 'objects/upkeep.c',

@@ -2,6 +2,7 @@
 #include "services/api/cluster/cluster.h"
 
 #include "services/api/admin_methods.h"
+#include "services/api/cluster/chore.h"
 #include "services/api/cluster/drain.h"
 #include "services/api/cluster/lease.h"
 #include "services/api/cluster/moves.h"
@@ -9,7 +10,6 @@
 #include "services/api/cluster/vault.h"
 #include "services/api/database.h"
 #include "services/api/objects/objects.h"
-#include "services/common/log.h"
 
 #define INTERVAL SEC
 #define TIDY_INTERVAL (3600 * SEC)
@@ -32,18 +32,13 @@ static int tidy(Error *error) {
     return database_run(&statement, NO_PARAMS, NULL, error);
 }
 
-static void keep_up(void *userdata) {
-    uint64_t tidied = 0;
-    Error error;
+static int keep_up(Error *error) {
+    static uint64_t tidied;
 
-    for (bool failing = false;; task_sleep(INTERVAL)) {
-        int r = lease_check(&error) < 0 || vault_exchange(&error) < 0 ? -EIO : moves_review(&error);
-        if (r >= 0 && (!tidied || loop_now() > tidied + TIDY_INTERVAL) && (r = tidy(&error)) >= 0)
-            tidied = loop_now();
-        if (r < 0 && !failing)
-            log_warning("cannot keep up with the cluster: %s", error.message);
-        failing = r < 0;
-    }
+    int r = lease_check(error) < 0 || vault_exchange(error) < 0 ? -EIO : moves_review(error);
+    if (r >= 0 && (!tidied || loop_now() > tidied + TIDY_INTERVAL) && (r = tidy(error)) >= 0)
+        tidied = loop_now();
+    return r;
 }
 
 /* What the other hosts ask */
@@ -81,6 +76,7 @@ static int release(json_object *params, json_object **ret, Error *error) {
 }
 
 void cluster_start(void) {
+    static Chore upkeep = {keep_up, INTERVAL, "cannot keep up with the cluster"};
     static const PeerMethod methods[] = {
         {"vault.exchange", exchange_secrets},
         {"sandbox.await", await_sandbox},
@@ -94,7 +90,7 @@ void cluster_start(void) {
     if (!in_cluster())
         return;
     peers_offer(methods);
-    task_start(keep_up, NULL);
+    chore_start(&upkeep);
     objects_start();
 }
 

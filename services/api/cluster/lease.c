@@ -1,6 +1,7 @@
 /* This host's lease. */
 #include "services/api/cluster/lease.h"
 
+#include "services/api/cluster/chore.h"
 #include "services/api/cluster/nodes.h"
 #include "services/api/cluster/vault.h"
 #include "services/api/database.h"
@@ -93,17 +94,6 @@ int lease_renew(Error *error) {
     lease.steady_since = r < 0 ? 0 : lease.steady_since ? lease.steady_since : loop_now();
     lock_release(&lock);
     return r;
-}
-
-static void keep_renewing(void *userdata) {
-    Error error;
-
-    for (bool failing = false;; task_sleep(INTERVAL)) {
-        int r = lease_renew(&error);
-        if (r < 0 && !failing)
-            log_warning("cannot renew the host's lease: %s", error.message);
-        failing = r < 0;
-    }
 }
 
 /* vmd */
@@ -206,6 +196,7 @@ static int enter(Error *error) {
 }
 
 int lease_start(Error *error) {
+    static Chore renewal = {lease_renew, INTERVAL, "cannot renew the host's lease"};
     unsigned attempts = 0;
     int r;
 
@@ -213,7 +204,7 @@ int lease_start(Error *error) {
     while ((r = enter(error)) < 0 && error_is(error, "unavailable") && attempts < 6)
         task_back_off(&attempts);
     if (r >= 0 && in_cluster()) {
-        task_start(keep_renewing, NULL);
+        chore_start(&renewal);
         task_start(keep_telling, NULL);
     }
     return r;

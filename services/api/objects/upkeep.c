@@ -1,8 +1,8 @@
 /* Ships what has been missed, and deletes from the object store what nothing needs. */
+#include "services/api/cluster/chore.h"
 #include "services/api/database.h"
 #include "services/api/objects/lanes.h"
 #include "services/api/objects/objects.h"
-#include "services/common/log.h"
 
 #define INTERVAL (5 * SEC)
 /* The sweep reads every list of chunks, so it gets only so small a part of the database's time. */
@@ -82,34 +82,22 @@ static int empty_trash(Error *error) {
     return true;
 }
 
-static void keep_shipping(void *userdata) {
-    Error error;
+static int clean(Error *error) {
+    uint64_t began = loop_now();
 
-    for (bool failing = false;; task_sleep(INTERVAL)) {
-        int r = objects_ship_missed(&error);
-        if (r < 0 && !failing)
-            log_warning("cannot send everything to the object store yet: %s", error.message);
-        failing = r < 0;
-    }
-}
-
-static void keep_sweeping(void *userdata) {
-    Error error;
-
-    for (bool failing = false;; task_sleep(INTERVAL)) {
-        uint64_t began = loop_now();
-        int r = sweep(&error);
-        uint64_t rest = r < 0 ? 0 : REST_FACTOR * (loop_now() - began);
-        while (r >= 0 && (r = empty_trash(&error)) > 0)
-            continue;
-        if (r < 0 && !failing)
-            log_warning("cannot delete from the object store yet: %s", error.message);
-        failing = r < 0;
-        task_sleep(rest);
-    }
+    int r = sweep(error);
+    uint64_t rest = r < 0 ? 0 : REST_FACTOR * (loop_now() - began);
+    while (r >= 0 && (r = empty_trash(error)) > 0)
+        continue;
+    task_sleep(rest);
+    return r;
 }
 
 void objects_start(void) {
-    task_start(keep_shipping, NULL);
-    task_start(keep_sweeping, NULL);
+    static Chore shipping = {objects_ship_missed, INTERVAL,
+                             "cannot send everything to the object store yet"};
+    static Chore cleaning = {clean, INTERVAL, "cannot delete from the object store yet"};
+
+    chore_start(&shipping);
+    chore_start(&cleaning);
 }
