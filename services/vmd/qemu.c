@@ -21,9 +21,11 @@ static void add_processor(const VmSpec *spec, Strings *arguments) {
     }
     /* Westmere is x86-64-v2, and its timer keeps running in idle, so the guest needs no PIT. */
     STRINGS_ADD(arguments, "-accel", "tcg,tb-size=128", "-cpu", "Westmere-v1,rdrand=on");
+    /* QEMU 7.2's cmpxchg16b can leave bits of an earlier operand in RFLAGS. The kernel's allocator
+     * uses it, and panics if an interrupt comes next. Programs still find it by CPUID. */
     add_option(arguments, "-append",
-               text_format(KERNEL_ARGUMENTS " reboot=t mitigations=off tsc=reliable "
-                                            "tsc_early_khz=%" PRIu64,
+               text_format(KERNEL_ARGUMENTS " reboot=t mitigations=off clearcpuid=cx16 "
+                                            "tsc=reliable tsc_early_khz=%" PRIu64,
                            vmm.tsc_khz));
 }
 

@@ -16,6 +16,11 @@ def test_the_guest_has_a_kernel_of_its_own(guest):
     assert guest.sh("cat /proc/2/comm") == "kthreadd"
 
 
+def test_programs_have_x86_64_v2_and_an_emulated_kernel_does_without_cmpxchg16b(stack, guest):
+    assert "x86-64-v2 (supported" in guest.output("/lib64/ld-linux-x86-64.so.2", "--help")
+    assert guest.succeeds("grep -qw cx16 /proc/cpuinfo") == (stack.engine != "qemu-tcg")
+
+
 @pytest.mark.parametrize(
     ("argv", "expected"),
     [
