@@ -30,6 +30,7 @@ FROM_ENVIRONMENT = {
 # Most tests count VMs. A value of None leaves a setting at its default.
 NO_POOL = {"pool.base": "0"}
 PATIENT = {"templates.ready_timeout": f"{int(6 * LONG)}s"}
+FAILURE = re.compile(r"^.*: failed: .*\n", re.MULTILINE)
 SANITIZER_REPORT = re.compile(r"(ERROR: \w+Sanitizer|: runtime error: )(.*\n){1,30}")
 
 _project_numbers = itertools.count(1)
@@ -270,4 +271,7 @@ class Stack:
     def recent_logs(self):
         names = sorted(path.stem for path in self.state_dir.glob("log/*.log"))
         tails = ((name, self.log(name).splitlines(keepends=True)[-12:]) for name in names)
-        return "".join(f"--- {name}\n{''.join(lines)}" for name, lines in tails)
+        # Why a sandbox failed is seldom among the last lines.
+        failures = [line for name in names for line in FAILURE.findall(self.log(name))]
+        sections = [("last failures", failures[-3:]), *tails]
+        return "".join(f"--- {name}\n{''.join(lines)}" for name, lines in sections)
