@@ -6,6 +6,7 @@ fuzz_targets = {
   'frames': [],
   'http': [],
   'ipc': [],
+  'manifest': api_decisions,
   'multipart': api_decisions,
   'policy': egress,
   'relay': relay,

@@ -34,6 +34,13 @@ def archive():
     return body + struct.pack(">IIQ", 5, 128, 0) + hashlib.sha256(body).hexdigest().encode() * 2
 
 
+def manifest():
+    files = struct.pack(">4Q", 1, (3 << 20) + 1, 1, 2) * 7
+    place = b"00000000-0000-0000-0000-00000000000a"
+    chunks = [struct.pack(">QQ", *at) + bytes(32) + place for at in [(0, 0), (3, 1), (3, 3)]]
+    return b"bulkhead manifest 1\n" + files + b"".join(chunks)
+
+
 CHUNKS = b"Transfer-Encoding: chunked\r\n\r\n1;x=y\r\na\r\n0\r\nTrailer: b\r\n\r\n"
 REQUESTS = [
     b"GET /a%20b?c HTTP/1.1\r\nHost: a.test\r\n\r\nHEAD / HTTP/1.0\r\nHost: a.test\r\n\r\n",
@@ -64,6 +71,7 @@ SEEDS = {
         b'{"id":7,"error":{"code":"not_found","message":"a"}}',
         b'{"id":7,"result":{"a":1.5}}',
     ],
+    "manifest": [manifest()],
     "multipart": [
         b'multipart/form-data; boundary="b"\n--b\r\nContent-Disposition: form-data; name="file"; '
         b'filename="a%22\\"b"\r\n\r\ncontents\r\n--b\r\nContent-Disposition: form-data; name=x'

@@ -1,0 +1,28 @@
+/* A manifest from the object store. Each chunk of one that is accepted lies within its file and
+ * can be found, and what is written of it reads back the same. */
+#include "services/api/objects/manifest.h"
+#include "tests/fuzz/fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    AUTO_MANIFEST Manifest manifest = {0};
+    AUTO_MANIFEST Manifest reread = {0};
+    AUTO_BUFFER Buffer copy = {0};
+    AUTO_BUFFER Buffer again = {0};
+
+    if (manifest_parse((const char *)data, size, &manifest) < 0)
+        return 0;
+    for (size_t i = 0; i < manifest.count; i++) {
+        const Chunk *chunk = &manifest.chunks[i];
+        size_t bytes = manifest_chunk_size(&manifest, chunk);
+
+        require(bytes > 0 && bytes <= CHUNK_BYTES);
+        require((uint64_t)chunk->index * CHUNK_BYTES + bytes <= manifest.files[chunk->file].size);
+        require(strlen(chunk->place) == PLACE_SIZE - 1 && !strpbrk(chunk->place, "/.?%"));
+        require(manifest_find(&manifest, chunk->file, chunk->index) == chunk);
+    }
+    manifest_format(&manifest, &copy);
+    require(copy.size == size && manifest_parse(copy.data, copy.size, &reread) >= 0);
+    manifest_format(&reread, &again);
+    require(again.size == size && memcmp(copy.data, again.data, size) == 0);
+    return 0;
+}
