@@ -17,11 +17,11 @@ from pathlib import Path
 from rig.api import Client
 from rig.outside import HOST, Outside, ip
 from rig.stack import Stack
-from rig.waiting import LONG, wait_until
+from rig.waiting import LONG, PATIENCE, wait_until
 
 SERVERS = "10.77.0.1"
 PORT = 8470
-LEASE_SECONDS = 12
+LEASE_SECONDS = min(int(12 * PATIENCE), 60)
 BUCKET = "bulkhead"
 
 
