@@ -15,6 +15,7 @@ import pytest
 from rig import hpke
 from rig.api import API
 from rig.egress import curl, records, set_secret
+from rig.host import GONE
 from rig.tenant import Tenant
 from rig.waiting import SHORT, wait_until
 from test_secrets import Line
@@ -41,7 +42,7 @@ def span_has(file, start, end, needles):
 
 def memory_has(process, needles):
     """Searches the resident pages of every mapping that can have been written."""
-    with open(process.proc / "mem", "rb", buffering=0) as memory:
+    with contextlib.suppress(*GONE), open(process.proc / "mem", "rb", buffering=0) as memory:
         regions = re.findall(
             r"^(\w+)-(\w+) rw.*\n(?:.*\n)*?Rss: +(\d+)",
             (process.proc / "smaps").read_text(),
@@ -55,8 +56,8 @@ def memory_has(process, needles):
 
 
 def file_has(path, needles):
-    """Skips the holes."""
-    with open(path, "rb") as file, contextlib.suppress(OSError):
+    """Skips the holes. PostgreSQL removes some of its files as it runs."""
+    with contextlib.suppress(*GONE), open(path, "rb") as file, contextlib.suppress(OSError):
         end = 0
         while True:
             start = os.lseek(file.fileno(), end, os.SEEK_DATA)
