@@ -2,8 +2,8 @@
 #include "services/common/daemon.h"
 #include "services/gatewayd/outbound.h"
 #include "services/gatewayd/tenant.h"
+#include "services/gatewayd/worker/worker.h"
 
-#define CONNECTING_MAX 128
 #define CREDD_PATIENCE (10 * SEC)
 
 /* "generation" is that of the orders which the worker has carried out. */

@@ -378,6 +378,29 @@ def test_slow_names_do_not_use_up_the_resolver(stack, tenant, outside, monkeypat
         eventually(lambda: len(slow_names()), 40)
 
 
+def test_a_burst_waits_for_a_server_that_is_slow_to_reach(stack, outside, monkeypatch):
+    def answer_late(query):
+        release.wait(SHORT)
+        return answer(query)
+
+    release, answer = threading.Event(), outside.resolver._answer
+    monkeypatch.setattr(outside.resolver, "_answer", answer_late)
+    with (
+        outside.server(lambda connection: connection.sendall(b"x")) as port,
+        Tenant(stack, stack.client(), {"allow": [f"tcp://ok.test:{port}"]}, port) as tenant,
+    ):
+        tenant.callback(release.set)
+        burst = [tenant.enter_context(tenant.connect("ok.test")) for _ in range(300)]
+        # Connections are accepted in order, so the gateway has them all when it refuses the next.
+        with (
+            pytest.raises(ConnectionResetError),
+            socket.create_connection(("127.0.0.1", port), SHORT) as denied,
+        ):
+            denied.recv(1)
+        release.set()
+        assert [each.recv(1) for each in burst] == [b"x"] * 300
+
+
 def test_connections_past_the_limit_are_refused(stack, outside):
     release = threading.Event()
     served = []

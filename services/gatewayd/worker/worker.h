@@ -10,6 +10,8 @@
 
 /* From the guest, and as many again to servers. */
 #define CONNECTIONS_MAX 512
+/* To servers, being made at once. */
+#define CONNECTING_MAX 128
 
 /* main.c */
 void worker_run(json_object *params, IpcFds *fds);
