@@ -198,16 +198,20 @@ void task_back_off(unsigned *attempts) {
     *attempts += *attempts < 6;
 }
 
-int lock_acquire(Lock *lock, uint64_t deadline) {
-    while (lock->held)
+int lock_acquire_shared(Lock *lock, unsigned most, uint64_t deadline) {
+    while (lock->held >= most)
         if (task_wait(NULL, 0, &lock->released, deadline) < 0)
             return -ETIMEDOUT;
-    lock->held = true;
+    lock->held++;
     return 0;
 }
 
+int lock_acquire(Lock *lock, uint64_t deadline) {
+    return lock_acquire_shared(lock, 1, deadline);
+}
+
 void lock_release(Lock *lock) {
-    lock->held = false;
+    lock->held--;
     event_raise(&lock->released);
 }
 

@@ -44,11 +44,13 @@ void task_sleep(uint64_t duration);
 void task_back_off(unsigned *attempts);
 
 typedef struct Lock {
-    bool held;
+    unsigned held; /* by so many tasks */
     Event released;
 } Lock;
 
 int lock_acquire(Lock *lock, uint64_t deadline);
+/* For a lock that at most so many tasks may hold at once. */
+int lock_acquire_shared(Lock *lock, unsigned most, uint64_t deadline);
 void lock_release(Lock *lock);
 
 /* A lock that has a name and no place: for work that equal work should wait for. */

@@ -27,22 +27,18 @@ void outbound_start(IpcClient *client, const Routing *settings) {
 }
 
 /* Takes the parameters. */
-static int ask_dialer(DialerShare *share, const char *method, json_object *params, IpcFds *fds,
+static int ask_dialer(Lock *share, const char *method, json_object *params, IpcFds *fds,
                       Answer *ret, Error *error) {
-    uint64_t deadline = loop_now() + DIALER_PATIENCE;
     AUTO_JSON json_object *owned = params;
 
-    while (share->calls == DIALER_SHARE)
-        if (task_wait(NULL, 0, &share->freed, deadline) < 0)
-            return ERROR_SET(error, "unreachable", "the sandbox's earlier lookups take too long");
-    share->calls++;
+    if (lock_acquire_shared(share, DIALER_SHARE, loop_now() + DIALER_PATIENCE) < 0)
+        return ERROR_SET(error, "unreachable", "the sandbox's earlier lookups take too long");
     int r = task_call(dialer, method, TAKE(owned), fds, DIALER_PATIENCE, ret, error);
-    share->calls--;
-    event_raise(&share->freed);
+    lock_release(share);
     return r;
 }
 
-static int resolve(DialerShare *share, const char *host, Addresses *ret, Error *error) {
+static int resolve(Lock *share, const char *host, Addresses *ret, Error *error) {
     AUTO_ANSWER Answer answer = {0};
     json_object *texts = NULL;
 
@@ -147,7 +143,7 @@ static int connect_to(const Address *address, uint16_t port, uint64_t patience) 
     return failure ? -failure : take_fd(&fd);
 }
 
-static int connect_by_proxy(DialerShare *share, const char *host, uint16_t port, Error *error) {
+static int connect_by_proxy(Lock *share, const char *host, uint16_t port, Error *error) {
     AUTO_FREE char *target = text_format(strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, port);
     AUTO_FDS IpcFds fds = {0};
     AUTO_CLOSE int fd = -EBADF;

@@ -9,19 +9,14 @@
 /* The client is the dialer's. */
 void outbound_start(IpcClient *client, const Routing *settings);
 
-/* A sandbox's calls to the dialer, which takes only so many from all sandboxes together. */
-typedef struct DialerShare {
-    unsigned calls;
-    Event freed;
-} DialerShare;
-
 typedef struct Wish {
     const char *host; /* a normal name, or an address */
     uint16_t port;
     bool opaque;          /* the bytes are to pass unread */
     const Regime *regime; /* which may change while the connection is being made */
     Tally *tally;
-    DialerShare *share;
+    /* The sandbox's calls to the dialer, which takes only so many from all sandboxes together. */
+    Lock *share;
 } Wish;
 
 /* Returns a connected socket, and where it leads. The error has the code "denied" or "unreachable".

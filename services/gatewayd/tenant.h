@@ -35,7 +35,7 @@ typedef struct Tenant {
     Tally tally;
     Bucket connects;
     unsigned connecting;
-    DialerShare share;
+    Lock share;
     unsigned references;
     LIST_ENTRY(Tenant) link;
 } Tenant;

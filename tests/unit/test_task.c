@@ -32,6 +32,26 @@ static void a_lock_admits_one_task_at_a_time(void **state) {
     expect_story("a()a()a()");
 }
 
+static void share_lock(void *userdata) {
+    lock_acquire_shared(&lock, 2, NEVER);
+    buffer_printf(&story, "(");
+    task_wait(NULL, 0, &event, NEVER);
+    buffer_printf(&story, ")");
+    lock_release(&lock);
+}
+
+static void a_shared_lock_admits_as_many_as_asked(void **state) {
+    for (int i = 0; i < 3; i++)
+        task_start(share_lock, NULL);
+    expect_story("((");
+    while (sd_event_run(loop(), 0) > 0)
+        assert_int_equal(story.size, 0);
+    event_raise(&event);
+    expect_story("))(");
+    event_raise(&event);
+    expect_story(")");
+}
+
 static void wait_for_each_cause(void *userdata) {
     struct pollfd fds[] = {{ends[0], POLLIN, 0}, {-1, POLLIN, 0}};
     uint64_t deadlines[] = {loop_now() + MSEC, NEVER, NEVER};
@@ -83,6 +103,7 @@ static void offloaded_work_holds_up_no_other_task(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_lock_admits_one_task_at_a_time),
+        cmocka_unit_test(a_shared_lock_admits_as_many_as_asked),
         cmocka_unit_test(a_wait_says_what_ended_it),
         cmocka_unit_test(offloaded_work_holds_up_no_other_task),
     };

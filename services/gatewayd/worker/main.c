@@ -63,21 +63,15 @@ Passage party_passage(const Party *party) {
 
 /* The parent refuses more than CONNECTING_MAX at once, so the rest of a burst waits here. */
 int worker_connect(const char *host, uint16_t port, bool opaque, Address *ret, Error *error) {
-    static unsigned connecting;
-    static Event freed;
+    static Lock connecting;
     AUTO_JSON json_object *params = JSON_PACK({"host", json_str(host)}, {"port", json_int(port)},
                                               {"opaque", json_boolean(opaque)});
     AUTO_ANSWER Answer answer = {0};
-    uint64_t deadline = loop_now() + PATIENCE;
 
-    while (connecting == CONNECTING_MAX)
-        if (task_wait(NULL, 0, &freed, deadline) < 0)
-            return ERROR_SET(error, "unreachable",
-                             "the sandbox's earlier connections take too long");
-    connecting++;
+    if (lock_acquire_shared(&connecting, CONNECTING_MAX, loop_now() + PATIENCE) < 0)
+        return ERROR_SET(error, "unreachable", "the sandbox's earlier connections take too long");
     int r = task_call(parent, "connect", TAKE(params), NULL, PATIENCE, &answer, error);
-    connecting--;
-    event_raise(&freed);
+    lock_release(&connecting);
     if (r < 0)
         return r;
     address_parse(json_string(answer.result, "address"), ret);
