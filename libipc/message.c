@@ -219,3 +219,17 @@ int ipc_connect(const char *path, int type) {
         return negative_errno();
     return take_fd(&fd);
 }
+
+int ipc_listen(const char *path, int type) {
+    struct sockaddr_un address;
+
+    int r = ipc_address(path, &address);
+    if (r < 0)
+        return r;
+    unlink(path);
+    AUTO_CLOSE int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        (type != SOCK_DGRAM && listen(fd, SOMAXCONN) < 0))
+        return negative_errno();
+    return take_fd(&fd);
+}

@@ -63,3 +63,5 @@ int ipc_pair(IpcFds *fds, const char *name);
 int ipc_address(const char *path, struct sockaddr_un *ret);
 /* Returns a connected, non-blocking socket of the given type. */
 int ipc_connect(const char *path, int type);
+/* Returns a non-blocking socket in place of whatever has that path. It listens, if its type can. */
+int ipc_listen(const char *path, int type);

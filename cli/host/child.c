@@ -23,19 +23,11 @@ static char *record_path(const Child *child) {
 }
 
 static int bind_socket(const char *path, int type, const char *group, Error *error) {
-    struct sockaddr_un address;
+    AUTO_CLOSE int fd = ipc_listen(path, type);
+    if (fd < 0)
+        return ERROR_ERRNO(error, fd, "cannot listen on %s", path);
 
-    unlink(path);
-    int r = ipc_address(path, &address);
-    if (r < 0)
-        return ERROR_ERRNO(error, r, "cannot listen on %s", path);
-
-    AUTO_CLOSE int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-        (type != SOCK_DGRAM && listen(fd, SOMAXCONN) < 0))
-        return ERROR_ERRNO(error, negative_errno(), "cannot listen on %s", path);
-
-    r = path_assign(path, streq(group, "root") ? 0600 : 0660, "root", group, error);
+    int r = path_assign(path, streq(group, "root") ? 0600 : 0660, "root", group, error);
     return r < 0 ? r : take_fd(&fd);
 }
 

@@ -28,14 +28,9 @@ int pod_provide_socket(const Installation *installation, const Service *service,
 }
 
 static int listen_locally(const char *path, Error *error) {
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    struct sockaddr_un address;
+    AUTO_CLOSE int fd = ipc_listen(path, SOCK_SEQPACKET);
 
-    unlink(path);
-    int r = ipc_address(path, &address);
-    if (r >= 0 && (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-                   chmod(path, 0660) < 0 || listen(fd, SOMAXCONN) < 0))
-        r = negative_errno();
+    int r = fd < 0 ? fd : checked(chmod(path, 0660));
     return r < 0 ? ERROR_ERRNO(error, r, "cannot listen on %s", path) : take_fd(&fd);
 }
 

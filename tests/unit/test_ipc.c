@@ -52,13 +52,9 @@ static bool authorize(uid_t peer, const char *method) {
 static void start_server(void) {
     static const IpcMethod methods[] = {
         {"echo", echo}, {"forbidden", echo}, {"hold", hold}, {"refuse", refuse}, {0}};
-    struct sockaddr_un address;
 
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    unlink(rig.path);
-    assert_int_equal(ipc_address(rig.path, &address), 0);
-    assert_int_equal(bind(fd, (struct sockaddr *)&address, sizeof(address)), 0);
-    assert_int_equal(listen(fd, 128), 0);
+    int fd = ipc_listen(rig.path, SOCK_SEQPACKET);
+    assert_true(fd >= 0);
     rig.server = ipc_server_new(fd, methods, authorize);
 }
 
