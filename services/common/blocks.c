@@ -32,15 +32,27 @@ static int write_differences(int fd, const char *old, const char *data, size_t s
     return r;
 }
 
+static bool chunk_is_hole(int fd, off_t at) {
+    off_t data = lseek(fd, at, SEEK_DATA);
+
+    if (data < 0 && errno == ENXIO)
+        data = lseek(fd, 0, SEEK_END);
+    return data >= at + (off_t)BLOCKS_CHUNK;
+}
+
 int blocks_update(int fd, int reference, const char *data, size_t size, off_t at) {
+    static char zeroes[BLOCKS_CHUNK]; /* not const, which would put it in the program's file */
     AUTO_FREE char *old = must(malloc(MIN_OF(size, BLOCKS_CHUNK) + 1));
     int r = 0;
 
     for (size_t done = 0; r >= 0 && done < size; done += BLOCKS_CHUNK) {
         size_t piece = MIN_OF(size - done, BLOCKS_CHUNK);
-        r = blocks_read(reference, old, piece, at + (off_t)done);
-        if (r >= 0)
-            r = write_differences(fd, old, data + done, piece, at + (off_t)done);
+        off_t place = at + (off_t)done;
+        /* Most of a guest's memory is a hole, and reading that fills the page cache with zeroes. */
+        if (piece == BLOCKS_CHUNK && chunk_is_hole(reference, place))
+            r = write_differences(fd, zeroes, data + done, piece, place);
+        else if ((r = blocks_read(reference, old, piece, place)) >= 0)
+            r = write_differences(fd, old, data + done, piece, place);
     }
     return r;
 }

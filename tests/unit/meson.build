@@ -6,6 +6,7 @@ support = declare_dependency(
 
 # Each test_NAME.c, with what it needs beyond libipc, policy and services/common.
 unit_tests = {
+  'blocks': [],
   'buffer': [],
   'cluster': [api_decisions, egress],
   'credd': credd_parts,
