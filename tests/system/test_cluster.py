@@ -171,6 +171,8 @@ def test_a_sandbox_goes_on_elsewhere_with_its_process_and_its_credential(cluster
     set_secret(c.reached(client), "token", value, "api.test").expect(200)
     sandbox = start_counter(create_on(cluster, "b", client, secrets=["token"]))
     sandbox.write("/marker", marker.encode())
+    # More than a slow guest changes by itself between two suspends, and to be sent only once.
+    sandbox.sh("head -c 16M /dev/urandom >/dev/shm/unchanging")
     assert (count(sandbox), injected(sandbox, outside)) == (1, f"Bearer {value}")
 
     before = cluster.store.sizes()
