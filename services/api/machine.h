@@ -25,6 +25,7 @@ typedef struct Origin {
     const char *id;
     const char *version; /* of the VMM that took a snapshot */
     const char *disk;    /* in place of a template's own */
+    const char *mapped;  /* as in Machine, where a snapshot is made from a "sandbox" */
 } Origin;
 
 /* Sees to it that this host has a template or a snapshot that another has made. */
@@ -35,6 +36,7 @@ typedef struct Machine {
     bool running;
     bool barred; /* from running, since its sandbox may be another host's by now */
     int64_t launches;
+    char mapped[ID_SIZE]; /* the base or snapshot whose memory the VM began with, if known */
     bool lost;            /* the VM has ended of itself */
     json_object *ending;  /* what vmd knew of that: {"console", "cause", "panic"} */
     const char *farewell; /* for those who were connected, if it was stopped on purpose */

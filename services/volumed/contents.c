@@ -65,24 +65,45 @@ int contents_grow_disk(const Volume *sandbox, int64_t disk_mib, Error *error) {
     return r < 0 ? ERROR_ERRNO(error, r, "cannot grow the disk") : 0;
 }
 
-static int merge(int dump, int memory) {
+/* The memory file begins as a reflink of the one that the VM has mapped, with the same time. Until
+ * the first write changes that, the two are equal, and only the mapped one is in the page cache. */
+static int open_twin(const char *mapped, int memory) {
+    Volume volume = {.kind = STORAGE_BASES};
+    struct stat own;
+    struct stat other;
+
+    TEXT_COPY(volume.id, mapped);
+    AUTO_CLOSE int fd = store_open_file(&volume, FILE_MEMORY, O_RDONLY);
+    volume.kind = STORAGE_SNAPSHOTS;
+    if (fd < 0 && (fd = store_open_file(&volume, FILE_MEMORY, O_RDONLY)) < 0)
+        return fd;
+    if (fstat(memory, &own) < 0 || fstat(fd, &other) < 0)
+        return negative_errno();
+    return own.st_size == other.st_size && own.st_mtim.tv_sec == other.st_mtim.tv_sec &&
+                   own.st_mtim.tv_nsec == other.st_mtim.tv_nsec
+               ? take_fd(&fd)
+               : -ESTALE;
+}
+
+static int merge(int dump, int memory, const char *mapped) {
     AUTO_FREE char *chunk = must(malloc(BLOCKS_CHUNK));
     off_t size = lseek(dump, 0, SEEK_END);
     int r = 0;
 
     if (size != 0 && (size != lseek(memory, 0, SEEK_END) || size % (off_t)BLOCKS_CHUNK != 0))
         return -EBADMSG;
+    AUTO_CLOSE int twin = size != 0 && *mapped ? open_twin(mapped, memory) : -ENOENT;
     for (off_t at = 0; r >= 0 && at < size; at += (off_t)BLOCKS_CHUNK)
         if ((r = blocks_read(dump, chunk, BLOCKS_CHUNK, at)) >= 0)
-            r = blocks_update(memory, memory, chunk, BLOCKS_CHUNK, at);
+            r = blocks_update(memory, twin < 0 ? memory : twin, chunk, BLOCKS_CHUNK, at);
     return r;
 }
 
-int contents_merge_dump(const Volume *sandbox, Error *error) {
+int contents_merge_dump(const Volume *sandbox, const char *mapped, Error *error) {
     AUTO_CLOSE int dump = store_open_file(sandbox, FILE_DUMP, O_RDONLY | O_CREAT);
     AUTO_CLOSE int memory = dump < 0 ? dump : store_open_file(sandbox, FILE_MEMORY, O_RDWR);
 
-    int r = memory < 0 ? memory : merge(dump, memory);
+    int r = memory < 0 ? memory : merge(dump, memory, mapped);
     int dropped = contents_drop_dump(sandbox, error);
     return r < 0 ? ERROR_ERRNO(error, r, "cannot store the memory") : dropped;
 }

@@ -16,8 +16,9 @@ int contents_finish_disk(const Volume *volume, Error *error);
 /* The guest grows the file system itself, when it boots. */
 int contents_grow_disk(const Volume *sandbox, int64_t disk_mib, Error *error);
 
-/* Takes the dump's changed blocks, if there is a dump, into the memory. Both empty the dump. */
-int contents_merge_dump(const Volume *sandbox, Error *error);
+/* Takes the dump's changed blocks, if there is a dump, into the memory. Both empty the dump.
+ * `mapped` is empty, or the base or snapshot that the sandbox is a copy of, which saves time. */
+int contents_merge_dump(const Volume *sandbox, const char *mapped, Error *error);
 int contents_drop_dump(const Volume *sandbox, Error *error);
 
 /* A digest that changes if anything is written to one of a snapshot's files. */

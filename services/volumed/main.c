@@ -63,7 +63,7 @@ static int run_clone(Order *order, Error *error) {
 
 static int run_freeze(Order *order, Error *error) {
     if ((streq(order->source.kind, STORAGE_SANDBOXES) &&
-         contents_merge_dump(&order->source, error) < 0) ||
+         contents_merge_dump(&order->source, order->mapped, error) < 0) ||
         store_snapshot(&order->volume, &order->source, error) < 0)
         return -EIO;
     return contents_seal(&order->volume, order->seal, error);
@@ -178,13 +178,16 @@ static int snapshot_create(IpcCall *call, Error *error) {
     const char *id = "";
     const char *sandbox = "";
     const char *snapshot = NULL;
+    const char *mapped = NULL;
 
     if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id), FIELD_SOURCE("sandbox", &sandbox),
-                    FIELD_SOURCE("snapshot", &snapshot)) < 0 ||
+                    FIELD_SOURCE("snapshot", &snapshot), FIELD_SOURCE("mapped", &mapped)) < 0 ||
+        (mapped && id_check(mapped, error) < 0) ||
         name_volume(STORAGE_SNAPSHOTS, id, &order.volume, error) < 0 ||
         name_volume(snapshot ? STORAGE_SNAPSHOTS : STORAGE_SANDBOXES, snapshot ? snapshot : sandbox,
                     &order.source, error) < 0)
         return -EINVAL;
+    TEXT_COPY(order.mapped, mapped ? mapped : "");
     return order_place(call, &order);
 }
 

@@ -10,8 +10,9 @@
 typedef struct Order {
     int (*run)(struct Order *order, Error *error); /* on a thread */
     Volume volume;
-    Volume source; /* of a new volume */
-    Volume disk;   /* to take the place of the source's, if it has an id */
+    Volume source;        /* of a new volume */
+    Volume disk;          /* to take the place of the source's, if it has an id */
+    char mapped[ID_SIZE]; /* for contents_merge_dump() */
     int64_t disk_mib, memory_mib;
     char seal[SEAL_SIZE]; /* given, or for the answer */
     IpcFds fds;           /* for the answer */

@@ -177,6 +177,25 @@ def test_only_changed_blocks_are_stored(stack, sandbox):
     assert 10 << 20 <= len(added) * 4096 < 30 << 20
 
 
+def test_a_page_of_a_dump_that_changes_back_is_stored_again(stack, api):
+    """Firecracker's way to save, on any engine. By the second dump the base is no guide."""
+    sandbox = api.create(memory_mib=128)
+    sandbox.pause()
+    memory = stack.volume(sandbox.id) / "memory"
+    (base,) = (
+        each
+        for each in stack.subvolumes("bases")
+        if (stack.volume(each, "bases") / "memory").stat().st_mtime_ns == memory.stat().st_mtime_ns
+    )
+    original = memory.read_bytes()
+    for contents in (secrets.token_bytes(4096) + original[4096:-1] + b"!", original):
+        memory.with_name("dump").write_bytes(contents)
+        made = {"id": "a" * 20}
+        stack.call_as_api("volumed", "snapshot.create", sandbox=sandbox.id, mapped=base, **made)
+        stack.call_as_api("volumed", "snapshot.delete", **made)
+        assert hashlib.sha256(memory.read_bytes()).digest() == hashlib.sha256(contents).digest()
+
+
 def test_a_canary_secret_is_in_no_snapshot(stack, api, outside):
     canary, marker = f"canary-{secrets.token_hex(16)}", f"marker-{secrets.token_hex(16)}"
     set_secret(api, "canary", canary, "api.test").expect(200)

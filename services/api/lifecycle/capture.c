@@ -58,7 +58,10 @@ static int capture(Sandbox *sandbox, Snapshot *snapshot, Error *error) {
                                json_str("the sandbox had failed"));
     else if (save_vm(sandbox, snapshot, error) < 0)
         return -EIO;
-    return snapshot_finish(snapshot, &(Origin){"sandbox", sandbox->machine.id}, error);
+    const Machine *machine = &sandbox->machine;
+    const Origin origin = {"sandbox", machine->id,
+                           .mapped = *machine->mapped ? machine->mapped : NULL};
+    return snapshot_finish(snapshot, &origin, error);
 }
 
 int snapshot_capture(Sandbox *sandbox, const Listed *listed, Snapshot *ret, Error *error) {

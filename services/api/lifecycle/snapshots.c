@@ -192,8 +192,9 @@ int snapshot_finish(Snapshot *snapshot, const Origin *origin, Error *error) {
     json_object *row = NULL;
 
     if (daemon_call(VOLUMED, "snapshot.create",
-                    JSON_PACK({"id", json_str(id)}, {origin->kind, json_str(origin->id)}), NULL,
-                    &answer, error) < 0)
+                    JSON_PACK({"id", json_str(id)}, {origin->kind, json_str(origin->id)},
+                              {"mapped", json_str(origin->mapped)}),
+                    NULL, &answer, error) < 0)
         return -EIO;
     /* An import was put together in a sandbox of the same id. */
     if (streq(origin->id, id) && daemon_tell(VOLUMED, "sandbox.delete", id, error) < 0)
