@@ -19,8 +19,12 @@ static void add_processor(const VmSpec *spec, Strings *arguments) {
                     (KERNEL_ARGUMENTS " reboot=t"));
         return;
     }
+    /* With a thread each, one CPU can keep its translation of code that another has rewritten. The
+     * kernel patches itself, and then panics at a breakpoint that is no longer there. */
+    STRINGS_ADD(arguments, "-accel",
+                spec->cpus > 1 ? "tcg,tb-size=128,thread=single" : "tcg,tb-size=128");
     /* Westmere is x86-64-v2, and its timer keeps running in idle, so the guest needs no PIT. */
-    STRINGS_ADD(arguments, "-accel", "tcg,tb-size=128", "-cpu", "Westmere-v1,rdrand=on");
+    STRINGS_ADD(arguments, "-cpu", "Westmere-v1,rdrand=on");
     /* QEMU 7.2's cmpxchg16b can leave bits of an earlier operand in RFLAGS. The kernel's allocator
      * uses it, and panics if an interrupt comes next. Programs still find it by CPUID. */
     add_option(arguments, "-append",

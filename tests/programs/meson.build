@@ -4,7 +4,9 @@ executable('firecracker-requests', 'firecracker_requests.c', '../../services/vmd
            '../../services/vmd/firecracker.c', '../../services/vmd/qemu.c',
            dependencies: [common, llhttp])
 
-# The jail of a static VMM has no libraries, and the sanitizers cannot be static.
+# The jail of a static VMM has no libraries, a guest has its own, and the sanitizers cannot be static.
 if get_option('b_sanitize') == 'none'
   executable('jail-probe', 'jail_probe.c', link_args: '-static', include_directories: root)
+  executable('code-patcher', 'code_patcher.c', link_args: '-static',
+             dependencies: dependency('threads'))
 endif

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from rig.programs import built
 from rig.waiting import PATIENCE, wait_until
 
 
@@ -102,6 +103,16 @@ def test_another_size_gets_one_base_snapshot(stack, api, guest):
     count, kibibytes = map(int, guest.sh(script).split())
     assert count == 1
     assert 420 < kibibytes / 1024 <= 512
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="a sandbox has no more CPUs than its host")
+def test_a_cpu_runs_the_code_that_another_has_rewritten(api):
+    """The guest's kernel patches itself in this way, and panics if it does not hold."""
+    sandbox = api.create(cpus=2, memory_mib=256)
+    sandbox.write("/root/patcher", built("code-patcher").read_bytes())
+
+    output = sandbox.sh("chmod +x /root/patcher; /root/patcher 10000 2>&1 || echo failed")
+    assert output == "10000 rounds"
 
 
 def test_wrecking_the_guests_network_and_processes_does_not_cut_it_off(sandbox):
