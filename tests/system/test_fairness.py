@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import json
 import select
 
 import pytest
@@ -86,6 +87,35 @@ def test_a_project_with_all_its_streams_open_is_refused_and_another_is_not(stack
     eventually(lambda: api.request("GET", SANDBOXES).status, 200)
     while held:
         held.pop().close()
+
+
+def test_idle_streams_of_one_key_share_their_queries_and_a_revoked_keys_ends(stack, held):
+    def await_heartbeat(stream):
+        while b":\n\n" not in (data := stream.recv(4096)):
+            assert data
+
+    def key_lookups():
+        query = "SELECT seq_scan + idx_scan FROM pg_stat_user_tables WHERE relname = 'keys'"
+        return int(stack.sql(query)[0][0])
+
+    kept, revoked = stack.client("followers"), stack.client("followers", name="revoked-follower")
+    streams = []
+    for client in [kept] * 150 + [revoked] + [kept] * 150:
+        streams.append(ask(client, f"{API}/events", held))
+        assert head_of(streams[-1]).status == 200
+    keys = json.loads(stack.output("key", "ls", "--json"))
+    stack.output("key", "revoke", *(key["id"] for key in keys if key["name"] == "revoked-follower"))
+
+    await_heartbeat(streams[0])
+    before = key_lookups()
+    # PostgreSQL publishes its counts late, so wait for the end of the round after this one.
+    await_heartbeat(streams[-1])
+    await_heartbeat(streams[-1])
+    assert key_lookups() - before < len(streams) // 2
+    ended = streams.pop(150)
+    while b"unauthenticated" not in (data := ended.recv(4096)):
+        assert data
+    assert not any(has_ended(each) for each in streams)
 
 
 def test_visitors_cannot_shut_out_the_owner(api, held):

@@ -13,11 +13,21 @@
 #define PACE (20 * MSEC)
 /* Nothing announces the events of other hosts. */
 #define CLUSTER_PACE (500 * MSEC)
+/* For this long, what one idle follower has learned serves all that have its key. */
+#define LOOK_LIFE (250 * MSEC)
+
+/* At `time` the key was good, and `newest` was the number of its project's last event. */
+typedef struct Look {
+    char key_id[ID_SIZE];
+    uint64_t time;
+    uint64_t newest;
+} Look;
 
 /* A project's followers listen on one of these, so that few are woken by another's events. */
 typedef struct Channel {
     Event announced;
     uint64_t announcements;
+    Look look;
 } Channel;
 
 static Channel channels[1024];
@@ -47,10 +57,11 @@ typedef struct Follower {
     Request *request;
     const char *sandbox;
     uint64_t after;
+    uint64_t known; /* like `after`, but it also passes the events of other sandboxes */
 } Follower;
 
-/* Finds the last event that is not wanted. Without a time, that is the last of all. */
-static int find_start(Follower *follower, const char *since, Error *error) {
+/* Finds the number of the project's last event before a time, or of the last of all. */
+static int find_last(const Caller *caller, const char *since, uint64_t *ret, Error *error) {
     static Statement find = {"SELECT max(number) AS number FROM events WHERE project_id = $1 "
                              "AND time < coalesce($2::timestamptz, 'infinity')"};
     AUTO_JSON json_object *row = NULL;
@@ -59,12 +70,29 @@ static int find_start(Follower *follower, const char *since, Error *error) {
 
     if ((since && time_parse(since, &time, error) < 0) ||
         database_get(&find,
-                     PARAMS(NUMBER(follower->request->caller.project.id),
-                            since ? time_format(time, text) : NULL),
+                     PARAMS(NUMBER(caller->project.id), since ? time_format(time, text) : NULL),
                      &row, error) < 0)
         return -EINVAL;
-    follower->after = (uint64_t)json_integer(row, "number");
+    *ret = (uint64_t)json_integer(row, "number");
     return 0;
+}
+
+/* Returns whether an idle follower may have something to send. */
+static int has_news(Follower *follower, Look *look, Error *error) {
+    const Caller *caller = &follower->request->caller;
+
+    if (!streq(look->key_id, caller->key_id) || loop_now() >= look->time + LOOK_LIFE) {
+        uint64_t newest = 0;
+        if (request_authenticate(follower->request, ROLE_AUDITOR, error) < 0 ||
+            find_last(caller, NULL, &newest, error) < 0)
+            return -EIO;
+        *look = (Look){.time = loop_now(), .newest = newest};
+        TEXT_COPY(look->key_id, caller->key_id);
+    }
+    if (look->newest <= follower->after || look->newest <= follower->known)
+        return 0;
+    follower->known = look->newest;
+    return 1;
 }
 
 /* Returns how many it has sent. */
@@ -96,12 +124,16 @@ static int follow(Follower *follower, bool waits, Error *error) {
     Request *request = follower->request;
     Channel *channel = channel_of(request->caller.project.id);
     uint64_t heard = loop_now();
+    uint64_t seen = 0;
 
-    for (;; task_sleep(PACE)) {
+    for (int r = 1;; task_sleep(PACE)) {
         struct pollfd client = {request->transport.fd, POLLRDHUP};
-        uint64_t seen = channel->announcements;
+        bool idle = r == 0 && seen == channel->announcements;
 
-        int r = send_page(follower, error);
+        seen = channel->announcements;
+        r = idle ? has_news(follower, &channel->look, error) : 1;
+        if (r > 0)
+            r = send_page(follower, error);
         if (r < 0 || (r == 0 && !waits))
             return r == -ECANCELED ? 0 : r;
         if (r == 0 && seen == channel->announcements)
@@ -131,7 +163,7 @@ int route_events(Request *request, Error *error) {
                     FIELD_STRING("follow", &flag, OPTIONAL, 0, 8)) < 0 ||
         query_flag("follow", flag, &waits, error) < 0 ||
         query_number("Last-Event-ID", last, INT64_MAX, &follower.after, error) < 0 ||
-        (!last && find_start(&follower, since, error) < 0))
+        (!last && find_last(&request->caller, since, &follower.after, error) < 0))
         return -EINVAL;
     respond_events(request);
     return respond_event(request, "ready", json_empty(), follower.after) < 0
