@@ -11,11 +11,18 @@
 #include <sys/mman.h>
 #include <x86intrin.h>
 
-enum { NOP = 0x90, MOV_TO_EAX = 0xb8, RET = 0xc3 };
+enum {
+    NOP = 0x90,
+    MOV_TO_EAX = 0xb8,
+    RET = 0xc3
+};
 
 /* The function returns the aligned word at VALUE_AT. An emulator reads that early, and takes a
  * while over the rest. */
-enum { VALUE_AT = 4, CODE_SIZE = 256 };
+enum {
+    VALUE_AT = 4,
+    CODE_SIZE = 256
+};
 
 static unsigned char *code;
 static atomic_uint announced, checked;
