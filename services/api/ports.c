@@ -111,13 +111,22 @@ static bool cookie_opens(const Sandbox *sandbox, const HttpMessage *message) {
     return false;
 }
 
-static int admit(Visit *visit, const char *id, const char *in_query, Error *error) {
-    const HttpMessage *message = &visit->request->message;
+static const char *token_in_query(const HttpMessage *message) {
+    return find_token(strchr(message->target, '?'), "?&");
+}
+
+bool request_has_port_token(const Request *request, const Sandbox *sandbox) {
+    const HttpMessage *message = &request->message;
+
+    return opens(sandbox, value_of(token_in_query(message))) ||
+           opens(sandbox, http_header(message, "X-Bulkhead-Token")) ||
+           cookie_opens(sandbox, message);
+}
+
+static int admit(Visit *visit, const char *id, Error *error) {
     Sandbox *sandbox = sandbox_peek(id);
 
-    if (opens(sandbox, value_of(in_query)) ||
-        opens(sandbox, http_header(message, "X-Bulkhead-Token")) ||
-        cookie_opens(sandbox, message)) {
+    if (request_has_port_token(visit->request, sandbox)) {
         visit->sandbox = sandbox_ref(sandbox);
         return 0;
     }
@@ -132,7 +141,7 @@ static int admit(Visit *visit, const char *id, const char *in_query, Error *erro
 
 int route_port_request(Request *request, Error *error) {
     const HttpMessage *message = &request->message;
-    const char *in_query = find_token(strchr(message->target, '?'), "?&");
+    const char *in_query = token_in_query(message);
     AUTO_FREE char *target =
         in_query ? without(message->target, in_query) : must(strdup(message->target));
     AUTO_VISIT Visit visit = {request};
@@ -146,7 +155,7 @@ int route_port_request(Request *request, Error *error) {
             error, "invalid_argument",
             "X-Bulkhead-Sandbox must be a sandbox's id, X-Bulkhead-Port a port, and the "
             "target a path");
-    if (action_begin(request, "port", "", error) < 0 || admit(&visit, id, in_query, error) < 0)
+    if (action_begin(request, "port", "", error) < 0 || admit(&visit, id, error) < 0)
         return -EINVAL;
     action_about(request, visit.sandbox);
     if (opens(visit.sandbox, value_of(in_query)) && streq(message->method, "GET") &&

@@ -169,6 +169,13 @@ int request_authenticate(Request *request, Role least, Error *error) {
     return seat_claim(request->seat, request->caller.project.id, true, error);
 }
 
+bool request_has_key(Request *request, Role least) {
+    int r = request_authenticate(request, least, &(Error){0});
+
+    buffer_done(&request->headers);
+    return r >= 0;
+}
+
 static int admit(Request *request, Audience audience, Error *error) {
     Role least = audience == ADMINS ? ROLE_ADMIN : audience == USERS ? ROLE_USER : ROLE_AUDITOR;
 

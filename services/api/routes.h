@@ -1,12 +1,15 @@
 /* The routes of the HTTP API, which openapi.json describes. */
 #pragma once
 
+#include "services/api/sandbox.h"
 #include "services/api/server.h"
 
 int routes_dispatch(Request *request, Error *error);
 /* In the pattern, * stands for one segment. With a place for them, it also copies those. */
 bool route_matches(const char *pattern, const char *target, char **segments);
 int request_authenticate(Request *request, Role least, Error *error);
+/* The same before the handler, which will refuse the request in its own words. */
+bool request_has_key(Request *request, Role least);
 
 /* sandbox_routes.c */
 int route_sandbox_create(Request *request, Error *error);
@@ -84,6 +87,7 @@ int route_port_connect(Request *request, Error *error);
 int route_port_token(Request *request, Error *error);
 /* Such a request goes to the guest, whatever its path. */
 bool request_is_for_port(const Request *request);
+bool request_has_port_token(const Request *request, const Sandbox *sandbox);
 /* Reads a Host of PORT-ID.DOMAIN. */
 bool request_host_names_port(const Request *request, char port[static 8],
                              char id[static ID_SIZE + 1]);

@@ -14,6 +14,7 @@ import pytest
 
 from rig.api import API, SANDBOXES, Events, Sandbox
 from rig.cluster import LEASE_SECONDS, PORT, Cluster, tool
+from rig.e2b import Wire, signed, token_of
 from rig.egress import curl, records, set_secret
 from rig.lifecycle import count, start_counter
 from rig.outside.authority import issue
@@ -261,6 +262,48 @@ def test_a_create_goes_where_there_is_a_pool_and_else_where_there_is_room(cluste
     cluster.await_ready()
     assert [client.create().id] == member
     c.up()
+
+
+def test_only_a_request_that_may_wake_a_sandbox_moves_it_off_a_draining_host(cluster):
+    a = cluster.hosts["a"]
+    wire = Wire(a.client())
+    sandbox = wire.create(
+        autoPause=True, autoResume={"enabled": True}, network={"allowPublicTraffic": False}
+    )
+    port, file = {"Host": f"8000-{sandbox.id}.localhost"}, "/files?path=/etc/hostname"
+    wrong = [
+        (sandbox.path + file, {}, 401),
+        (sandbox.path + file, {"X-API-Key": a.client().key}, 404),
+        (file, {"X-Access-Token": sandbox.id + "0" * 32}, 401),
+        (signed(sandbox, "/etc/hostname", signature_expiration="1"), {}, 401),
+        ("/", port, 403),
+        ("/", port | {"X-Bulkhead-Token": "0" * 32}, 401),
+    ]
+    token = sandbox.created["trafficAccessToken"]
+    right = [
+        (sandbox.path + file, None, 200),
+        (file, token_of(sandbox), 200),
+        (signed(sandbox, "/etc/hostname"), {}, 200),
+        ("/", port | {"e2b-traffic-access-token": token}, 200),
+        ("/", port | {"X-Bulkhead-Token": token}, 200),
+    ]
+    sandbox.serve(
+        "from http.server import *; s = HTTPServer(('', 8000), SimpleHTTPRequestHandler)\n"
+        "print(1); s.serve_forever()"
+    )
+
+    def send(target, headers, status):
+        wire.send("GET", target, headers=headers).expect(status)
+
+    for request in right:
+        sandbox.suspend()
+        _, node = before = row(cluster, sandbox)
+        with cluster.only(cluster.hosts["c" if node == "b" else "b"]):
+            while wrong:
+                send(*wrong.pop())
+                assert row(cluster, sandbox) == before
+            send(*request)
+            assert row(cluster, sandbox) == ["running", "c" if node == "b" else "b"]
 
 
 def test_a_drain_under_load_fails_no_request(cluster):

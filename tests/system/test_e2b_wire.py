@@ -1,14 +1,11 @@
 """The E2B API by hand: who may reach what, what its options mean here, and bad input."""
 
-import base64
 import gzip
-import hashlib
-from urllib.parse import urlencode
 
 import pytest
 
 from rig.api import API
-from rig.e2b import Wire
+from rig.e2b import Wire, signed, token_of
 from rig.egress import curl, set_secret
 from rig.outside import NO, OK
 from rig.outside.pages import echo
@@ -35,16 +32,6 @@ def shared(stack):
     wire = Wire(stack.client())
     yield wire, wire.create()
     wire.client.delete_all()
-
-
-def token_of(sandbox):
-    return {"X-Access-Token": sandbox.created["envdAccessToken"]}
-
-
-def signed(sandbox, path, operation="read", **more):
-    parts = [path, operation, "", sandbox.created["envdAccessToken"], *more.values()]
-    digest = base64.b64encode(hashlib.sha256(":".join(parts).encode()).digest()).decode()
-    return "/files?" + urlencode({"path": path, "signature": "v1_" + digest.rstrip("="), **more})
 
 
 def test_a_token_for_one_sandbox_opens_no_other(wire):

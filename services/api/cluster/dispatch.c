@@ -7,6 +7,7 @@
 #include "services/api/cluster/nodes.h"
 #include "services/api/cluster/subject.h"
 #include "services/api/database.h"
+#include "services/api/e2b/envd.h"
 #include "services/api/lifecycle/settle.h"
 #include "services/api/routes.h"
 #include "services/api/templates/versions.h"
@@ -31,15 +32,22 @@ static int forward(Request *request, const char *node, Error *error) {
 
 /* Sandboxes */
 
+/* A move comes before the handler's own check, and a stranger must not be able to cause one. */
+static bool may_wake(Request *request, const Sandbox *sandbox) {
+    return request_has_port_token(request, sandbox) || envd_opens(request, sandbox) ||
+           (request_has_key(request, ROLE_USER) &&
+            request->caller.project.id == sandbox->project_id);
+}
+
 /* Returns whether it is still here then. */
-static int await_stay(Sandbox *sandbox, bool wakes, Error *error) {
+static int await_stay(Request *request, Sandbox *sandbox, bool wakes, Error *error) {
     uint64_t deadline = loop_now() + MOVE_PATIENCE;
 
     if (lease_check(error) < 0)
         return -EIO;
     if (sandbox->machine.barred && sandbox_lock_for_change(sandbox, &(Error){0}) >= 0)
         sandbox_unlock(sandbox);
-    if (wakes)
+    if (wakes && sandbox->state == STATE_SUSPENDED && may_wake(request, sandbox))
         move_to_room(sandbox);
     while ((sandbox->leaving || sandbox->departed) && !sandbox->removed)
         if (task_wait(NULL, 0, &sandbox->gone, deadline) < 0)
@@ -63,7 +71,7 @@ static int dispatch_to_sandbox(Request *request, const Subject *subject, Error *
         AUTO_SANDBOX Sandbox *sandbox = known ? sandbox_ref(known) : NULL;
         AUTO_JSON json_object *row = NULL;
 
-        int r = sandbox ? await_stay(sandbox, subject->wakes && round < 2, error) : false;
+        int r = sandbox ? await_stay(request, sandbox, subject->wakes && round < 2, error) : false;
         if (r != 0)
             return r < 0 ? r : serve_pinned(request, sandbox, error);
         if (database_get(&find, PARAMS(subject->sandbox), &row, error) < 0)

@@ -58,12 +58,8 @@ static int look_up(Search *search, Statement *find, const char *const *params, s
                                     : is_about(search, json_string(row, "sandbox"));
 }
 
-/* The handler refuses it again, in its own words. */
 static bool is_authentic(Search *search) {
-    int r = request_authenticate(search->request, ROLE_AUDITOR, &(Error){0});
-
-    buffer_done(&search->request->headers);
-    return r >= 0;
+    return request_has_key(search->request, ROLE_AUDITOR);
 }
 
 static const char *project_of(const Search *search, char out[static 24]) {

@@ -242,6 +242,25 @@ static int prepare_interpreter(Request *request, Sandbox *sandbox, Error *error)
     return r;
 }
 
+static bool opens_ports(const Request *request, const Sandbox *sandbox) {
+    return json_object_get_boolean(json_member(json_member(sandbox->record, "e2b"), "public")) ||
+           secret_equals(http_header(&request->message, "e2b-traffic-access-token"),
+                         json_string(sandbox->record, "port_token"));
+}
+
+bool envd_opens(Request *request, const Sandbox *sandbox) {
+    AUTO_FREE char *token = envd_token(sandbox->record);
+    CLEANUP(call_done) Call call = {request};
+    Sandbox *signer = NULL;
+
+    request_query(request, &call.query, &(Error){0});
+    if (json_member(call.query, "signature"))
+        find_by_signature(&call, &signer, &(Error){0});
+    return takes_requests(peek(sandbox->machine.id)) &&
+           (signer == sandbox || opens_ports(request, sandbox) ||
+            secret_equals(http_header(&request->message, "X-Access-Token"), token));
+}
+
 int envd_port(Request *request, Error *error) {
     AUTO_VISIT Visit visit = {request};
     char id[ID_SIZE + 1];
@@ -255,13 +274,11 @@ int envd_port(Request *request, Error *error) {
 
     action_about(request, sandbox);
     action_note(request, "port", json_int(port));
-    json_object *facts = json_member(sandbox->record, "e2b");
-    if (!json_object_get_boolean(json_member(facts, "public")) &&
-        !secret_equals(http_header(&request->message, "e2b-traffic-access-token"),
-                       json_string(sandbox->record, "port_token")))
+    if (!opens_ports(request, sandbox))
         return ERROR_SET(error, "permission_denied",
                          "the sandbox's ports need its token, in e2b-traffic-access-token");
 
+    json_object *facts = json_member(sandbox->record, "e2b");
     AUTO_FREE char *host =
         json_member(facts, "mask") ? mask_host(json_string(facts, "mask"), port) : NULL;
     visit.sandbox = sandbox_ref(sandbox);

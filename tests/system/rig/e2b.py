@@ -2,11 +2,13 @@
 
 import base64
 import contextlib
+import hashlib
 import json
 import os
 import struct
 import subprocess
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 
@@ -60,6 +62,16 @@ class Clients:
     def cli(self, *arguments):
         program = installed("npm/node_modules/.bin/e2b")
         return self._output(installed("node/bin/node"), program, *arguments)
+
+
+def token_of(sandbox):
+    return {"X-Access-Token": sandbox.created["envdAccessToken"]}
+
+
+def signed(sandbox, path, operation="read", **more):
+    parts = [path, operation, "", sandbox.created["envdAccessToken"], *more.values()]
+    digest = base64.b64encode(hashlib.sha256(":".join(parts).encode()).digest()).decode()
+    return "/files?" + urlencode({"path": path, "signature": "v1_" + digest.rstrip("="), **more})
 
 
 class Wire:
