@@ -57,9 +57,17 @@ def assert_is_served(stack):
 def test_slow_clients_make_way_for_a_newcomer_and_a_stream_does_not(stack, api, held):
     stream = ask(api, f"{API}/events", held)
     assert head_of(stream).status == 200
-    for _ in range(SEATS + 100):
+    # A slow host needs longer than a request's deadline to open these, so they wait as idle ones.
+    for _ in range(SEATS - 100):
+        reply = http.client.HTTPResponse(ask(api, f"{API}/health", held))
+        reply.begin()
+        reply.read()
+    unfinished = b"GET /api/v1/health HTTP/1.1\r\nHost: "
+    for connection in held[1:]:
+        connection.sendall(unfinished)
+    for _ in range(200):
         held.append(api.raw_socket())
-        held[-1].sendall(b"GET /api/v1/health HTTP/1.1\r\nHost: ")
+        held[-1].sendall(unfinished)
 
     wait_until(lambda: has_ended(held[100]), "the oldest slow clients are closed")
     assert_is_served(stack)
@@ -98,9 +106,10 @@ def test_idle_streams_of_one_key_share_their_queries_and_a_revoked_keys_ends(sta
         query = "SELECT seq_scan + idx_scan FROM pg_stat_user_tables WHERE relname = 'keys'"
         return int(stack.sql(query)[0][0])
 
-    kept, revoked = stack.client("followers"), stack.client("followers", name="revoked-follower")
+    kept = [stack.client("followers") for _ in range(2)]
+    revoked = stack.client("followers", name="revoked-follower")
     streams = []
-    for client in [kept] * 150 + [revoked] + [kept] * 150:
+    for client in kept * 75 + [revoked] + kept * 75:
         streams.append(ask(client, f"{API}/events", held))
         assert head_of(streams[-1]).status == 200
     keys = json.loads(stack.output("key", "ls", "--json"))
@@ -113,8 +122,7 @@ def test_idle_streams_of_one_key_share_their_queries_and_a_revoked_keys_ends(sta
     await_heartbeat(streams[-1])
     assert key_lookups() - before < len(streams) // 2
     ended = streams.pop(150)
-    while b"unauthenticated" not in (data := ended.recv(4096)):
-        assert data
+    wait_until(lambda: b"unauthenticated" in ended.recv(4096), "the revoked key's stream ends")
     assert not any(has_ended(each) for each in streams)
 
 

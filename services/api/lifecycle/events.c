@@ -23,11 +23,24 @@ typedef struct Look {
     uint64_t newest;
 } Look;
 
+static Look looks[64];
+
+/* The key's own, or else the oldest. */
+static Look *look_for(const char *key_id) {
+    Look *oldest = looks;
+
+    for (Look *look = looks; look < looks + COUNT(looks); look++) {
+        if (streq(look->key_id, key_id))
+            return look;
+        oldest = look->time < oldest->time ? look : oldest;
+    }
+    return oldest;
+}
+
 /* A project's followers listen on one of these, so that few are woken by another's events. */
 typedef struct Channel {
     Event announced;
     uint64_t announcements;
-    Look look;
 } Channel;
 
 static Channel channels[1024];
@@ -78,14 +91,16 @@ static int find_last(const Caller *caller, const char *since, uint64_t *ret, Err
 }
 
 /* Returns whether an idle follower may have something to send. */
-static int has_news(Follower *follower, Look *look, Error *error) {
+static int has_news(Follower *follower, Error *error) {
     const Caller *caller = &follower->request->caller;
+    Look *look = look_for(caller->key_id);
 
     if (!streq(look->key_id, caller->key_id) || loop_now() >= look->time + LOOK_LIFE) {
         uint64_t newest = 0;
         if (request_authenticate(follower->request, ROLE_AUDITOR, error) < 0 ||
             find_last(caller, NULL, &newest, error) < 0)
             return -EIO;
+        look = look_for(caller->key_id);
         *look = (Look){.time = loop_now(), .newest = newest};
         TEXT_COPY(look->key_id, caller->key_id);
     }
@@ -131,7 +146,7 @@ static int follow(Follower *follower, bool waits, Error *error) {
         bool idle = r == 0 && seen == channel->announcements;
 
         seen = channel->announcements;
-        r = idle ? has_news(follower, &channel->look, error) : 1;
+        r = idle ? has_news(follower, error) : 1;
         if (r > 0)
             r = send_page(follower, error);
         if (r < 0 || (r == 0 && !waits))
