@@ -9,6 +9,7 @@ import socket
 import ssl
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -297,13 +298,17 @@ def test_only_a_request_that_may_wake_a_sandbox_moves_it_off_a_draining_host(clu
 
     for request in right:
         sandbox.suspend()
-        _, node = before = row(cluster, sandbox)
-        with cluster.only(cluster.hosts["c" if node == "b" else "b"]):
+        before = row(cluster, sandbox)
+        elsewhere = "c" if before[1] == "b" else "b"
+        with cluster.only(cluster.hosts[elsewhere]), ThreadPoolExecutor(1) as pool:
             while wrong:
                 send(*wrong.pop())
                 assert row(cluster, sandbox) == before
-            send(*request)
-            assert row(cluster, sandbox) == ["running", "c" if node == "b" else "b"]
+            waking = pool.submit(send, *request)
+            while not waking.done():
+                sandbox.get()
+            waking.result()
+            assert row(cluster, sandbox) == ["running", elsewhere]
 
 
 def test_a_drain_under_load_fails_no_request(cluster):

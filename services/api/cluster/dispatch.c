@@ -34,9 +34,14 @@ static int forward(Request *request, const char *node, Error *error) {
 
 /* A move comes before the handler's own check, and a stranger must not be able to cause one. */
 static bool may_wake(Request *request, const Sandbox *sandbox) {
-    return request_has_port_token(request, sandbox) || envd_opens(request, sandbox) ||
-           (request_has_key(request, ROLE_USER) &&
-            request->caller.project.id == sandbox->project_id);
+    Caller before = request->caller;
+
+    bool may =
+        request_has_port_token(request, sandbox) || envd_opens(request, sandbox) ||
+        (request_has_key(request, ROLE_USER) && request->caller.project.id == sandbox->project_id);
+    /* A handler that takes no key must not record one. */
+    request->caller = before;
+    return may;
 }
 
 /* Returns whether it is still here then. */

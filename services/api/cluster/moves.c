@@ -9,6 +9,9 @@
 #include "services/api/lifecycle/lifecycle.h"
 #include "services/common/log.h"
 
+#define PIN_GRACE (10 * SEC)
+#define PIN_INTERVAL (20 * MSEC)
+
 /* Leaving */
 
 bool move_is_possible(const Sandbox *sandbox) {
@@ -72,12 +75,23 @@ bool move_would_help(const Sandbox *sandbox) {
            move_choose(sandbox, node, &(Error){0}) >= 0 && !node_is_this(node);
 }
 
+/* A client may be asking for its state, which takes a moment and should not keep it here. */
+static void await_unpinned(const Sandbox *sandbox) {
+    uint64_t deadline = loop_now() + PIN_GRACE;
+
+    while (sandbox->pins > 0 && sandbox->state == STATE_SUSPENDED && !sandbox->lock.held &&
+           move_is_possible(sandbox) && loop_now() < deadline)
+        task_sleep(PIN_INTERVAL);
+}
+
 /* This host may also lack the engine or the CPU of a sandbox that it has taken over. */
 void move_to_room(Sandbox *sandbox) {
     bool full = node_is_closing() || admission_check(sandbox->size, &(Error){0}) < 0;
     char node[NODE_NAME_SIZE];
     Error error;
 
+    if (full)
+        await_unpinned(sandbox);
     if (!is_stuck(sandbox) ||
         (full ? sandbox->lock.held : json_integer(sandbox->record, "generation") == 0))
         return;

@@ -31,7 +31,7 @@ int envd_health(Request *request, Error *error);
 /* The sandbox that a port request is for, if the E2B API is to answer it. The id may be bad. */
 bool envd_find_port(const Request *request, char id[static ID_SIZE + 1], uint16_t *ret_port);
 int envd_port(Request *request, Error *error);
-/* Whether the request has a token or a signature of the sandbox, or its ports need none. */
+/* Whether the request has a token or a signature of the sandbox, or is for a public port. */
 bool envd_opens(Request *request, const Sandbox *sandbox);
 /* A member of the sandbox's notes, which is made empty on first use. */
 json_object *envd_notes(Sandbox *sandbox, const char *name, json_object *(*blank)(void));

@@ -252,12 +252,16 @@ bool envd_opens(Request *request, const Sandbox *sandbox) {
     AUTO_FREE char *token = envd_token(sandbox->record);
     CLEANUP(call_done) Call call = {request};
     Sandbox *signer = NULL;
+    char id[ID_SIZE + 1];
+    uint16_t port = 0;
 
     request_query(request, &call.query, &(Error){0});
+    if (envd_find_port(request, id, &port) && port != ENVD_PORT)
+        return takes_requests(peek(sandbox->machine.id)) && opens_ports(request, sandbox);
     if (json_member(call.query, "signature"))
         find_by_signature(&call, &signer, &(Error){0});
     return takes_requests(peek(sandbox->machine.id)) &&
-           (signer == sandbox || opens_ports(request, sandbox) ||
+           (signer == sandbox ||
             secret_equals(http_header(&request->message, "X-Access-Token"), token));
 }
 
