@@ -226,8 +226,8 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	The default is *firecracker*.
 
 *vm.network_rate* = _SIZE_
-	Bytes a second on each of a VM's interfaces, or 0 for no limit. The default
-	is 1G.
+	Bytes a second that a VM may send, or 0 for no limit. The default is 1G.
+	With Firecracker, it also limits what each of the VM's interfaces receives.
 
 *vm.qemu* = _PROGRAM_
 	As *vm.firecracker*. The default is *qemu-system-x86_64*.

@@ -116,3 +116,21 @@ def test_the_exports_are_all_that_a_client_needs(stack, box):
 
 def test_doctor_says_which_engine_is_in_use(stack):
     assert stack.engine in stack.cli("doctor").stdout.decode()
+
+
+def test_the_best_engine_is_chosen_and_doctor_says_why(stack, spare):
+    reasons = {
+        "firecracker": "KVM works, and Firecracker is installed",
+        "qemu-kvm": "KVM works, but Firecracker is not installed",
+        "qemu-tcg": "/dev/kvm",
+    }
+    spare.up({"vm.engine": "auto"})
+    # The shared stack's engine is known to work here.
+    assert list(reasons).index(spare.engine) <= list(reasons).index(stack.engine)
+
+    report = json.loads(spare.cli("doctor", "--json").stdout)
+    findings = {each["name"]: each for each in report["findings"]}
+    assert reasons[spare.engine] in findings["engine"]["detail"]
+    assert ("emulation" in findings) == (spare.engine == "qemu-tcg")
+    if spare.engine == "qemu-kvm":
+        assert "download Firecracker" in findings["firecracker"]["remedy"]

@@ -104,6 +104,19 @@ def test_hammering_the_disk(spare):
     client.delete_all()
 
 
+def test_flooding_the_network(spare):
+    rate, amount = MIB // 4, 3 * MIB
+    spare.up({"vm.network_rate": f"{rate}B"})
+    client = spare.client()
+    sandbox, neighbour = client.create(), client.create()
+
+    started = time.monotonic()
+    with sandbox.start("head", "-c", str(amount), "/dev/zero") as command:
+        assert_answers(neighbour)
+        assert len(command.finish().stdout) == amount
+    assert time.monotonic() - started > amount / rate - 2
+
+
 def test_flooding_the_console(stack, guest, sandbox):
     logged = len(stack.log("vmd"))
     sandbox.sh("yes | head -c 100K >/dev/ttyS0")
