@@ -10,8 +10,8 @@
 #include "libipc/loop.h"
 #include "services/common/files.h"
 
-/* Raised when VMs get other devices. */
-#define MACHINE_VERSION 2
+/* Raised when VMs get other devices or firmware. */
+#define MACHINE_VERSION 3
 
 Vmm vmm;
 static char *circumstances;

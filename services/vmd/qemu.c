@@ -7,6 +7,8 @@
 #include "services/common/guest.h"
 #include "services/vmd/engine.h"
 
+#define FIRMWARE_DIRECTORY "/usr/share/qemu"
+
 static void add_option(Strings *arguments, const char *option, char *value) {
     STRINGS_ADD(arguments, option);
     strings_add(arguments, value);
@@ -56,11 +58,13 @@ static void add_drive(Strings *arguments, const char *name, const char *path, bo
 
 static void arguments_for(const VmSpec *spec, Strings *arguments) {
     STRINGS_ADD(arguments, "qemu", "-name", spec->id, "-nodefaults", "-no-user-config", "-display",
-                "none", "-no-reboot", "-L", "/usr/share/qemu", "-L", "/usr/share/seabios",
-                "-serial", "stdio", "-qmp", ("unix:" JAIL_MONITOR ",server=on,wait=off"), "-M",
+                "none", "-no-reboot", "-L", FIRMWARE_DIRECTORY, "-serial", "stdio", "-qmp",
+                ("unix:" JAIL_MONITOR ",server=on,wait=off"), "-M",
                 "microvm,acpi=on,rtc=on,pit=off,memory-backend=ram", "-global",
                 "virtio-mmio.force-legacy=false", "-kernel", (JAIL_FILES FILE_KERNEL), "-initrd",
                 (JAIL_FILES FILE_INITRD));
+    /* SeaBIOS puts the ACPI tables at the end of memory, where QEMU then loads the initrd. */
+    STRINGS_ADD(arguments, "-bios", "qboot.rom");
     add_processor(spec, arguments);
     add_option(arguments, "-m", text_format("%" PRId64 "M", spec->memory_mib));
     add_option(arguments, "-object",
@@ -185,7 +189,7 @@ static int read_answer(Buffer *in, Script *script, Error *error) {
     return -EAGAIN;
 }
 
-static const char *const firmware[] = {"/usr/share/qemu", "/usr/share/seabios", NULL};
+static const char *const firmware[] = {FIRMWARE_DIRECTORY, NULL};
 
 #define QEMU_DRIVER                                                                                \
     .policy = &policy_qemu, .directories = firmware, .preload = "qemu-preload.so",                 \

@@ -35,6 +35,12 @@ def test_enabling_the_target_is_enough_to_run_a_command(running):
     assert json.loads(bulkhead("doctor", "--json"))["engine"] == status["engine"]
 
 
+def test_this_hosts_firmware_keeps_the_acpi_tables_away_from_the_initrd(sandbox):
+    """Where they share a page, the size of the agent decides whether a guest boots."""
+    address = sandbox.sh("dmesg | grep -m 1 -o 'ACPI: DSDT 0x[0-9A-F]*'").split()[-1]
+    assert int(address, 16) < 1 << 20
+
+
 @pytest.mark.parametrize("name", [*DAEMONS, "database"])
 def test_a_restart_leaves_a_sandbox_and_its_processes_running(sandbox, name):
     before = show(name, "MainPID")
