@@ -49,22 +49,31 @@ class Terminal:
         os.close(self.slave)
 
 
+# It polls, since curses sleeps through a resize that comes between its drawing and its reading.
+FULL_SCREEN = b"""
+import curses
+def show_size(screen):
+    screen.timeout(200)
+    while screen.getch() != ord("q"):
+        screen.clear()
+        screen.addstr(str(screen.getmaxyx()))
+curses.wrapper(show_size)
+"""
+
+
 def test_a_shell_feels_like_ssh(stack, own):
-    full_screen = (
-        b"python3 -c 'import curses; print(curses.wrapper(lambda screen: "
-        b'(screen.addstr("pre" "ss"), screen.getch(), screen.getch(), screen.getmaxyx())[3]))\'\r'
-    )
+    own.write("/tmp/full_screen.py", FULL_SCREEN)
     with contextlib.closing(Terminal(stack, "shell", own.id)) as terminal:
         terminal.type(b"", until=b"# ")
         assert not termios.tcgetattr(terminal.slave)[3] & (termios.ICANON | termios.ISIG)
         terminal.type(b"echo $TERM $(stty size)\r", until=b"xterm 33 111")
-        terminal.type(b"sh -c 'echo $((6*7)); exec sleep 100000'\r", until=b"42")
+        terminal.type(b"tail -f /tmp/full_screen.py\r", until=b"curses.wrapper")
         terminal.type(b"\x03", until=b"# ")
         terminal.type(b"echo status $?\r", until=b"status 130")
-        terminal.type(full_screen, until=b"press")
+        terminal.type(b"python3 /tmp/full_screen.py\r", until=b"(33, 111)")
         terminal.resize(20, 60)
-        eventually(lambda: own.sh("stty -F /dev/pts/0 size"), "20 60")
-        terminal.type(b"q", until=b"(20, 60)")
+        terminal.type(b"", until=b"(20, 60)")
+        terminal.type(b"q", until=b"# ")
         terminal.type(b"exit 9\r", until=b"logout")
 
         assert terminal.process.wait(SHORT) == 9
