@@ -81,7 +81,7 @@ def spare(spare_state):
     """A second stack, which is down. Its state is reused, since a first `up` takes long."""
     yield spare_state
     try:
-        spare_state.delete_sandboxes()
+        spare_state.empty_projects()
     finally:
         spare_state.down()
 

@@ -78,7 +78,7 @@ def taken(spare_state, workspace):
         )
         yield SimpleNamespace(**locals())
     finally:
-        spare_state.delete_sandboxes()
+        spare_state.empty_projects()
         spare_state.down()
         shutil.rmtree(directory)
 

@@ -62,7 +62,7 @@ def cluster(hosts):
     hosts.database.sql("UPDATE nodes SET draining = false")
     hosts.await_ready()
     for host in hosts.hosts.values():
-        host.delete_sandboxes()
+        host.empty_projects()
 
 
 def through(host, sandbox):

@@ -15,6 +15,7 @@ from rig.waiting import LONG, wait_until
 API = "/api/v1"
 SANDBOXES = f"{API}/sandboxes"
 SNAPSHOTS = f"{API}/snapshots"
+TEMPLATES = f"{API}/templates"
 
 
 @dataclass
@@ -110,6 +111,11 @@ class Client:
             assert self.request("DELETE", f"{SNAPSHOTS}/{snapshot['id']}").status in (204, 404)
         for sandbox in self.ids():
             assert self.request("DELETE", f"{SANDBOXES}/{sandbox}").status in (204, 404)
+
+    def delete_templates(self):
+        versions = self.request("GET", TEMPLATES).expect(200)["versions"]
+        for name in {each["name"] for each in versions} - {"base"}:
+            self.request("DELETE", f"{TEMPLATES}/{name}").expect(204)
 
     def await_service(self):
         def serving():

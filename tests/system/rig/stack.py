@@ -152,10 +152,15 @@ class Stack:
         self._keys += [key] if role != "auditor" else []
         return Client(self.url, key)
 
-    def delete_sandboxes(self):
-        """Those of every client that was made since the last call."""
+    def empty_projects(self):
+        """Those of every client that was made since the last call.
+
+        A template that is left boots by itself once the engine changes, amid some later test.
+        """
         while self._keys and self.status()["running"]:
-            Client(self.url, self._keys.pop()).delete_all()
+            client = Client(self.url, self._keys.pop())
+            client.delete_all()
+            client.delete_templates()
 
     # What is on the host
 
