@@ -37,12 +37,24 @@ def test_every_program_has_a_page_that_speaks_of_security():
     assert [name for name in programs if ".SH SECURITY" not in page(name, 8)] == []
 
 
-def complete(line):
-    script = """source /usr/share/bash-completion/completions/bulkhead
+COMPLETERS = {
+    "bash": """source /usr/share/bash-completion/completions/bulkhead
         COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
         _bulkhead bulkhead "${@: -1}" "${@: -2:1}"
-        echo "${COMPREPLY[@]}" """
-    return set(run("bash", "-c", script, "bash", *line.split(" ")).stdout.split())
+        echo "${COMPREPLY[@]}" """,
+    # zsh has compadd only inside its line editor.
+    "zsh": """words=("$@") CURRENT=$# PREFIX=$@[-1]
+        compadd() { shift; print -r -- ${(M)@:#$PREFIX*} }
+        autoload _bulkhead && { _bulkhead || true }""",
+}
+
+
+@pytest.fixture(params=COMPLETERS)
+def complete(request):
+    shell = request.param
+    return lambda line: set(
+        run(shell, "-c", COMPLETERS[shell], shell, *line.split(" ")).stdout.split()
+    )
 
 
 @pytest.mark.parametrize(
@@ -54,9 +66,10 @@ def complete(line):
         ("bulkhead run -- ls --t", set()),
     ],
 )
-def test_bash_completes_commands_and_options(line, offers):
+def test_a_shell_completes_commands_and_options(complete, line, offers):
     assert complete(line) == offers
 
 
-def test_bash_completes_ids(sandbox):
+def test_a_shell_completes_ids(complete, sandbox):
     assert sandbox.id in complete("bulkhead exec ")
+    assert {sandbox.id, "ls", "rm"} <= complete("bulkhead snapshot ")
