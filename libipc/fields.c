@@ -60,8 +60,12 @@ static bool skip_surrogate(Scanner *scanner, const char *digits) {
 }
 
 static int scan_string(Scanner *scanner, Error *error) {
-    while (scanner->at < scanner->size && !skip(scanner, "\"", 1)) {
+    while (scanner->at < scanner->size) {
         size_t at = scanner->at;
+        if (scanner->text[at] == '"') {
+            scanner->at++;
+            break;
+        }
         if ((unsigned char)scanner->text[at] < 0x20)
             return ERROR_SET(error, ERR_INVALID_JSON, "unescaped control character at byte %zu",
                              at);

@@ -163,10 +163,11 @@ static int name_fds(IpcMessage *message) {
 }
 
 int ipc_receive(int fd, IpcMessage *ret) {
+    /* The programs that wipe what they free would wipe all of an allocation for each message. */
+    static char text[IPC_MESSAGE_MAX];
     AUTO_MESSAGE IpcMessage message = {0};
-    AUTO_FREE char *text = must(malloc(IPC_MESSAGE_MAX));
     Control control;
-    struct iovec data = {text, IPC_MESSAGE_MAX};
+    struct iovec data = {text, sizeof(text)};
     struct msghdr header = {.msg_iov = &data,
                             .msg_iovlen = 1,
                             .msg_control = control.bytes,
@@ -178,13 +179,13 @@ int ipc_receive(int fd, IpcMessage *ret) {
         return negative_errno();
     adopt_fds(&header, &message.fds);
 
-    if (header.msg_flags & (MSG_TRUNC | MSG_CTRUNC))
-        return -EMSGSIZE;
-    if (size == 0)
-        return -ECONNRESET;
-    if (json_parse_object(text, (size_t)size, &message.body, &ignored) < 0 ||
-        name_fds(&message) < 0)
-        return -EBADMSG;
+    int r = header.msg_flags & (MSG_TRUNC | MSG_CTRUNC) ? -EMSGSIZE : size == 0 ? -ECONNRESET : 0;
+    if (r >= 0 && (json_parse_object(text, (size_t)size, &message.body, &ignored) < 0 ||
+                   name_fds(&message) < 0))
+        r = -EBADMSG;
+    explicit_bzero(text, (size_t)size);
+    if (r < 0)
+        return r;
 
     *ret = (IpcMessage){TAKE(message.body), ipc_fds_move(&message.fds)};
     return 0;

@@ -54,7 +54,8 @@ int ipc_parse_reply(const IpcMessage *message, json_object **result, Error *erro
 
 int ipc_send(int fd, IpcMessage *message);
 /* -ECONNRESET at the end of the stream, -EMSGSIZE for truncated data or descriptors, -EBADMSG for
- * a malformed message. After any failure but -EAGAIN the caller must disconnect. */
+ * a malformed message. After any failure but -EAGAIN the caller must disconnect. Only the main
+ * thread may call it. */
 int ipc_receive(int fd, IpcMessage *ret);
 
 /* Makes a pair of sockets for messages. Returns one end, and puts the other in the set. */

@@ -4,7 +4,6 @@
 #include <ctype.h>
 #include <strings.h>
 
-#define TOKEN "!#$%&'*+-.^_`|~0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 #define MALFORMED(error, ...) ERROR_SET(error, ERR_BAD_REQUEST, "malformed HTTP: " __VA_ARGS__)
 
 static int on_headers_complete(llhttp_t *parser) {
@@ -70,8 +69,17 @@ static int split_request_line(HttpMessage *message, char *line, Error *error) {
     return 0;
 }
 
+/* strspn() would make a table of the whole set for each header. */
+static size_t token_length(const char *text) {
+    const char *end = text;
+
+    while (isalnum((unsigned char)*end) || *end == '-' || (*end && strchr("!#$%&'*+.^_`|~", *end)))
+        end++;
+    return (size_t)(end - text);
+}
+
 static int add_header(HttpMessage *message, char *line, Error *error) {
-    size_t length = strspn(line, TOKEN);
+    size_t length = token_length(line);
 
     if (length == 0 || line[length] != ':')
         return MALFORMED(error, "a header line must be a name, a colon and a value");
@@ -80,8 +88,9 @@ static int add_header(HttpMessage *message, char *line, Error *error) {
                          message->headers_max);
 
     char *value = line + length + 1;
-    value += strspn(value, " \t");
-    for (char *end = value + strlen(value); end > value && strchr(" \t", end[-1]);)
+    while (isblank((unsigned char)*value))
+        value++;
+    for (char *end = value + strlen(value); end > value && isblank((unsigned char)end[-1]);)
         *--end = '\0';
     line[length] = '\0';
     message->headers[message->header_count++] = (HttpHeader){line, value};

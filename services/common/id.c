@@ -13,8 +13,11 @@ void random_bytes(void *data, size_t size) {
 }
 
 void hex_encode(const void *data, size_t size, char *out) {
-    for (size_t i = 0; i < size; i++)
-        snprintf(out + 2 * i, 3, "%02x", ((const uint8_t *)data)[i]);
+    const uint8_t *bytes = data;
+
+    for (size_t i = 0; i < 2 * size; i++)
+        out[i] = (DIGITS "abcdef")[i % 2 ? bytes[i / 2] % 16 : bytes[i / 2] / 16];
+    out[2 * size] = '\0';
 }
 
 void id_encode(const uint8_t *bytes, size_t length, char *out) {

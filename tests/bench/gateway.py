@@ -6,6 +6,7 @@ client is wrk. All of them share the host's cores.
 """
 
 import contextlib
+import os
 import re
 import statistics
 import subprocess
@@ -77,6 +78,8 @@ def compare(hosts, origins, path, connections, index, *options):
 
 
 def main():
+    # A host's own settings may prefer a slow curve, which is then all that wrk has time for.
+    os.environ["OPENSSL_CONF"] = os.devnull
     with running_stack(SETTINGS) as (stack, outside), contextlib.ExitStack() as parts:
         client = stack.client()
         (outside.directory / "small").write_bytes(bytes(1 << 10))

@@ -87,11 +87,17 @@ static bool is_visible(const char *text) {
     return *text;
 }
 
+static bool is_capital_word(const char *text) {
+    for (const char *at = text; *at; at++)
+        if ((*at < 'A' || *at > 'Z') && *at != '-')
+            return false;
+    return *text;
+}
+
 int exchange_begin(Exchange *exchange, Error *error) {
     if (exchange->method && strcasecmp(exchange->method, "CONNECT") == 0)
         return REFUSE(error, "CONNECT is refused; the gateway needs no proxy settings");
-    if (!exchange->method || !*exchange->method ||
-        exchange->method[strspn(exchange->method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-")])
+    if (!exchange->method || !is_capital_word(exchange->method))
         return REFUSE(error, "the method must be a word in capitals");
     if (streq(exchange->method, METHOD_WEBSOCKET))
         return REFUSE(error, METHOD_WEBSOCKET " is no method; a WebSocket begins with GET");

@@ -1,7 +1,8 @@
 /* The header or trailer fields of an HTTP message. */
 #include "services/common/relay/fields.h"
 
-#include <ctype.h>
+/* Growing to this by small steps takes longer than the rest of the parsing. */
+#define USUAL_SIZE 256
 
 bool fields_next(const Fields *fields, Field *field) {
     char *at = field->value ? field->value + strlen(field->value) + 1 : fields->data;
@@ -13,6 +14,8 @@ bool fields_next(const Fields *fields, Field *field) {
 }
 
 void fields_add(Fields *fields, const char *name, const char *value) {
+    if (!fields->allocation)
+        buffer_reserve(fields, USUAL_SIZE);
     buffer_append(fields, name, strlen(name) + 1);
     buffer_append(fields, value, strlen(value) + 1);
 }
@@ -25,7 +28,7 @@ const char *fields_get(const Fields *fields, const char *name) {
 }
 
 static int fold(char letter) {
-    return letter == '_' ? '-' : tolower((unsigned char)letter);
+    return letter == '_' ? '-' : letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
 }
 
 /* The names end with NULL. One that ends in * stands for all that start so. */
@@ -50,7 +53,8 @@ static void remove_if(Fields *fields, bool (*test)(const char *name, const void 
         size += strlen(name + size) + 1;
         if (test(name, userdata))
             continue;
-        memmove(fields->data + kept, name, size);
+        if (kept != at)
+            memmove(fields->data + kept, name, size);
         kept += size;
     }
     fields->size = kept;

@@ -14,6 +14,7 @@
 #define READ_SIZE (128 * KIB)
 /* After so many, the rest of the process gets a turn. */
 #define TURNS_MAX 512
+#define POLLS_MAX 4
 #define SWEEP_INTERVAL (5 * SEC)
 /* For a link without an exchange, and for a half-closed client that is sent nothing. */
 #define CLIENT_PATIENCE (600 * SEC)
@@ -268,7 +269,8 @@ static int on_activity(sd_event_source *source, void *userdata) {
                                        TAILQ_EMPTY(&turns) ? SD_EVENT_OFF : SD_EVENT_ONESHOT);
 }
 
-static int on_sockets(sd_event_source *source, int fd, uint32_t revents, void *userdata) {
+/* Returns whether any socket has had an event. */
+static bool poll_links(void) {
     struct epoll_event events[64];
     int count = epoll_wait(poller, events, COUNT(events), 0);
 
@@ -281,7 +283,15 @@ static int on_sockets(sd_event_source *source, int fd, uint32_t revents, void *u
         link->writable |= (events[i].events & (EPOLLOUT | EPOLLHUP | EPOLLERR)) != 0;
         link_wake(link);
     }
-    return on_activity(NULL, NULL);
+    return count > 0;
+}
+
+/* A round of sd-event costs more than a request does, so a busy relay has several turns in one. */
+static int on_sockets(sd_event_source *source, int fd, uint32_t revents, void *userdata) {
+    for (int polls = 0; polls < POLLS_MAX && poll_links(); polls++)
+        on_activity(NULL, NULL);
+    running = false;
+    return 0;
 }
 
 static void shrink(Buffer *buffer) {

@@ -63,7 +63,7 @@ static bool begin(Link *link, unsigned role, gnutls_certificate_credentials_t cr
                   const char *host, bool http2) {
     link->host = must(strdup(host));
     link->handshaking = true;
-    if (gnutls_init(&link->tls, role | GNUTLS_NONBLOCK | GNUTLS_NO_TICKETS) < 0 ||
+    if (gnutls_init(&link->tls, role | GNUTLS_NONBLOCK) < 0 ||
         gnutls_priority_set(link->tls, priorities) < 0 ||
         gnutls_credentials_set(link->tls, GNUTLS_CRD_CERTIFICATE, credentials) < 0 ||
         gnutls_alpn_set_protocols(link->tls, protocols + !http2, 1U + http2, 0) < 0) {
@@ -94,15 +94,22 @@ static int check_server_name(gnutls_session_t session) {
 }
 
 void tls_accept(Link *link, gnutls_certificate_credentials_t credentials, const char *host) {
-    if (begin(link, GNUTLS_SERVER, credentials, host, true))
-        gnutls_handshake_set_post_client_hello_function(link->tls, check_server_name);
+    /* It is made after the fork, so a ticket is good only with this sandbox's worker. */
+    static gnutls_datum_t ticket_key;
+
+    if (!begin(link, GNUTLS_SERVER, credentials, host, true))
+        return;
+    gnutls_handshake_set_post_client_hello_function(link->tls, check_server_name);
+    if ((!ticket_key.data && gnutls_session_ticket_key_generate(&ticket_key) < 0) ||
+        gnutls_session_ticket_enable_server(link->tls, &ticket_key) < 0)
+        link_break(link, ERR_INTERNAL, "cannot begin a TLS session");
 }
 
 void tls_connect(Link *link, const char *host, bool offer_http2) {
     static const char purpose[] = GNUTLS_KP_TLS_WWW_SERVER;
     Address address;
 
-    if (!begin(link, GNUTLS_CLIENT | GNUTLS_KEY_SHARE_TOP, roots, host, offer_http2))
+    if (!begin(link, GNUTLS_CLIENT | GNUTLS_KEY_SHARE_TOP | GNUTLS_NO_TICKETS, roots, host, offer_http2))
         return;
     link->wanted[0] = (gnutls_typed_vdata_st){GNUTLS_DT_DNS_HOSTNAME, (unsigned char *)link->host};
     link->wanted[1] = (gnutls_typed_vdata_st){GNUTLS_DT_KEY_PURPOSE_OID, (unsigned char *)purpose};
