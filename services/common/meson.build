@@ -1,7 +1,7 @@
 common = declare_dependency(
   link_with: static_library(
     'common', 'allowance.c', 'base64.c', 'blocks.c', 'buffer.c', 'clock.c', 'daemon.c', 'dial.c', 'engines.c',
-    'files.c', 'frame.c', 'gate.c', 'http.c', 'id.c',
+    'fiemap.c', 'files.c', 'frame.c', 'gate.c', 'http.c', 'id.c',
     'job.c', 'log.c', 'quantity.c', 'quotes.c', 'record.c', 'resolver.c', 'settings.c',
     'spawner.c', 'string_list.c', 'task.c',
     dependencies: [libpolicy, llhttp, nettle, threads]),

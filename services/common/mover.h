@@ -9,10 +9,13 @@
 #define LANES 4
 
 #define CHUNK_BYTES MIB
+/* The latest that this release reads. */
+#define MANIFEST_FORMAT 2
 #define MANIFEST_BYTES_MAX (128 * MIB)
 /* An object's name in the store, which is a UUID. */
 #define PLACE_SIZE sizeof("00000000-0000-0000-0000-000000000000")
 #define PLACE_LETTERS "0123456789abcdef-"
+#define PLACES_AT_ONCE 1024
 /* Of a body that passes through a message, in base64. credd's audit pieces are smaller. */
 #define SMALL_BODY_MAX (44 * KIB)
 

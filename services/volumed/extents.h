@@ -1,15 +1,8 @@
 /* Where a volume's blocks are, as btrfs tells any process. These calls block. */
 #pragma once
 
+#include "services/common/fiemap.h"
 #include "services/volumed/store.h"
-
-typedef struct Extent {
-    uint64_t start, length;
-    bool shared;     /* another file may have it too */
-    bool pending;    /* it is still in the page cache, so it has no address and statfs() lacks it */
-    bool packed;     /* it is compressed, so only its start is known */
-    uint64_t offset; /* in its file */
-} Extent;
 
 typedef struct VolumeStatus {
     uint64_t number; /* btrfs's, which is higher for a later one */
@@ -19,7 +12,6 @@ typedef struct VolumeStatus {
 } VolumeStatus;
 
 int volume_status(const Volume *volume, VolumeStatus *ret);
-/* These call the function for each extent of one file, in order, and of all a volume's files. */
-int file_each_extent(int file, void (*visit)(const Extent *extent, void *userdata), void *userdata);
+/* Calls the function for each extent of all the volume's files. */
 int volume_each_extent(const Volume *volume, void (*visit)(const Extent *extent, void *userdata),
                        void *userdata);

@@ -1,8 +1,8 @@
 # The unit tests link these too.
 block_map = declare_dependency(sources: files('block_map.c'))
 mover_formats = declare_dependency(
-  link_with: static_library('mover_formats', 'mover/archive.c', 'mover/manifest.c',
-                            dependencies: [cipher, libzstd]),
+  link_with: static_library('mover_formats', 'mover/archive.c', 'mover/delta.c',
+                            'mover/manifest.c', dependencies: [cipher, libzstd]),
   dependencies: [cipher, libzstd])
 
 executable('bulkhead-volumed', 'contents.c', 'extents.c', 'main.c', 'meter.c', 'movers.c', 'orders.c',

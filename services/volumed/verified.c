@@ -83,10 +83,6 @@ void verified_forget(const char *id) {
     pthread_mutex_unlock(&lock);
 }
 
-static void collect(const Extent *extent, void *extents) {
-    buffer_append(extents, extent, sizeof(*extent));
-}
-
 static Extent extent_at(const Buffer *extents, size_t place) {
     Extent extent;
 
@@ -126,14 +122,14 @@ int verified_read_memory(const Volume *snapshot) {
     uint64_t time = recall(snapshot->id, &known);
     size_t place = 0;
 
-    int r = fd < 0 ? fd : file_each_extent(fd, collect, &extents);
+    int r = fd < 0 ? fd : file_list_extents(fd, &extents);
     /* The drive gets them all at once, and nothing between them is read ahead. */
     posix_fadvise(fd, 0, 0, time ? POSIX_FADV_RANDOM : POSIX_FADV_SEQUENTIAL);
     for (size_t at = 0; r >= 0 && at < extents.size; at += sizeof(Extent)) {
         const Extent extent = extent_at(&extents, at);
         if (is_known(&extent, &known, &place))
             continue;
-        collect(&extent, &unread);
+        buffer_append(&unread, &extent, sizeof(extent));
         posix_fadvise(fd, (off_t)extent.offset, (off_t)extent.length, POSIX_FADV_WILLNEED);
     }
     for (size_t at = 0; r >= 0 && at < unread.size; at += sizeof(Extent)) {

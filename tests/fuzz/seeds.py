@@ -40,11 +40,13 @@ def archive(volumes):
     return body + struct.pack(">IIQ", end, 128, 0) + hashlib.sha256(body).hexdigest().encode() * 2
 
 
-def manifest():
+def manifest(patched):
     files = struct.pack(">4Q", 1, (3 << 20) + 1, 1, 2) * 7
     place = b"00000000-0000-0000-0000-00000000000a"
-    chunks = [struct.pack(">QQ", *at) + bytes(32) + place for at in [(0, 0), (3, 1), (3, 3)]]
-    return b"bulkhead manifest 1\n" + files + b"".join(chunks)
+    listed = [(0, 0), (3, 1), (3, 3)] + [(7, 0)] * patched
+    chunks = b"".join(struct.pack(">QQ", *at) + bytes(32) + place for at in listed)
+    patches = struct.pack(">8Q", 1, 2, 0, 9, 1, 3, 300, 0) * patched
+    return b"bulkhead manifest %d\n" % (1 + patched) + files + patches + chunks
 
 
 CHUNKS = b"Transfer-Encoding: chunked\r\n\r\n1;x=y\r\na\r\n0\r\nTrailer: b\r\n\r\n"
@@ -79,7 +81,7 @@ SEEDS = {
         b'{"id":7,"error":{"code":"not_found","message":"a"}}',
         b'{"id":7,"result":{"a":1.5}}',
     ],
-    "manifest": [manifest()],
+    "manifest": [manifest(patched=False), manifest(patched=True)],
     "multipart": [
         b'multipart/form-data; boundary="b"\n--b\r\nContent-Disposition: form-data; name="file"; '
         b'filename="a%22\\"b"\r\n\r\ncontents\r\n--b\r\nContent-Disposition: form-data; name=x'

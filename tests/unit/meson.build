@@ -15,6 +15,7 @@ unit_tests = {
   'controller': [api_control, declare_dependency(sources: files('fakes.c'))],
   'credd': credd_parts,
   'daemons': [],
+  'delta': mover_formats,
   'egress': egress,
   'engines': [api_control, llhttp, declare_dependency(sources: files(
     '../../services/vmd/engines/engine.c', '../../services/vmd/failures.c',

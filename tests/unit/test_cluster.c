@@ -84,7 +84,7 @@ static void a_faulty_manifest_is_told_from_a_later_one(void **state) {
     assert_int_equal(manifest_parse(text.data, text.size - 1, &manifest), -EBADMSG);
     text.data[text.size - 1] = '/';
     assert_int_equal(manifest_parse(text.data, text.size, &manifest), -EBADMSG);
-    text.data[strlen("bulkhead manifest ")] = '2';
+    text.data[strlen("bulkhead manifest ")] = '3';
     assert_int_equal(manifest_parse(text.data, text.size, &manifest), -EPROTONOSUPPORT);
 }
 

@@ -26,6 +26,27 @@ DB_OBJECT(db_object_seeds, (const char *id),
           "    WHERE s.id = $1 AND is_stored(disk_id)) AS disk",
           id);
 
+/* What a snapshot may share most of its blocks with, the likeliest first. None while a host could
+ * not read the manifest that would result. */
+DB_ROWS(
+    db_object_parents, (const char *id, int64_t format), IdRows,
+    "SELECT p.* FROM snapshots s JOIN sandboxes b ON b.id = s.sandbox_id, LATERAL ("
+    "  SELECT id, '" STORAGE_SNAPSHOTS "' AS kind, created_at FROM snapshots "
+    "    WHERE id = b.snapshot_id OR listed AND project_id = b.project_id "
+    "    AND sandbox_id = b.id AND created_at < s.created_at "
+    "  UNION ALL SELECT coalesce(disk_id, id), CASE WHEN disk_id IS NULL THEN '" STORAGE_TEMPLATES
+    "'  ELSE '" STORAGE_DISKS "' END, '-infinity' FROM templates WHERE id = b.template_id) p "
+    "WHERE s.id = $1 AND is_stored(p.id) AND NOT EXISTS (SELECT FROM nodes "
+    "    WHERE NOT lost AND coalesce((report ->> 'manifest')::int, 1) < $2) "
+    "ORDER BY p.created_at DESC LIMIT 3",
+    id, NUMBER(format));
+
+/* Yields whether the parent is still there. The lock keeps the sweep from its chunks meanwhile. */
+DB_FLAG(db_object_inherit, (const char *id, const char *parent, json_object *places),
+        "INSERT INTO object_chunks SELECT $1, ARRAY(SELECT json_array_elements_text($3)::uuid) "
+        "FROM objects WHERE id = $2 FOR KEY SHARE RETURNING object_id",
+        id, parent, json_text(places));
+
 DB_ROWS(db_chunks_claim, (const char *object, const char *shared_names, const char *own_names),
         ChunkRows, "SELECT * FROM claim_chunks($1, $2, $3)", object, shared_names, own_names);
 

@@ -109,7 +109,8 @@ void tls_connect(Link *link, const char *host, bool offer_http2) {
     static const char purpose[] = GNUTLS_KP_TLS_WWW_SERVER;
     Address address;
 
-    if (!begin(link, GNUTLS_CLIENT | GNUTLS_KEY_SHARE_TOP | GNUTLS_NO_TICKETS, roots, host, offer_http2))
+    if (!begin(link, GNUTLS_CLIENT | GNUTLS_KEY_SHARE_TOP | GNUTLS_NO_TICKETS, roots, host,
+               offer_http2))
         return;
     link->wanted[0] = (gnutls_typed_vdata_st){GNUTLS_DT_DNS_HOSTNAME, (unsigned char *)link->host};
     link->wanted[1] = (gnutls_typed_vdata_st){GNUTLS_DT_KEY_PURPOSE_OID, (unsigned char *)purpose};

@@ -2,26 +2,15 @@
  * the chunks that differ are fetched, and the rest takes no room. */
 #include "services/common/blocks.h"
 #include "services/volumed/mover/job.h"
-#include "services/volumed/mover/manifest.h"
 
 static Manifest manifests[MANIFEST_LAYER + 1];
 static Manifest work; /* with no place for a chunk of the seed's that has to be cleared */
+static const Patch **slots;
 
 int fetch_manifest(Step *step, Error *error) {
-    Manifest *manifest =
-        &manifests[(uint64_t)json_integer(step->params, "role") % COUNT(manifests)];
-    const char *id = json_string(step->params, "id");
-    AUTO_BUFFER Buffer plain = {0};
-    uint8_t key[KEY_SIZE];
+    uint64_t role = (uint64_t)json_integer(step->params, "role");
 
-    if (step_key(step, key, error) < 0)
-        return -EINVAL;
-    int r = object_unpack(key, &step->lane->body, MANIFEST_BYTES_MAX, &plain);
-    r = r < 0 ? r : manifest_parse(plain.data, plain.size, manifest);
-    if (r == -EPROTONOSUPPORT)
-        return ERROR_SET(error, ERR_CONFLICT, "%s was stored by a later release; upgrade this host",
-                         id);
-    return r < 0 ? COPY_DAMAGED(error, id, "its manifest is not authentic") : 0;
+    return step_manifest(step, &manifests[role % COUNT(manifests)], error);
 }
 
 /* Planning */
@@ -47,7 +36,7 @@ static json_object *plan_file(uint32_t file) {
     bool of_layer = streq(stored_files[file], FILE_DISK) && manifests[MANIFEST_LAYER].count > 0;
     const Manifest *seed = &manifests[of_layer ? MANIFEST_LAYER : MANIFEST_TEMPLATE];
     const Manifest *wanted = &manifests[MANIFEST_WANTED];
-    bool seeded = is_of_use(seed, wanted, file);
+    bool seeded = seed->patch_count == 0 && is_of_use(seed, wanted, file);
 
     for (size_t i = 0; i < wanted->count; i++) {
         const Chunk *chunk = &wanted->chunks[i];
@@ -65,11 +54,16 @@ static json_object *plan_file(uint32_t file) {
 }
 
 int fetch_plan(Step *step, Error *error) {
+    const Manifest *wanted = &manifests[MANIFEST_WANTED];
     json_object *files = json_empty();
 
     for (uint32_t file = 0; file < STORED_FILE_COUNT; file++)
-        if (manifests[MANIFEST_WANTED].files[file].exists)
+        if (wanted->files[file].exists)
             json_object_object_add(files, stored_files[file], plan_file(file));
+    for (size_t i = 0; i < wanted->count; i++)
+        if (wanted->chunks[i].file == PACKS)
+            manifest_add(&work, &wanted->chunks[i]);
+    slots = manifest_slots(wanted);
     STEP_YIELD(step, "files", files);
     STEP_YIELD(step, "has_layer", json_boolean(manifests[MANIFEST_LAYER].count > 0));
     STEP_YIELD(step, "count", json_int((int64_t)work.count));
@@ -99,14 +93,35 @@ int fetch_locate(Step *step, Error *error) {
     return 0;
 }
 
-/* Blocks that are right already stay holes, or stay shared. */
+/* Blocks that are right already stay holes, or stay shared. Those that have a patch are left to its
+ * pack, so the order of the work makes no difference. */
 static int write_chunk(const Chunk *chunk, const char *data, size_t size) {
     int fd = job_file(stored_files[chunk->file]);
     off_t at = (off_t)(chunk->index * CHUNK_BYTES);
     size_t whole = size / BLOCK_BYTES * BLOCK_BYTES;
+    int r = 0;
 
-    int r = blocks_update(fd, fd, data, whole, at);
+    for (size_t first = 0, end; r >= 0 && first < whole; first = end + BLOCK_BYTES) {
+        for (end = first; end < whole; end += BLOCK_BYTES)
+            if (manifest_find_patch(&manifests[MANIFEST_WANTED], chunk->file,
+                                    (uint32_t)(((size_t)at + end) / BLOCK_BYTES)))
+                break;
+        r = blocks_update(fd, fd, data + first, end - first, at + (off_t)first);
+    }
     return r < 0 ? r : blocks_write(fd, data + whole, size - whole, at + (off_t)whole);
+}
+
+static int write_pack(const Chunk *pack, const char *data) {
+    const Patch **patches = slots + (size_t)pack->index * CHUNK_BLOCKS;
+    int r = 0;
+
+    for (size_t i = 0; r >= 0 && i < CHUNK_BLOCKS; i++) {
+        int fd = patches[i] ? job_file(stored_files[patches[i]->file]) : -EBADF;
+        if (patches[i])
+            r = blocks_update(fd, fd, data + i * BLOCK_BYTES, BLOCK_BYTES,
+                              (off_t)(patches[i]->block * BLOCK_BYTES));
+    }
+    return r;
 }
 
 int fetch_chunk(Step *step, Error *error) {
@@ -122,6 +137,6 @@ int fetch_chunk(Step *step, Error *error) {
     else if (object_unpack(chunk->key, &step->lane->body, CHUNK_BYTES, &plain) < 0 ||
              plain.size != size)
         return COPY_DAMAGED(error, json_string(step->params, "id"), "a part is not authentic");
-    r = write_chunk(chunk, plain.data, size);
+    r = chunk->file == PACKS ? write_pack(chunk, plain.data) : write_chunk(chunk, plain.data, size);
     return r < 0 ? ERROR_ERRNO(error, r, "cannot store what was fetched") : 0;
 }

@@ -8,6 +8,7 @@
 #include "services/common/cipher.h"
 #include "services/common/mover.h"
 #include "services/common/s3_client.h"
+#include "services/volumed/mover/manifest.h"
 
 typedef struct Lane {
     S3Client client;
@@ -31,6 +32,8 @@ int job_file(const char *name);
 int job_volume(size_t index);
 /* Reads the step's "key", which is in hexadecimal. */
 int step_key(const Step *step, uint8_t ret[static KEY_SIZE], Error *error);
+/* Reads the lane's body with that key, as the manifest of "id". */
+int step_manifest(const Step *step, Manifest *ret, Error *error);
 
 /* store.c */
 
@@ -44,6 +47,10 @@ int body_get(Step *step, Error *error);
 
 /* ship.c */
 
+/* Takes the files of the snapshot's parent, whose manifest is the lane's body. */
+int ship_compare(Step *step, Error *error);
+/* Yields the next "places" of the parent's objects that it goes on using, or none. */
+int ship_inherit(Step *step, Error *error);
 /* Reads the next CHUNKS_AT_ONCE chunks. Yields the "digests" of the batch, which is those that are
  * not zeroes, and whether there may be "more". */
 int ship_scan(Step *step, Error *error);
@@ -56,7 +63,7 @@ int ship_manifest(Step *step, Error *error);
 
 /* fetch.c */
 
-/* Reads the lane's body with the "key", as the manifest of "id" that has that "role". */
+/* Takes the lane's body as the manifest that has that "role". */
 int fetch_manifest(Step *step, Error *error);
 /* Yields the "files" for volumed to make, whether the layer is a seed ("has_layer"), and the
  * "count" of chunks to write. */

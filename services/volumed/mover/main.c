@@ -25,6 +25,21 @@ int step_key(const Step *step, uint8_t ret[static KEY_SIZE], Error *error) {
                : 0;
 }
 
+int step_manifest(const Step *step, Manifest *ret, Error *error) {
+    const char *id = json_string(step->params, "id");
+    AUTO_BUFFER Buffer plain = {0};
+    uint8_t key[KEY_SIZE];
+
+    if (step_key(step, key, error) < 0)
+        return -EINVAL;
+    int r = object_unpack(key, &step->lane->body, MANIFEST_BYTES_MAX, &plain);
+    r = r < 0 ? r : manifest_parse(plain.data, plain.size, ret);
+    if (r == -EPROTONOSUPPORT)
+        return ERROR_SET(error, ERR_CONFLICT, "%s was stored by a later release; upgrade this host",
+                         id);
+    return r < 0 ? COPY_DAMAGED(error, id, "its manifest is not authentic") : 0;
+}
+
 static int files_take(Step *step, Error *error) {
     files = ipc_fds_move(step->fds);
     return 0;
@@ -78,6 +93,8 @@ static int start(IpcCall *from, int (*run)(Step *step, Error *error)) {
     EACH("store.request", store_request)                                                           \
     EACH("body.set", body_set)                                                                     \
     EACH("body.get", body_get)                                                                     \
+    EACH("ship.compare", ship_compare)                                                             \
+    EACH("ship.inherit", ship_inherit)                                                             \
     EACH("ship.scan", ship_scan)                                                                   \
     EACH("ship.place", ship_place)                                                                 \
     EACH("ship.chunk", ship_chunk)                                                                 \

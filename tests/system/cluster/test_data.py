@@ -1,5 +1,6 @@
 """What a cluster keeps in its object store, and how it reaches that."""
 
+import filecmp
 import pwd
 import secrets
 import socket
@@ -8,7 +9,7 @@ import time
 import rig.cluster
 from cluster.steps import create_on, injected, through
 from rig import ipc
-from rig.api import API, SANDBOXES
+from rig.api import API, SANDBOXES, SNAPSHOTS
 from rig.egress import curl, set_secret
 from rig.lifecycle import count, start_counter
 from rig.outside.authority import Authority
@@ -59,6 +60,56 @@ def test_a_sandbox_goes_on_elsewhere_with_its_process_and_its_credential(cluster
     assert injected(sandbox, outside) == "Bearer the-next-value"
     b.reached(client).request("DELETE", f"{API}/secrets/token").expect(204)
     assert curl(sandbox, "https://api.test/hello")[0] != 200
+
+
+def test_a_snapshot_is_sent_as_its_changes_and_outlives_its_parents(cluster):
+    a, b, _ = cluster.hosts.values()
+    client, sql = a.client(), cluster.database.sql
+    sandbox = create_on(cluster, "a", client)
+    sandbox.sh("head -c 48M /dev/urandom >/large")
+
+    def change_and_send(block):
+        """Writes to each of the file's chunks. Returns the snapshot, and how many objects it took."""
+        script = "import os\nwith open('/large', 'r+b') as file:\n for at in range(48):\n"
+        script += f"  os.pwrite(file.fileno(), os.urandom(4096), (at << 20) + ({block} << 12))"
+        sandbox.write("/change.py", script.encode())
+        sandbox.sh("python3 /change.py")
+        before = cluster.sizes()
+        snapshot = sandbox.snapshot()["id"]
+        return snapshot, len(cluster.sizes().keys() - before.keys())
+
+    first = sandbox.snapshot()["id"]
+    # The control: while a host could not read patches, each chunk that has changed is sent whole.
+    sql(
+        "INSERT INTO nodes (name, identity, address, lease_until, draining) "
+        "VALUES ('old', 'old', '', now() + interval '1 hour', true)"
+    )
+    try:
+        second, whole = change_and_send(1)
+    finally:
+        sql("DELETE FROM nodes WHERE name = 'old'")
+    third, patched = change_and_send(2)
+    assert patched < 48 <= whole / 2
+
+    # A parent whose manifest is lost is done without.
+    ((place,),) = sql(f"SELECT place FROM objects WHERE id = '{third}'")
+    cluster.store.delete(place)
+    fourth, _ = change_and_send(3)
+    last, patched = change_and_send(4)
+    assert patched < 48
+
+    sandbox.delete()
+    for each in (parents := (first, second, third, fourth)):
+        client.request("DELETE", f"{SNAPSHOTS}/{each}").expect(204)
+    sql("UPDATE chunks SET used_at = now() - interval '2 hours'")
+    unused = "SELECT 1 FROM chunks WHERE place NOT IN (SELECT unnest(places) FROM object_chunks)"
+    eventually(lambda: sql(f"SELECT 1 FROM objects WHERE id IN {parents}") + sql(unused), [])
+    sql("UPDATE trash SET trashed_at = now() - interval '49 hours'")
+    eventually(lambda: sql("SELECT 1 FROM trash"), [])
+    create_on(cluster, "b", client, snapshot=last)
+    for name in ("disk", "memory", "state", "names"):
+        copies = [host.volume(last, "snapshots") / name for host in (a, b)]
+        assert filecmp.cmp(*copies, shallow=False), name
 
 
 def test_a_removed_secret_is_taken_from_a_fork_on_another_host(cluster, outside):

@@ -6,7 +6,7 @@
 #include "services/api/control/cluster/peers.h"
 #include "services/api/control/lifecycle/lifecycle.h"
 
-#define MOVES_AT_ONCE 4
+#define MOVES_AT_ONCE 16
 #define REASONS_MAX 20
 /* For the requests that a sandbox is serving. New ones wait, and go to its new host. */
 #define REQUEST_GRACE (10 * SEC)

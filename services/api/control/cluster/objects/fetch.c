@@ -28,13 +28,12 @@ static int get(Lane *lane, const char *id, const char *place, size_t most, Error
                                                    : r;
 }
 
-/* The id is empty for a seed that the copy does not have. */
-static int read_manifest(Lane *lane, const char *id, ManifestRole role, Error *error) {
+int manifest_read(Lane *lane, const char *id, const char *method, json_object *params, IpcFds *fds,
+                  Error *error) {
+    AUTO_JSON json_object *owned = params;
     AUTO_ROW ObjectRow row = {0};
     AUTO_ANSWER Answer key = {0};
 
-    if (!*id)
-        return 0;
     if (db_object_get(id, &row, error) < 0)
         return -EIO;
     if (!row.json)
@@ -43,10 +42,16 @@ static int read_manifest(Lane *lane, const char *id, ManifestRole role, Error *e
     if (manifest_key(id, row.key, &key, error) < 0 ||
         get(lane, id, row.place, MANIFEST_BYTES_MAX, error) < 0)
         return -EIO;
-    return lane_call(lane, "fetch.manifest",
-                     JSON_PACK({"id", json_str(id)}, {"role", json_int(role)},
-                               {"key", json_str(json_string(key.result, "key"))}),
-                     NULL, NULL, error);
+    json_object_object_add(params, "id", json_str(id));
+    JSON_COPY(params, key.result, "key");
+    return lane_call(lane, method, TAKE(owned), fds, NULL, error);
+}
+
+/* The id is empty for a seed that the copy does not have. */
+static int read_manifest(Lane *lane, const char *id, ManifestRole role, Error *error) {
+    return *id ? manifest_read(lane, id, "fetch.manifest", JSON_PACK({"role", json_int(role)}),
+                               NULL, error)
+               : 0;
 }
 
 typedef struct Plan {

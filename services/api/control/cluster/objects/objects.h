@@ -5,6 +5,7 @@
  *  For use in tasks. */
 #pragma once
 
+#include "services/api/control/cluster/objects/lanes.h"
 #include "services/api/control/common/node.h"
 #include "services/common/cluster.h"
 
@@ -17,6 +18,9 @@ int object_send(const char *kind, const char *id, int64_t project_id, Error *err
 int object_is_here(const char *kind, const char *id, Error *error);
 /* Returns once it has one. The error has the code ERR_SNAPSHOT_DAMAGED if the store's is. */
 int object_receive(const char *kind, const char *id, Error *error);
+/* Gets a manifest from the store, and calls the mover's method that reads it, as lane_call(). */
+int manifest_read(Lane *lane, const char *id, const char *method, json_object *params, IpcFds *fds,
+                  Error *error);
 
 /* upkeep.c */
 

@@ -15,6 +15,7 @@ typedef struct Shipment {
     const char *id;
     int64_t project_id;
     Lanes *lanes;
+    bool alone; /* without a parent */
     size_t chunks, scans, chunks_max;
 } Shipment;
 
@@ -120,7 +121,7 @@ static int scan(Shipment *shipment, Answer *answer, Batch *batch, Error *error) 
     batch->count = digests.size / SHA256_DIGEST_SIZE;
     shipment->chunks += batch->count;
     return batch->count > CHUNKS_AT_ONCE ||
-                   shipment->scans++ > shipment->chunks_max / CHUNKS_AT_ONCE
+                   shipment->scans++ > 2 * shipment->chunks_max / CHUNKS_AT_ONCE
                ? mover_misbehaved(error)
                : 0;
 }
@@ -141,15 +142,60 @@ static int send_batch(Shipment *shipment, Error *error) {
     return batch.more;
 }
 
+/* The parent */
+
+static int open_stored(const char *kind, const char *id, Answer *ret, Error *error) {
+    return daemon_call(VOLUMED, "replica.open",
+                       JSON_PACK({"kind", json_str(kind)}, {"id", json_str(id)}), NULL, ret, error);
+}
+
+/* Records the parent's objects that the mover goes on using. PostgreSQL checks their form. */
+static int inherit(Shipment *shipment, const char *parent, Error *error) {
+    for (size_t count = 0; count <= 2 * shipment->chunks_max; count += PLACES_AT_ONCE) {
+        AUTO_ANSWER Answer answer = {0};
+        json_object *places = NULL;
+        bool kept = false;
+
+        if (mover_call(&shipment->lanes->mover, "ship.inherit", NULL, NULL, &answer, error) < 0 ||
+            MOVER_UNPACK(&answer, error,
+                         FIELD_ARRAY("places", &places, REQUIRED, 0, PLACES_AT_ONCE)) < 0)
+            return -EIO;
+        if (json_length(places) == 0)
+            return 0;
+        if (db_object_inherit(shipment->id, parent, places, &kept, error) < 0)
+            return -EIO;
+        if (!kept)
+            return ERROR_SET(error, ERR_STALE, "%s was deleted meanwhile", parent);
+    }
+    return mover_misbehaved(error);
+}
+
+/* Spares the mover the blocks that a snapshot shares with something that the store has. */
+static int compare_with_parent(Shipment *shipment, Error *error) {
+    AUTO_ROW IdRows rows = {0};
+
+    int r = db_object_parents(shipment->id, MANIFEST_FORMAT, &rows, error);
+    for (size_t i = 0; r >= 0 && i < rows.count; i++) {
+        const IdRow *parent = &rows.items[i];
+        AUTO_ANSWER Answer opened = {0};
+
+        if (open_stored(parent->kind, parent->id, &opened, error) < 0)
+            continue;
+        r = manifest_read(lanes_get(shipment->lanes, 0), parent->id, "ship.compare", json_empty(),
+                          &opened.fds, error);
+        if (r >= 0)
+            return inherit(shipment, parent->id, error);
+    }
+    return r;
+}
+
 /* The whole */
 
 static int open_files(Shipment *shipment, const char *kind, Error *error) {
     AUTO_ANSWER Answer opened = {0};
     struct stat status;
 
-    if (daemon_call(VOLUMED, "replica.open",
-                    JSON_PACK({"kind", json_str(kind)}, {"id", json_str(shipment->id)}), NULL,
-                    &opened, error) < 0)
+    if (open_stored(kind, shipment->id, &opened, error) < 0)
         return -EIO;
     for (size_t i = 0; i < opened.fds.count; i++)
         if (fstat(opened.fds.items[i].fd, &status) == 0)
@@ -167,6 +213,7 @@ static int begin(const char *id, Answer *key, ObjectRow *ret, Error *error) {
     return manifest_key(id, ret->key, key, error);
 }
 
+/* -ESTALE if its parent is of no use. */
 static int ship(const char *kind, Shipment *shipment, Error *error) {
     AUTO_ROW ObjectRow object = {0};
     bool finished = false;
@@ -174,6 +221,8 @@ static int ship(const char *kind, Shipment *shipment, Error *error) {
 
     int r =
         open_files(shipment, kind, error) < 0 ? -EIO : begin(shipment->id, &key, &object, error);
+    if (r >= 0 && !shipment->alone && compare_with_parent(shipment, error) < 0)
+        return error_is(error, ERR_UNAVAILABLE) ? -EIO : -ESTALE;
     while (r >= 0 && (r = send_batch(shipment, error)) > 0)
         continue;
     const char *place = object.place;
@@ -197,8 +246,15 @@ int object_send(const char *kind, const char *id, int64_t project_id, Error *err
         return r;
 
     AUTO_LANES Lanes lanes = {0};
-    Shipment shipment = {id, project_id, &lanes};
+    Shipment shipment = {id, project_id, &lanes, !streq(kind, STORAGE_SNAPSHOTS)};
     r = ship(kind, &shipment, error);
+    if (r == -ESTALE) {
+        log_about(LOG_WARNING, id, "is sent without its parent: %s", error->message);
+        lanes_done(&lanes);
+        lanes = (Lanes){0};
+        shipment = (Shipment){id, project_id, &lanes, .alone = true};
+        r = ship(kind, &shipment, error);
+    }
     if (r >= 0)
         log_about(LOG_INFO, id,
                   "sent %" PRIu64 " KiB for %zu chunks to the object store in %" PRIu64 " ms",
