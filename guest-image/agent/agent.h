@@ -79,6 +79,8 @@ int freezer_freeze(void);
 /* Before a process is started below that child of the root cgroup, so that a freeze holds it too.
  */
 void freezer_include(const char *group);
+/* Whether the guest is frozen, and has no process but the agent's own. */
+bool freezer_found_no_process(void);
 void freezer_thaw(void);
 
 /* trust.c: makes the usual toolchains trust the gateway's CA. */

@@ -26,9 +26,10 @@ int put_file(const char *path, const char *text) {
 
     /* Truncating first would make ext4 flush the file when it is closed. */
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0644);
-    if (fd < 0 || write(fd, text, size) < 0 || ftruncate(fd, (off_t)size) < 0)
+    if (fd < 0 || write(fd, text, size) < 0)
         return negative_errno();
-    return 0;
+    /* Without a change of size, ext4 has nothing to put in its journal. */
+    return lseek(fd, 0, SEEK_END) > (off_t)size ? checked(ftruncate(fd, (off_t)size)) : 0;
 }
 
 char *get_file(const char *path) {
@@ -76,7 +77,8 @@ static void load_modules(void) {
 static void switch_root(void) {
     if (mount("devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "mode=0755") < 0)
         die("mount /dev");
-    if (mount("/dev/vda", "/newroot", "ext4", MS_NOATIME, "noinit_itable," DISCARD) < 0)
+    if (mount("/dev/vda", "/newroot", "ext4", MS_NOATIME | MS_LAZYTIME, "noinit_itable," DISCARD) <
+        0)
         die("mount the disk");
     mkdir("/newroot/dev", 0755);
     if (mount("/dev", "/newroot/dev", NULL, MS_MOVE, NULL) < 0 || chdir("/newroot") < 0 ||

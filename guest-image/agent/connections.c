@@ -49,6 +49,8 @@ static void probe_sockets_of(pid_t pid) {
 void connections_probe(void) {
     CLEANUP(processes_done) Processes processes = {0};
 
+    if (freezer_found_no_process())
+        return;
     for (pid_t pid; (pid = processes_next(&processes)) > 0;)
         probe_sockets_of(pid);
 }

@@ -21,6 +21,8 @@ static int root = -EBADF;
 /* Those that the workload had frozen itself are not among them, and stay so. */
 static Strings frozen;
 static bool freezing; /* from a freeze until its thaw */
+static bool vacant;   /* that freeze has found no process */
+static size_t group_count;
 
 void freezer_prepare(void) {
     root = (int)syscall(SYS_open_tree, AT_FDCWD, CGROUP_ROOT, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
@@ -60,6 +62,7 @@ static int return_to_root(void) {
 static int freeze_group(const char *group) {
     AUTO_FREE char *state = read_control(group, "cgroup.freeze");
 
+    group_count++;
     if (!streq(state, "0\n"))
         return 0;
     int r = return_to_root();
@@ -80,6 +83,7 @@ static int freeze_groups(void) {
 
     if (!directory)
         return negative_errno();
+    group_count = 0;
     for (const struct dirent *entry; r >= 0 && (entry = readdir(directory)); count += r)
         r = entry->d_type == DT_DIR && !streq(entry->d_name, ".") && !streq(entry->d_name, "..")
                 ? freeze_group(entry->d_name)
@@ -127,6 +131,7 @@ static void thaw_empty_groups(void) {
         else
             STRINGS_ADD(&frozen, all.items[i]);
     }
+    vacant = frozen.count == 0 && group_count == all.count;
 }
 
 /* What still runs during one pass may fork, move or make a cgroup, which the next pass finds. */
@@ -134,6 +139,7 @@ int freezer_freeze(void) {
     int64_t deadline = now_ms() + STOP_PATIENCE_MS;
 
     freezing = true;
+    vacant = false;
     for (int pass = 0; pass < PASSES_MAX; pass++) {
         int moved = move_processes(".", WAITING_ROOM);
         int groups = moved < 0 ? moved : freeze_groups();
@@ -148,7 +154,12 @@ int freezer_freeze(void) {
     return -EBUSY;
 }
 
+bool freezer_found_no_process(void) {
+    return freezing && vacant;
+}
+
 void freezer_include(const char *group) {
+    vacant = false;
     if (freezing)
         freeze_group(group);
 }

@@ -15,7 +15,7 @@
 #include "services/vmd/monitor.h"
 
 #define LAUNCHER_DEADLINE (60 * SEC)
-#define STOP_INTERVAL (5 * MSEC)
+#define STOP_INTERVAL (2 * MSEC)
 
 static IpcClient *launcher;
 static pid_t launcher_pid;

@@ -144,6 +144,22 @@ def test_sni_must_agree(tenant):
         tenant.connect_tls("ok.test", sni="api.test")
 
 
+def test_a_tls_session_is_resumed_only_for_its_own_name(tenant):
+    context = ssl.create_default_context(cadata=tenant.root)
+
+    def visit(host, name, session):
+        plain = tenant.connect(host)
+        with context.wrap_socket(plain, server_hostname=name, session=session) as connection:
+            connection.sendall(GET)
+            assert read_response(connection).read() == b"hello"
+            return connection.session, connection.session_reused
+
+    session, reused = visit("ok.test", "ok.test", None)
+    assert (reused, visit("ok.test", "ok.test", session)[1]) == (False, True)
+    with pytest.raises(ssl.SSLError, match="UNRECOGNIZED_NAME"):
+        visit("api.test", "ok.test", session)
+
+
 def test_an_international_name(tenant):
     name = "xn--bcher-kva.test"
     assert ask(tenant, GET.replace(b"ok.test", name.encode()), name) == (200, "hello")

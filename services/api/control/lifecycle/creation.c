@@ -15,10 +15,15 @@
 #include "services/api/control/space/space.h"
 #include "services/common/clock.h"
 #include "services/common/daemon.h"
+#include "services/common/gate.h"
 
 /* An emulator translates code when it first runs it, and any VMM maps a page when it is first used.
  */
 #define WARM_UP "bash -lc 'echo x'; python3 -c pass; /bin/echo x"
+
+#define STARTS_PER_CPU 2
+/* After this a create goes ahead without its turn, since those before it may be stuck. */
+#define START_PATIENCE (10 * SEC)
 
 /* A new row, without its id. */
 static SandboxRow new_row(const SandboxOptions *options) {
@@ -137,19 +142,30 @@ static int check_wanted(void *machine, Error *error) {
     return machine_check_wanted(machine, error);
 }
 
-static int start_from_base(Sandbox *sandbox, char base[static ID_SIZE], Error *error) {
+static int restore_base(Sandbox *sandbox, const Shape *shape, const char *base, Error *error) {
     const Origin origin = {"base", base};
     Machine *machine = &sandbox->machine;
+
+    if (machine_create(machine, shape, &origin, error) < 0 ||
+        machine_restore(machine, shape, &origin, error) < 0 || egress_apply(sandbox, error) < 0)
+        return -EIO;
+    return guest_personalise(machine, error);
+}
+
+static int start_from_base(Sandbox *sandbox, char base[static ID_SIZE], Error *error) {
+    /* VMs that all start at once evict each other from the CPUs' caches, and all finish late. */
+    static Gate starts;
+    const Overseer overseer = {check_wanted, &sandbox->machine, sandbox->project_id};
     Shape shape;
 
-    if (insert(sandbox, &shape, error) < 0 ||
-        base_provide(&shape, &(Overseer){check_wanted, machine, sandbox->project_id}, base, error) <
-            0 ||
-        machine_create(machine, &shape, &origin, error) < 0 ||
-        machine_restore(machine, &shape, &origin, error) < 0 || egress_apply(sandbox, error) < 0 ||
-        guest_personalise(machine, error) < 0)
+    if (insert(sandbox, &shape, error) < 0 || base_provide(&shape, &overseer, base, error) < 0)
         return -EIO;
-    return volumes_mount(sandbox, error);
+    starts.places = STARTS_PER_CPU * (size_t)admission_host()->cpus;
+    bool has_place = gate_enter(&starts, loop_now() + START_PATIENCE) >= 0;
+    int r = restore_base(sandbox, &shape, base, error);
+    if (has_place)
+        gate_leave(&starts);
+    return r < 0 ? r : volumes_mount(sandbox, error);
 }
 
 static int create_from_base(const SandboxRow *row, Sandbox **ret, Error *error) {
