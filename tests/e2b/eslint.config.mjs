@@ -2,5 +2,10 @@
 import js from '@eslint/js'
 
 const globals = { process: 'readonly', fetch: 'readonly', Buffer: 'readonly', Blob: 'readonly' }
+const ofRecipes = { __dirname: 'readonly', console: 'readonly' }
 
-export default [js.configs.recommended, { languageOptions: { globals } }]
+export default [
+  js.configs.recommended,
+  { languageOptions: { globals } },
+  { files: ['*.cjs'], languageOptions: { globals: ofRecipes } },
+]
