@@ -95,7 +95,13 @@ void reclaim_note_shared(void);
 uint64_t usage_cpu_ms(bool idle);
 /* In bytes: the page cache that no process has mapped. */
 uint64_t usage_unmapped_cache(void);
+void usage_read(uint64_t ret[static USAGE_NUMBERS]);
 void usage_put(Buffer *out);
+
+/* samples.c: for each turn of the main loop, after the host has set the clock, and for SAMPLES. */
+void samples_tend(void);
+void samples_note_clock(void);
+void samples_put(Frame *request, Buffer *out);
 
 /* accounts.c: the guest's own files, read directly, since a static program cannot load NSS. */
 const struct passwd *account_find(const char *user);

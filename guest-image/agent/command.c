@@ -80,24 +80,30 @@ Command *command_find(uint64_t pid) {
     return command;
 }
 
-void command_signal(const Command *command, int signal, bool whole_tree) {
+void command_signal(Command *command, int signal, bool whole_tree) {
+    command->dismissed |= signal == SIGKILL || signal == SIGTERM;
     if (whole_tree)
         tree_signal(command->tree, command->reaped ? 0 : command->pid, signal);
     else if (!command->reaped)
         kill(command->pid, signal);
 }
 
-void commands_list(uint64_t pid, Buffer *out) {
+void commands_list(uint64_t pid, bool with_memos, Buffer *out) {
     const Command *command;
 
-    TAILQ_FOREACH (command, &commands, link)
-        if (pid ? command == command_find(pid) : is_listed(command))
-            frame_put_record(out, FRAME_COMMAND,
-                             NUMBERS((uint64_t)command->pid, command->description.flags,
-                                     command->started_at, command->output.end,
-                                     command->ended ? command->ending[0] : FRAME_NONE,
-                                     command->ending[1], command->ending[2]),
-                             (const char *const *)command->description.arguments.items);
+    TAILQ_FOREACH (command, &commands, link) {
+        const Description *description = &command->description;
+        if (pid ? command != command_find(pid) : !is_listed(command))
+            continue;
+        if (with_memos && description->memo.size > 0)
+            frame_put(out, FRAME_MEMO, description->memo.data, description->memo.size);
+        frame_put_record(out, FRAME_COMMAND,
+                         NUMBERS((uint64_t)command->pid, description->flags, command->started_at,
+                                 command->output.end,
+                                 command->ended ? command->ending[0] : FRAME_NONE,
+                                 command->ending[1], command->ending[2]),
+                         (const char *const *)description->arguments.items);
+    }
 }
 
 uint64_t commands_count_jobs(void) {
@@ -133,8 +139,8 @@ static ssize_t collect(Command *command, int stream, size_t most) {
     return size;
 }
 
-/* All that the command wrote is in the pipes by now. Waiting for their end instead would wait for
- * whatever it left in the background. */
+/* All that the command wrote is in the pipes by now. Waiting for their end would wait for whatever
+ * it left in the background, which only RUN_AS_ENVD asks for. */
 static void end(Command *command) {
     bool terminal = command->description.flags & RUN_TERMINAL;
     int signal = WIFSIGNALED(command->status) ? WTERMSIG(command->status) : 0;
@@ -148,8 +154,10 @@ static void end(Command *command) {
             size = collect(command, stream, (size_t)left);
     }
     /* A shell reports its child's death by that code. */
-    command->ending[0] = code != 128 + SIGKILL ? (signal ? ENDING_SIGNAL : ENDING_EXIT)
-                         : command->timed_out  ? ENDING_TIMEOUT
+    bool killed = code == 128 + SIGKILL;
+    bool overdue = command->timed_out && (killed || (command->description.flags & RUN_AS_ENVD));
+    command->ending[0] = overdue   ? ENDING_TIMEOUT
+                         : !killed ? (signal ? ENDING_SIGNAL : ENDING_EXIT)
                          : tree_ran_out_of_memory(command->tree) ? ENDING_MEMORY
                          : signal                                ? ENDING_SIGNAL
                                                                  : ENDING_EXIT;
@@ -157,6 +165,7 @@ static void end(Command *command) {
     command->ending[2] = (uint64_t)signal;
     command->ended = true;
     ended_count++;
+    buffer_done(&command->description.memo);
     closep(&command->input);
     if (terminal)
         closep(&command->streams[0]);
@@ -206,6 +215,8 @@ void commands_prepare(void) {
             wait_until(command->deadline);
         if (!command->ended && end_of_tie(command))
             wait_until(end_of_tie(command));
+        if (!command->ended && command->reaped && command->dismissed)
+            wait_until(now_ms());
     }
 }
 
@@ -216,9 +227,14 @@ static void watch_clock(Command *command) {
     command->timed_out |= command->deadline && now >= command->deadline;
     if (!command->timed_out && (!tie || now < tie))
         return;
-    command_signal(command, SIGKILL, true);
+    command_signal(command, SIGKILL, !(command->description.flags & RUN_AS_ENVD));
     command->deadline = 0;
     command->description.flags &= ~(uint64_t)RUN_TIED;
+}
+
+static bool awaits_output(const Command *command) {
+    return (command->description.flags & (RUN_AS_ENVD | RUN_TERMINAL)) == RUN_AS_ENVD &&
+           !command->dismissed && (command->streams[0] >= 0 || command->streams[1] >= 0);
 }
 
 void commands_dispatch(void) {
@@ -233,9 +249,9 @@ void commands_dispatch(void) {
         for (int stream = 0; stream < 2; stream++)
             if (waited(command->slot + 1 + (size_t)stream))
                 collect(command, stream, SIZE_MAX);
-        if (!command->reaped)
+        if (!command->reaped || awaits_output(command))
             watch_clock(command);
-        else if (!command->ended && command->report < 0)
+        if (command->reaped && !command->ended && command->report < 0 && !awaits_output(command))
             end(command);
     }
 }

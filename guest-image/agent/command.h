@@ -11,6 +11,7 @@ typedef struct Description {
     Strings callers_names; /* of the variables that are not the image's */
     char *user;
     char *directory;
+    Buffer memo;
     uint64_t flags, columns, rows;
 } Description;
 
@@ -52,6 +53,7 @@ typedef struct Command {
     int64_t deadline, unread_since; /* in now_ms(), or 0 */
     uint64_t failure[2];            /* as in FAILED, with an errno of 0 for none */
     bool timed_out, reaped, ended, tidied;
+    bool dismissed; /* it has been told to end, so nobody waits for the rest of its output */
     int status;
     uint64_t ending[3]; /* as in EXITED */
 
@@ -66,8 +68,8 @@ int spawn(Command *command);
 /* command.c. The first takes the description. */
 int command_start(Description *description, uint64_t limit_ms, Command **ret);
 Command *command_find(uint64_t pid);
-void command_signal(const Command *command, int signal, bool whole_tree);
-void commands_list(uint64_t pid, Buffer *out);
+void command_signal(Command *command, int signal, bool whole_tree);
+void commands_list(uint64_t pid, bool with_memos, Buffer *out);
 uint64_t commands_count_jobs(void);
 void commands_reap(pid_t pid, int status);
 void commands_prepare(void);

@@ -104,7 +104,7 @@ static const char *change(FrameFileVerb verb, const FileRequest *request) {
 
 /* The worker ends with its request, so nothing here is freed. */
 int files_serve(const struct passwd *account, Frame *request) {
-    FileRequest file;
+    FileRequest file = {0};
     uint64_t verb = 0;
 
     if (frame_take_numbers(request, &verb, 1) < 0 ||
@@ -131,6 +131,13 @@ int files_serve(const struct passwd *account, Frame *request) {
         return list(&file);
     case FILE_WATCH:
         return file_watch(&file);
+    case FILE_WATCHER_CREATE:
+        return watcher_create(&file);
+    case FILE_WATCHER_POLL:
+    case FILE_WATCHER_REMOVE:
+        return watcher_ask((FrameFileVerb)verb, &file);
+    case FILE_COMPOSE:
+        return file_compose(&file);
     case FILE_REMOVE:
         return remove_path(&file);
     case FILE_MKDIR:

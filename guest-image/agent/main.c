@@ -73,6 +73,7 @@ static void serve_once(int listener, int signals, int devices) {
     size_t plugged = wait_for(devices, POLLIN);
     commands_prepare();
     sessions_prepare();
+    samples_tend();
     reclaim_tend();
 
     int64_t left = wake_at == INT64_MAX ? -1 : wake_at - MIN_OF(wake_at, now_ms());

@@ -122,7 +122,7 @@ static void address_command(Session *session, Frame *frame) {
     if (!command && (frame->type != FRAME_LIST || numbers[0] != 0)) {
         frame_put_numbers(&session->out, FRAME_FAILED, STEP_FIND, ENOENT);
     } else if (frame->type == FRAME_LIST) {
-        commands_list(numbers[0], &session->out);
+        commands_list(numbers[0], numbers[1], &session->out);
         answer(session, 0);
     } else {
         act_on_command(session, frame->type, command, numbers + 1);
@@ -178,6 +178,7 @@ static bool obey(Session *session, Frame *frame) {
         break;
     case FRAME_CLOCK:
         answer(session, identity_set_clock(frame));
+        samples_note_clock();
         break;
     case FRAME_TRUST:
         answer(session, trust_install(frame));
@@ -187,6 +188,15 @@ static bool obey(Session *session, Frame *frame) {
         break;
     case FRAME_USAGE:
         usage_put(&session->out);
+        break;
+    case FRAME_SAMPLES:
+        samples_put(frame, &session->out);
+        answer(session, 0);
+        break;
+    case FRAME_MEMO:
+        buffer_done(&description->memo);
+        buffer_append(&description->memo, frame->data, frame->size);
+        answer(session, 0);
         break;
     case FRAME_ARGUMENT:
     case FRAME_VARIABLE:

@@ -21,6 +21,7 @@ void description_done(Description *description) {
     strings_done(&description->arguments);
     strings_done(&description->variables);
     strings_done(&description->callers_names);
+    buffer_done(&description->memo);
     free(TAKE(description->user));
     free(TAKE(description->directory));
 }

@@ -83,7 +83,23 @@ int file_download(const FileRequest *request) {
     return 0;
 }
 
-static int receive_into(int fd) {
+static int concatenate(Frame sources, int fd) {
+    for (const char *given; (given = frame_take_string(&sources));) {
+        AUTO_FREE char *path = path_from_home(given);
+        AUTO_CLOSE int from = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+        ssize_t size = from;
+
+        while (from >= 0 && (size = sendfile(fd, from, NULL, GIB)) > 0)
+            continue;
+        if (size < 0)
+            return negative_errno();
+    }
+    return 0;
+}
+
+static int receive_into(const FileRequest *request, int fd) {
+    if (request->sources.size > 0)
+        return concatenate(request->sources, fd);
     frame_put(&host.out, FRAME_DONE, NULL, 0);
     for (Frame frame; (frame = host_receive()).type == FRAME_DATA;)
         for (ssize_t size; frame.size > 0; frame.data += size, frame.size -= (size_t)size)
@@ -113,7 +129,7 @@ static int write_in_place(const FileRequest *request, const char *path) {
     if (fd < 0 || (flags == 0 && lseek(fd, (off_t)offset, SEEK_SET) < 0) ||
         (mode != FRAME_NONE && fchmod(fd, (mode_t)mode) < 0))
         return negative_errno();
-    int r = receive_into(fd);
+    int r = receive_into(request, fd);
     return r < 0 ? r : give_to_user(fd, request);
 }
 
@@ -146,7 +162,7 @@ static int replace(const FileRequest *request, const char *path, const struct st
                    : negative_errno();
     if (old && access(path, W_OK) < 0)
         return negative_errno();
-    int r = receive_into(fd);
+    int r = receive_into(request, fd);
     if (r < 0)
         return r;
     if (old && file_is_mounted(path))
@@ -184,4 +200,37 @@ int file_upload(const FileRequest *request) {
         return r;
     entry_put(request, request->path, &status);
     return 0;
+}
+
+/* The sources go only once the whole has its name. */
+int file_compose(FileRequest *request) {
+    struct stat target = {0};
+    struct stat source;
+    uint64_t count = 0;
+
+    request->sources = request->metadata;
+    request->metadata = (Frame){0};
+    stat(request->path, &target);
+    Frame rest = request->sources;
+    for (const char *given; (given = frame_take_string(&rest)); count++) {
+        AUTO_FREE char *path = path_from_home(given);
+        if (stat(path, &source) < 0)
+            return negative_errno();
+        if (!S_ISREG(source.st_mode))
+            return -ESPIPE;
+        if (source.st_dev == target.st_dev && source.st_ino == target.st_ino)
+            return -EINVAL;
+    }
+    if (count == 0 || count != request->numbers[0])
+        return -ENAMETOOLONG;
+
+    request->numbers[0] = FRAME_NONE;
+    request->numbers[1] = WRITE_REPLACE;
+    int r = file_upload(request);
+    rest = request->sources;
+    for (const char *given; r >= 0 && (given = frame_take_string(&rest));) {
+        AUTO_FREE char *path = path_from_home(given);
+        unlink(path);
+    }
+    return r;
 }

@@ -27,20 +27,25 @@ uint64_t usage_unmapped_cache(void) {
     return cache - MIN_OF(cache, kib_field(memory, "\nMapped:"));
 }
 
-void usage_put(Buffer *out) {
+void usage_read(uint64_t ret[static USAGE_NUMBERS]) {
     AUTO_FREE char *memory = get_file("/proc/meminfo");
-    AUTO_FREE char *sent = get_file("/sys/class/net/eth0/statistics/tx_bytes");
-    uint64_t usage[USAGE_NUMBERS + ACTIVITY_NUMBERS] = {0};
     struct statvfs disk = {0};
 
-    usage[USAGE_CPU_BUSY_MS] = usage_cpu_ms(false);
-    usage[USAGE_CPU_IDLE_MS] = usage_cpu_ms(true);
-    usage[USAGE_MEMORY_TOTAL] = kib_field(memory, "MemTotal:");
-    usage[USAGE_MEMORY_USED] = usage[USAGE_MEMORY_TOTAL] - kib_field(memory, "MemAvailable:");
-    usage[USAGE_MEMORY_CACHE] = kib_field(memory, "\nCached:");
+    ret[USAGE_CPU_BUSY_MS] = usage_cpu_ms(false);
+    ret[USAGE_CPU_IDLE_MS] = usage_cpu_ms(true);
+    ret[USAGE_MEMORY_TOTAL] = kib_field(memory, "MemTotal:");
+    ret[USAGE_MEMORY_USED] = ret[USAGE_MEMORY_TOTAL] - kib_field(memory, "MemAvailable:");
+    ret[USAGE_MEMORY_CACHE] = kib_field(memory, "\nCached:");
     statvfs("/", &disk);
-    usage[USAGE_DISK_TOTAL] = disk.f_blocks * disk.f_frsize;
-    usage[USAGE_DISK_USED] = (disk.f_blocks - disk.f_bfree) * disk.f_frsize;
+    ret[USAGE_DISK_TOTAL] = disk.f_blocks * disk.f_frsize;
+    ret[USAGE_DISK_USED] = (disk.f_blocks - disk.f_bfree) * disk.f_frsize;
+}
+
+void usage_put(Buffer *out) {
+    AUTO_FREE char *sent = get_file("/sys/class/net/eth0/statistics/tx_bytes");
+    uint64_t usage[USAGE_NUMBERS + ACTIVITY_NUMBERS] = {0};
+
+    usage_read(usage);
     usage[USAGE_NUMBERS + ACTIVITY_NETWORK_BYTES] = strtoull(sent, NULL, 10);
     usage[USAGE_NUMBERS + ACTIVITY_JOBS] = commands_count_jobs();
     frame_put_record(out, FRAME_NUMBERS, usage, COUNT(usage), NULL);

@@ -7,7 +7,7 @@
 #define EVENTS                                                                                     \
     (IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF)
 
-static int notifier;
+static int notifier, top;
 static Strings paths; /* by the number of the watch */
 
 static void put_change(FrameChange change, const char *path) {
@@ -88,30 +88,40 @@ static int handle(const struct inotify_event *event, bool recursive, bool upload
     return event->mask & (IN_CREATE | IN_MOVED_TO) ? add_tree(path, true) : 0;
 }
 
-int file_watch(const FileRequest *request) {
+int watch_begin(const FileRequest *request) {
+    notifier = checked(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
+    top = notifier < 0 ? notifier : add_directory(request->path);
+
+    int r = top < 0 || !request->numbers[0] ? top : add_tree(request->path, false);
+    return r < 0 ? r : notifier;
+}
+
+int watch_collect(const FileRequest *request) {
     static _Alignas(struct inotify_event) char events[64 * KIB];
-    bool recursive = request->numbers[0];
+    ssize_t size = read(notifier, events, sizeof(events));
+    int r = 0;
 
-    notifier = checked(inotify_init1(IN_CLOEXEC));
-    int top = notifier < 0 ? notifier : add_directory(request->path);
-    int r = top < 0 || !recursive ? top : add_tree(request->path, false);
-    if (r < 0)
-        return r;
-    frame_put(&host.out, FRAME_DONE, NULL, 0);
+    for (ssize_t at = 0; r >= 0 && at < size;) {
+        const struct inotify_event *event = (const struct inotify_event *)(events + at);
+        at += (ssize_t)(sizeof(*event) + event->len);
+        r = event->wd == top && (event->mask & (IN_DELETE_SELF | IN_MOVE_SELF))
+                ? -ENOENT
+                : handle(event, request->numbers[0], request->numbers[1]);
+    }
+    return r < 0 ? r : size > 0;
+}
 
+int file_watch(const FileRequest *request) {
+    int r = watch_begin(request);
+
+    if (r >= 0)
+        frame_put(&host.out, FRAME_DONE, NULL, 0);
     while (r >= 0) {
         struct pollfd fds[] = {{host.fd, POLLIN}, {notifier, POLLIN}};
         host_flush();
         if (poll(fds, COUNT(fds), -1) < 0 || fds[0].revents)
             return 0;
-        ssize_t size = read(notifier, events, sizeof(events));
-        for (ssize_t at = 0; r >= 0 && at < size;) {
-            const struct inotify_event *event = (const struct inotify_event *)(events + at);
-            at += (ssize_t)(sizeof(*event) + event->len);
-            r = event->wd == top && (event->mask & (IN_DELETE_SELF | IN_MOVE_SELF))
-                    ? -ENOENT
-                    : handle(event, recursive, request->numbers[1]);
-        }
+        r = watch_collect(request);
     }
     return r;
 }

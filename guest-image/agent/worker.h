@@ -25,6 +25,7 @@ typedef struct FileRequest {
     uint64_t numbers[2];
     bool as_root;
     Frame metadata; /* names and values */
+    Frame sources;  /* paths, whose contents an upload takes in place of the host's */
 } FileRequest;
 
 /* Each queues its answer, or fails with a negative errno. */
@@ -32,7 +33,16 @@ int files_serve(const struct passwd *account, Frame *request);
 int port_serve(Frame *request);
 int file_download(const FileRequest *request);
 int file_upload(const FileRequest *request);
+int file_compose(FileRequest *request);
 int file_watch(const FileRequest *request);
+int watcher_create(const FileRequest *request);
+/* For FILE_WATCHER_POLL and FILE_WATCHER_REMOVE. */
+int watcher_ask(FrameFileVerb verb, const FileRequest *request);
+
+/* watch.c. The first returns a descriptor that is readable when the second has changes to queue for
+ * the host. That returns whether it had any. */
+int watch_begin(const FileRequest *request);
+int watch_collect(const FileRequest *request);
 
 /* mounts.c: whether the file is a mount point, or may be the source of a bind mount in any mount
  * namespace. The path is whole, and has no links. */

@@ -28,6 +28,10 @@ typedef enum FrameType {
     FRAME_MOUNT = 7,    /* {drive, path}; with an empty path, only DRIVE_LINK is made */
     FRAME_FREEZE = 8,   /* stop all processes; refused on a connection older than the last THAW */
     FRAME_THAW = 9,     /* a random seed, after which they go on */
+    /* {the time of day, a time after which they are wanted}, both in seconds since 1970: for each
+     * sample NUMBERS {its time, FrameUsage with the CPUs' times since the sample before}, and DONE.
+     * The first of these requests starts the sampling. */
+    FRAME_SAMPLES = 10,
 
     /* To the guest, about commands. RUN starts the one that the four before it have described. It
      * and ATTACH are answered by STARTED, any output and gaps, and EXITED. */
@@ -44,7 +48,9 @@ typedef enum FrameType {
     FRAME_SIGNAL = 24, /* {pid, signal, whether to the whole tree}: DONE */
     FRAME_KILL = 25,   /* {pid}: DONE, once the whole tree has gone */
     FRAME_RESIZE = 26, /* {pid, columns, rows}: DONE */
-    FRAME_LIST = 27,   /* {pid, or 0 for all}: a COMMAND for each, and DONE */
+    /* {pid, or 0 for all; whether with memos}: a COMMAND for each, after any MEMO, and DONE */
+    FRAME_LIST = 27,
+    FRAME_MEMO = 28, /* bytes to keep with the next command for as long as that runs: DONE */
 
     /* To the guest. Each has the connection to itself from then on. */
     FRAME_FILE = 32,    /* {FrameFileVerb, two numbers, path, a second path}; see FILE_AS_ROOT */
@@ -70,6 +76,10 @@ typedef enum FrameType {
 
 /* In the guest, with the drive's number. */
 #define DRIVE_LINK "/dev/drive%d"
+
+#define SAMPLE_SECONDS 5
+/* How many a guest keeps. */
+#define SAMPLES_MAX 256
 
 #define FRAME_NONE UINT64_MAX
 /* Of the payload of a DATA frame. It is whole pages. */
@@ -98,6 +108,9 @@ typedef enum FrameRunFlags {
     RUN_TIED = 1 << 3,     /* kill it once it has had no reader for some seconds */
     RUN_SHELL = 1 << 4,    /* the one argument is a script */
     RUN_UNLISTED = 1 << 5, /* forget it once it has ended */
+    /* As with E2B's envd, its time limit kills only its first process, and unless that has been
+     * killed, it lasts until every process has closed its output. */
+    RUN_AS_ENVD = 1 << 6,
 } FrameRunFlags;
 
 typedef enum FrameCommand {
@@ -123,7 +136,14 @@ typedef enum FrameFileVerb {
     FILE_SYMLINK, /* to the second path: ENTRY */
     FILE_CHMOD,   /* mode: ENTRY */
     FILE_REMOVE,  /* whether recursive: DONE */
+    FILE_COMPOSE, /* how many sources, which stand in the place of the metadata: ENTRY */
+    /* A watcher outlives its connection, and the second path is its name. */
+    FILE_WATCHER_CREATE, /* as for FILE_WATCH: DONE */
+    FILE_WATCHER_POLL,   /* the directory's ENTRY, the CHANGEs since the last poll, END */
+    FILE_WATCHER_REMOVE, /* DONE */
 } FrameFileVerb;
+
+#define CHANGES_PER_POLL 4096
 
 /* As the second path of a FILE_READ of a whole file, it asks for a GAP in place of each hole. An
  * old agent ignores it. */

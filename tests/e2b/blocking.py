@@ -50,6 +50,7 @@ def commands():
         assert pieces == ["€"]
         assert raised(CommandExitException, run, "exit 3").exit_code == 3
         raised(TimeoutException, run, "sleep 900", timeout=1)
+        raised(TimeoutException, run, "sleep 900 &", timeout=1)
         eventually(lambda: not sandbox.commands.list())
 
         cat = run("cat", background=True, stdin=True)
@@ -57,6 +58,14 @@ def commands():
         assert next(iter(cat))[0] == "typed"
         assert [each.pid for each in sandbox.commands.list()] == [cat.pid]
         assert cat.kill()
+
+        # Output is awaited from whatever has the pipes, and a kill spares what has been started.
+        assert run("(sleep 0.5; echo late) &").stdout == "late\n"
+        parent = run("sleep 900 & echo $!; wait", background=True)
+        child = next(iter(parent))[0].strip()
+        assert parent.kill()
+        run(f"! kill -0 {parent.pid} && kill {child}")
+        assert not sandbox.commands.list()
 
         terminal, shown = sandbox.pty.create(PtySize(rows=24, cols=80)), []
         sandbox.pty.resize(terminal.pid, PtySize(rows=30, cols=99))
@@ -105,10 +114,16 @@ def lifecycle():
     assert listed(metadata=label) == [first.sandbox_id]
     assert first.get_metrics()[0].mem_total > 0
 
-    sleeper = first.commands.run("sleep 900", background=True, timeout=0)
+    sleeper = first.commands.run("sleep 900", background=True, timeout=0, cwd="/", envs={"A": "1"})
+    watch = first.files.watch_dir("/tmp")
+    first.files.make_dir("/tmp/before")
     first.pause()
     assert (listed(state=[SandboxState.PAUSED]), first.is_running()) == ([first.sandbox_id], False)
-    assert [each.pid for each in first.connect().commands.list()] == [sleeper.pid]
+    running = [(each.pid, each.cwd, dict(each.envs)) for each in first.connect().commands.list()]
+    assert running == [(sleeper.pid, "/", {"A": "1"})]
+    first.files.make_dir("/tmp/after")
+    assert [each.name for each in watch.get_new_events()] == ["before", "after"]
+    watch.stop()
 
     first.files.write("kept", "before")
     snapshot = first.create_snapshot()
@@ -123,12 +138,24 @@ def lifecycle():
 
 def newer():
     """What only the newer SDK has."""
-    sandbox = Sandbox.create()
+    sandbox = Sandbox.create(lifecycle={"on_timeout": "pause", "paused_retention": 3600})
     there = sandbox.files
     assert there.write("a", "1", metadata={"Colour": "red"}).metadata == {"colour": "red"}
     there.rename("a", "d/b")
     assert there.get_info("d/b").metadata == there.list("d")[0].metadata == {"colour": "red"}
     assert not there.write("d/b", "2").metadata
+
+    def hours_retained():
+        end = sandbox.get_info().paused_expires_at
+        return end and round((end.timestamp() - time.time()) / 3600)
+
+    assert (sandbox.get_info().lifecycle["paused_retention"], hours_retained()) == (3600, None)
+    sandbox.pause(strict=True)
+    assert hours_retained() == 1
+    sandbox.set_paused_retention(7200)
+    assert hours_retained() == 2
+    sandbox.connect()
+    assert hours_retained() is None
 
     sleeper = sandbox.commands.run("sleep 900", background=True, timeout=0)
     sandbox.kill()

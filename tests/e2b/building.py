@@ -6,7 +6,16 @@ Builds a template with E2B's Python SDK, of either version, and uses it with a v
 import sys
 from pathlib import Path
 
-from e2b import BuildException, NotFoundException, Sandbox, Template, Volume, VolumeException
+from e2b import (
+    BuildException,
+    ConnectionConfig,
+    NotFoundException,
+    Sandbox,
+    Template,
+    Volume,
+    VolumeException,
+)
+from e2b.api.client_sync import get_api_client
 
 from blocking import raised
 
@@ -36,6 +45,28 @@ def build(image, user, password):
 
     failing = Template().from_template("built").run_cmd("exit 3")
     assert "status 3" in str(raised(BuildException, Template.build, failing, "built", **SIZE))
+    if hasattr(Template, "get_info"):
+        describe(first.build_id)
+
+
+def describe(build_id):
+    """Only the newer SDK can."""
+    pages, builds = Template.list_builds("built", limit=2), []
+    while pages.has_next:
+        builds += pages.next_items()
+    assert [each.status for each in builds] == ["error", "ready", "ready"]
+    (tagged,) = Template.list_builds("built", tags=["v1"], statuses=["ready"]).next_items()
+    assert (tagged.build_id, tagged.tags, tagged.memory_mb) == (build_id, ["default", "v1"], 128)
+    assert Template.get_info("built").default_build.build_id == build_id
+    assert [each.template_id for each in Template.list().next_items()] == ["built"]
+    assert "not found" in str(raised(Exception, Template.get_info, "absent"))
+
+    client = get_api_client(ConnectionConfig()).get_httpx_client()
+    assert len(client.get("/templates/built").json()["builds"]) == 3
+    logs = f"/templates/built/builds/{build_id}/logs"
+    lines = client.get(logs).json()["logs"]
+    assert any("RUN" in each["message"] for each in lines)
+    assert client.get(f"{logs}?direction=backward&limit=1").json()["logs"] == lines[-1:]
 
 
 def use():

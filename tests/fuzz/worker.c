@@ -18,8 +18,9 @@ enum {
     WITH_PATH = 64,
 };
 
-static const char *const operations[] = {"sync",  "clock", "freeze", "thaw", "reseed",      "trust",
-                                         "mount", "usage", "run",    "wait", "close_input", "tool"};
+static const char *const operations[] = {"sync",        "clock", "freeze", "thaw", "reseed",
+                                         "trust",       "mount", "usage",  "run",  "wait",
+                                         "close_input", "tool",  "samples"};
 
 static void take_part(Frame *input, Buffer *out) {
     const char *end = memmem(input->data, input->size, SEPARATOR, strlen(SEPARATOR));

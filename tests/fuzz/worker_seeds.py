@@ -83,7 +83,7 @@ SEEDS = [
     request("envd.upload", "", FORM, DONE, ENTRY, headers=MULTIPART, flags=IN_PIECES),
     request("envd.upload", "", gzip.compress(FORM, mtime=0), DONE, ENTRY, headers=MULTIPART + GZIP),
     request("envd.upload", "", gzip.compress(b"a", mtime=0), DONE, headers=GZIP, flags=WITH_PATH),
-    stream("start", [b'{"process":{"cmd":"a","args":["b"],"envs":{}},"tag":"t"}'], OUTPUT),
+    stream("start", [b'{"process":{"cmd":"a","args":["b"],"envs":{}},"tag":"t"}'], DONE + OUTPUT),
     stream("connect", [PROCESS + b"}"], LISTED, OUTPUT),
     stream(
         "stream_input",
@@ -91,7 +91,8 @@ SEEDS = [
         *(LISTED, DONE, DONE),
     ),
     stream("watch", [b'{"path":"/d","includeEntry":true}'], ENTRY, CHANGES, ENTRY, FAILED),
-    call("list", b"{}", LISTED),
+    call("list", b"{}", frame(28, b'{"config":{"cmd":"a"},"tag":"t"}') + LISTED),
+    call("compose", b'{"source_paths":["a","b"],"destination":"c"}', ENTRY),
     call("resize", PROCESS + b',"pty":{"size":{"cols":9}}}', LISTED, DONE),
     call("input", PROCESS + b',"input":{"stdin":"YQ=="}}', LISTED, DONE, DONE),
     call("signal", PROCESS + b',"signal":"SIGNAL_SIGTERM"}', LISTED, DONE),
@@ -102,13 +103,15 @@ SEEDS = [
     call("remove", b'{"path":"a"}', DONE),
     call("list_dir", b'{"path":"a","depth":2}', DONE + ENTRY + END),
     call("watcher_create", b'{"path":"/d"}', ENTRY, CHANGES),
-    call("watcher_poll", b'{"watcherId":"a"}'),
-    call("watcher_remove", b'{"watcherId":"a"}'),
+    call("watcher_create", b'{"path":"/d"}', ENTRY, frame(65, 0, 95), ENTRY, CHANGES),
+    call("watcher_poll", b'{"watcherId":"a"}', ENTRY + CHANGES.removeprefix(DONE) + END),
+    call("watcher_remove", b'{"watcherId":"a"}', DONE),
     *(
         seed(name, [], b"", DONE, DONE, DONE)
         for name in ("sync", "clock", "freeze", "thaw", "reseed", "trust", "mount", "close_input")
     ),
     seed("usage", [], b"", frame(74, *range(9))),
+    seed("samples", [], b"", frame(74, *range(8)) + DONE),
     seed("run", [], b"", OUTPUT),
     seed("wait", [], b"", EXITED),
     seed("tool", [], b"", RESULT + EXITED),

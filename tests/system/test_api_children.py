@@ -300,7 +300,7 @@ def test_even_with_an_admins_key_a_worker_has_none_of_the_controllers_methods(vi
             assert packets.ask(job, name, **shown).outcome == "unknown_method", name
         # Its answer has the sandbox's variables, and this request is for no command.
         assert packets.ask(job, "command.prepare", digest="").outcome == "permission_denied"
-        assert packets.ask(job, "command.recall", pid=1).outcome == "R"
+        assert packets.ask(job, "memory", bytes=0).outcome == "R"
         as_a_front = packets.begin_call(channel, "sandbox.get", **shown)
 
     # The call is still unread when the controller closes the channel.

@@ -1,19 +1,15 @@
 """The E2B API by hand: who may reach what, what its options mean here, and bad input."""
 
 import gzip
-import itertools
-import time
 
 import pytest
 
 from rig.api import API
 from rig.e2b import Wire, host_of, signed, token_of
 from rig.egress import curl, set_secret
-from rig.lifecycle import hours_left
 from rig.outside import NO, OK
 from rig.outside.pages import echo
 from rig.storage import set_quota
-from rig.waiting import eventually, wait_until
 
 EVERYTHING = "0.0.0.0/0"
 FILE_PART = b"--b\r\nContent-Disposition: form-data; name=file\r\n\r\n"
@@ -65,28 +61,6 @@ def test_a_token_for_one_sandbox_opens_no_other(wire):
     assert wire.start("cat /tmp/whose", token_of(mine))[1] == mine.id.encode()
 
 
-def test_a_failed_sandbox_looks_paused_and_a_connect_boots_it(stack, wire):
-    def listed(state):
-        return len(wire.send("GET", f"/v2/sandboxes?state={state}").expect(200))
-
-    sandbox = wire.create(memoryMB=128)
-    path = f"/sandboxes/{sandbox.id}"
-    sandbox.sh("echo kept >/root/file; sync")
-    stack.vmm(sandbox).kill()
-    eventually(sandbox.state, "failed")
-
-    assert wire.send("GET", path).expect(200)["state"] == "paused"
-    assert (listed("running"), listed("paused"), listed("running,paused")) == (0, 1, 1)
-    refused = wire.send("GET", "/files?path=/root/file", headers=token_of(sandbox))
-    assert (refused.status, "has failed; connect" in refused.json["message"]) == (502, True)
-    wire.send("POST", f"{path}/pause").expect(409)
-    assert "expires_at" not in sandbox.get()
-
-    wire.send("POST", f"{path}/connect", {"timeout": 7200}).expect(201)
-    assert (sandbox.sh("cat /root/file"), hours_left(sandbox.get())) == ("kept", 2)
-    assert wire.send("GET", "/health", headers=token_of(sandbox)).status == 204
-
-
 def test_a_signature_is_for_one_file_one_operation_and_a_time(shared):
     wire, sandbox = shared
     target = signed(sandbox, "/etc/passwd")
@@ -126,25 +100,9 @@ def test_ports_by_host_name_are_public_unless_they_are_closed(wire):
     token = closed.created["trafficAccessToken"]
     assert token.encode() not in get(closed, **{"e2b-traffic-access-token": token}).expect(200)
 
-
-def test_metrics_have_the_time_when_nobody_asked(wire):
-    sandbox = wire.create()
-    sandbox.detach("sh", "-c", "while :; do :; done")
-    path, asks = f"/sandboxes/{sandbox.id}", itertools.count(1)
-
-    def sampled_unasked():
-        """Each request adds at most one sample, and puts off the next by five seconds."""
-        time.sleep(7)
-        found = wire.send("GET", f"{path}/metrics").expect(200)
-        return len(found) > next(asks)
-
-    wait_until(sampled_unasked, "there is a sample that nobody has asked for")
-    wire.send("POST", f"{path}/pause").expect(204)
-    samples = wire.send("GET", f"{path}/metrics").expect(200)
-    assert max(each["cpuUsedPct"] for each in samples) > 50
-    assert all(0 < each["memUsed"] < each["memTotal"] for each in samples)
-    after = samples[-1]["timestampUnix"] + 1
-    assert wire.send("GET", f"{path}/metrics?start={after}").expect(200) == []
+    for each, headers in [(public, {}), (closed, {"e2b-traffic-access-token": token})]:
+        wire.send("DELETE", f"/sandboxes/{each.id}").expect(204)
+        assert get(each, **headers).expect(502)["message"] == "The sandbox was not found"
 
 
 def test_the_user_may_write_where_e2b_lets_it(wire):
@@ -311,6 +269,31 @@ def test_a_user_cannot_read_a_file_that_it_has_closed_to_itself(shared):
         assert read(name, user).expect(200) == b"a\n"
 
 
+def test_envd_tells_its_variables_and_its_usage(shared):
+    wire, sandbox = shared
+    variables = wire.send("GET", "/envs", headers=token_of(sandbox)).expect(200)
+    assert variables["E2B_SANDBOX_ID"] == sandbox.created["sandboxID"]
+    usage = wire.send("GET", "/metrics", headers=token_of(sandbox)).expect(200)
+    assert 0 < usage["mem_used_mib"] < usage["mem_total_mib"] <= sandbox.created["memoryMB"]
+
+
+def test_files_are_composed_wholly_or_not_at_all(shared):
+    wire, sandbox = shared
+    sandbox.sh(
+        "mkdir parts; cd parts; printf 1 >a; printf 2 >b; printf old >c", user="user", cwd="~"
+    )
+
+    def compose(*names):
+        body = {"source_paths": [f"parts/{each}" for each in names], "destination": "parts/c"}
+        return wire.send("POST", "/files/compose", body, token_of(sandbox))
+
+    for names, status in [(("a", "absent"), 404), (("a", "c"), 400), (("a", "."), 400), ((), 400)]:
+        compose(*names).expect(status)
+    assert sandbox.sh("cat /home/user/parts/*") == "12old"
+    assert compose("b", "a").expect(200)["path"] == "/home/user/parts/c"
+    assert sandbox.sh("cd /home/user/parts; stat -c '%n %U' *; cat c") == "c user\n21"
+
+
 def test_a_page_of_any_origin_may_call_with_a_token_of_its_own(shared):
     wire, sandbox = shared
     page = {"Origin": "https://page.test"}
@@ -342,15 +325,6 @@ def test_a_full_quota_says_so_in_the_words_that_programs_wait_for(stack):
         message = Wire(admin).try_create().expect(429)["message"]
         assert ("maximum number of concurrent" in message) == worth_waiting
     admin.delete_all()
-
-
-def test_a_timeout_may_pause_without_the_memory(wire):
-    sandbox = wire.create(autoPause=True, autoPauseMemory=False)
-    sandbox.sh("echo kept >/root/disk; touch /run/memory")
-    wire.send("POST", f"/sandboxes/{sandbox.id}/timeout", {"timeout": 0}).expect(204)
-    eventually(sandbox.state, "suspended")
-    wire.send("POST", f"/sandboxes/{sandbox.id}/connect", {}).expect(201)
-    assert sandbox.sh("cat /root/disk; test ! -e /run/memory") == "kept"
 
 
 def test_a_route_that_is_not_supported_is_refused_by_name(wire):

@@ -31,7 +31,7 @@ OF_ADMINS = {
 # An auditor changes nothing, and reads nothing that a guest or a build has written or is given.
 CONTENTS = (
     *("command.", "file.", "port.", "snapshot.export", "build.events", "upload.get"),
-    *("e2b.upload.link", "e2b.build.status"),
+    *("e2b.upload.link", "e2b.build.status", "e2b.build.logs"),
 )
 TOKENS = {
     "envd.health": ("sandbox", "SANDBOX_PROBES"),
@@ -133,11 +133,13 @@ def target_of(route, of, pid, ticket):
     path, _, query = route.path.format(of.sandbox).partition("?")
     parts = path.split("/")
     path = "/".join(values[parts[i - 1]] if each == "*" else each for i, each in enumerate(parts))
-    query = "&".join(filter(None, (query, query_of(route))))
+    query = "&".join(filter(None, (query, query_of(route, of))))
     return f"{path}?{query}" if query else path
 
 
-def query_of(route):
+def query_of(route, of):
+    if route.method == "e2b.metrics.list":
+        return f"sandbox_ids={of.sandbox}"
     if route.method.startswith(("file.", "e2b.content.", "envd.download", "envd.upload")):
         return "path=/etc/hostname" if route.method == "file.read" else "path=/srv"
     return "follow=false&since=2020-01-01T00:00:00Z" if route.method == "event.follow" else ""

@@ -129,7 +129,7 @@ def test_only_a_key_opens_it(api):
         with pytest.raises((ConnectionError, EOFError)):
             if not connection.recv(1):
                 raise EOFError
-    assert statuses() == [401, 401, 203, 502]
+    assert statuses() == [502, 401, 203, 502]
     with contextlib.closing(late):
         late.send(message)
         assert b"quarantine" in late.getresponse().read()

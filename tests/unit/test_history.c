@@ -3,62 +3,38 @@
 #include "tests/unit/support.h"
 
 /* Five seconds on, of which the guest has worked for so long. */
-static bool advance(History *history, uint64_t busy_ms, uint64_t memory) {
-    uint64_t now = history->read_at + 5 * SEC;
+#define NOW 1000
 
-    return history_note(
-        history,
-        (UsagePoint){now, history->busy_ms + busy_ms, history->idle_ms + 5000 - busy_ms, memory},
-        now);
+static bool parse(const char *text, int64_t ret[static SAMPLE_FIELDS]) {
+    AUTO_JSON json_object *given = json_tokener_parse(text);
+
+    return sample_parse(given, NOW, ret);
 }
 
-static void a_point_needs_two_readings_of_one_boot(void **state) {
-    History history = {0};
+static void a_sample_has_the_share_of_the_time_that_was_busy(void **state) {
+    static const int64_t expected[SAMPLE_FIELDS] = {NOW, 2500, 1, 2, 3, 4, 5};
+    int64_t sample[SAMPLE_FIELDS];
 
-    assert_false(advance(&history, 1000, 1));
-    assert_true(advance(&history, 2000, 1));
-    assert_int_equal(history.points[0].busy_ms, 2000);
-    assert_int_equal(history.points[0].idle_ms, 3000);
-    assert_false(history_note(&history, (UsagePoint){.busy_ms = 1}, 60 * SEC));
-    assert_int_equal(history.count, 1);
-    free(history.points);
+    assert_true(parse("[1000, 1250, 3750, 1, 2, 3, 4, 5]", sample));
+    assert_memory_equal(sample, expected, sizeof(expected));
+    assert_true(parse("[1000, 0, 0, 1, 2, 3, 4, 5]", sample));
+    assert_int_equal(sample[SAMPLE_CPU_HUNDREDTHS], 0);
 }
 
-static void a_long_life_keeps_all_work_and_the_peak_of_memory(void **state) {
-    History history = {0};
-    uint64_t busy = 0;
+static void an_absurd_sample_is_dropped(void **state) {
+    static const char *const absurd[] = {"[1001, 0, 0, 1, 2, 3, 4, 5]", "[1000, 0, 0, 1, 2, 3, 4]",
+                                         "[1000, 1, -1, 1, 2, 3, 4, 5]",
+                                         "[1000, 9223372036854775807, 1, 1, 2, 3, 4, 5]", "{}"};
+    int64_t sample[SAMPLE_FIELDS];
 
-    for (int i = 0; i <= 1000; i++)
-        advance(&history, 700, i == 1 ? 99 : 1);
-    assert_in_range(history.count, HISTORY_POINTS_MAX / 2, HISTORY_POINTS_MAX);
-    for (size_t i = 0; i < history.count; i++) {
-        busy += history.points[i].busy_ms;
-        assert_true(i == 0 || history.points[i].time > history.points[i - 1].time);
-    }
-    assert_int_equal(busy, 1000 * 700);
-    assert_int_equal(history.points[0].memory_used, 99);
-    free(history.points);
-}
-
-static void a_quiet_guest_is_left_alone_until_it_is_used(void **state) {
-    History history = {0};
-
-    for (int i = 0; i < 9; i++)
-        advance(&history, 10, 1);
-    uint64_t read_at = history.read_at;
-    assert_false(history_wants_reading(&history, 0, read_at + 79 * SEC));
-    assert_true(history_wants_reading(&history, 0, read_at + 80 * SEC));
-    assert_true(history_wants_reading(&history, read_at + 1, read_at + 5 * SEC));
-    advance(&history, 500, 1);
-    assert_true(history_wants_reading(&history, 0, history.read_at + 5 * SEC));
-    free(history.points);
+    for (size_t i = 0; i < COUNT(absurd); i++)
+        assert_false(parse(absurd[i], sample));
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_point_needs_two_readings_of_one_boot),
-        cmocka_unit_test(a_long_life_keeps_all_work_and_the_peak_of_memory),
-        cmocka_unit_test(a_quiet_guest_is_left_alone_until_it_is_used),
+        cmocka_unit_test(a_sample_has_the_share_of_the_time_that_was_busy),
+        cmocka_unit_test(an_absurd_sample_is_dropped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -174,18 +174,20 @@ static void a_port_gets_requests_and_connections(void **state) {
 
 static void envd_runs_processes(void **state) {
     CHECK({"envd.start", STREAM "{'process':{'cmd':'a','args':['b']},'tag':'t'}",
-           "STARTED 7; STDOUT a\xc3; STDOUT \xa9; EXITED 0 3 0",
+           "FAILED 0 95; STARTED 7; STDOUT a\xc3; STDOUT \xa9; EXITED 0 3 0",
            MESSAGES "{'event':{'start':{'pid':7}}}\n{'event':{'data':{'stdout':'YQ=='}}}\n"
            "{'event':{'data':{'stdout':'w6k='}}}\n{'event':{'end':{'exitCode':3,'exited':true,"
            "'status':'exit status 3','error':'exit status 3'}}}\nlast {}\n",
-           "ARGUMENT a; ARGUMENT b; USER user; RUN 0 1 0 0", AS_USER},
-          {"envd.connect", STREAM "{'process':{'tag':'t'}}", RUNNING " | STARTED 7; EXITED 2 124 0",
+           "MEMO {'config':{'cmd':'a','args':['b']},'tag':'t'}; "
+           "ARGUMENT a; ARGUMENT b; USER user; RUN 0 65 0 0", AS_USER},
+          {"envd.connect", STREAM "{'process':{'tag':'t'}}",
+           "MEMO {'tag':'t'}; " RUNNING " | " RUNNING " | STARTED 7; EXITED 2 124 0",
            MESSAGES "{'event':{'start':{'pid':7}}}\n"
-           "! request_timeout: the command's time limit is over", "LIST 7; ATTACH 7 5",
-           .answers = "{'command.recall':{'pid':7}}"},
-          {"envd.list", CALL, "COMMAND 6 0 0 0 0 0 0 root ended; " RUNNING,
-           JSON "{'processes':[{'pid':7,'config':{'cmd':'sleep','args':['9']},'tag':'t'}]}\n",
-           .answers = "{'command.recall':{'tag':'t'}}"},
+           "! request_timeout: the command's time limit is over", "LIST 0 1; LIST 7; ATTACH 7 5"},
+          {"envd.list", CALL, "MEMO {'tag':'u'}; COMMAND 6 0 0 0 0 0 0 root ended; " RUNNING,
+           JSON "{'processes':[{'pid':7,'config':{'cmd':'sleep','args':['9']}}]}\n"},
+          {"envd.list", CALL, "MEMO {'config':{'cwd':'/d'},'tag':'t'}; " RUNNING,
+           JSON "{'processes':[{'pid':7,'config':{'cwd':'/d'},'tag':'t'}]}\n"},
           {"envd.stream_input",
            STREAM "{'start':{'process':{'pid':7}}}\n{'data':{'input':{'stdin':'YQ=='}}}",
            RUNNING " | DONE | DONE", MESSAGES "{}\nlast {}\n",
@@ -218,10 +220,13 @@ static void envd_serves_files(void **state) {
            .params = "{'order':{'verb':'read','path':'/a'}}"});
 }
 
-static void a_watcher_keeps_its_worker_until_it_is_removed(void **state) {
+#define TOO_OLD "FAILED 0 95"
+
+static void an_old_agents_watcher_keeps_its_worker_until_it_is_removed(void **state) {
     const Script create = {"envd.watcher_create", CALL "{'path':'/d'}",
-                           A_DIRECTORY " | DONE; CHANGE 1 /d/a",
-                           .told = "connect {}\nconnect {}\nresult {'stays':true}\n"};
+                           A_DIRECTORY " | " TOO_OLD " | " A_DIRECTORY " | DONE; CHANGE 1 /d/a",
+                           .told = "connect {}\nconnect {}\nconnect {}\nconnect {}\n"
+                                   "result {'stays':true}\n"};
     AUTO_PLAY Play play = {0};
 
     script_load(&create, &play);
@@ -230,8 +235,8 @@ static void a_watcher_keeps_its_worker_until_it_is_removed(void **state) {
     CHECK({"envd.watcher_poll", named, A_DIRECTORY,
            JSON "{'events':[{'name':'a','type':'EVENT_TYPE_WRITE'}]}\n", .lingers = true},
           {"envd.watcher_remove", named, NULL, JSON "{}\n", .told = FINISHED},
-          {"envd.watcher_poll", named, NULL,
-           "! not_found: there is no such watcher; a pause of the sandbox ends it"});
+          {"envd.watcher_poll", named, TOO_OLD,
+           "! not_found: there is no such watcher; a pause ends those of an old agent"});
 }
 
 #define FORM "POST\nContent-Type: multipart/form-data; boundary=b\n\n"
@@ -276,6 +281,9 @@ static void an_old_agent_is_told_from_a_failing_one(void **state) {
 static void operations_reach_the_guest(void **state) {
     CHECK({"sync", NULL, "DONE", "", "SYNC", RESULT},
           {"clock", NULL, "DONE", "", "CLOCK", RESULT},
+          {"samples", NULL, "NUMBERS 5 1 2 3 4 5 6 7; DONE", "", "SAMPLES 9 4",
+           "result {'samples':[[5,1,2,3,4,5,6,7]]}\n", .params = "{'now':9,'after':4}"},
+          {"samples", NULL, TOO_OLD, "", "SAMPLES 0 0", "result {'samples':[]}\n"},
           {"usage", NULL, "NUMBERS 1 2 3 4 5 6 7 8 9", "", "USAGE",
            "result {'numbers':[1,2,3,4,5,6,7,8,9]}\n"},
           {"reseed", NULL, "DONE | DONE; DONE", "", "IDENTITY n; CLOCK; THAW", RESULT,
@@ -381,7 +389,7 @@ static void no_job_leaves_a_descriptor(void **state) {
     operations_reach_the_guest(state);
     int before = open_descriptors();
     an_agent_that_lies_or_breaks_off_fails_its_request(state);
-    a_watcher_keeps_its_worker_until_it_is_removed(state);
+    an_old_agents_watcher_keeps_its_worker_until_it_is_removed(state);
     assert_int_equal(open_descriptors(), before);
 }
 
@@ -396,7 +404,7 @@ int main(void) {
         cmocka_unit_test(a_port_gets_requests_and_connections),
         cmocka_unit_test(envd_runs_processes),
         cmocka_unit_test(envd_serves_files),
-        cmocka_unit_test(a_watcher_keeps_its_worker_until_it_is_removed),
+        cmocka_unit_test(an_old_agents_watcher_keeps_its_worker_until_it_is_removed),
         cmocka_unit_test(an_upload_may_have_parts),
         cmocka_unit_test(a_freeze_waits_for_the_controller),
         cmocka_unit_test(an_old_agent_is_told_from_a_failing_one),

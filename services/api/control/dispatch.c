@@ -40,7 +40,6 @@ static int unpack(json_object *params, Request *request, Error *error) {
         FIELD_TEXT("last_event_id", &shown->last_event_id), FIELD_FLAG("reads", &shown->reads),
         FIELD_STRING("address", &shown->address, OPTIONAL, 1, INET6_ADDRSTRLEN),
         FIELD_TEXT("host", &shown->host), FIELD_FLAG("secure", &shown->secure),
-        FIELD_FLAG("behind_tls", &shown->behind_tls),
         FIELD_INTEGER("hops", &shown->hops, OPTIONAL, 0, INT32_MAX),
         FIELD_ARRAY("responses", &shown->responses, OPTIONAL, 6, 6),
         FIELD_INTEGER("owner", &owner, OPTIONAL, INT64_MIN + 1, INT64_MAX - 1));

@@ -3,12 +3,12 @@
 
 #include <sys/socket.h>
 
+#include "services/api/wire/stream.h"
 #include "services/common/frame.h"
 
 #define READ_SIZE (128 * KIB)
 /* Some clients hold a whole chunk in memory. */
 #define CHUNK_MAX MIB
-#define PATIENCE (600 * SEC)
 
 int loan_begin(Loan *loan, const HttpRequest *request, int *socket, const Buffer *payload) {
     uint64_t size = 0;
@@ -17,7 +17,7 @@ int loan_begin(Loan *loan, const HttpRequest *request, int *socket, const Buffer
         frame_take_numbers(&(Frame){0, payload->data, payload->size}, &size, 1) < 0 || size == 0 ||
         size > request->owed)
         return -EPROTO;
-    *loan = (Loan){take_fd(socket), size, .deadline = loop_now() + PATIENCE};
+    *loan = (Loan){take_fd(socket), size, .deadline = loop_now() + FILE_PATIENCE};
     return 0;
 }
 
@@ -38,7 +38,7 @@ int loan_pass(Loan *loan, HttpRequest *request) {
     out->size += (size_t)count;
     loan->left -= (size_t)count;
     loan->chunk_left -= (size_t)count;
-    loan->deadline = loop_now() + PATIENCE;
+    loan->deadline = loop_now() + FILE_PATIENCE;
     request->mid_piece = loan->chunk_left > 0;
     request->owed -= request->owed == UNKNOWN_LENGTH ? 0 : (size_t)count;
     request->ended = request->owed == 0;

@@ -2,6 +2,7 @@
 #include "services/api/front/routes.h"
 
 #include "services/api/front/cors.h"
+#include "services/api/front/origins.h"
 #include "services/api/front/port_cookie.h"
 #include "services/api/front/relay.h"
 #include "services/api/wire/arguments.h"
@@ -45,17 +46,14 @@ static const char *find_key(const HttpMessage *message) {
 static json_object *describe(const HttpRequest *request) {
     const HttpMessage *message = &request->message;
     const Client *client = request->client;
-    const char *scheme = http_header(message, "X-Forwarded-Proto");
     char address[ADDRESS_TEXT_SIZE];
 
     json_object *params = JSON_PACK(
         {"key", json_from_header(find_key(message))},
         {"reads", json_boolean(streq(message->method, "GET") || streq(message->method, "HEAD"))},
         {"address", json_str(transport_peer(&client->transport, address))},
-
-        {"secure", json_boolean(client->secure)},
-        {"behind_tls", json_boolean(scheme && streq(scheme, "https"))},
-        {"hops", json_int(client->hops)}, {"owner", json_int(client->owner)});
+        {"secure", json_boolean(origin_is_secure(request))}, {"hops", json_int(client->hops)},
+        {"owner", json_int(client->owner)});
     add_header(params, "host", message, "Host");
     add_header(params, "token", message, "X-Access-Token");
     add_header(params, "idempotency_key", message, "Idempotency-Key");
@@ -263,19 +261,11 @@ static int call_port(HttpRequest *request, const Destination *destination, json_
 
 /* The first segments of all of its paths, among them those that are refused by name. */
 static bool has_e2b_path(const char *target) {
-    static const char *const roots[] = {"sandboxes",
-                                        "snapshots",
-                                        "templates",
-                                        "secrets",
-                                        "volumes",
-                                        "volumecontent",
-                                        "files",
-                                        "health",
-                                        "teams",
-                                        "v2",
-                                        "v3",
-                                        "process.Process",
-                                        "filesystem.Filesystem"};
+    static const char *const roots[] = {"sandboxes", "snapshots",       "templates",
+                                        "secrets",   "volumes",         "volumecontent",
+                                        "files",     "health",          "envs",
+                                        "metrics",   "teams",           "v2",
+                                        "v3",        "process.Process", "filesystem.Filesystem"};
     size_t length = *target == '/' ? strcspn(target + 1, "/?") : 0;
 
     for (size_t i = 0; i < COUNT(roots); i++)

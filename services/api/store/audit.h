@@ -78,13 +78,15 @@ DB_LIST(db_events_page, (int64_t project_id, int64_t after, const char *sandbox)
         "AND number > $2 AND ($3::text IS NULL OR sandbox = $3) ORDER BY number LIMIT 500",
         NUMBER(project_id), NUMBER(after), sandbox);
 
+/* From that time on, or back from it. */
 DB_LIST(db_events_as_log,
-        (int64_t project_id, const char *sandbox, const char *since, int64_t limit),
+        (int64_t project_id, const char *sandbox, const char *time, bool backward, int64_t limit),
         "SELECT time, replace(type, '.', ' ') || coalesce(' ' || snapshot, '') || "
         "       coalesce(': ' || reason, '') AS message, type = 'sandbox.failed' AS failed "
-        "FROM events WHERE project_id = $1 AND sandbox = $2 AND time >= $3 "
-        "ORDER BY number LIMIT $4",
-        NUMBER(project_id), sandbox, since, NUMBER(limit));
+        "FROM events WHERE project_id = $1 AND sandbox = $2 "
+        "AND CASE WHEN $4::boolean THEN time <= $3 ELSE time >= $3 END "
+        "ORDER BY CASE WHEN $4::boolean THEN -number ELSE number END LIMIT $5",
+        NUMBER(project_id), sandbox, time, BOOLEAN(backward), NUMBER(limit));
 
 /* A command that has been run within the hour writes nothing, and so waits for no disk. */
 DB_RUN(db_command_texts_add, (json_object * rows),

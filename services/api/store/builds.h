@@ -24,6 +24,14 @@ DB_ROWS(db_build_lines, (const char *id, int64_t after), BuildLineRows,
         "number > $2::bigint ORDER BY number LIMIT 500",
         id, NUMBER(after));
 
+/* From that time on, or back from it. */
+DB_ROWS(db_build_lines_from, (const char *id, const char *time, bool backward, int64_t limit),
+        BuildLineRows,
+        "SELECT number, time, text FROM build_lines WHERE build_id = $1 "
+        "AND CASE WHEN $3::boolean THEN time <= $2 ELSE time >= $2 END "
+        "ORDER BY CASE WHEN $3::boolean THEN -number ELSE number END LIMIT $4",
+        id, time, BOOLEAN(backward), NUMBER(limit));
+
 DB_RUN(db_build_end, (const char *id, const char *state, const char *reason, const char *step),
        "UPDATE builds SET state = $2, reason = $3, step = nullif($4, ''), ended_at = now() "
        "WHERE id = $1 AND state IN ('waiting', 'building')",

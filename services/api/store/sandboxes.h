@@ -18,6 +18,7 @@
     X(INTEGER, unattended_timeout_ms) X(TEXT, quarantined_at) X(TEXT, quarantine_snapshot) \
     X(FLAG, helper) X(FLAG, unfrozen) X(FLAG, owes_seed) X(FLAG, owes_volumes) \
     X(FLAG, awaits_storage) X(TEXT, node) X(INTEGER, generation) X(TEXT, arriving) X(TEXT, home) \
+    X(TEXT, retained_until) \
     X(TEXT, cursor) X(FLAG, more) X(TEXT, pool)
 ROW_TYPE(SandboxRow, SANDBOX_ROW);
 #define SECRET_LIST_ROW(X) X(INTEGER, project_id) X(TEXT, sandbox) X(JSON, secrets)
@@ -33,7 +34,7 @@ ROW_TYPE(SecretListRow, SECRET_LIST_ROW);
 #define SANDBOX_AMENDABLE                                                                          \
     SANDBOX_COLUMNS                                                                                \
     ", port_token, quarantined_at, quarantine_snapshot, home, owes_seed, unfrozen, "               \
-    "awaits_storage, owes_volumes"
+    "awaits_storage, owes_volumes, retained_until"
 
 /* For CHANGE() and CHANGES(). CLEAR() makes the column null, which is how the flags `helper`,
  * `unfrozen`, `owes_seed`, `owes_volumes` and `awaits_storage` are turned off. */

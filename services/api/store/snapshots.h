@@ -57,10 +57,6 @@ DB_ROWS(db_snapshot_unlist_named, (int64_t project_id, const char *name), IdRows
 DB_RUN(db_snapshot_rename, (const char *id, const char *name),
        "UPDATE snapshots SET name = $2 WHERE id = $1", id, name);
 
-/* From then on only its disk is used. */
-DB_RUN(db_snapshot_give_up_memory, (const char *id, const char *reason),
-       "UPDATE snapshots SET without_memory = $2 WHERE id = $1", id, reason);
-
 /* Also yields whether the name is `taken`. */
 DB_ROW(db_snapshots_count, (int64_t project_id, const char *name), SnapshotCountRow,
        "SELECT count(*), bool_or(name = $2) AS taken FROM snapshots "

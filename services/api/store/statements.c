@@ -16,6 +16,7 @@
 #include "services/api/store/sandboxes.h"
 #include "services/api/store/snapshots.h"
 #include "services/api/store/templates.h"
+#include "services/api/store/usage.h"
 
 /* Only the index on both columns gives this order, and none helps with the time. Given a plain
  * equality, PostgreSQL may walk all projects' records by their numbers or their times. */

@@ -133,15 +133,46 @@ DB_OBJECT(db_templates_prune, (int64_t project_id),
           "    count(*) FILTER (WHERE kind = 'upload') AS uploads FROM cached",
           NUMBER(project_id));
 
-DB_LIST(db_templates_list_for_e2b, (int64_t project_id, const char *envd_version),
-        "SELECT DISTINCT ON (name) name AS \"templateID\", uuid AS \"buildID\", "
-        "    json_build_array(name) AS names, json_build_array(name) AS aliases, false AS public, "
-        "    cpus AS \"cpuCount\", memory_mib AS \"memoryMB\", disk_mib AS \"diskSizeMB\", "
-        "    created_at AS \"createdAt\", created_at AS \"updatedAt\", 0 AS \"spawnCount\", "
-        "    count(*) OVER (PARTITION BY name) AS \"buildCount\", 'ready' AS \"buildStatus\", "
-        "    $2::text AS \"envdVersion\" "
-        "FROM templates WHERE project_id = $1 AND published ORDER BY name, version DESC LIMIT 1000",
-        NUMBER(project_id), envd_version);
+/* Yields the one of that name or, without one, those whose names follow `after`. */
+DB_LIST(
+    db_templates_list_for_e2b,
+    (int64_t project_id, const char *name, const char *after, int64_t limit),
+    "SELECT DISTINCT ON (name) name AS \"templateID\", uuid AS \"buildID\", "
+    "    cpus AS \"cpuCount\", memory_mib AS \"memoryMB\", disk_mib AS \"diskSizeMB\", "
+    "    min(created_at) OVER (PARTITION BY name) AS \"createdAt\", created_at AS \"updatedAt\", "
+    "    count(*) OVER (PARTITION BY name) AS \"buildCount\" "
+    "FROM templates WHERE project_id = $1 AND published AND coalesce(name = $2, name > $3) "
+    "ORDER BY name, version DESC LIMIT $4",
+    NUMBER(project_id), name, after, NUMBER(limit));
+
+/* Yields a template's builds from before that time and id, newest first, each with its "cursor". A
+ * version outlives its build's row. The filter may have arrays of "statuses" and of "tags". */
+DB_LIST(
+    db_builds_page_for_e2b,
+    (int64_t project_id, int64_t time, const char *id, const char *name, json_object *filter,
+     int64_t limit),
+    "SELECT uuid AS \"buildID\", status, created_at AS \"createdAt\", ended_at AS \"finishedAt\", "
+    "    coalesce(ended_at, created_at) AS \"updatedAt\", cpus AS \"cpuCount\", "
+    "    memory_mib AS \"memoryMB\", disk_mib AS \"diskSizeMB\", to_json(tags) AS tags, "
+    "    " LISTING_CURSOR " AS cursor FROM ("
+    "    SELECT id, coalesce(b.uuid, v.uuid) AS uuid, "
+    "        coalesce(b.created_at, v.created_at) AS created_at, "
+    "        coalesce(b.ended_at, v.created_at) AS ended_at, "
+    "        CASE WHEN b.state IN ('failed', 'cancelled') THEN 'error' "
+    "             ELSE coalesce(b.state, 'ready') END AS status, "
+    "        coalesce(t.cpus, b.cpus) AS cpus, coalesce(t.memory_mib, b.memory_mib) AS memory_mib, "
+    "        t.disk_mib, ARRAY(SELECT tag FROM tags WHERE template_id = v.id ORDER BY tag) AS tags "
+    "    FROM (SELECT * FROM builds WHERE project_id = $1 AND template = $4) b FULL JOIN "
+    "        (SELECT * FROM templates WHERE project_id = $1 AND name = $4 AND published) v USING "
+    "(id) "
+    "        LEFT JOIN LATERAL (SELECT cpus, memory_mib, disk_mib FROM templates made "
+    "            WHERE made.id = coalesce(b.same_as, v.id) AND published) t ON true "
+    "    WHERE b.state IS DISTINCT FROM 'ready' OR t.cpus IS NOT NULL) known "
+    "WHERE (created_at, id) < " LISTING_PLACE
+    "AND coalesce($5::jsonb -> 'statuses' ? status, true) "
+    "AND coalesce($5::jsonb -> 'tags' ?| tags, true) "
+    "ORDER BY created_at DESC, id DESC LIMIT $6",
+    NUMBER(project_id), NUMBER(time), id, name, filter ? json_text(filter) : "{}", NUMBER(limit));
 
 DB_LIST(db_tags_list_for_e2b, (int64_t project_id, const char *name),
         "SELECT tag, uuid AS \"buildID\", tags.created_at AS \"createdAt\" "

@@ -12,8 +12,8 @@
 #define HEARTBEAT (15 * SEC)
 /* Of a text or a command in the audit record. */
 #define NOTE_BYTES_MAX 4096
-/* Of what the controller remembers for a worker about one command. */
-#define MEMO_BYTES_MAX 4096
+/* Removing or flushing a large tree takes a guest a while. */
+#define FILE_PATIENCE (600 * SEC)
 
 typedef struct Stream {
     int fd;

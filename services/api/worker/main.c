@@ -38,6 +38,7 @@ static const struct {
     {"e2b.content", envd_volume_content},
     {"envd.download", envd_download},
     {"envd.upload", envd_upload},
+    {"envd.compose", envd_compose},
     {"envd.start", .rpc = envd_start},
     {"envd.connect", .rpc = envd_connect},
     {"envd.list", .rpc = envd_list},

@@ -5,9 +5,13 @@
 #include <time.h>
 
 #include "services/api/wire/arguments.h"
+#include "services/api/wire/json.h"
 #include "services/api/worker/agent/tool.h"
 #include "services/api/worker/jobs.h"
 #include "services/common/id.h"
+
+/* Between two readings of the CPUs' times. */
+#define MEASURING_SPAN (100 * MSEC)
 
 /* Takes the value. */
 static int yield(const Agent *agent, json_object *value, Error *error) {
@@ -105,20 +109,66 @@ static int mount_volume(Agent *agent, json_object *params, Error *error) {
     return conclude(agent, action, error);
 }
 
+static int take_numbers(Agent *agent, uint64_t *ret, size_t count, Error *error) {
+    return agent->frame.type != FRAME_NUMBERS || frame_take_numbers(&agent->frame, ret, count) < 0
+               ? UNEXPECTED(error)
+               : 0;
+}
+
+static int read_usage(Agent *agent, uint64_t *ret, size_t count, Error *error) {
+    frame_put(&agent->out, FRAME_USAGE, NULL, 0);
+    return agent_next(agent, NEVER, error) < 0 ? -EIO : take_numbers(agent, ret, count, error);
+}
+
+static json_object *list_numbers(const uint64_t *numbers, size_t count) {
+    json_object *list = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_object_array_add(list, json_from_count(numbers[i]));
+    return list;
+}
+
 static int report_usage(Agent *agent, json_object *params, Error *error) {
     uint64_t numbers[USAGE_NUMBERS + ACTIVITY_NUMBERS] = {0};
 
-    frame_put(&agent->out, FRAME_USAGE, NULL, 0);
-    if (agent_next(agent, NEVER, error) < 0)
+    if (read_usage(agent, numbers, COUNT(numbers), error) < 0)
         return -EIO;
-    if (agent->frame.type != FRAME_NUMBERS ||
-        frame_take_numbers(&agent->frame, numbers, COUNT(numbers)) < 0)
-        return UNEXPECTED(error);
+    return yield(agent, JSON_PACK({"numbers", list_numbers(numbers, COUNT(numbers))}), error);
+}
 
-    json_object *list = json_array();
-    for (size_t i = 0; i < COUNT(numbers); i++)
-        json_object_array_add(list, json_from_count(numbers[i]));
-    return yield(agent, JSON_PACK({"numbers", list}), error);
+static int measure(Agent *agent, uint64_t ret[static USAGE_NUMBERS], Error *error) {
+    uint64_t before[USAGE_NUMBERS] = {0};
+
+    if (read_usage(agent, before, USAGE_NUMBERS, error) < 0)
+        return -EIO;
+    task_sleep(MEASURING_SPAN);
+    if (read_usage(agent, ret, USAGE_NUMBERS, error) < 0)
+        return -EIO;
+    for (size_t i = USAGE_CPU_BUSY_MS; i <= USAGE_CPU_IDLE_MS; i++)
+        ret[i] -= MIN_OF(ret[i], before[i]);
+    return 0;
+}
+
+/* Yields the guest's "samples" from "after" that time. If there are none, as with an old agent, it
+ * takes one if the "present" is wanted. */
+static int report_samples(Agent *agent, json_object *params, Error *error) {
+    AUTO_JSON json_object *samples = json_array();
+    uint64_t sample[1 + USAGE_NUMBERS] = {(uint64_t)json_integer(params, "now")};
+    int r;
+
+    frame_put_numbers(&agent->out, FRAME_SAMPLES, sample[0],
+                      (uint64_t)json_integer(params, "after"));
+    while ((r = agent_next(agent, NEVER, error)) >= 0 && agent->frame.type != FRAME_DONE &&
+           agent->frame.type != FRAME_FAILED) {
+        if (json_length(samples) == SAMPLES_MAX ||
+            take_numbers(agent, sample, COUNT(sample), error) < 0)
+            return UNEXPECTED(error);
+        json_object_array_add(samples, list_numbers(sample, COUNT(sample)));
+    }
+    if (r >= 0 && json_length(samples) == 0 && json_flag(params, "present") &&
+        (r = measure(agent, sample + 1, error)) >= 0)
+        json_object_array_add(samples, list_numbers(sample, COUNT(sample)));
+    return r < 0 ? r : yield(agent, JSON_PACK({"samples", TAKE(samples)}), error);
 }
 
 /* Commands */
@@ -177,10 +227,19 @@ int operation_run(Job *job, const char *name, int socket, Error *error) {
         const char *name;
         int (*run)(Agent *agent, json_object *params, Error *error);
     } operations[] = {
-        {"sync", sync_disk},     {"clock", set_clock},         {"freeze", freeze},
-        {"thaw", thaw},          {"reseed", reseed},           {"trust", trust},
-        {"mount", mount_volume}, {"usage", report_usage},      {"run", run},
-        {"wait", await_exit},    {"close_input", close_input}, {"tool", run_tool},
+        {"sync", sync_disk},
+        {"clock", set_clock},
+        {"freeze", freeze},
+        {"thaw", thaw},
+        {"reseed", reseed},
+        {"trust", trust},
+        {"mount", mount_volume},
+        {"usage", report_usage},
+        {"run", run},
+        {"wait", await_exit},
+        {"close_input", close_input},
+        {"tool", run_tool},
+        {"samples", report_samples},
     };
     AUTO_AGENT Agent agent = {job, socket};
 

@@ -17,6 +17,7 @@ from rig.waiting import LONG
 
 PROGRAMS = Path(__file__).parents[2] / "e2b"
 ID_LENGTH = 20
+START, STREAM = "/process.Process/Start", {"Content-Type": "application/connect+json"}
 ADDRESSES = ("E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL", "E2B_DOMAIN")
 # Harbor would report its use, and fetch a list of models' prices.
 NO_CALLS_HOME = {"HARBOR_TELEMETRY": "off", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
@@ -89,6 +90,11 @@ def signed(sandbox, path, operation="read", **more):
     return "/files?" + urlencode({"path": path, "signature": "v1_" + digest.rstrip("="), **more})
 
 
+def start_message(script, **fields):
+    message = json.dumps({"process": {"cmd": "/bin/sh", "args": ["-c", script]}} | fields).encode()
+    return struct.pack(">BI", 0, len(message)) + message
+
+
 class Wire:
     """Sends with the given client's key, unless it is given other headers."""
 
@@ -117,16 +123,17 @@ class Wire:
 
     def start(self, script, headers):
         """Yields the response, and what the script printed."""
-        message = json.dumps({"process": {"cmd": "/bin/sh", "args": ["-c", script]}}).encode()
-        reply = self.send(
-            "POST",
-            "/process.Process/Start",
-            struct.pack(">BI", 0, len(message)) + message,
-            {"Content-Type": "application/connect+json"} | headers,
-        )
+        reply = self.send("POST", START, start_message(script), STREAM | headers)
         rest, printed = reply.json if reply.status == 200 else b"", b""
         while rest:
             end = 5 + int.from_bytes(rest[1:5])
             data = json.loads(rest[5:end]).get("event", {}).get("data", {})
             rest, printed = rest[end:], printed + base64.b64decode(data.get("stdout", ""))
         return reply, printed
+
+    def detach(self, script, headers, **fields):
+        """Returns once the command has started."""
+        with contextlib.closing(connect(self.client.url)) as connection:
+            connection.request("POST", START, start_message(script, **fields), STREAM | headers)
+            reply = connection.getresponse()
+            assert b'"start"' in reply.read(int.from_bytes(reply.read(5)[1:]))

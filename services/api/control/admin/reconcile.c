@@ -14,6 +14,7 @@
 #include "services/api/control/templates/builds.h"
 #include "services/api/store/audit.h"
 #include "services/api/store/cluster.h"
+#include "services/api/store/usage.h"
 #include "services/common/daemon.h"
 #include "services/common/log.h"
 #include "services/common/storage.h"
@@ -77,7 +78,8 @@ static int review_all(Error *error) {
 
     if (admission_measure_storage(error) < 0 || snapshots_expire(error) < 0 ||
         db_events_prune(days, error) < 0 || db_builds_prune(days, error) < 0 ||
-        db_repeats_prune(error) < 0 || review(STORAGE_SANDBOXES, "sandbox", error) < 0 ||
+        db_repeats_prune(error) < 0 || db_usage_prune(error) < 0 ||
+        review(STORAGE_SANDBOXES, "sandbox", error) < 0 ||
         review(STORAGE_SNAPSHOTS, "snapshot", error) < 0 ||
         review(STORAGE_DISKS, "disk", error) < 0 || review(STORAGE_BASES, "base", error) < 0 ||
         review(STORAGE_TEMPLATES, "template", error) < 0)

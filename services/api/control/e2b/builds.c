@@ -70,7 +70,7 @@ int e2b_upload_link(Request *request, Error *error) {
         return present;
     ticket_issue(&request->caller, name, ticket);
     AUTO_FREE char *url = text_format(
-        "%s://%s/templates/uploads/%s%s%s", shown->secure || shown->behind_tls ? "https" : "http",
+        "%s://%s/templates/uploads/%s%s%s", shown->secure ? "https" : "http",
         shown->host ? shown->host : "", ticket, in_cluster() ? "?node=" : "", node_name());
     text_sanitize(url);
     return respond_json(request, 201,
@@ -286,9 +286,7 @@ int e2b_build_status(Request *request, Error *error) {
     for (size_t i = 0; i < lines.count; i++) {
         const BuildLineRow *line = &lines.items[i];
         json_object_array_add(texts, json_str(line->text));
-        json_object_array_add(entries, JSON_PACK({"timestamp", json_str(line->time)},
-                                                 {"level", json_str("info")},
-                                                 {"message", json_str(line->text)}));
+        json_object_array_add(entries, e2b_describe_line(line));
     }
     bool failed = *build.reason;
     json_object *reason = failed ? JSON_PACK({"message", json_str(build.reason)}) : NULL;

@@ -3,21 +3,44 @@
 
 #include "services/api/control/lifecycle/creation.h"
 #include "services/api/control/requests/respond.h"
+#include "services/api/store/builds.h"
+#include "services/common/clock.h"
 
 /* For options and routes that E2B has. */
 #define UNSUPPORTED(error, what)                                                                   \
     ERROR_SET(error, ERR_INVALID_ARGUMENT, "Bulkhead does not support " what)
 
+#define FIELD_TIMEOUT(out, required)                                                               \
+    FIELD_INTEGER("timeout", out, required, 0, TIMEOUT_MS_MAX / 1000)
+#define V2_TIMEOUT_S 300
+#define V1_TIMEOUT_S 15
+/* From an hour to a hundred years. */
+#define FIELD_RETENTION(out)                                                                       \
+    FIELD_INTEGER("pausedRetentionSeconds", out, OPTIONAL, 3600, INT64_C(3600) * 24 * 36525)
+/* Valid until the end of the enclosing block. */
+#define IN_SECONDS(seconds)                                                                        \
+    time_format(time_now() + SEC * (uint64_t)(seconds), (char[TIME_TEXT_SIZE]){0})
+
 /* sandboxes.c */
 int e2b_create(Request *request, Error *error);
 int e2b_list(Request *request, Error *error);
 int e2b_info(Request *request, Error *error);
-int e2b_connect(Request *request, Error *error);
-int e2b_set_timeout(Request *request, Error *error);
-int e2b_pause(Request *request, Error *error);
 int e2b_fork(Request *request, Error *error);
 /* Fails unless E2B knows the sandbox: not while it is being made or deleted. */
 int e2b_check(const Sandbox *sandbox, Error *error);
+/* For its column `e2b`, which a sandbox of the native API lacks. */
+json_object *e2b_facts(const Sandbox *sandbox);
+/* Answers with what an SDK needs to use the sandbox. */
+int e2b_respond_connected(Request *request, int status, const Sandbox *sandbox, Error *error);
+
+/* pausing.c */
+int e2b_set_timeout(Request *request, Error *error);
+int e2b_refresh(Request *request, Error *error);
+int e2b_set_retention(Request *request, Error *error);
+int e2b_pause(Request *request, Error *error);
+int e2b_connect(Request *request, Error *error);
+int e2b_resume(Request *request, Error *error);
+
 /* envd.c */
 #define ENVD_VERSION "0.6.4"
 /* The id that this caller's SDK gets: for a user, a long one if the sandbox's ports are public. */
@@ -25,11 +48,14 @@ json_object *envd_id(const Caller *caller, const SandboxRow *record);
 int envd_add_tokens(const Caller *caller, const SandboxRow *record, json_object *description,
                     Error *error);
 int envd_call(Request *request, Error *error);
+int envd_variables(Request *request, Error *error);
 int envd_health(Request *request, Error *error);
 int envd_port(Request *request, Error *error);
 
 /* Adds the header by which a list goes on. The cursor may be NULL. */
 void e2b_continue_at(Request *request, const char *cursor);
+/* The parts of a list with commas, as an array. NULL for NULL. */
+json_object *e2b_split(const char *list);
 
 /* snapshots.c */
 int e2b_snapshot_create(Request *request, Error *error);
@@ -47,6 +73,9 @@ int e2b_build_status(Request *request, Error *error);
 
 /* templates.c */
 int e2b_template_list(Request *request, Error *error);
+int e2b_template_get(Request *request, Error *error);
+int e2b_template_get_v1(Request *request, Error *error);
+int e2b_template_builds(Request *request, Error *error);
 int e2b_template_exists(Request *request, Error *error);
 int e2b_tags_assign(Request *request, Error *error);
 int e2b_tags_remove(Request *request, Error *error);
@@ -61,9 +90,14 @@ int e2b_volume_content(Request *request, Error *error);
 /* metrics.c */
 void e2b_metrics_start(void);
 int e2b_metrics(Request *request, Error *error);
+int e2b_metrics_of_several(Request *request, Error *error);
+int envd_metrics(Request *request, Error *error);
 
 /* reports.c */
+json_object *e2b_describe_line(const BuildLineRow *line);
 int e2b_logs(Request *request, Error *error);
+int e2b_logs_v1(Request *request, Error *error);
+int e2b_build_logs(Request *request, Error *error);
 
 /* secrets.c */
 int e2b_secret_create(Request *request, Error *error);

@@ -80,6 +80,12 @@ int envd_call(Request *request, Error *error) {
     return r;
 }
 
+int envd_variables(Request *request, Error *error) {
+    AUTO_JSON json_object *variables = variables_of(request);
+
+    return respond_json(request, 200, sandbox_variables(request->sandbox, variables));
+}
+
 int envd_health(Request *request, Error *error) {
     return respond_done(request, request->sandbox->state == STATE_RUNNING
                                      ? 0

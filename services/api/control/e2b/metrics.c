@@ -1,124 +1,183 @@
-/* Samples the running sandboxes of the E2B API, and answers for their metrics. */
+/* Collects the samples of the E2B API's running sandboxes, and answers for their metrics. */
 #include "services/api/control/e2b/e2b.h"
-#include "services/api/control/sandbox/guest.h"
-#include "services/api/control/sandbox/kept.h"
+#include "services/api/control/requests/delegation.h"
+#include "services/api/control/sandbox/history.h"
 #include "services/common/clock.h"
 
-/* Each reading needs the sandbox's worker, so a crowded host reads each sandbox less often. */
-#define READING_GAP (50 * MSEC)
-#define READERS_MAX 16
+#define COLLECT_INTERVAL (60 * SEC)
+#define COLLECTORS_MAX 16
+/* For a guest whose samples a client has asked for. */
 #define PATIENCE (30 * SEC)
-/* So that guests which do not answer hold up no others. */
-#define SAMPLER_PATIENCE (2 * SEC)
-/* Between two readings, for a caller who asks before there is a point. */
-#define FIRST_SPAN (100 * MSEC)
+#define SANDBOXES_MAX 100
+#define MINUTE INT64_C(60)
+#define HOUR (60 * MINUTE)
 
-static size_t readers;
+static size_t collectors;
 
-/* Returns whether it has made a point. */
-static int take_reading(Sandbox *sandbox, uint64_t patience, Error *error) {
-    uint64_t usage[USAGE_NUMBERS + ACTIVITY_NUMBERS];
-
-    if (guest_usage(&sandbox->machine, patience, usage, error) < 0)
-        return -EIO;
-    Meter *meter = task_set_meter(kept_meter(sandbox->project_id));
-    bool made = history_note(&sandbox->history,
-                             (UsagePoint){time_now(), usage[USAGE_CPU_BUSY_MS],
-                                          usage[USAGE_CPU_IDLE_MS], usage[USAGE_MEMORY_USED],
-                                          usage[USAGE_MEMORY_CACHE], usage[USAGE_MEMORY_TOTAL],
-                                          usage[USAGE_DISK_USED], usage[USAGE_DISK_TOTAL]},
-                             loop_now());
-    task_set_meter(meter);
-    return made;
-}
-
-static void sample(void *userdata) {
+static void collect(void *userdata) {
     AUTO_SANDBOX Sandbox *sandbox = userdata;
+    bool has_begun = sandbox->samples.began_at;
 
-    if (take_reading(sandbox, SAMPLER_PATIENCE, &(Error){0}) < 0)
-        sandbox->history.read_at = loop_now();
-    sandbox->history.sampling = false;
-    readers--;
+    sandbox->samples.began_at = has_begun ? sandbox->samples.began_at : loop_now();
+    history_collect(sandbox, has_begun, COLLECT_PATIENCE, &(Error){0});
+    collectors--;
 }
 
+/* A guest that has just booted takes no samples until it has been asked for some. */
 static bool is_due(const Sandbox *sandbox) {
-    const Activity *activity = &sandbox->activity;
-
     return sandbox->row.e2b && sandbox->state == STATE_RUNNING && !sandbox->removed &&
-           !sandbox->lock.held && !sandbox_is_quarantined(sandbox) &&
-           history_wants_reading(&sandbox->history,
-                                 activity->requests ? loop_now() : activity->attended, loop_now());
+           !sandbox->lock.held &&
+           (!sandbox->samples.asked_at ||
+            sandbox->samples.launches != (int64_t)sandbox->machine.launches ||
+            loop_now() - sandbox->samples.asked_at >= COLLECT_INTERVAL);
 }
 
-static void keep_sampling(void *userdata) {
+static void keep_collecting(void *userdata) {
     for (;; task_sleep(SEC)) {
         AUTO_SANDBOXES Sandboxes all = sandboxes_all();
 
         for (size_t i = 0; i < all.count; i++) {
-            while (readers >= READERS_MAX)
-                task_sleep(READING_GAP);
-            if (!is_due(all.items[i]))
+            Sandbox *sandbox = all.items[i];
+            while (collectors >= COLLECTORS_MAX)
+                task_sleep(50 * MSEC);
+            if (!is_due(sandbox))
                 continue;
-            all.items[i]->history.sampling = true;
-            readers++;
-            task_start(sample, sandbox_ref(all.items[i]));
-            task_sleep(READING_GAP);
+            sandbox->samples.asked_at = loop_now();
+            if (sandbox->samples.launches != (int64_t)sandbox->machine.launches)
+                sandbox->samples.newest = 0;
+            sandbox->samples.launches = (int64_t)sandbox->machine.launches;
+            collectors++;
+            task_start(collect, sandbox_ref(sandbox));
         }
     }
 }
 
 void e2b_metrics_start(void) {
-    task_start(keep_sampling, NULL);
+    task_start(keep_collecting, NULL);
 }
 
-/* So that the answer ends with the present. */
-static int catch_up(Sandbox *sandbox, Error *error) {
-    if (sandbox->state != STATE_RUNNING ||
-        (sandbox->history.count && loop_now() - sandbox->history.read_at < SEC))
-        return 0;
-    int r = sandbox_await_running(sandbox, false, error) < 0
-                ? -EIO
-                : take_reading(sandbox, PATIENCE, error);
-    if (r != 0)
-        return r;
-    task_sleep(FIRST_SPAN);
-    return take_reading(sandbox, PATIENCE, error);
+/* So that the answer ends with the present. What is stored is of use even if the guest is silent.
+ */
+static void catch_up(int64_t project_id, const char *id, uint64_t patience) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    Error ignored;
+
+    if (sandbox_find(project_id, id, &sandbox, &ignored) >= 0 && !sandbox->lock.held)
+        history_collect(sandbox, true, patience, &ignored);
 }
 
-static json_object *describe(const Sandbox *sandbox, const UsagePoint *point) {
-    double busy = (double)point->busy_ms;
+static json_object *per_cent(int64_t hundredths) {
+    return must(json_object_new_double((double)hundredths / 100));
+}
 
-    return JSON_PACK(
-        {"timestamp", json_from_time(point->time)},
-        {"timestampUnix", json_from_count(point->time / SEC)},
-        {"cpuCount", json_int(sandbox->row.cpus)},
-        {"cpuUsedPct",
-         must(json_object_new_double(busy > 0 ? 100 * busy / (busy + (double)point->idle_ms) : 0))},
-        {"memUsed", json_from_count(point->memory_used)},
-        {"memCache", json_from_count(point->memory_cache)},
-        {"memTotal", json_from_count(point->memory_total)},
-        {"diskUsed", json_from_count(point->disk_used)},
-        {"diskTotal", json_from_count(point->disk_total)});
+static json_object *with_per_cent(json_object *metric) {
+    json_object_object_add(metric, "cpuUsedPct", per_cent(json_integer(metric, "cpuUsedPct")));
+    return metric;
+}
+
+/* As with E2B, a longer span has fewer points. */
+static int64_t step_for(int64_t span) {
+    return span < HOUR            ? 5
+           : span < 6 * HOUR      ? 30
+           : span < 12 * HOUR     ? MINUTE
+           : span < 24 * HOUR     ? 2 * MINUTE
+           : span < 7 * 24 * HOUR ? 5 * MINUTE
+                                  : 15 * MINUTE;
 }
 
 int e2b_metrics(Request *request, Error *error) {
-    Sandbox *sandbox = request->sandbox;
+    int64_t project_id = request->caller.project.id;
+    const char *id = request->ids[0];
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+    AUTO_JSON json_object *range = NULL;
+    json_object *metrics = NULL;
     const char *texts[2] = {0};
-    uint64_t start = 0;
-    uint64_t end = INT64_MAX;
 
     if (QUERY_UNPACK(request, error, FIELD_STRING("start", &texts[0], OPTIONAL, 1, 20),
-                     FIELD_STRING("end", &texts[1], OPTIONAL, 1, 20)) < 0 ||
+                     FIELD_STRING("end", &texts[1], OPTIONAL, 1, 20)) < 0)
+        return -EINVAL;
+    catch_up(project_id, id, PATIENCE);
+    if (db_usage_range(project_id, id, &range, error) < 0)
+        return -EIO;
+
+    uint64_t start = (uint64_t)json_integer(range, "first");
+    uint64_t end = (uint64_t)json_integer(range, "last");
+    /* The samples outlive their sandbox. */
+    if ((end == 0 && sandbox_find(project_id, id, &sandbox, error) < 0) ||
         query_number("start", texts[0], INT64_MAX, &start, error) < 0 ||
         query_number("end", texts[1], INT64_MAX, &end, error) < 0 ||
-        e2b_check(sandbox, error) < 0 || catch_up(sandbox, error) < 0)
+        db_usage_list(project_id, id, (int64_t)start, (int64_t)end,
+                      step_for((int64_t)end - (int64_t)start), &metrics, error) < 0)
         return -EINVAL;
-
-    json_object *wanted = json_array();
-    for (size_t i = 0; i < sandbox->history.count; i++) {
-        const UsagePoint *point = &sandbox->history.points[i];
-        if (point->time / SEC >= start && point->time / SEC <= end)
-            json_object_array_add(wanted, describe(sandbox, point));
+    JSON_FOREACH(metric, metrics) {
+        with_per_cent(metric);
     }
-    return respond_json(request, 200, wanted);
+    return respond_json(request, 200, metrics);
+}
+
+typedef struct Several {
+    int64_t project_id;
+    json_object *ids;
+} Several;
+
+static const char *text_at(json_object *array, size_t index) {
+    return json_object_get_string(json_object_array_get_idx(array, index));
+}
+
+static void catch_up_one(size_t index, void *userdata) {
+    const Several *several = userdata;
+
+    catch_up(several->project_id, text_at(several->ids, index), COLLECT_PATIENCE);
+}
+
+/* The answer names each sandbox as the request did, perhaps by a long id. */
+int e2b_metrics_of_several(Request *request, Error *error) {
+    AUTO_JSON json_object *given = NULL;
+    AUTO_JSON json_object *ids = json_array();
+    AUTO_JSON json_object *latest = NULL;
+    const char *list = "";
+
+    if (QUERY_UNPACK(request, error, FIELD_STRING("sandbox_ids", &list, REQUIRED, 1, 16 * KIB)) < 0)
+        return -EINVAL;
+    given = e2b_split(list);
+    if (json_length(given) > SANDBOXES_MAX)
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "\"sandbox_ids\" may have %d ids",
+                         SANDBOXES_MAX);
+    JSON_FOREACH(each, given) {
+        AUTO_FREE char *id = must(strdup(json_object_get_string(each)));
+        id_shorten(id);
+        json_object_array_add(ids, json_str(id_is_valid(id) ? id : ""));
+    }
+    Several several = {request->caller.project.id, ids};
+    task_each(json_length(ids), COLLECTORS_MAX, catch_up_one, &several);
+    if (db_usage_latest(several.project_id, ids, &latest, error) < 0)
+        return -EIO;
+
+    json_object *by_id = json_empty();
+    JSON_FOREACH(metric, latest) {
+        for (size_t i = 0; i < json_length(ids); i++)
+            if (streq(text_at(ids, i), json_string(metric, "sandbox")))
+                json_object_object_add(by_id, text_at(given, i), json_object_get(metric));
+        json_object_object_del(with_per_cent(metric), "sandbox");
+    }
+    return respond_json(request, 200, JSON_PACK({"sandboxes", by_id}));
+}
+
+int envd_metrics(Request *request, Error *error) {
+    int64_t sample[SAMPLE_FIELDS] = {0};
+
+    if (request_wake(request, error) < 0 || history_measure(request->sandbox, sample, error) < 0)
+        return -EIO;
+    return respond_json(
+        request, 200,
+        JSON_PACK({"ts", json_int(sample[SAMPLE_TIME])},
+                  {"cpu_count", json_int(request->sandbox->row.cpus)},
+                  {"cpu_used_pct", per_cent(sample[SAMPLE_CPU_HUNDREDTHS])},
+                  {"mem_total", json_int(sample[SAMPLE_MEMORY_TOTAL])},
+                  {"mem_used", json_int(sample[SAMPLE_MEMORY_USED])},
+                  {"mem_cache", json_int(sample[SAMPLE_MEMORY_CACHE])},
+                  {"mem_total_mib", json_int(sample[SAMPLE_MEMORY_TOTAL] / (int64_t)MIB)},
+                  {"mem_used_mib", json_int(sample[SAMPLE_MEMORY_USED] / (int64_t)MIB)},
+                  {"disk_used", json_int(sample[SAMPLE_DISK_USED])},
+                  {"disk_total", json_int(sample[SAMPLE_DISK_TOTAL])}));
 }

@@ -1,6 +1,5 @@
-/* Creates, lists, forks, pauses and connects to sandboxes for E2B's API. E2B's timeout is our
- * lifetime, and its pause our suspend. It has no failed sandboxes, so one of those is shown as
- * paused without its memory. */
+/* Creates, describes, lists and forks sandboxes for E2B's API. It has no failed sandboxes, so one
+ * of those is shown as paused without its memory. */
 #include "services/api/control/common/labels.h"
 #include "services/api/control/e2b/e2b.h"
 #include "services/api/control/lifecycle/volumes.h"
@@ -13,19 +12,11 @@
 #include "services/common/clock.h"
 #include "services/common/http.h"
 
-#define FIELD_TIMEOUT(out, required)                                                               \
-    FIELD_INTEGER("timeout", out, required, 0, TIMEOUT_MS_MAX / 1000)
-#define V2_TIMEOUT_S 300
-#define V1_TIMEOUT_S 15
 #define NO_END "9999-12-31T00:00:00.000Z"
 
 static bool is_v2(const Request *request) {
     return !strstr(request->method->name, ".v1");
 }
-
-/* Valid until the end of the enclosing block. */
-#define IN_SECONDS(seconds)                                                                        \
-    time_format(time_now() + SEC * (uint64_t)(seconds), (char[TIME_TEXT_SIZE]){0})
 
 int e2b_check(const Sandbox *sandbox, Error *error) {
     if (sandbox->state == STATE_CREATING || sandbox->state == STATE_DELETING)
@@ -57,6 +48,11 @@ static int respond_with_tokens(Request *request, int status, const Sandbox *sand
     return r;
 }
 
+int e2b_respond_connected(Request *request, int status, const Sandbox *sandbox, Error *error) {
+    return respond_with_tokens(request, status, sandbox, identify(&request->caller, &sandbox->row),
+                               error);
+}
+
 /* A sandbox's own copies are no volumes to E2B, since what it writes there ends with it. */
 static json_object *describe_volumes(json_object *mounts) {
     json_object *volumes = mounts_describe(mounts);
@@ -79,8 +75,12 @@ static json_object *describe(const Caller *caller, const SandboxRow *row) {
         {"diskSizeMB", json_int(row->disk_mib)}, {"metadata", json_object_get(row->labels)},
         {"volumeMounts", describe_volumes(row->mounts)});
     json_merge(description, more);
-    /* The newest SDKs require both, as null. */
-    return json_without(json_without(description, "pausedRetentionSeconds"), "expiresAt");
+    /* The newest SDKs require both, even as null. */
+    json_object_object_add(description, "pausedRetentionSeconds",
+                           json_object_get(json_member(row->e2b, "retention")));
+    json_object_object_add(description, "expiresAt",
+                           json_str(*row->retained_until ? row->retained_until : NULL));
+    return description;
 }
 
 int e2b_info(Request *request, Error *error) {
@@ -140,6 +140,15 @@ void e2b_continue_at(Request *request, const char *cursor) {
         fields_add(&request->stream.outgoing, "X-Next-Token", cursor);
 }
 
+json_object *e2b_split(const char *list) {
+    AUTO_FREE char *copy = list ? must(strdup(list)) : NULL;
+    json_object *parts = list ? json_array() : NULL;
+
+    for (char *rest = copy, *part; (part = strsep(&rest, ","));)
+        json_object_array_add(parts, json_str(part));
+    return parts;
+}
+
 int e2b_list(Request *request, Error *error) {
     AUTO_JSON json_object *labels = json_empty();
     Listing listing = {request->caller.project.id, is_v2(request) ? NULL : "1000",
@@ -189,7 +198,7 @@ typedef struct CreateOptions {
     SandboxOptions options;
     const char *template;
     json_object *network;
-    int64_t timeout;
+    int64_t timeout, retention;
     bool pauses, keeps_memory, resumes, internet;
 } CreateOptions;
 
@@ -198,15 +207,12 @@ static int parse_create(json_object *body, CreateOptions *wanted, Error *error) 
     json_object *resume = NULL;
     json_object *refused = NULL;
 
-    if (json_member(body, "mcp") || json_member(body, "iam") ||
-        json_member(body, "pausedRetentionSeconds"))
+    if (json_member(body, "mcp") || json_member(body, "iam"))
         return ERROR_SET(error, ERR_INVALID_ARGUMENT, "Bulkhead does not support the option \"%s\"",
-                         json_member(body, "mcp")   ? "mcp"
-                         : json_member(body, "iam") ? "iam"
-                                                    : "pausedRetentionSeconds");
-    /* Every sandbox is "secure". The last three are known only as null. */
+                         json_member(body, "mcp") ? "mcp" : "iam");
+    /* Every sandbox is "secure". The last two are known only as null. */
     if (JSON_UNPACK(body, error, FIELD_STRING("templateID", &wanted->template, REQUIRED, 1, 256),
-                    FIELD_TIMEOUT(&wanted->timeout, OPTIONAL),
+                    FIELD_TIMEOUT(&wanted->timeout, OPTIONAL), FIELD_RETENTION(&wanted->retention),
                     FIELD_INTEGER("cpuCount", &options->cpus, OPTIONAL, 1, CPUS_MAX),
                     FIELD_INTEGER("memoryMB", &options->memory_mib, OPTIONAL, MEMORY_MIB_MIN,
                                   MEMORY_MIB_MAX),
@@ -220,8 +226,7 @@ static int parse_create(json_object *body, CreateOptions *wanted, Error *error) 
                     FIELD_MOUNTS("volumeMounts", &options->volumes),
                     FIELD_BOOLEAN("secure", &(bool){false}, OPTIONAL),
                     FIELD_OBJECT("mcp", &refused, OPTIONAL, 0, 0),
-                    FIELD_OBJECT("iam", &refused, OPTIONAL, 0, 0),
-                    FIELD_OBJECT("pausedRetentionSeconds", &refused, OPTIONAL, 0, 0)) < 0 ||
+                    FIELD_OBJECT("iam", &refused, OPTIONAL, 0, 0)) < 0 ||
         (resume &&
          JSON_UNPACK(resume, error, FIELD_BOOLEAN("enabled", &wanted->resumes, OPTIONAL)) < 0) ||
         environment_check(options->env, error) < 0 || labels_check(options->labels, error) < 0)
@@ -276,6 +281,7 @@ static json_object *columns_for(const CreateOptions *wanted, json_object *defaul
                   {"mask", json_object_get(json_member(wanted->network, "maskRequestHost"))},
                   {"allowInternetAccess", json_boolean(wanted->internet)},
                   {"drops_memory", wanted->keeps_memory ? NULL : json_boolean(true)},
+                  {"retention", wanted->retention ? json_int(wanted->retention) : NULL},
                   {"rules_pending", json_length(egress->headers) ? json_boolean(true) : NULL},
                   {"network", json_object_get(egress->shown)});
     return CHANGES(SET(e2b, facts), SET(expires_at, IN_SECONDS(wanted->timeout)),
@@ -333,12 +339,11 @@ int e2b_create(Request *request, Error *error) {
             sandbox_discard(sandbox);
         return -EINVAL;
     }
-    return respond_with_tokens(request, 201, sandbox, identify(&request->caller, &sandbox->row),
-                               error);
+    return e2b_respond_connected(request, 201, sandbox, error);
 }
 
 /* A sandbox of the native API keeps its ports closed. */
-static json_object *facts_for(const Sandbox *sandbox) {
+json_object *e2b_facts(const Sandbox *sandbox) {
     json_object *facts = sandbox->row.e2b;
 
     return facts ? json_object_get(facts)
@@ -353,7 +358,7 @@ static int fork_anew(const Repeat *repeat, int64_t timeout, int64_t count, Sandb
             0 ||
         e2b_check(sandbox, error) < 0)
         return -EINVAL;
-    AUTO_JSON json_object *facts = facts_for(sandbox);
+    AUTO_JSON json_object *facts = e2b_facts(sandbox);
     AUTO_JSON json_object *columns = CHANGES(SET(expires_at, IN_SECONDS(timeout)), SET(e2b, facts));
     return repeat_fork(repeat, sandbox, (size_t)count, columns, ret, error);
 }
@@ -382,115 +387,4 @@ int e2b_fork(Request *request, Error *error) {
             return -EIO;
     }
     return respond_json(request, 201, TAKE(results));
-}
-
-/* Changing */
-
-int e2b_set_timeout(Request *request, Error *error) {
-    Sandbox *sandbox = request->sandbox;
-    AUTO_JSON json_object *body = NULL;
-    int64_t timeout = 0;
-
-    if (request_json(request, &body, error) < 0 ||
-        JSON_UNPACK(body, error, FIELD_TIMEOUT(&timeout, REQUIRED)) < 0 ||
-        e2b_check(sandbox, error) < 0 || sandbox_lock_for_change(sandbox, error) < 0)
-        return -EINVAL;
-    /* With E2B, a paused sandbox is kept until it is killed. */
-    int r = state_is_asleep(sandbox->state)
-                ? ERROR_SET(error, ERR_NOT_FOUND,
-                            "the sandbox is paused, so it has no timeout; connect to it")
-                : sandbox_amend(sandbox, CHANGES(SET(expires_at, IN_SECONDS(timeout))), error);
-    sandbox_unlock(sandbox);
-    return respond_done(request, r);
-}
-
-static int pause_locked(Sandbox *sandbox, bool keeps_memory, Error *error) {
-    char id[ID_SIZE];
-
-    if (sandbox->state == STATE_SUSPENDED && !sandbox->activity.expiry)
-        return ERROR_SET(error, ERR_CONFLICT, "the sandbox is already paused");
-    /* The SDKs take a conflict to mean that it is paused, and so is kept until it is killed. */
-    if (sandbox->state == STATE_FAILED &&
-        sandbox_amend(sandbox, CHANGES(CLEAR(expires_at)), error) < 0)
-        return -EIO;
-    if (!keeps_memory && sandbox_check_free(sandbox, error) < 0)
-        return -EPERM;
-    bool own_snapshot = sandbox->state != STATE_SUSPENDED;
-    if (sandbox_move_locked(sandbox, STATE_SUSPENDED, NULL, error) < 0)
-        return -EIO;
-    TEXT_COPY(id, sandbox->row.snapshot_id);
-    if (!keeps_memory && own_snapshot &&
-        db_snapshot_give_up_memory(id, "it was paused without", error) < 0)
-        return -EIO;
-    return sandbox_amend(sandbox, CHANGES(CLEAR(expires_at)), error);
-}
-
-int e2b_pause(Request *request, Error *error) {
-    Sandbox *sandbox = request->sandbox;
-    AUTO_JSON json_object *body = NULL;
-    bool keeps_memory = true;
-    bool strict = false;
-
-    if (request_json(request, &body, error) < 0 ||
-        JSON_UNPACK(body, error, FIELD_BOOLEAN("memory", &keeps_memory, OPTIONAL),
-                    FIELD_BOOLEAN("requireHealthyGuest", &strict, OPTIONAL)) < 0)
-        return -EINVAL;
-    if (strict)
-        return UNSUPPORTED(error, "the option \"requireHealthyGuest\"");
-    if (e2b_check(sandbox, error) < 0 || sandbox_lock_for_change(sandbox, error) < 0)
-        return -EINVAL;
-    int r = pause_locked(sandbox, keeps_memory, error);
-    sandbox_unlock(sandbox);
-    return respond_done(request, r);
-}
-
-/* It never shortens a running sandbox's timeout, and gives none to one that has none. */
-static int extend(Sandbox *sandbox, int64_t timeout, bool woke, Error *error) {
-    if (sandbox_lock_for_change(sandbox, error) < 0)
-        return -EBUSY;
-    AUTO_JSON json_object *facts = facts_for(sandbox);
-    uint64_t expiry = sandbox->activity.expiry;
-    bool ours = sandbox->row.wake_lifetime_ms;
-    bool moves = expiry && ((woke && ours) || expiry < time_now() + (uint64_t)timeout * SEC);
-
-    int r = !moves && sandbox->row.e2b
-                ? 0
-                : sandbox_amend(
-                      sandbox,
-                      CHANGES(SET(e2b, facts), SET(expires_at, moves ? IN_SECONDS(timeout) : NULL)),
-                      error);
-    sandbox_unlock(sandbox);
-    return r;
-}
-
-int e2b_connect(Request *request, Error *error) {
-    Sandbox *sandbox = request->sandbox;
-    AUTO_JSON json_object *body = NULL;
-    int64_t timeout = V2_TIMEOUT_S;
-    bool restores = true;
-
-    if (request_json(request, &body, error) < 0)
-        return -EINVAL;
-    if (json_member(body, "cpuCount") || json_member(body, "memoryMB"))
-        return UNSUPPORTED(error, "\"cpuCount\" or \"memoryMB\" on a resume");
-    if (JSON_UNPACK(body, error, FIELD_TIMEOUT(&timeout, OPTIONAL),
-                    FIELD_BOOLEAN("memory", &restores, OPTIONAL)) < 0 ||
-        e2b_check(sandbox, error) < 0)
-        return -EINVAL;
-
-    /* The first waits for any pause that is under way. */
-    if (sandbox_check_free(sandbox, error) < 0 || sandbox_lock_for_change(sandbox, error) < 0)
-        return -EBUSY;
-    /* This notices a VM that has just ended. */
-    int r = sandbox_settle(sandbox, error);
-    bool woke = state_is_stopped(sandbox->state);
-    if (r >= 0)
-        r = sandbox->state == STATE_FAILED || (woke && !restores)
-                ? sandbox_reboot_locked(sandbox, error)
-                : sandbox_move_locked(sandbox, STATE_RUNNING, NULL, error);
-    sandbox_unlock(sandbox);
-    if (r < 0 || extend(sandbox, timeout, woke, error) < 0)
-        return -EIO;
-    return respond_with_tokens(request, woke ? 201 : 200, sandbox,
-                               identify(&request->caller, &sandbox->row), error);
 }

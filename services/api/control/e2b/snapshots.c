@@ -44,13 +44,13 @@ int e2b_snapshot_create(Request *request, Error *error) {
     if (!snapshot.row.json &&
         (sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error) < 0 ||
          e2b_check(sandbox, error) < 0 ||
-         sandbox_take_snapshot(sandbox, &(ListedOptions){.made_by = repeat_mark(&repeat)},
+         sandbox_take_snapshot(sandbox,
+                               &(ListedOptions){.made_by = repeat_mark(&repeat),
+                                                .keeping = keeps_memory ? KEEP_MEMORY : KEEP_DISK},
                                &snapshot, error) < 0))
         return -EINVAL;
-    /* A request that is being repeated may have been cut short before these. */
-    if ((!keeps_memory &&
-         db_snapshot_give_up_memory(snapshot.hold.id, "it was taken without", error) < 0) ||
-        (name && !*snapshot.row.name && snapshot_rename(&snapshot, name, error) < 0))
+    /* A request that is being repeated may have been cut short before this. */
+    if (name && !*snapshot.row.name && snapshot_rename(&snapshot, name, error) < 0)
         return -EINVAL;
     return respond_json(request, 201, describe(snapshot.row.json));
 }

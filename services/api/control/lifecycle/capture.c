@@ -10,6 +10,8 @@
 
 /* For a guest to flush its disk. One that takes longer still has it all in its memory. */
 #define SYNC_PATIENCE (10 * SEC)
+/* The same, when its memory is not kept. */
+#define LAST_SYNC_PATIENCE (60 * SEC)
 
 /* For the devices' state, and what btrfs writes of its own. */
 #define SAVE_EXTRA_MIB 16
@@ -36,7 +38,22 @@ bool sandbox_quiesce(Sandbox *sandbox, uint64_t sync_patience) {
     return !failed;
 }
 
-static int save_vm(Sandbox *sandbox, Snapshot *snapshot, Error *error) {
+static int is_unresponsive(Error *error) {
+    return ERROR_SET(error, ERR_UNAVAILABLE,
+                     "the guest's agent does not answer, so the sandbox goes on as it is");
+}
+
+/* The second flush is for what was written before the processes stopped. */
+static int stop_for_disk(Sandbox *sandbox, Error *error) {
+    if (sandbox->state != STATE_RUNNING)
+        return 0;
+    if (!sandbox_quiesce(sandbox, SYNC_PATIENCE) ||
+        guest_sync(&sandbox->machine, LAST_SYNC_PATIENCE, error) < 0)
+        return is_unresponsive(error);
+    return machine_pause(&sandbox->machine, error);
+}
+
+static int save_vm(Sandbox *sandbox, Keeping keeping, Snapshot *snapshot, Error *error) {
     AUTO_JSON json_object *version = NULL;
     Engine engine;
 
@@ -45,6 +62,8 @@ static int save_vm(Sandbox *sandbox, Snapshot *snapshot, Error *error) {
     if (sandbox->state == STATE_RUNNING ? !sandbox_quiesce(sandbox, SYNC_PATIENCE)
                                         : sandbox->row.unfrozen)
         ROW_SET(&snapshot->row, unfrozen, true);
+    if (snapshot->row.unfrozen && keeping == KEEP_HEALTHY_MEMORY && sandbox->state == STATE_RUNNING)
+        return is_unresponsive(error);
     sandbox->unsettled = true;
     if (machine_save(&sandbox->machine, &version, error) < 0)
         return -EIO;
@@ -67,7 +86,37 @@ static int finish_with_volumes(const Sandbox *sandbox, Snapshot *snapshot, const
     return snapshot_finish(snapshot, origin, error);
 }
 
-static int copy_snapshot(const Sandbox *sandbox, Snapshot *copy, Error *error) {
+/* The source's files hold the memory of an earlier snapshot. They are cleared in a copy, which is
+ * a sandbox with the new snapshot's id, as for an import. */
+static int finish_without_memory(const Sandbox *sandbox, Snapshot *snapshot, const char *source,
+                                 Error *error) {
+    const char *id = snapshot->hold.id;
+
+    ROW_SET(&snapshot->row, without_memory, "it was taken without");
+    if (daemon_call(VOLUMED, "sandbox.create",
+                    JSON_PACK({"id", json_str(id)}, {"snapshot", json_str(source)}), NULL, NULL,
+                    error) < 0 ||
+        daemon_call(
+            VOLUMED, "sandbox.clear",
+            JSON_PACK({"id", json_str(id)}, {"memory_mib", json_int(sandbox->size.memory_mib)}),
+            NULL, NULL, error) < 0)
+        return -EIO;
+    return finish_with_volumes(sandbox, snapshot, &(Origin){"sandbox", id}, error);
+}
+
+static int capture_disk(Sandbox *sandbox, Snapshot *snapshot, Error *error) {
+    AUTO_GC_HOLD GcHold whole = {0};
+
+    if (gc_hold_new(&whole, "snapshot", error) < 0 || stop_for_disk(sandbox, error) < 0 ||
+        daemon_call(
+            VOLUMED, "snapshot.create",
+            JSON_PACK({"id", json_str(whole.id)}, {"sandbox", json_str(sandbox->machine.id)}), NULL,
+            NULL, error) < 0)
+        return -EIO;
+    return finish_without_memory(sandbox, snapshot, whole.id, error);
+}
+
+static int copy_snapshot(const Sandbox *sandbox, Keeping keeping, Snapshot *copy, Error *error) {
     AUTO_SNAPSHOT Snapshot original = {0};
 
     /* The copy gets a fingerprint of its own, which would hide any damage so far. */
@@ -78,21 +127,25 @@ static int copy_snapshot(const Sandbox *sandbox, Snapshot *copy, Error *error) {
     ROW_UPDATE(SnapshotRow, &copy->row, FROM(row, sandbox_id), FROM(row, without_memory),
                FROM(row, unfrozen), FROM(row, engine), FROM(row, engine_version), FROM(row, cpu),
                FROM(row, host_kernel));
-    return finish_with_volumes(sandbox, copy, &(Origin){"snapshot", original.hold.id}, error);
+    return keeping == KEEP_DISK
+               ? finish_without_memory(sandbox, copy, original.hold.id, error)
+               : finish_with_volumes(sandbox, copy, &(Origin){"snapshot", original.hold.id}, error);
 }
 
-static int capture(Sandbox *sandbox, Snapshot *snapshot, Error *error) {
+static int capture(Sandbox *sandbox, Keeping keeping, Snapshot *snapshot, Error *error) {
     const SandboxRow *row = &sandbox->row;
 
     ROW_UPDATE(SnapshotRow, &snapshot->row, FROM(row, template), FROM(row, cpus),
                FROM(row, memory_mib), FROM(row, disk_mib), FROM(row, image));
     if (sandbox->state == STATE_SUSPENDED)
-        return copy_snapshot(sandbox, snapshot, error);
+        return copy_snapshot(sandbox, keeping, snapshot, error);
 
     ROW_SET(&snapshot->row, sandbox_id, sandbox->machine.id);
+    if (keeping == KEEP_DISK)
+        return capture_disk(sandbox, snapshot, error);
     if (sandbox->state == STATE_FAILED)
         ROW_SET(&snapshot->row, without_memory, "the sandbox had failed");
-    else if (save_vm(sandbox, snapshot, error) < 0)
+    else if (save_vm(sandbox, keeping, snapshot, error) < 0)
         return -EIO;
     const Machine *machine = &sandbox->machine;
     const Origin origin = {"sandbox", machine->id,
@@ -100,19 +153,20 @@ static int capture(Sandbox *sandbox, Snapshot *snapshot, Error *error) {
     return finish_with_volumes(sandbox, snapshot, &origin, error);
 }
 
-static int64_t memory_to_save(const Sandbox *sandbox) {
-    return state_occupies(sandbox->state) ? sandbox->size.memory_mib : 0;
+static int64_t memory_to_save(const Sandbox *sandbox, Keeping keeping) {
+    return keeping != KEEP_DISK && state_occupies(sandbox->state) ? sandbox->size.memory_mib : 0;
 }
 
-int snapshot_capture(Sandbox *sandbox, const ListedOptions *listed, Snapshot *ret, Error *error) {
-    int64_t needed = memory_to_save(sandbox) + SAVE_EXTRA_MIB;
+int snapshot_capture(Sandbox *sandbox, const ListedOptions *listed, Keeping keeping, Snapshot *ret,
+                     Error *error) {
+    int64_t needed = memory_to_save(sandbox, keeping) + SAVE_EXTRA_MIB;
     Error lack;
 
     /* A guest is not asked to write to storage that is known to be full. */
     if (sandbox_check_here(sandbox, error) < 0 || storage_check(needed, error) < 0 ||
         snapshot_begin(sandbox->project_id, listed, ret, error) < 0)
         return -EINVAL;
-    int r = capture(sandbox, ret, error);
+    int r = capture(sandbox, keeping, ret, error);
     /* Each VMM has its own words for running out of space. */
     if (r < 0 && !error_is(error, ERR_UNAVAILABLE) && storage_check(needed, &lack) < 0 &&
         error_is(&lack, ERR_DISK_FULL))
@@ -122,11 +176,13 @@ int snapshot_capture(Sandbox *sandbox, const ListedOptions *listed, Snapshot *re
 
 int snapshot_capture_extra(Sandbox *sandbox, const ListedOptions *listed, Snapshot *ret,
                            Error *error) {
-    const SpaceNeeded need = {memory_to_save(sandbox), .beyond_share = listed && listed->exempt};
+    Keeping keeping = listed ? listed->keeping : KEEP_MEMORY;
+    const SpaceNeeded need = {memory_to_save(sandbox, keeping),
+                              .beyond_share = listed && listed->exempt};
     AUTO_SPACE_HOLD SpaceHold hold = {0};
 
     int r = space_hold(&hold, sandbox->project_id, need, error);
-    return r < 0 ? r : snapshot_capture(sandbox, listed, ret, error);
+    return r < 0 ? r : snapshot_capture(sandbox, listed, keeping, ret, error);
 }
 
 int snapshot_verify(const Snapshot *snapshot, Error *error) {

@@ -8,6 +8,7 @@
 #include "services/api/control/lifecycle/volume_copies.h"
 #include "services/api/control/lifecycle/volumes.h"
 #include "services/api/control/sandbox/guest.h"
+#include "services/api/control/sandbox/history.h"
 #include "services/api/control/space/space.h"
 #include "services/common/daemon.h"
 #include "services/common/log.h"
@@ -78,6 +79,7 @@ static void flush_volumes(Sandbox *sandbox) {
 static int begin_deletion(Sandbox *sandbox, const char *reason, Error *error) {
     if (sandbox_check_free(sandbox, error) < 0)
         return -EPERM;
+    history_flush(sandbox);
     flush_volumes(sandbox);
     int r = sandbox_transition(sandbox, STATE_DELETING, with_reason(reason), error);
     if (r >= 0)
@@ -133,6 +135,7 @@ static int reboot(Sandbox *sandbox, Error *error) {
     if (sandbox_check_here(sandbox, error) < 0 ||
         machine_begin_start(&sandbox->machine, error) < 0 || guard_permit(sandbox, error) < 0)
         return -EIO;
+    history_flush(sandbox);
     /* A guest that is stuck is rebooted all the same. */
     sandbox->unsettled |= sandbox->state == STATE_PAUSED;
     if (sandbox->state == STATE_RUNNING ||
@@ -181,6 +184,7 @@ static int keep_paused(Sandbox *sandbox, Error *error) {
 static int pause_vm(Sandbox *sandbox, const char *reason, Error *error) {
     AUTO_JSON json_object *columns = with_reason(reason);
 
+    history_flush(sandbox);
     /* It may be saved from here, without running again. */
     flush_volumes(sandbox);
     if (sandbox_quiesce(sandbox, PAUSE_SYNC_PATIENCE))
@@ -212,11 +216,12 @@ static int suspend_in(Sandbox *sandbox, const Snapshot *snapshot, json_object *c
     return transition_and_settle(sandbox, STATE_SUSPENDED, columns, error);
 }
 
-static int suspend(Sandbox *sandbox, const char *reason, Error *error) {
+static int suspend(Sandbox *sandbox, Keeping keeping, const char *reason, Error *error) {
     AUTO_SNAPSHOT Snapshot snapshot = {0};
 
+    history_flush(sandbox);
     flush_volumes(sandbox);
-    if (snapshot_capture(sandbox, NULL, &snapshot, error) < 0)
+    if (snapshot_capture(sandbox, NULL, keeping, &snapshot, error) < 0)
         return -EIO;
     /* At a shutdown, a copy on this host is better than none. It is sent after the next start. */
     if (snapshot_ship(&snapshot, error) < 0) {
@@ -289,7 +294,7 @@ static int resume(Sandbox *sandbox, Error *error) {
     return r;
 }
 
-int sandbox_move_locked(Sandbox *sandbox, State wanted, const char *reason, Error *error) {
+static int move(Sandbox *sandbox, State wanted, Keeping keeping, const char *reason, Error *error) {
     if (wanted == STATE_DELETING)
         return begin_deletion(sandbox, reason, error);
     if (sandbox_settle(sandbox, error) < 0)
@@ -302,7 +307,16 @@ int sandbox_move_locked(Sandbox *sandbox, State wanted, const char *reason, Erro
         return resume(sandbox, error);
     if (sandbox->state != STATE_PAUSED && require_running(sandbox, error) < 0)
         return -EINVAL;
-    return (wanted == STATE_PAUSED ? pause_vm : suspend)(sandbox, reason, error);
+    return wanted == STATE_PAUSED ? pause_vm(sandbox, reason, error)
+                                  : suspend(sandbox, keeping, reason, error);
+}
+
+int sandbox_move_locked(Sandbox *sandbox, State wanted, const char *reason, Error *error) {
+    return move(sandbox, wanted, KEEP_MEMORY, reason, error);
+}
+
+int sandbox_suspend_locked(Sandbox *sandbox, Keeping keeping, const char *reason, Error *error) {
+    return move(sandbox, STATE_SUSPENDED, keeping, reason, error);
 }
 
 int sandbox_move(Sandbox *sandbox, State wanted, const char *reason, Error *error) {

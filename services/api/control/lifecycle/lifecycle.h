@@ -9,6 +9,7 @@
 int sandbox_move(Sandbox *sandbox, State wanted, const char *reason, Error *error);
 /* The same, for a caller that holds the lock. A deletion is only begun. */
 int sandbox_move_locked(Sandbox *sandbox, State wanted, const char *reason, Error *error);
+int sandbox_suspend_locked(Sandbox *sandbox, Keeping keeping, const char *reason, Error *error);
 
 /* Takes CHANGES() to its row. */
 int sandbox_update(Sandbox *sandbox, json_object *columns, Error *error);

@@ -18,12 +18,20 @@ typedef struct Snapshot {
 void snapshot_done(Snapshot *snapshot);
 #define AUTO_SNAPSHOT CLEANUP(snapshot_done)
 
+/* What a snapshot takes of its sandbox. */
+typedef enum Keeping {
+    KEEP_MEMORY,
+    KEEP_HEALTHY_MEMORY, /* it fails with ERR_UNAVAILABLE if a running guest does not answer */
+    KEEP_DISK,           /* the same, and there is no memory in it */
+} Keeping;
+
 /* What a snapshot has that a user asked for. */
 typedef struct ListedOptions {
     const char *name;    /* or NULL */
     uint64_t expiry;     /* a time of day, or 0 */
     bool exempt;         /* from limits.snapshots, and from its project's bounds of storage */
     const char *made_by; /* see repeat_mark() */
+    Keeping keeping;
 } ListedOptions;
 
 /* The rows: snapshots.c */
@@ -64,7 +72,8 @@ json_object *snapshot_describe(const SnapshotRow *row);
  * frozen them. The caller holds the lock. The sandbox is left unsettled. */
 bool sandbox_quiesce(Sandbox *sandbox, uint64_t sync_patience);
 /* The caller holds the sandbox's lock. Any VM is left paused, and the sandbox unsettled. */
-int snapshot_capture(Sandbox *sandbox, const ListedOptions *listed, Snapshot *ret, Error *error);
+int snapshot_capture(Sandbox *sandbox, const ListedOptions *listed, Keeping keeping, Snapshot *ret,
+                     Error *error);
 /* That takes the room which is kept for a suspend. This is for a sandbox that goes on, and so needs
  * more of its project's. */
 int snapshot_capture_extra(Sandbox *sandbox, const ListedOptions *listed, Snapshot *ret,

@@ -43,8 +43,17 @@ static bool has_outlived(const Sandbox *sandbox) {
     return sandbox->activity.expiry && time_now() >= sandbox->activity.expiry;
 }
 
+static bool is_past_retention(const Sandbox *sandbox) {
+    uint64_t end = 0;
+
+    return *sandbox->row.retained_until &&
+           time_parse_exactly(sandbox->row.retained_until, &end, &(Error){0}) >= 0 &&
+           time_now() >= end;
+}
+
 static bool has_expired(const Sandbox *sandbox) {
-    return (has_outlived(sandbox) || is_unattended(sandbox)) && !sandbox_is_quarantined(sandbox);
+    return (has_outlived(sandbox) || is_unattended(sandbox) || is_past_retention(sandbox)) &&
+           !sandbox_is_quarantined(sandbox);
 }
 
 static bool has_idled(const Sandbox *sandbox) {
@@ -66,6 +75,16 @@ static void take_sample(Sandbox *sandbox) {
         sandbox->activity.last = loop_now();
 }
 
+/* A guest that cannot flush its disk keeps its memory, where the rest of its files are. */
+static int end_lifetime(Sandbox *sandbox, State wanted, Error *error) {
+    static const char reason[] = "its lifetime was over";
+
+    if (wanted == STATE_SUSPENDED && json_flag(sandbox->row.e2b, "drops_memory") &&
+        sandbox_suspend_locked(sandbox, KEEP_DISK, reason, error) >= 0)
+        return 0;
+    return sandbox_move_locked(sandbox, wanted, reason, error);
+}
+
 /* A request may have come while this waited for the lock. */
 static int act(Sandbox *sandbox, Error *error) {
     if (!has_expired(sandbox))
@@ -75,13 +94,12 @@ static int act(Sandbox *sandbox, Error *error) {
                    : 0;
     if (is_unattended(sandbox))
         return sandbox_move_locked(sandbox, STATE_DELETING, "its client had gone", error);
+    if (is_past_retention(sandbox))
+        return sandbox_move_locked(sandbox, STATE_DELETING, "it had been paused for too long",
+                                   error);
 
     State wanted = goal(sandbox, sandbox->row.lifetime_action);
-    bool drops_memory = json_flag(sandbox->row.e2b, "drops_memory") && wanted == STATE_SUSPENDED &&
-                        sandbox->state != STATE_SUSPENDED && !sandbox_is_quarantined(sandbox);
-    int r = sandbox_move_locked(sandbox, wanted, "its lifetime was over", error);
-    if (r >= 0 && drops_memory)
-        r = db_snapshot_give_up_memory(sandbox->row.snapshot_id, "it was paused without", error);
+    int r = end_lifetime(sandbox, wanted, error);
     return r < 0 || wanted == STATE_DELETING
                ? r
                : sandbox_amend(sandbox, CHANGES(CLEAR(expires_at)), error);
@@ -136,6 +154,8 @@ int timers_postpone_deletion(Sandbox *sandbox, Error *error) {
     static const char reason[] = "its lifetime was over";
     char end[TIME_TEXT_SIZE];
 
+    if (is_past_retention(sandbox))
+        return sandbox_amend(sandbox, CHANGES(CLEAR(retained_until)), error);
     if (!is_unattended(sandbox) &&
         !(has_outlived(sandbox) && goal(sandbox, sandbox->row.lifetime_action) == STATE_DELETING))
         return 0;

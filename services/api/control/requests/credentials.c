@@ -143,7 +143,8 @@ static int admit_to_port(Request *request, Sandbox *sandbox, Error *error) {
 bool envd_takes_requests(const Sandbox *sandbox) {
     return sandbox && !sandbox->removed &&
            (sandbox->state == STATE_RUNNING || sandbox->state == STATE_REBOOTING ||
-            (state_is_asleep(sandbox->state) && sandbox->row.auto_wake));
+            (state_is_asleep(sandbox->state) && sandbox->row.auto_wake &&
+             !streq(sandbox->row.reason, PAUSED_WITHOUT_MEMORY)));
 }
 
 /* By the words "was not found" the SDKs know that a sandbox has gone. */
@@ -171,8 +172,9 @@ static int admit_to_e2b_port(Request *request, Sandbox *named, Error *error) {
     const Shown *shown = &request->shown;
     bool guarded = shown->port == INTERPRETER_PORT;
 
-    request->fails_natively =
-        shown->by_host && (!named || !named->row.e2b || sandbox_is_quarantined(named));
+    /* Without one of E2B's credentials, it may be a browser that wants a native sandbox's port. */
+    request->fails_natively = shown->by_host && !shown->long_id && !port_token(request, 0) &&
+                              (!named || !named->row.e2b || sandbox_is_quarantined(named));
     if (request->fails_natively)
         return refuse_port(request, error);
     Sandbox *sandbox = of_envd(request, named);

@@ -21,3 +21,5 @@ bool envd_takes_requests(const Sandbox *sandbox);
 /* Fails with "sandbox_gone", for one that it does not. */
 int envd_refuse(const Sandbox *sandbox, Error *error);
 bool envd_is_public(const SandboxRow *record);
+/* As with E2B, traffic does not wake a sandbox that has this reason. */
+#define PAUSED_WITHOUT_MEMORY "it was paused without its memory"

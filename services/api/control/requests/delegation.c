@@ -15,7 +15,6 @@
 #include "services/api/store/disks.h"
 #include "services/common/quantity.h"
 
-#define MEMOS_MAX 256
 #define RECORDS_MAX 8
 /* An upload of many files makes one more for each. */
 #define UPLOAD_RECORDS_MAX (10000 + RECORDS_MAX)
@@ -171,45 +170,19 @@ static int on_prepare(void *userdata, json_object *params, Answer *ret, Error *e
     return 0;
 }
 
-static json_object *memos_of(const Delegation *delegation) {
-    return sandbox_notes(delegation->sandbox, "commands", json_empty);
-}
-
-static void remember(const Delegation *delegation, int64_t pid, const char *tag,
-                     const char *config) {
-    bool has_room = kept_check(delegation->sandbox->project_id, &(Error){0}) >= 0;
-    json_object *memos = memos_of(delegation);
-
-    json_object_object_add(memos, NUMBER(pid),
-                           JSON_PACK({"pid", json_int(pid)}, {"tag", json_str(tag)},
-                                     {"config", json_str(has_room ? config : NULL)}));
-    json_object_object_foreach (memos, oldest, unused) {
-        (void)unused;
-        if (json_object_object_length(memos) > MEMOS_MAX)
-            json_object_object_del(memos, oldest);
-        break;
-    }
-}
-
 static int on_started(void *userdata, json_object *params, Answer *ret, Error *error) {
     Delegation *delegation = userdata;
-    const char *tag = NULL;
-    const char *config = NULL;
     int64_t started = 0;
     int64_t pid = 0;
 
     if (delegation->command != COMMAND_PREPARED)
         return out_of_turn(error);
     if (JSON_UNPACK(params, error, FIELD_PID(&pid, REQUIRED),
-                    FIELD_INTEGER("started", &started, REQUIRED, 0, INT64_MAX),
-                    FIELD_STRING("tag", &tag, OPTIONAL, 0, 256),
-                    FIELD_STRING("config", &config, OPTIONAL, 0, MEMO_BYTES_MAX)) < 0)
+                    FIELD_INTEGER("started", &started, REQUIRED, 0, INT64_MAX)) < 0)
         return -EINVAL;
     delegation->command = COMMAND_PAST;
     delegation->watch = exit_watch_begin(delegation->request, pid);
     counters.commands++;
-    if (config)
-        remember(delegation, pid, tag, config);
     if (repeat_finish_command(&delegation->repeat, pid, started, error) < 0)
         return -EIO;
     action_record(delegation->request, 200);
@@ -228,22 +201,7 @@ static int on_refused(void *userdata, json_object *params, Answer *ret, Error *e
 static int on_exited(void *userdata, json_object *params, Answer *ret, Error *error) {
     Delegation *delegation = userdata;
 
-    if (delegation->sandbox->notes)
-        json_object_object_del(memos_of(delegation), NUMBER(json_integer(params, "pid")));
     exit_watch_end(TAKE(delegation->watch), json_member(params, "ending"));
-    return 0;
-}
-
-/* By "pid", or the last that has the "tag". */
-static int on_recall(void *userdata, json_object *params, Answer *ret, Error *error) {
-    json_object *found = json_member(memos_of(userdata), NUMBER(json_integer(params, "pid")));
-
-    json_object_object_foreach (memos_of(userdata), pid, memo)
-        if (pid && json_member(params, "tag") &&
-            json_object_equal(json_member(memo, "tag"), json_member(params, "tag")))
-            found = memo;
-    ret->result = json_empty();
-    json_merge(ret->result, found);
     return 0;
 }
 
@@ -291,11 +249,15 @@ static int on_unmounted(void *userdata, json_object *params, Answer *ret, Error 
 }
 
 static const ChildMethod methods[] = {
-    {"connect", on_connect},         {"command.prepare", on_prepare},
-    {"command.started", on_started}, {"command.refused", on_refused},
-    {"command.exited", on_exited},   {"command.recall", on_recall},
-    {"record", on_record},           {"memory", on_memory},
-    {"unmounted", on_unmounted},     {0},
+    {"connect", on_connect},
+    {"command.prepare", on_prepare},
+    {"command.started", on_started},
+    {"command.refused", on_refused},
+    {"command.exited", on_exited},
+    {"record", on_record},
+    {"memory", on_memory},
+    {"unmounted", on_unmounted},
+    {0},
 };
 
 int delegate(Request *request, Terms terms, Error *error) {

@@ -39,7 +39,7 @@ typedef struct Shown {
     bool reads; /* it is a GET or a HEAD */
 
     const char *address, *host;
-    bool secure, behind_tls;
+    bool secure;            /* the client has used TLS, to the API or to a reverse proxy */
     int64_t hops;           /* how many hosts it has been through */
     json_object *responses; /* for the metrics: how many the front has sent, by class */
 } Shown;

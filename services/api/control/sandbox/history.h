@@ -1,30 +1,20 @@
-/* A guest's use of its CPUs, memory and disk over time, by its own account. */
+/* A guest's use of its CPUs, memory and disk over time, by its own account. The guest takes the
+ * samples, and they are collected from there into the database. For use in tasks. */
 #pragma once
 
-#include "libipc/text.h"
+#include "services/api/control/sandbox/sandbox.h"
+#include "services/api/store/usage.h"
 
-/* When it is full, each two of the older half become one. So it covers the sandbox's whole life. */
-#define HISTORY_POINTS_MAX 128
+/* For a guest whose samples nobody is waiting for. */
+#define COLLECT_PATIENCE (2 * SEC)
 
-typedef struct UsagePoint {
-    uint64_t time;             /* of day */
-    uint64_t busy_ms, idle_ms; /* of its CPUs, since the point before */
-    uint64_t memory_used, memory_cache, memory_total, disk_used, disk_total;
-} UsagePoint;
+/* Does nothing unless the sandbox runs, and the guest may have new samples. With `present`, a guest
+ * that has none is measured on the spot. */
+int history_collect(Sandbox *sandbox, bool present, uint64_t patience, Error *error);
+/* For a guest that is about to stop. */
+void history_flush(Sandbox *sandbox);
+/* Measures it on the spot, and stores nothing. */
+int history_measure(Sandbox *sandbox, int64_t ret[static SAMPLE_FIELDS], Error *error);
 
-typedef struct History {
-    UsagePoint *points;
-    size_t count;
-
-    /* The last reading. The guest's counters begin again at each boot. */
-    uint64_t busy_ms, idle_ms;
-    uint64_t read_at; /* by loop_now() */
-    uint64_t interval;
-    bool sampling; /* a task is reading it */
-} History;
-
-/* Takes a reading, whose times are the guest's counters. Returns whether it has become a point,
- * which the first since a boot does not. */
-bool history_note(History *history, UsagePoint reading, uint64_t now);
-/* A quiet guest is read less and less often, until a request reaches it. */
-bool history_wants_reading(const History *history, uint64_t last_request, uint64_t now);
+/* Reads a sample as a worker yields it. Returns false if it is malformed, or later than now. */
+bool sample_parse(json_object *given, int64_t now, int64_t ret[static SAMPLE_FIELDS]);

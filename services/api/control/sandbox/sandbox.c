@@ -87,7 +87,6 @@ void sandbox_unrefp(Sandbox **sandbox) {
     json_object_put((*sandbox)->registration);
     json_object_put((*sandbox)->notes);
     free((*sandbox)->arrival_failure);
-    free((*sandbox)->history.points);
     machine_done(&(*sandbox)->machine);
     free(*sandbox);
 }

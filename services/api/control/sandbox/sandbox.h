@@ -3,7 +3,6 @@
 
 #include "services/api/control/common/capacity.h"
 #include "services/api/control/sandbox/activity.h"
-#include "services/api/control/sandbox/history.h"
 #include "services/api/control/sandbox/machine.h"
 #include "services/api/control/sandbox/state.h"
 #include "services/api/store/sandboxes.h"
@@ -35,7 +34,11 @@ typedef struct Sandbox {
     uint64_t refused_at; /* when it last got no room */
 
     Activity activity;
-    History history;
+    struct {
+        int64_t newest;              /* the time of the last one stored, in seconds, or 0 */
+        uint64_t began_at, asked_at; /* the first and the last collection by the clock, or 0 */
+        int64_t launches;            /* the machine's, at the last */
+    } samples;                       /* see history.h */
     json_object *registration; /* credd's last answer about its secrets, or NULL if not known */
     bool egress_queued;        /* a task is about to tell the gateway of it again */
     json_object *notes;        /* what the E2B layer remembers, for as long as this api runs */

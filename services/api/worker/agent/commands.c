@@ -80,6 +80,8 @@ int command_start(Agent *agent, const Command *command, uint64_t *ret_pid, Error
     Buffer *out = &agent->out;
     uint64_t pid = 0;
 
+    if (command->memo)
+        frame_put_text(out, FRAME_MEMO, command->memo);
     if (command->shell)
         frame_put_text(out, FRAME_ARGUMENT, command->shell);
     for (size_t i = 0; command->argv && i < json_object_array_length(command->argv); i++)
@@ -99,6 +101,9 @@ int command_start(Agent *agent, const Command *command, uint64_t *ret_pid, Error
                      (const char *const *)names.items);
 
     int r = agent_next(agent, AGENT_PATIENCE, error);
+    /* That was the memo's answer. An old agent refuses it, and runs the command all the same. */
+    if (r >= 0 && command->memo)
+        r = agent_next(agent, AGENT_PATIENCE, error);
     if (r < 0 || agent->frame.type != FRAME_STARTED)
         return r < 0 ? r : explain_refusal(command, agent, error);
     if (frame_take_numbers(&agent->frame, &pid, 1) < 0 || pid == 0 || pid > INT32_MAX)
@@ -176,32 +181,51 @@ static int take_process(Frame frame, Process *ret, Error *error) {
     return ret->ended ? ending_parse(numbers + COMMAND_ENDING, &ret->ending, error) : 0;
 }
 
-int commands_list(Agent *agent, uint64_t pid, void (*take)(Process *process, void *userdata),
-                  void *userdata, Error *error) {
+static int take_listing(Agent *agent, uint64_t pid, void (*take)(Process *process, void *userdata),
+                        void *userdata, Error *error) {
+    const Frame *frame = &agent->frame;
+    AUTO_BUFFER Buffer memo = {0};
     size_t bytes = 0;
     size_t count = 0;
     Process process;
     int r;
 
-    frame_put_numbers(&agent->out, FRAME_LIST, pid);
-    for (;
-         (r = agent_next(agent, AGENT_PATIENCE, error)) >= 0 && agent->frame.type == FRAME_COMMAND;
-         count++) {
+    while ((r = agent_next(agent, AGENT_PATIENCE, error)) >= 0 &&
+           (frame->type == FRAME_COMMAND || frame->type == FRAME_MEMO)) {
         /* About what it takes as JSON objects. */
-        bytes += 2 * KIB + 4 * agent->frame.size;
+        bytes += 2 * KIB + 4 * frame->size;
         if (bytes > LISTING_BYTES_MAX)
             return ERROR_SET(error, ERR_GUEST_FAILED, "the guest has too many commands to list");
-        if (take_process(agent->frame, &process, error) < 0)
+        if (frame->type == FRAME_MEMO) {
+            buffer_append(&memo, frame->data, frame->size);
+            continue;
+        }
+        if (take_process(*frame, &process, error) < 0)
             return -EPROTO;
+        process.memo = buffer_text(&memo);
         take(&process, userdata);
+        buffer_done(&memo);
+        count++;
     }
-    if (r < 0 || agent->frame.type != FRAME_DONE)
+    if (r < 0 || frame->type != FRAME_DONE)
         return r < 0 ? r : explain(agent, pid, error);
     return pid && count != 1 ? UNEXPECTED(error) : 0;
 }
 
+int commands_list(Agent *agent, uint64_t pid, void (*take)(Process *process, void *userdata),
+                  void *userdata, Error *error) {
+    frame_put_numbers(&agent->out, FRAME_LIST, pid);
+    return take_listing(agent, pid, take, userdata, error);
+}
+
+int commands_list_with_memos(Agent *agent, void (*take)(Process *process, void *userdata),
+                             void *userdata, Error *error) {
+    frame_put_numbers(&agent->out, FRAME_LIST, 0, true);
+    return take_listing(agent, 0, take, userdata, error);
+}
+
 static void keep_numbers(Process *process, void *userdata) {
-    process->user = NULL;
+    process->user = process->memo = NULL;
     process->words = (Frame){0};
     *(Process *)userdata = *process;
 }

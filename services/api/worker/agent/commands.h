@@ -13,6 +13,7 @@ typedef struct Command {
     json_object *base_env, *env; /* of which the second overrides the first */
     json_object *given;          /* has a member for each of base_env's that a caller gave */
     const char *user, *cwd;
+    const char *memo; /* optional; the guest keeps it while the command runs */
     int64_t timeout_ms, columns, rows;
     uint64_t flags; /* FrameRunFlags */
 } Command;
@@ -37,6 +38,7 @@ typedef struct Process {
     Ending ending;
     const char *user;
     Frame words;
+    const char *memo; /* "" unless it has one, and that was asked for */
 } Process;
 
 /* After either of these, command_read() follows it. */
@@ -49,6 +51,8 @@ int command_wait(Agent *agent, uint64_t pid, uint64_t patience, Ending *ret, Err
 /* Lists one command, or with a pid of 0 all. */
 int commands_list(Agent *agent, uint64_t pid, void (*take)(Process *process, void *userdata),
                   void *userdata, Error *error);
+int commands_list_with_memos(Agent *agent, void (*take)(Process *process, void *userdata),
+                             void *userdata, Error *error);
 /* Without its text. */
 int command_find(Agent *agent, uint64_t pid, Process *ret, Error *error);
 

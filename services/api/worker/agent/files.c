@@ -42,11 +42,21 @@ static int explain(const FileCall *call, Error *error) {
     if (step == STEP_USER)
         return ERROR_SET(error, ERR_USER_NOT_FOUND, "the sandbox has no user \"%s\"",
                          call->user ? call->user : "root");
+    if (number == ECONNREFUSED)
+        return ERROR_SET(error, ERR_NOT_FOUND, "there is no such watcher");
     for (size_t i = 0; i < COUNT(codes); i++)
         if (codes[i].number == number)
             code = codes[i].code;
     return ERROR_SET(error, code, "%.500s: %s", call->path,
                      number == ESPIPE ? "it is not a regular file" : strerror(number));
+}
+
+/* For a verb that an old agent lacks. */
+static int unless_too_old(const FileCall *call, int result, Error *error) {
+    return result < 0 && agent_failure(&call->agent, NULL) == EOPNOTSUPP
+               ? ERROR_SET(error, ERR_NOT_IMPLEMENTED,
+                           "the sandbox's agent is too old for that; create a new sandbox")
+               : result;
 }
 
 static int expect(FileCall *call, FrameType type, Error *error) {
@@ -57,7 +67,8 @@ static int expect(FileCall *call, FrameType type, Error *error) {
 
 static int ask(FileCall *call, FrameFileVerb verb, uint64_t first, uint64_t second,
                const char *other, Error *error) {
-    bool looks = verb == FILE_STAT || verb == FILE_LIST || verb == FILE_WATCH;
+    bool looks =
+        verb == FILE_STAT || verb == FILE_LIST || verb == FILE_WATCH || verb >= FILE_WATCHER_CREATE;
     Buffer *out = &call->agent.out;
     AUTO_STRINGS Strings texts = {0};
 
@@ -149,7 +160,36 @@ int file_write_end(FileCall *call, int sent, Entry *ret, Error *error) {
     return expect_entry(call, ret, error);
 }
 
+int file_compose(FileCall *call, size_t count, Entry *ret, Error *error) {
+    AUTO_BUFFER Buffer sources = {0};
+
+    /* For the audit record. */
+    for (size_t i = 0; i < count && sources.size < NOTE_BYTES_MAX; i++)
+        buffer_printf(&sources, "%s%s", i ? " " : "", call->metadata[i]);
+    if (ask(call, FILE_COMPOSE, count, 0, buffer_text(&sources), error) < 0)
+        return -EIO;
+    return unless_too_old(call, expect_entry(call, ret, error), error);
+}
+
 /* Directories */
+
+int file_watcher_create(FileCall *call, const char *name, bool recursive, Error *error) {
+    if (ask(call, FILE_WATCHER_CREATE, recursive, true, name, error) < 0)
+        return -EIO;
+    return unless_too_old(call, expect(call, FRAME_DONE, error), error);
+}
+
+int file_watcher_poll(FileCall *call, const char *name, Entry *ret_directory, Error *error) {
+    if (ask(call, FILE_WATCHER_POLL, 0, 0, name, error) < 0)
+        return -EIO;
+    return unless_too_old(call, expect_entry(call, ret_directory, error), error);
+}
+
+int file_watcher_remove(FileCall *call, const char *name, Error *error) {
+    if (ask(call, FILE_WATCHER_REMOVE, 0, 0, name, error) < 0)
+        return -EIO;
+    return unless_too_old(call, expect(call, FRAME_DONE, error), error);
+}
 
 int file_watch(FileCall *call, bool recursive, bool uploads_chmod, Error *error) {
     return ask(call, FILE_WATCH, recursive, uploads_chmod, NULL, error) < 0

@@ -3,9 +3,6 @@
 
 #include "services/api/worker/agent/agent.h"
 
-/* Removing or flushing a large tree takes a guest a while. */
-#define FILE_PATIENCE (600 * SEC)
-
 typedef struct FileCall {
     Agent agent;
     const char *path;
@@ -39,11 +36,19 @@ int file_remove(FileCall *call, bool recursive, Error *error);
  * last of those has returned. */
 int file_write_begin(FileCall *call, uint64_t mode, uint64_t offset, Error *error);
 int file_write_end(FileCall *call, int sent, Entry *ret, Error *error);
+/* Makes the file out of those that are in the place of the call's metadata, and removes them. */
+int file_compose(FileCall *call, size_t count, Entry *ret, Error *error);
 
 /* Each of the second yields the next change's kind and path. */
 int file_watch(FileCall *call, bool recursive, bool uploads_chmod, Error *error);
 int file_next_change(FileCall *call, uint64_t patience, FrameChange *ret_kind,
                      const char **ret_path, Error *error);
+
+/* A watcher lives in the guest under its name. With an old agent these fail with the code
+ * "not_implemented". After a poll, file_next_change() yields its changes, and fails at the END. */
+int file_watcher_create(FileCall *call, const char *name, bool recursive, Error *error);
+int file_watcher_poll(FileCall *call, const char *name, Entry *ret_directory, Error *error);
+int file_watcher_remove(FileCall *call, const char *name, Error *error);
 
 /* These answer the job's request. None holds a file or a listing whole. */
 

@@ -78,9 +78,8 @@ static int attach_again(Agent *agent, json_object *earlier, uint64_t *ret_pid, E
     return r;
 }
 
-int command_launch(Agent *agent, const Command *command, json_object *body, json_object *memo,
-                   uint64_t *ret_pid, Error *error) {
-    AUTO_JSON json_object *report = memo ? memo : json_empty();
+int command_launch(Agent *agent, const Command *command, json_object *body, uint64_t *ret_pid,
+                   Error *error) {
     AUTO_PACKET Packet grant = {.most = JSON_PACKET_MAX, .takes_socket = true};
     Job *job = agent->job;
     Command whole = *command;
@@ -106,10 +105,11 @@ int command_launch(Agent *agent, const Command *command, json_object *body, json
     if (agent->deaf)
         find_start_time(job, *ret_pid, &started, error);
     agent->deaf = false;
-    json_object_object_add(report, "pid", json_int((int64_t)*ret_pid));
-    json_object_object_add(report, "started", json_int((int64_t)started));
     job->due = 0;
-    return job_ask(job, "command.started", TAKE(report), NULL, error);
+    return job_ask(
+        job, "command.started",
+        JSON_PACK({"pid", json_int((int64_t)*ret_pid)}, {"started", json_int((int64_t)started)}),
+        NULL, error);
 }
 
 int command_follow(Agent *agent, uint64_t pid, uint64_t patience, Output *ret, Error *error) {

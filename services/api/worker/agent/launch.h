@@ -5,10 +5,9 @@
 #include "services/api/worker/agent/commands.h"
 
 /* Opens the agent, and starts the command or attaches to the one that an earlier request has
- * started. The body tells that request from others. The controller keeps the memo, which may be
- * NULL, for as long as the command runs. It has a "tag" and a "config", and is taken. */
-int command_launch(Agent *agent, const Command *command, json_object *body, json_object *memo,
-                   uint64_t *ret_pid, Error *error);
+ * started. The body tells that request from others. */
+int command_launch(Agent *agent, const Command *command, json_object *body, uint64_t *ret_pid,
+                   Error *error);
 
 /* As command_read(), and tells the controller of the command's end. */
 int command_follow(Agent *agent, uint64_t pid, uint64_t patience, Output *ret, Error *error);

@@ -53,12 +53,13 @@ int envd_watch(Rpc *rpc, Error *error);
 int envd_watcher_create(Rpc *rpc, Error *error);
 int envd_watcher_poll(Rpc *rpc, Error *error);
 int envd_watcher_remove(Rpc *rpc, Error *error);
-/* They would end with the worker. */
+/* Those of an old agent would end with the worker. */
 bool watchers_exist(void);
 
 /* transfers.c: the job's "query" is the one that the controller has checked any signature of. */
 int envd_download(Job *job, Error *error);
 int envd_upload(Job *job, Error *error);
+int envd_compose(Job *job, Error *error);
 
 /* volumes.c: the job's "verb" is the tool's. The sandbox is a workshop that has the volume. */
 int envd_volume_content(Job *job, Error *error);

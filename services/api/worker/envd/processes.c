@@ -1,5 +1,5 @@
-/* process.Process: commands and terminals. The agent keeps only a command's arguments, so the
- * controller remembers its tag and the rest. */
+/* process.Process: commands and terminals. A command's memo in the guest is JSON, with the "config"
+ * and the "tag" that it was started with. */
 #include <inttypes.h>
 #include <signal.h>
 
@@ -8,22 +8,46 @@
 #include "services/api/worker/envd/envd.h"
 #include "services/common/base64.h"
 
+/* NULL if the guest has none that makes sense. */
+static json_object *memo_of(const Process *process) {
+    json_object *memo = NULL;
+
+    json_parse_bounded(process->memo, strlen(process->memo), &memo, &(Error){0});
+    return memo;
+}
+
+typedef struct Search {
+    const char *tag;
+    int64_t pid;
+} Search;
+
+static void match_tag(Process *process, void *userdata) {
+    AUTO_JSON json_object *memo = memo_of(process);
+    Search *search = userdata;
+
+    if (json_member(memo, "tag") && streq(json_string(memo, "tag"), search->tag))
+        search->pid = (int64_t)process->pid;
+}
+
+static int find_tagged(Job *job, Search *search, Error *error) {
+    AUTO_AGENT Agent agent = AGENT_FOR(job);
+
+    int r = agent_open(&agent, NULL, error);
+    return r < 0 ? r : commands_list_with_memos(&agent, match_tag, search, error);
+}
+
 /* Opens the agent, and has the guest describe the process that the selector names. */
 static int find(Agent *agent, json_object *selector, Process *ret, Error *error) {
-    AUTO_PACKET Packet memo = {0};
-    const char *tag = NULL;
-    int64_t pid = 0;
+    Search search = {0};
 
-    if (JSON_UNPACK(selector, error, FIELD_INTEGER("pid", &pid, OPTIONAL, 0, UINT32_MAX),
-                    FIELD_STRING("tag", &tag, OPTIONAL, 0, 256)) < 0 ||
-        (tag && job_ask(agent->job, "command.recall", JSON_PACK({"tag", json_str(tag)}), &memo,
-                        error) < 0))
+    if (JSON_UNPACK(selector, error, FIELD_INTEGER("pid", &search.pid, OPTIONAL, 0, UINT32_MAX),
+                    FIELD_STRING("tag", &search.tag, OPTIONAL, 0, 256)) < 0 ||
+        (search.tag && find_tagged(agent->job, &search, error) < 0))
         return -EINVAL;
-    pid = json_member(memo.json, "pid") ? json_integer(memo.json, "pid") : pid;
-    if (pid == 0)
+    if (search.pid == 0)
         return ERROR_SET(error, ERR_NOT_FOUND, "no process has that pid or tag");
-    int r = agent_open(agent, JSON_PACK({"pid", json_int(pid)}), error);
-    return r < 0 ? r : command_find(agent, (uint64_t)pid, ret, error);
+    int r = agent_open(agent, JSON_PACK({"pid", json_int(search.pid)}), error);
+    return r < 0 ? r : command_find(agent, (uint64_t)search.pid, ret, error);
 }
 
 static int find_running(Agent *agent, json_object *selector, uint64_t *ret_pid, Error *error) {
@@ -130,7 +154,7 @@ static int read_command(const Rpc *rpc, Command *command, Error *error) {
     json_object_array_add(command->argv, json_str(program));
     for (size_t i = 0; words && i < json_object_array_length(words); i++)
         json_object_array_add(command->argv, json_object_get(json_object_array_get_idx(words, i)));
-    command->flags = (input ? RUN_INPUT : 0U) | (terminal ? RUN_TERMINAL : 0U);
+    command->flags = RUN_AS_ENVD | (input ? RUN_INPUT : 0U) | (terminal ? RUN_TERMINAL : 0U);
     command->cwd = command->cwd && *command->cwd ? command->cwd : NULL;
     if (rpc->deadline != NEVER)
         command->timeout_ms =
@@ -146,11 +170,13 @@ int envd_start(Rpc *rpc, Error *error) {
 
     if (read_command(rpc, &command, error) < 0)
         return -EINVAL;
-    const char *config = json_text(json_member(rpc->body, "process"));
-    json_object *memo =
-        JSON_PACK({"config", json_str(strlen(config) <= MEMO_BYTES_MAX ? config : "")},
+    AUTO_JSON json_object *memo =
+        JSON_PACK({"config", json_object_get(json_member(rpc->body, "process"))},
                   {"tag", json_object_get(json_member(rpc->body, "tag"))});
-    int r = command_launch(&agent, &command, rpc->body, memo, &pid, error);
+    if (strlen(json_text(memo)) > FRAME_PAYLOAD_MAX)
+        json_object_object_del(memo, "config");
+    command.memo = json_text(memo);
+    int r = command_launch(&agent, &command, rpc->body, &pid, error);
     return r < 0 ? r : send_events(rpc, &agent, pid, command.flags & RUN_TERMINAL, error);
 }
 
@@ -172,36 +198,25 @@ int envd_connect(Rpc *rpc, Error *error) {
 static void add_running(Process *process, void *list) {
     const char *program = frame_take_string(&process->words);
 
-    if (!process->ended)
-        json_object_array_add(
-            list, JSON_PACK({"pid", json_from_count(process->pid)},
-                            {"config", JSON_PACK({"cmd", json_from_guest(program ? program : "")},
-                                                 {"args", process_words(process)})}));
-}
-
-static int add_memo(Job *job, json_object *info, Error *error) {
-    AUTO_PACKET Packet memo = {0};
-    json_object *config = NULL;
-
-    int r = job_ask(job, "command.recall", JSON_PACK({"pid", json_int(json_integer(info, "pid"))}),
-                    &memo, error);
-    const char *text = json_string(memo.json, "config");
-    if (r >= 0 && json_parse_bounded(text, strlen(text), &config, &(Error){0}) >= 0)
-        json_object_object_add(info, "config", config);
-    JSON_COPY(info, memo.json, "tag");
-    return r;
+    if (process->ended)
+        return;
+    AUTO_JSON json_object *memo = memo_of(process);
+    json_object *info =
+        JSON_PACK({"pid", json_from_count(process->pid)},
+                  {"config", JSON_PACK({"cmd", json_from_guest(program ? program : "")},
+                                       {"args", process_words(process)})});
+    JSON_COPY(info, memo, "config", "tag");
+    json_object_array_add(list, info);
 }
 
 int envd_list(Rpc *rpc, Error *error) {
     AUTO_JSON json_object *processes = json_array();
     AUTO_AGENT Agent agent = AGENT_FOR(rpc->job);
 
-    int r = agent_open(&agent, NULL, error) < 0
-                ? -EIO
-                : commands_list(&agent, 0, add_running, processes, error);
-    for (size_t i = 0; r >= 0 && i < json_object_array_length(processes); i++)
-        r = add_memo(rpc->job, json_object_array_get_idx(processes, i), error);
-    return r < 0 ? r : rpc_send(rpc, JSON_PACK({"processes", TAKE(processes)}), error);
+    if (agent_open(&agent, NULL, error) < 0 ||
+        commands_list_with_memos(&agent, add_running, processes, error) < 0)
+        return -EIO;
+    return rpc_send(rpc, JSON_PACK({"processes", TAKE(processes)}), error);
 }
 
 /* Input and signals */
@@ -212,7 +227,10 @@ static int order(Rpc *rpc, json_object *selector, FrameType type, int64_t first,
     uint64_t pid = 0;
 
     if (find_running(&agent, selector, &pid, error) < 0 ||
-        command_order(&agent, type, pid, first, second, error) < 0)
+        command_order(&agent, type, pid, first, second, error) < 0 ||
+        /* Programs take it for gone once they have their answer. */
+        (type == FRAME_SIGNAL && first == SIGKILL &&
+         command_wait(&agent, pid, AGENT_PATIENCE, &(Ending){0}, error) < 0))
         return -EINVAL;
     return rpc_send(rpc, json_empty(), error);
 }
@@ -295,5 +313,5 @@ int envd_signal(Rpc *rpc, Error *error) {
     if (!kills && !streq(name, "SIGNAL_SIGTERM"))
         return ERROR_SET(error, ERR_INVALID_ARGUMENT,
                          "\"signal\" must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
-    return order(rpc, selector, kills ? FRAME_KILL : FRAME_SIGNAL, SIGTERM, false, error);
+    return order(rpc, selector, FRAME_SIGNAL, kills ? SIGKILL : SIGTERM, false, error);
 }

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <zlib.h>
 
+#include "services/api/wire/json.h"
 #include "services/api/worker/envd/envd.h"
 #include "services/api/worker/envd/multipart.h"
 #include "services/common/string_list.h"
@@ -107,6 +108,12 @@ static int send_contents(Upload *upload, Agent *agent, Error *error) {
     }
 }
 
+/* Any further member breaks the older Python SDK, which sends no metadata. */
+static json_object *describe_written(const Entry *entry) {
+    return JSON_PACK({"type", json_str("file")}, {"name", json_from_guest(entry_name(entry))},
+                     {"path", json_from_guest(entry->path)}, {"metadata", entry_metadata(entry)});
+}
+
 /* One that breaks off leaves the old file as it was. */
 static int write_file(Upload *upload, const char *path, json_object *written, Error *error) {
     AUTO_FILE_CALL FileCall call = ROOT_FILE_CALL(upload->job, path, upload->user);
@@ -122,11 +129,7 @@ static int write_file(Upload *upload, const char *path, json_object *written, Er
     if (strlen(entry.path) > strlen(path) + 256)
         return UNEXPECTED(error);
     job_record(upload->job, 200);
-    /* Any further member breaks the older Python SDK, which sends no metadata. */
-    json_object_array_add(written, JSON_PACK({"type", json_str("file")},
-                                             {"name", json_from_guest(entry_name(&entry))},
-                                             {"path", json_from_guest(entry.path)},
-                                             {"metadata", entry_metadata(&entry)}));
+    json_object_array_add(written, describe_written(&entry));
     return 0;
 }
 
@@ -198,4 +201,36 @@ int envd_upload(Job *job, Error *error) {
         (upload.has_parts ? write_parts : write_file)(&upload, path, written, error) < 0)
         return -EINVAL;
     return job_respond(job, 200, TAKE(written));
+}
+
+int envd_compose(Job *job, Error *error) {
+    AUTO_FILE_CALL FileCall call = ROOT_FILE_CALL(job, "", NULL);
+    AUTO_JSON json_object *body = NULL;
+    AUTO_STRINGS Strings sources = {0};
+    AUTO_FREE char *user = NULL;
+    json_object *paths = NULL;
+    const char *name = "";
+    Entry entry;
+
+    if (job_json(job, &body, error) < 0 ||
+        JSON_UNPACK(body, error, FIELD_ARRAY("source_paths", &paths, REQUIRED, 1, FILES_MAX),
+                    FIELD_STRING("destination", &call.path, REQUIRED, 1, PATH_MAX - 1),
+                    FIELD_STRING("username", &name, OPTIONAL, 0, 256)) < 0 ||
+        envd_user(job, name, &user, error) < 0)
+        return -EINVAL;
+    JSON_FOREACH(path, paths) {
+        if (!json_object_is_type(path, json_type_string) ||
+            json_object_get_string_len(path) >= PATH_MAX)
+            return ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                             "each of \"source_paths\" must be a path");
+        STRINGS_ADD(&sources, json_object_get_string(path));
+    }
+    call.user = user;
+    call.metadata = (const char *const *)sources.items;
+    if (file_compose(&call, sources.count, &entry, error) < 0)
+        return ERROR_SET(error, error->code,
+                         "the sources must be regular files other than the destination; cannot "
+                         "compose %.600s",
+                         error->message);
+    return job_respond(job, 200, describe_written(&entry));
 }

@@ -77,7 +77,7 @@ int serve_command_run(Job *job, Error *error) {
     uint64_t pid = 0;
 
     if (job_json(job, &body, error) < 0 || parse_command(body, &command, error) < 0 ||
-        command_launch(&agent, &command, body, NULL, &pid, error) < 0)
+        command_launch(&agent, &command, body, &pid, error) < 0)
         return -EINVAL;
     return command.flags & RUN_DETACHED
                ? job_respond(job, 201, JSON_PACK({"pid", json_from_count(pid)}))
