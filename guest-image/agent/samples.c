@@ -56,4 +56,5 @@ void samples_put(Frame *request, Buffer *out) {
     for (size_t i = taken - MIN_OF(taken, SAMPLES_MAX); i < taken; i++)
         if (samples[i % SAMPLES_MAX][0] > times[1])
             frame_put_record(out, FRAME_NUMBERS, samples[i % SAMPLES_MAX], COUNT(samples[0]), NULL);
+    frame_put(out, FRAME_DONE, NULL, 0);
 }

@@ -134,6 +134,22 @@ static void replace(char **text, const Frame *frame) {
     *text = must(strndup(frame->data, frame->size));
 }
 
+static void describe(Session *session, const Frame *frame) {
+    Description *description = &session->description;
+
+    if (frame->type == FRAME_MEMO) {
+        buffer_done(&description->memo);
+        buffer_append(&description->memo, frame->data, frame->size);
+        answer(session, 0);
+    } else if (frame->type == FRAME_ARGUMENT || frame->type == FRAME_VARIABLE) {
+        strings_add(frame->type == FRAME_ARGUMENT ? &description->arguments
+                                                  : &description->variables,
+                    must(strndup(frame->data, frame->size)));
+    } else {
+        replace(frame->type == FRAME_USER ? &description->user : &description->directory, frame);
+    }
+}
+
 /* A guest that has been restored has a new host side, which knows none of its connections. A reader
  * on one of them would hold its command up. */
 static void end_others(const Session *current) {
@@ -146,7 +162,6 @@ static void end_others(const Session *current) {
 
 /* Returns false if the connection is no longer this process's. */
 static bool obey(Session *session, Frame *frame) {
-    Description *description = &session->description;
     int r;
 
     switch (frame->type) {
@@ -191,29 +206,13 @@ static bool obey(Session *session, Frame *frame) {
         break;
     case FRAME_SAMPLES:
         samples_put(frame, &session->out);
-        answer(session, 0);
-        break;
-    case FRAME_MEMO:
-        buffer_done(&description->memo);
-        buffer_append(&description->memo, frame->data, frame->size);
-        answer(session, 0);
-        break;
-    case FRAME_ARGUMENT:
-    case FRAME_VARIABLE:
-        strings_add(frame->type == FRAME_ARGUMENT ? &description->arguments
-                                                  : &description->variables,
-                    must(strndup(frame->data, frame->size)));
-        break;
-    case FRAME_USER:
-    case FRAME_DIRECTORY:
-        replace(frame->type == FRAME_USER ? &description->user : &description->directory, frame);
         break;
     case FRAME_RUN:
         run(session, frame);
         break;
     case FRAME_FILE:
     case FRAME_CONNECT:
-        r = worker_start(session->fd, &session->in, description->user, frame);
+        r = worker_start(session->fd, &session->in, session->description.user, frame);
         if (r >= 0)
             return false;
         answer(session, r);
@@ -221,6 +220,9 @@ static bool obey(Session *session, Frame *frame) {
     default:
         if (frame->type >= FRAME_ATTACH && frame->type <= FRAME_LIST)
             address_command(session, frame);
+        else if (frame->type == FRAME_MEMO ||
+                 (frame->type >= FRAME_ARGUMENT && frame->type < FRAME_RUN))
+            describe(session, frame);
         else
             answer(session, -EOPNOTSUPP);
     }

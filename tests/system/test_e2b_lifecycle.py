@@ -95,6 +95,9 @@ def test_a_pause_or_a_snapshot_without_memory_stores_none(stack, wire):
         made = wire.send("POST", f"{path}/snapshots", {"memory": keeps}).expect(201)
         name = made["snapshotID"].removesuffix(":default")
         assert (stored_memory(name) > 0) == keeps
+        copy = wire.create(templateID=name)
+        assert (copy.sh("cat /root/disk"), copy.succeeds("test -e /run/memory")) == ("kept", keeps)
+        copy.delete()
         wire.send("DELETE", f"/templates/{name}").expect(204)
 
     sandbox.sh("test -e /run/memory && echo too >>/root/disk")
@@ -104,6 +107,17 @@ def test_a_pause_or_a_snapshot_without_memory_stores_none(stack, wire):
     assert stored_memory(snapshot) == 0
     wire.send("POST", f"{path}/resume", {"timeout": 3600}).expect(201)
     assert sandbox.sh("cat /root/disk; test ! -e /run/memory") == "kept\ntoo"
+
+
+@pytest.mark.long
+def test_a_pause_that_needs_the_guest_is_refused_while_that_is_silent(stack, wire):
+    sandbox = wire.create()
+    path = f"/sandboxes/{sandbox.id}/pause"
+    for body in ({"requireHealthyGuest": True}, {"memory": False}):
+        with stack.vmm(sandbox).frozen():
+            assert "does not answer" in wire.send("POST", path, body).expect(503)["message"]
+        assert sandbox.sh("echo well") == "well"
+    wire.send("POST", path, {"requireHealthyGuest": True}).expect(204)
 
 
 def test_the_older_routes_refresh_and_resume_and_the_newer_filters_logs(wire):

@@ -145,12 +145,16 @@ DB_LIST(
     "ORDER BY name, version DESC LIMIT $4",
     NUMBER(project_id), name, after, NUMBER(limit));
 
-/* Yields a template's builds from before that time and id, newest first, each with its "cursor". A
- * version outlives its build's row. The filter may have arrays of "statuses" and of "tags". */
+typedef struct BuildPage {
+    int64_t time; /* it has those from before this and the id */
+    const char *id;
+    json_object *filter; /* NULL, or it may have arrays of "statuses" and of "tags" */
+    int64_t limit;
+} BuildPage;
+
+/* Newest first, each with its "cursor". A version outlives its build's row. */
 DB_LIST(
-    db_builds_page_for_e2b,
-    (int64_t project_id, int64_t time, const char *id, const char *name, json_object *filter,
-     int64_t limit),
+    db_builds_page_for_e2b, (int64_t project_id, const char *name, BuildPage page),
     "SELECT uuid AS \"buildID\", status, created_at AS \"createdAt\", ended_at AS \"finishedAt\", "
     "    coalesce(ended_at, created_at) AS \"updatedAt\", cpus AS \"cpuCount\", "
     "    memory_mib AS \"memoryMB\", disk_mib AS \"diskSizeMB\", to_json(tags) AS tags, "
@@ -163,8 +167,8 @@ DB_LIST(
     "        coalesce(t.cpus, b.cpus) AS cpus, coalesce(t.memory_mib, b.memory_mib) AS memory_mib, "
     "        t.disk_mib, ARRAY(SELECT tag FROM tags WHERE template_id = v.id ORDER BY tag) AS tags "
     "    FROM (SELECT * FROM builds WHERE project_id = $1 AND template = $4) b FULL JOIN "
-    "        (SELECT * FROM templates WHERE project_id = $1 AND name = $4 AND published) v USING "
-    "(id) "
+    "        (SELECT * FROM templates WHERE project_id = $1 AND name = $4 AND published) v "
+    "        USING (id) "
     "        LEFT JOIN LATERAL (SELECT cpus, memory_mib, disk_mib FROM templates made "
     "            WHERE made.id = coalesce(b.same_as, v.id) AND published) t ON true "
     "    WHERE b.state IS DISTINCT FROM 'ready' OR t.cpus IS NOT NULL) known "
@@ -172,7 +176,8 @@ DB_LIST(
     "AND coalesce($5::jsonb -> 'statuses' ? status, true) "
     "AND coalesce($5::jsonb -> 'tags' ?| tags, true) "
     "ORDER BY created_at DESC, id DESC LIMIT $6",
-    NUMBER(project_id), NUMBER(time), id, name, filter ? json_text(filter) : "{}", NUMBER(limit));
+    NUMBER(project_id), NUMBER(page.time), page.id, name,
+    page.filter ? json_text(page.filter) : "{}", NUMBER(page.limit));
 
 DB_LIST(db_tags_list_for_e2b, (int64_t project_id, const char *name),
         "SELECT tag, uuid AS \"buildID\", tags.created_at AS \"createdAt\" "

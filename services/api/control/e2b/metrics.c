@@ -81,7 +81,7 @@ static int64_t step_for(int64_t span) {
            : span < 6 * HOUR      ? 30
            : span < 12 * HOUR     ? MINUTE
            : span < 24 * HOUR     ? 2 * MINUTE
-           : span < 7 * 24 * HOUR ? 5 * MINUTE
+           : span < HOUR * 24 * 7 ? 5 * MINUTE
                                   : 15 * MINUTE;
 }
 

@@ -56,12 +56,10 @@ static int list_builds(const Request *request, json_object *filter, const char *
                        int64_t limit, json_object **ret, Error *error) {
     AUTO_FREE char *name = e2b_bare_name(request->ids[0]);
     const Load usual = default_size();
-    int64_t time = INT64_C(9999999999999999);
-    const char *id = "";
+    BuildPage page = {INT64_C(9999999999999999), "", filter, limit + 1};
 
-    if ((cursor && listing_parse_cursor(cursor, &time, &id, error) < 0) ||
-        db_builds_page_for_e2b(request->caller.project.id, time, id, name, filter, limit + 1, ret,
-                               error) < 0)
+    if ((cursor && listing_parse_cursor(cursor, &page.time, &page.id, error) < 0) ||
+        db_builds_page_for_e2b(request->caller.project.id, name, page, ret, error) < 0)
         return -EINVAL;
     JSON_FOREACH(build, *ret) {
         AUTO_JSON json_object *whole = JSON_PACK(

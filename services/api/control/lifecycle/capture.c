@@ -12,6 +12,8 @@
 #define SYNC_PATIENCE (10 * SEC)
 /* The same, when its memory is not kept. */
 #define LAST_SYNC_PATIENCE (60 * SEC)
+/* For a guest to show that it is healthy. */
+#define ANSWER_PATIENCE (10 * SEC)
 
 /* For the devices' state, and what btrfs writes of its own. */
 #define SAVE_EXTRA_MIB 16
@@ -47,13 +49,13 @@ static int is_unresponsive(Error *error) {
 static int stop_for_disk(Sandbox *sandbox, Error *error) {
     if (sandbox->state != STATE_RUNNING)
         return 0;
-    if (!sandbox_quiesce(sandbox, SYNC_PATIENCE) ||
-        guest_sync(&sandbox->machine, LAST_SYNC_PATIENCE, error) < 0)
+    sandbox_quiesce(sandbox, SYNC_PATIENCE);
+    if (guest_sync(&sandbox->machine, LAST_SYNC_PATIENCE, error) < 0)
         return is_unresponsive(error);
     return machine_pause(&sandbox->machine, error);
 }
 
-static int save_vm(Sandbox *sandbox, Keeping keeping, Snapshot *snapshot, Error *error) {
+static int save_vm(Sandbox *sandbox, Snapshot *snapshot, Error *error) {
     AUTO_JSON json_object *version = NULL;
     Engine engine;
 
@@ -62,8 +64,6 @@ static int save_vm(Sandbox *sandbox, Keeping keeping, Snapshot *snapshot, Error 
     if (sandbox->state == STATE_RUNNING ? !sandbox_quiesce(sandbox, SYNC_PATIENCE)
                                         : sandbox->row.unfrozen)
         ROW_SET(&snapshot->row, unfrozen, true);
-    if (snapshot->row.unfrozen && keeping == KEEP_HEALTHY_MEMORY && sandbox->state == STATE_RUNNING)
-        return is_unresponsive(error);
     sandbox->unsettled = true;
     if (machine_save(&sandbox->machine, &version, error) < 0)
         return -EIO;
@@ -141,11 +141,14 @@ static int capture(Sandbox *sandbox, Keeping keeping, Snapshot *snapshot, Error 
         return copy_snapshot(sandbox, keeping, snapshot, error);
 
     ROW_SET(&snapshot->row, sandbox_id, sandbox->machine.id);
+    if (keeping != KEEP_MEMORY && sandbox->state == STATE_RUNNING &&
+        guest_set_clock(&sandbox->machine, ANSWER_PATIENCE, error) < 0)
+        return is_unresponsive(error);
     if (keeping == KEEP_DISK)
         return capture_disk(sandbox, snapshot, error);
     if (sandbox->state == STATE_FAILED)
         ROW_SET(&snapshot->row, without_memory, "the sandbox had failed");
-    else if (save_vm(sandbox, keeping, snapshot, error) < 0)
+    else if (save_vm(sandbox, snapshot, error) < 0)
         return -EIO;
     const Machine *machine = &sandbox->machine;
     const Origin origin = {"sandbox", machine->id,
