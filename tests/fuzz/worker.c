@@ -87,7 +87,7 @@ static void use_watcher(const Buffer *named) {
         fields_add(&play.head, "POST", "");
         fields_add(&play.head, "Content-Type", "application/json");
         buffer_append(&play.body, named->data, named->size);
-        frame_put_record(&play.turns[0], FRAME_ENTRY, NUMBERS(0, 0, 0, 0),
+        frame_put_record(&play.turns[0], i == 0 ? FRAME_ENTRY : FRAME_DONE, NUMBERS(0, 0, 0, 0),
                          (const char *const[]){"/", "", "", "", NULL});
         play_run(&play);
         check_outcome(&play);
