@@ -122,7 +122,7 @@ static void address_command(Session *session, Frame *frame) {
     if (!command && (frame->type != FRAME_LIST || numbers[0] != 0)) {
         frame_put_numbers(&session->out, FRAME_FAILED, STEP_FIND, ENOENT);
     } else if (frame->type == FRAME_LIST) {
-        commands_list(numbers[0], &session->out);
+        commands_list(numbers[0], numbers[1], &session->out);
         answer(session, 0);
     } else {
         act_on_command(session, frame->type, command, numbers + 1);
@@ -132,6 +132,22 @@ static void address_command(Session *session, Frame *frame) {
 static void replace(char **text, const Frame *frame) {
     free(*text);
     *text = must(strndup(frame->data, frame->size));
+}
+
+static void describe(Session *session, const Frame *frame) {
+    Description *description = &session->description;
+
+    if (frame->type == FRAME_MEMO) {
+        buffer_done(&description->memo);
+        buffer_append(&description->memo, frame->data, frame->size);
+        answer(session, 0);
+    } else if (frame->type == FRAME_ARGUMENT || frame->type == FRAME_VARIABLE) {
+        strings_add(frame->type == FRAME_ARGUMENT ? &description->arguments
+                                                  : &description->variables,
+                    must(strndup(frame->data, frame->size)));
+    } else {
+        replace(frame->type == FRAME_USER ? &description->user : &description->directory, frame);
+    }
 }
 
 /* A guest that has been restored has a new host side, which knows none of its connections. A reader
@@ -146,7 +162,6 @@ static void end_others(const Session *current) {
 
 /* Returns false if the connection is no longer this process's. */
 static bool obey(Session *session, Frame *frame) {
-    Description *description = &session->description;
     int r;
 
     switch (frame->type) {
@@ -178,6 +193,7 @@ static bool obey(Session *session, Frame *frame) {
         break;
     case FRAME_CLOCK:
         answer(session, identity_set_clock(frame));
+        samples_note_clock();
         break;
     case FRAME_TRUST:
         answer(session, trust_install(frame));
@@ -188,22 +204,15 @@ static bool obey(Session *session, Frame *frame) {
     case FRAME_USAGE:
         usage_put(&session->out);
         break;
-    case FRAME_ARGUMENT:
-    case FRAME_VARIABLE:
-        strings_add(frame->type == FRAME_ARGUMENT ? &description->arguments
-                                                  : &description->variables,
-                    must(strndup(frame->data, frame->size)));
-        break;
-    case FRAME_USER:
-    case FRAME_DIRECTORY:
-        replace(frame->type == FRAME_USER ? &description->user : &description->directory, frame);
+    case FRAME_SAMPLES:
+        samples_put(frame, &session->out);
         break;
     case FRAME_RUN:
         run(session, frame);
         break;
     case FRAME_FILE:
     case FRAME_CONNECT:
-        r = worker_start(session->fd, &session->in, description->user, frame);
+        r = worker_start(session->fd, &session->in, session->description.user, frame);
         if (r >= 0)
             return false;
         answer(session, r);
@@ -211,6 +220,9 @@ static bool obey(Session *session, Frame *frame) {
     default:
         if (frame->type >= FRAME_ATTACH && frame->type <= FRAME_LIST)
             address_command(session, frame);
+        else if (frame->type == FRAME_MEMO ||
+                 (frame->type >= FRAME_ARGUMENT && frame->type < FRAME_RUN))
+            describe(session, frame);
         else
             answer(session, -EOPNOTSUPP);
     }

@@ -18,8 +18,9 @@ enum {
     WITH_PATH = 64,
 };
 
-static const char *const operations[] = {"sync",  "clock", "freeze", "thaw", "reseed",      "trust",
-                                         "mount", "usage", "run",    "wait", "close_input", "tool"};
+static const char *const operations[] = {"sync",        "clock", "freeze", "thaw", "reseed",
+                                         "trust",       "mount", "usage",  "run",  "wait",
+                                         "close_input", "tool",  "samples"};
 
 static void take_part(Frame *input, Buffer *out) {
     const char *end = memmem(input->data, input->size, SEPARATOR, strlen(SEPARATOR));
@@ -86,7 +87,7 @@ static void use_watcher(const Buffer *named) {
         fields_add(&play.head, "POST", "");
         fields_add(&play.head, "Content-Type", "application/json");
         buffer_append(&play.body, named->data, named->size);
-        frame_put_record(&play.turns[0], FRAME_ENTRY, NUMBERS(0, 0, 0, 0),
+        frame_put_record(&play.turns[0], i == 0 ? FRAME_ENTRY : FRAME_DONE, NUMBERS(0, 0, 0, 0),
                          (const char *const[]){"/", "", "", "", NULL});
         play_run(&play);
         check_outcome(&play);
