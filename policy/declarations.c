@@ -169,7 +169,7 @@ static const PolicyCalls worker_calls[] = {
 
 /* To find a file's size and holes, and to hear that a thread has ended. */
 static const PolicyCalls mover_calls[] = {
-    ALLOW("fstat lseek eventfd2"),
+    ALLOW("fstat lseek eventfd2 fadvise64 sync_file_range"),
     ALLOW_IF("ioctl", 1, FS_IOC_FIEMAP),
     {0},
 };

@@ -6,7 +6,7 @@
 #include "services/common/settings.h"
 
 /* A job's connections to the object store. Each has one object's bytes at a time: its body. */
-#define LANES 4
+#define LANES 8
 
 #define CHUNK_BYTES MIB
 /* The latest that this release reads. */

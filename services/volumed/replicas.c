@@ -7,6 +7,7 @@
 #include "services/common/files.h"
 #include "services/common/mover.h"
 #include "services/common/storage.h"
+#include "services/volumed/verified.h"
 
 static const char *const names[] = {STORED_FILES};
 
@@ -60,23 +61,43 @@ int replica_stage(Order *order, Error *error) {
     return 0;
 }
 
-static int stamp(const Volume *stage, const char *name, const FileTraits *traits) {
+static int stamp(int fd, const FileTraits *traits) {
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
                                      {traits->seconds, traits->nanoseconds}};
 
-    AUTO_CLOSE int fd = store_open_file(stage, name, O_RDONLY);
-    return fd < 0 ? fd : futimens(fd, times) < 0 ? negative_errno() : checked(fsync(fd));
+    return checked(futimens(fd, times));
 }
 
-int replica_commit(Order *order, Error *error) {
+static int flush(int fd, const FileTraits *traits) {
+    return checked(fsync(fd));
+}
+
+static int each_staged(const Order *order, int (*step)(int fd, const FileTraits *traits),
+                       Error *error) {
     FileTraits traits;
 
     for (size_t i = 0; i < COUNT(names); i++) {
         int r = read_traits(order, names[i], &traits, error);
         if (r < 0)
             return r;
-        if (r > 0 && (r = stamp(&order->source, names[i], &traits)) < 0)
+        AUTO_CLOSE int fd = r > 0 ? store_open_file(&order->source, names[i], O_RDONLY) : -EBADF;
+        if (r > 0 && (r = fd < 0 ? fd : step(fd, &traits)) < 0)
             return ERROR_ERRNO(error, r, "cannot finish the %s of %s", names[i], order->volume.id);
     }
-    return store_snapshot(&order->volume, &order->source, error);
+    return 0;
+}
+
+/* Taking the snapshot writes the files out, but only a flush tells whether that has worked. Before
+ * the snapshot, a flush would also write every extent to btrfs's log. */
+int replica_commit(Order *order, Error *error) {
+    if (each_staged(order, stamp, error) < 0 ||
+        store_snapshot(&order->volume, &order->source, error) < 0)
+        return -EIO;
+    if (each_staged(order, flush, error) < 0) {
+        store_delete(&order->volume, &(Error){0});
+        return -EIO;
+    }
+    if (streq(order->volume.kind, STORAGE_SNAPSHOTS))
+        verified_assume(&order->volume);
+    return 0;
 }

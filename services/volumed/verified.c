@@ -77,6 +77,14 @@ void verified_inherit(const char *id, const char *ancestor) {
         remember(id, time, &extents);
 }
 
+void verified_assume(const Volume *snapshot) {
+    AUTO_CLOSE int fd = store_open_file(snapshot, FILE_MEMORY, O_RDONLY);
+    AUTO_BUFFER Buffer extents = {0};
+
+    if (fd >= 0 && file_list_extents(fd, &extents) >= 0)
+        remember(snapshot->id, time_now(), &extents);
+}
+
 void verified_forget(const char *id) {
     pthread_mutex_lock(&lock);
     drop(find(id));

@@ -9,4 +9,6 @@ int verified_read_memory(const Volume *snapshot);
 /* The ancestor is the snapshot from which the new one's VM was restored. It existed until the new
  * one was taken, so a block that has the same address in both is the same block. */
 void verified_inherit(const char *id, const char *ancestor);
+/* For a copy whose memory has just been authenticated, chunk by chunk. */
+void verified_assume(const Volume *snapshot);
 void verified_forget(const char *id);

@@ -1,5 +1,7 @@
 /* Fills a job's files from the object store's chunks. The files begin as reflinks of seeds, so only
  * the chunks that differ are fetched, and the rest takes no room. */
+#include <fcntl.h>
+
 #include "services/common/blocks.h"
 #include "services/volumed/mover/job.h"
 
@@ -108,6 +110,8 @@ static int write_chunk(const Chunk *chunk, const char *data, size_t size) {
                 break;
         r = blocks_update(fd, fd, data + first, end - first, at + (off_t)first);
     }
+    /* The drive takes this while the next are fetched. */
+    sync_file_range(fd, at, (off_t)size, SYNC_FILE_RANGE_WRITE);
     return r < 0 ? r : blocks_write(fd, data + whole, size - whole, at + (off_t)whole);
 }
 

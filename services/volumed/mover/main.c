@@ -1,4 +1,6 @@
 /* The mover's table of methods, and the files of its job. */
+#include <malloc.h>
+
 #include "libipc/loop.h"
 #include "libipc/server.h"
 #include "services/common/base64.h"
@@ -122,6 +124,9 @@ static void end(void *userdata) {
 }
 
 void mover_run(json_object *params, IpcFds *fds) {
+    /* Each chunk takes several buffers, which would otherwise be mapped and faulted in afresh. */
+    mallopt(M_MMAP_THRESHOLD, 4 * CHUNK_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 16 * CHUNK_BYTES);
     ipc_server_adopt(ipc_fds_take(fds, "channel"), methods, end, NULL);
     sd_event_loop(loop());
 }

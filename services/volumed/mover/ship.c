@@ -1,4 +1,5 @@
 /* Cuts a job's files into chunks, and packs those and their manifest for the object store. */
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -87,6 +88,10 @@ static int read_pack(const Chunk *pack, char *data) {
     const Patch **patches = slots + (size_t)pack->index * CHUNK_BLOCKS;
     int r = 0;
 
+    /* The drive gets them all at once, and nothing between them is read ahead. */
+    for (size_t i = 0; i < CHUNK_BLOCKS && patches[i]; i++)
+        posix_fadvise(job_file(stored_files[patches[i]->file]),
+                      (off_t)(patches[i]->block * BLOCK_BYTES), BLOCK_BYTES, POSIX_FADV_WILLNEED);
     memset(data, 0, CHUNK_BYTES);
     for (size_t i = 0; r >= 0 && i < CHUNK_BLOCKS && patches[i]; i++)
         r = blocks_read(job_file(stored_files[patches[i]->file]), data + i * BLOCK_BYTES,
