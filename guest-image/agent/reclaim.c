@@ -6,12 +6,18 @@
 #define QUIET_INTERVALS 4
 #define CPU_PERCENT_OF_WORK 3
 #define GROWTH_MIN (32 * MIB)
+/* The kernel reports only free runs of 2 MiB, and a dropped cache leaves many shorter ones. Those of
+ * 32 KiB are worth reporting while nothing is about to use them again. */
+#define REPORTING_ORDER "/sys/module/page_reporting/parameters/page_reporting_order"
+#define QUIET_ORDER "3"
 
 static int64_t due_at;
 static uint64_t busy_ms;
 static unsigned quiet;
+static bool dropping; /* in the last interval, which that has kept busy */
 static uint64_t least_cache = UINT64_MAX;
 static uint64_t saved_cache;
+static char *usual_order; /* while the quiet one is set */
 
 void reclaim_note_saved(void) {
     saved_cache = usage_unmapped_cache();
@@ -22,7 +28,17 @@ void reclaim_note_shared(void) {
     least_cache = saved_cache;
 }
 
+static void restore_order(void) {
+    AUTO_FREE char *order = TAKE(usual_order);
+
+    if (order)
+        put_file(REPORTING_ORDER, order);
+}
+
 static void drop_cache(void) {
+    if (!usual_order)
+        usual_order = get_file(REPORTING_ORDER);
+    put_file(REPORTING_ORDER, QUIET_ORDER);
     /* It may take seconds, during which PID 1 has to answer. */
     if (fork() != 0)
         return;
@@ -39,7 +55,10 @@ void reclaim_tend(void) {
         quiet = busy - busy_ms < INTERVAL_MS * CPU_PERCENT_OF_WORK / 100 ? quiet + 1 : 0;
         busy_ms = busy;
         least_cache = MIN_OF(least_cache, cache);
-        if (quiet >= QUIET_INTERVALS && cache - least_cache >= GROWTH_MIN) {
+        if (quiet == 0 && !dropping)
+            restore_order();
+        dropping = quiet >= QUIET_INTERVALS && cache - least_cache >= GROWTH_MIN;
+        if (dropping) {
             drop_cache();
             /* What could not be dropped is not tried again. */
             least_cache = UINT64_MAX;
