@@ -118,7 +118,9 @@ the same project may share. Those of the template *base* are shared by all
 projects.
 
 A mover that fetches gets the keys of the copy's chunks, and those of the
-template and the layer that the copy is built on. That includes *base*. A
+template and the layer that the copy is built on. One that sends a snapshot gets
+the keys and the files of its parent: an earlier snapshot that the sandbox comes
+from, or its template. In both cases that includes *base*. A
 fetched chunk is checked against its key, not against a digest of its contents.
 So whoever takes over one such mover, and can also write to the bucket or forge
 the store's replies, can replace those chunks and their manifests. Through

@@ -65,8 +65,9 @@ def taken(spare_state, workspace):
         sleeper.sh(f"echo {MARKER} >/root/file")
         snapshots = [sleeper.snapshot()["id"] for _ in range(8)]
         sleeper.suspend()
-        # api does not read the row again, so this lifetime is over only in the backup.
-        spare_state.sql(f"UPDATE sandboxes SET expires_at = now() WHERE id = '{sleeper.id}'")
+        # api does not read the row again, so these are over only in the backup.
+        over = "expires_at = now(), retained_until = now()"
+        spare_state.sql(f"UPDATE sandboxes SET {over} WHERE id = '{sleeper.id}'")
         running = client.create(max_lifetime_ms=48 * 3600 * 1000, **SMALL)
         running.sh("echo synced >/root/file; sync")
         busy = client.create(**SMALL, **mounts())

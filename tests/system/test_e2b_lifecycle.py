@@ -117,6 +117,9 @@ def test_a_pause_that_needs_the_guest_is_refused_while_that_is_silent(stack, wir
         with stack.vmm(sandbox).frozen():
             assert "does not answer" in wire.send("POST", path, body).expect(503)["message"]
         assert sandbox.sh("echo well") == "well"
+    sandbox.pause()
+    assert "only in its memory" in wire.send("POST", path, {"memory": False}).expect(409)["message"]
+    sandbox.resume()
     wire.send("POST", path, {"requireHealthyGuest": True}).expect(204)
 
 

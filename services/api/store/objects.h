@@ -37,7 +37,7 @@ DB_ROWS(
     "  UNION ALL SELECT coalesce(disk_id, id), CASE WHEN disk_id IS NULL THEN '" STORAGE_TEMPLATES
     "'  ELSE '" STORAGE_DISKS "' END, '-infinity' FROM templates WHERE id = b.template_id) p "
     "WHERE s.id = $1 AND is_stored(p.id) AND NOT EXISTS (SELECT FROM nodes "
-    "    WHERE NOT lost AND coalesce((report ->> 'manifest')::int, 1) < $2) "
+    "    WHERE coalesce((report ->> 'manifest')::int, 1) < $2) "
     "ORDER BY p.created_at DESC LIMIT 3",
     id, NUMBER(format));
 

@@ -47,6 +47,10 @@ static int is_unresponsive(Error *error) {
 
 /* The second flush is for what was written before the processes stopped. */
 static int stop_for_disk(Sandbox *sandbox, Error *error) {
+    if (sandbox->state == STATE_PAUSED)
+        return ERROR_SET(error, ERR_CONFLICT,
+                         "the sandbox is paused, so some of its files may be only in its memory; "
+                         "keep the memory, or resume it first");
     if (sandbox->state != STATE_RUNNING)
         return 0;
     sandbox_quiesce(sandbox, SYNC_PATIENCE);
