@@ -87,16 +87,16 @@ static int mount_drive(int drive, const char *path) {
 }
 
 /* The sum of one field over all block devices. */
-static uint64_t count_requests(int field) {
-    AUTO_FREE char *table = get_file("/proc/diskstats");
+static uint64_t count_requests(const char *table, int field) {
     uint64_t sum = 0;
 
-    for (char *rest = table, *at; (at = strsep(&rest, "\n"));) {
+    for (const char *at = table; *at; at += *at == '\n') {
         for (int i = 1; i < field; i++) {
             at += strspn(at, " ");
-            at += strcspn(at, " ");
+            at += strcspn(at, " \n");
         }
-        sum += strtoull(at, NULL, 10);
+        sum += *at == ' ' ? strtoull(at, NULL, 10) : 0;
+        at = strchrnul(at, '\n');
     }
     return sum;
 }
@@ -104,13 +104,15 @@ static uint64_t count_requests(int field) {
 /* The VM may be saved or ended next, and ext4 has no call that waits for its discards. So this
  * waits until their count stops rising. A guest that has deleted nothing does not wait at all. */
 void drives_flush(void) {
-    uint64_t seen = count_requests(FIELD_DISCARDS);
+    AUTO_FREE char *first = get_file("/proc/diskstats");
+    uint64_t seen = count_requests(first, FIELD_DISCARDS);
 
     sync();
     for (int64_t deadline = now_ms() + DISCARD_PATIENCE_MS; now_ms() < deadline;) {
         uint64_t before = seen;
-        bool busy = count_requests(FIELD_IN_FLIGHT) > 0;
-        if ((seen = count_requests(FIELD_DISCARDS)) == before && !busy)
+        AUTO_FREE char *table = get_file("/proc/diskstats");
+        seen = count_requests(table, FIELD_DISCARDS);
+        if (seen == before && count_requests(table, FIELD_IN_FLIGHT) == 0)
             return;
         usleep(QUIET_MS * 1000);
     }

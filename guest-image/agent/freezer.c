@@ -8,6 +8,7 @@
 #include <linux/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "guest-image/agent/agent.h"
 
@@ -22,7 +23,6 @@ static int root = -EBADF;
 static Strings frozen;
 static bool freezing; /* from a freeze until its thaw */
 static bool vacant;   /* that freeze has found no process */
-static size_t group_count;
 
 void freezer_prepare(void) {
     root = (int)syscall(SYS_open_tree, AT_FDCWD, CGROUP_ROOT, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
@@ -62,7 +62,6 @@ static int return_to_root(void) {
 static int freeze_group(const char *group) {
     AUTO_FREE char *state = read_control(group, "cgroup.freeze");
 
-    group_count++;
     if (!streq(state, "0\n"))
         return 0;
     int r = return_to_root();
@@ -74,8 +73,14 @@ static int freeze_group(const char *group) {
     return 1;
 }
 
-/* Returns how many were not frozen before. */
-static int freeze_groups(void) {
+static int is_populated(const char *group) {
+    AUTO_FREE char *events = read_control(group, "cgroup.events");
+
+    return !has_line(events, "populated 0");
+}
+
+/* Returns the sum of what the function does for the groups below the root. */
+static int each_group(int (*visit)(const char *group)) {
     int fd = openat(root, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);
     int count = 0;
@@ -83,10 +88,9 @@ static int freeze_groups(void) {
 
     if (!directory)
         return negative_errno();
-    group_count = 0;
     for (const struct dirent *entry; r >= 0 && (entry = readdir(directory)); count += r)
         r = entry->d_type == DT_DIR && !streq(entry->d_name, ".") && !streq(entry->d_name, "..")
-                ? freeze_group(entry->d_name)
+                ? visit(entry->d_name)
                 : 0;
     closedir(directory);
     return r < 0 ? r : count;
@@ -119,19 +123,25 @@ static void await_stop(int64_t deadline) {
     }
 }
 
-/* Most bases have no process, and a create from one then has nothing to thaw. */
+/* Without a child of the agent's there can be only what the kernel has started. */
+static bool is_vacant(void) {
+    siginfo_t child;
+
+    return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 && errno == ECHILD &&
+           each_group(is_populated) == 0 && move_processes(".", WAITING_ROOM) == 0;
+}
+
+/* A restore then has less to thaw. */
 static void thaw_empty_groups(void) {
     AUTO_STRINGS Strings all = frozen;
 
     frozen = (Strings){0};
     for (size_t i = 0; i < all.count; i++) {
-        AUTO_FREE char *events = read_control(all.items[i], "cgroup.events");
-        if (has_line(events, "populated 0") && !streq(all.items[i], WAITING_ROOM))
+        if (!is_populated(all.items[i]) && !streq(all.items[i], WAITING_ROOM))
             write_control(all.items[i], "cgroup.freeze", "0");
         else
             STRINGS_ADD(&frozen, all.items[i]);
     }
-    vacant = frozen.count == 0 && group_count == all.count;
 }
 
 /* What still runs during one pass may fork, move or make a cgroup, which the next pass finds. */
@@ -139,10 +149,12 @@ int freezer_freeze(void) {
     int64_t deadline = now_ms() + STOP_PATIENCE_MS;
 
     freezing = true;
-    vacant = false;
+    vacant = is_vacant();
+    if (vacant)
+        return 0;
     for (int pass = 0; pass < PASSES_MAX; pass++) {
         int moved = move_processes(".", WAITING_ROOM);
-        int groups = moved < 0 ? moved : freeze_groups();
+        int groups = moved < 0 ? moved : each_group(freeze_group);
         if (groups < 0)
             return groups;
         if (moved + groups == 0) {

@@ -6,8 +6,8 @@
 #define QUIET_INTERVALS 4
 #define CPU_PERCENT_OF_WORK 3
 #define GROWTH_MIN (32 * MIB)
-/* The kernel reports only free runs of 2 MiB, and a dropped cache leaves many shorter ones. Those of
- * 32 KiB are worth reporting while nothing is about to use them again. */
+/* The kernel reports only free runs of 2 MiB, and a dropped cache leaves many shorter ones. Those
+ * of 32 KiB are worth reporting while nothing is about to use them again. */
 #define REPORTING_ORDER "/sys/module/page_reporting/parameters/page_reporting_order"
 #define QUIET_ORDER "3"
 
