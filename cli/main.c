@@ -91,6 +91,8 @@ static const Command client_commands[] = {
     {"secret set", command_secret_set, "Store or rotate a secret, whose value is on stdin", "NAME",
      1, 1,
      WITH(HOST) | WITH(HEADER) | WITH(METHOD) | WITH(PATH) | WITH(RATE) | WITH(EXPIRES) |
+         WITH(QUERY) | WITH(FORM) | WITH(JSON_FIELD) | WITH(ONLY_PLACEHOLDER) | WITH(SERVICE) |
+         WITH(REPOSITORY) | WITH(PUSH) | WITH(KIND) | WITH(ACCESS_KEY_ID) | WITH(GRANT) |
          WITH(WIDEN) | SCOPE_OPTIONS},
     {"secret ls", command_secret_ls, "List the secrets, without their values",
      .options = SCOPE_OPTIONS | WITH(JSON)},

@@ -20,12 +20,14 @@ cli_client = declare_dependency(
 
 mcp_tools = custom_target(input: 'mcp/tools.json', output: 'mcp_tools.c',
                           command: [embed, 'mcp_tools', '@INPUT@'])
+known_services = custom_target(input: 'commands/services.json', output: 'known_services.c',
+                               command: [embed, 'known_services', '@INPUT@'])
 
 executable(
   'bulkhead', 'main.c',
-  'commands/audit.c', 'commands/keys.c', 'commands/lifecycle.c', 'commands/policy.c',
+  'commands/audit.c', 'commands/bindings.c', 'commands/keys.c', 'commands/lifecycle.c', 'commands/policy.c',
   'commands/projects.c', 'commands/sandboxes.c', 'commands/secrets.c', 'commands/snapshots.c',
-  'commands/storage.c',
+  'commands/storage.c', known_services,
   'copy/confine.c', 'copy/contents.c', 'copy/copy.c', 'copy/download.c', 'copy/git.c',
   'copy/links.c', 'copy/upload.c',
   'exec/escape.c', 'exec/execute.c', 'exec/forward.c', 'exec/input.c', 'exec/operands.c',

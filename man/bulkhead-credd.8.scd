@@ -93,6 +93,9 @@ _/var/lib/bulkhead/credd/web-identity/token_
 _/var/lib/bulkhead/credd/allowances_
 	How many records each sandbox, project and organisation has made lately.
 
+_/var/lib/bulkhead/credd/rates_
+	How often each secret and each sandbox has used a secret in the last minute.
+
 _/var/lib/bulkhead/credd/restored/_
 	The earlier store and its master key, if any, from a restore until credd next
 	starts.

@@ -255,10 +255,10 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 
 ## Secrets
 
-*secret set* _NAME_ *--host* _HOST_... [*--header* _TEMPLATE_]... [*--method* _METHOD_]... [*--path* _PREFIX_]... [*--rate* _N_] [*--expires* _WHEN_] [*--widen*]
+*secret set* _NAME_ *--host* _HOST_... [*--header* _TEMPLATE_]... [*--method* _METHOD_]... [*--path* _PREFIX_]... [*--rate* _N_] [*--expires* _WHEN_] [*--widen*] [_OPTION_]...
 	Store or rotate a secret. The value is read from standard input, and sealed
-	to credd's key. An existing secret keeps its methods, paths, header, rate and
-	expiry unless you give new ones. *--rate 0* and *--expires never* remove the
+	to credd's key. An existing secret keeps its methods, paths, header, kind,
+	grants, rate and expiry unless you give new ones. *--rate 0* and *--expires never* remove the
 	rate and the expiry.
 
 *secret ls*, *secret rm* _NAME_
@@ -570,6 +570,31 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	default is "Authorization: Bearer {}". "Authorization: Basic USER:{}" is
 	encoded in base64.
 
+*--query* _NAME_, *--form* _FIELD_, *--json* _FIELD_
+	For *secret set*: put the value in this parameter of the query, this field of a
+	form or this member of a JSON body, and not in a header.
+
+*--only-placeholder*
+	Fill the header or member only if the guest has sent a placeholder there.
+
+*--service* _NAME_
+	Take the hosts, header and variables of a known service: *anthropic*, *openai*,
+	*gemini*, *github*, *gitlab*, or with *--host*, *npm* and *pypi*. The service's
+	other ways to send a credential are removed from requests.
+	_/etc/bulkhead/services.json_ may add more.
+
+*--repository* _PATH_, *--push* _PATTERN_
+	Use the secret only for git, with this repository. git may push only to the
+	branches that match a pattern, and may delete none.
+
+*--kind* _KIND_, *--access-key-id* _ID_
+	*header*, the default, sends the value. *aws* signs each request with the value
+	as the secret key of that id. *client-certificate* takes a certificate and its
+	key in PEM, for mutual TLS.
+
+*--grant* _PROJECT_
+	A project that may use an organisation's secret, or *\** for all.
+
 *--widen*
 	Replace a secret's bindings with exactly those given. Without it, a binding
 	that allows more than before is refused.
@@ -651,6 +676,10 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 
 *BULKHEAD_SEAL_KEY*
 	credd's public key, to which *secret set* seals values.
+
+*BULKHEAD_SERVICES*
+	The file that adds to those of *--service*; otherwise
+	_/etc/bulkhead/services.json_.
 
 *BULKHEAD_STATE_DIR*
 	The default for *--state-dir*; otherwise _/var/lib/bulkhead_.

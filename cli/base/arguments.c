@@ -57,6 +57,17 @@ static const struct {
                        "default: 'Authorization: Bearer {}'; or one a host"},
     [OPTION_METHOD] = {"--method", "METHOD", "only for this method; may be repeated"},
     [OPTION_PATH] = {"--path", "PREFIX", "only below this path; may be repeated"},
+    [OPTION_QUERY] = {"--query", "NAME", "put it in this parameter of the query instead"},
+    [OPTION_FORM] = {"--form", "FIELD", "put it in this field of a form instead"},
+    [OPTION_JSON_FIELD] = {"--json", "FIELD", "put it in this member of a JSON body instead"},
+    [OPTION_ONLY_PLACEHOLDER] = {"--only-placeholder", NULL,
+                                 "only where the guest has sent the placeholder"},
+    [OPTION_SERVICE] = {"--service", "NAME", "the hosts and headers of a service, such as github"},
+    [OPTION_REPOSITORY] = {"--repository", "PATH", "only for git, with this one; may be repeated"},
+    [OPTION_PUSH] = {"--push", "PATTERN", "the branches that git may push; may be repeated"},
+    [OPTION_KIND] = {"--kind", "KIND", "header (default), aws or client-certificate"},
+    [OPTION_ACCESS_KEY_ID] = {"--access-key-id", "ID", "for the kind aws"},
+    [OPTION_GRANT] = {"--grant", "PROJECT", "or *: who may use an organisation's; may be repeated"},
     [OPTION_WIDEN] = {"--widen", NULL, "replace the bindings, even with wider ones"},
     [OPTION_RATE] = {"--rate", "N", "the most uses in a minute"},
     [OPTION_EXPIRES] = {"--expires", "WHEN", "such as 30d or 2030-01-31T12:00:00Z"},
@@ -118,13 +129,15 @@ static bool takes(const Command *command, Option option) {
     return option >= OPTION_STATE_DIR || (command->options >> option & 1);
 }
 
-static Option find_option(const char *word, size_t length) {
-    Option option = 0;
+/* Two options share a name. The one with a value is only for a command that takes it. */
+static Option find_option(const Command *command, const char *word, size_t length) {
+    Option found = OPTION_COUNT;
 
-    while (option < OPTION_COUNT &&
-           (strncmp(options[option].name, word, length) != 0 || options[option].name[length]))
-        option++;
-    return option;
+    for (Option option = 0; option < OPTION_COUNT; option++)
+        if (strncmp(options[option].name, word, length) == 0 && !options[option].name[length] &&
+            (found == OPTION_COUNT || !command || !takes(command, found)))
+            found = option;
+    return found;
 }
 
 /* Two options share a letter, and no command takes both. */
@@ -153,7 +166,7 @@ static int read_letters(const char *word, Arguments *arguments, Error *error) {
 /* Returns how many words it used. */
 static int read_option(char *const *words, Arguments *arguments, Error *error) {
     const char *equals = strchr(words[0], '=');
-    Option option = find_option(words[0], strcspn(words[0], "="));
+    Option option = find_option(arguments->command, words[0], strcspn(words[0], "="));
 
     if (words[0][1] != '-' && !words[0][2])
         option = find_letter(arguments->command, words[0][1]);

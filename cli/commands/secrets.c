@@ -4,9 +4,11 @@
 #include "cli/base/output.h"
 #include "cli/base/terminal.h"
 #include "cli/client/secrets.h"
+#include "cli/commands/bindings.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/policy.h"
 #include "cli/commands/sandboxes.h"
+#include "services/common/client_certificate.h"
 #include "services/common/quantity.h"
 #include "services/common/secret.h"
 
@@ -33,7 +35,7 @@ static int read_value(Buffer *value, Error *error) {
     }
     do
         r = buffer_read(value, STDIN_FILENO, 4 * KIB);
-    while (r > 0 && !typed && value->size < 2 * (size_t)SECRET_VALUE_MAX);
+    while (r > 0 && !typed && value->size <= SECRET_TEXT_MAX + KIB);
     if (typed)
         tcsetattr(STDIN_FILENO, TCSANOW, &usual);
     if (r < 0)
@@ -45,14 +47,32 @@ static int read_value(Buffer *value, Error *error) {
         value->size--;
     if (value->size == 0)
         return ERROR_SET(error, ERR_USAGE, "standard input must hold the value, and is empty");
+    if (value->size > SECRET_TEXT_MAX)
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "a secret's value may have %d KiB",
+                         (int)(SECRET_TEXT_MAX / KIB));
     return text_is_utf8(value->data, value->size)
                ? 0
-               : ERROR_SET(error, ERR_INVALID_ARGUMENT, "the value must be one line of ASCII text");
+               : ERROR_SET(error, ERR_INVALID_ARGUMENT, "the value must be text in ASCII or UTF-8");
 }
 
-static int pack_definition(const Arguments *arguments, json_object **ret, Error *error) {
-    const Strings *hosts = &arguments->all[OPTION_HOST];
-    const Strings *headers = &arguments->all[OPTION_HEADER];
+/* credd's parent parses no value, so this is the only check before the secret is used. */
+static int check_value(const Arguments *arguments, const char *value, Error *error) {
+    CLEANUP(client_certificate_done) ClientCertificate certificate = {0};
+    const char *kind = arguments->values[OPTION_KIND];
+
+    return kind && streq(kind, KIND_CERTIFICATE)
+               ? client_certificate_parse(value, &certificate, error)
+               : 0;
+}
+
+static json_object *pack_options(const Arguments *arguments) {
+    AUTO_JSON json_object *options =
+        JSON_PACK({"access_key_id", json_str(arguments->values[OPTION_ACCESS_KEY_ID])});
+
+    return json_object_object_length(options) > 0 ? TAKE(options) : NULL;
+}
+
+static int pack_definition(const Arguments *arguments, json_object *definition, Error *error) {
     const char *rate = arguments->values[OPTION_RATE];
     const char *expires = arguments->values[OPTION_EXPIRES];
     AUTO_JSON json_object *expiry =
@@ -60,42 +80,32 @@ static int pack_definition(const Arguments *arguments, json_object **ret, Error 
     AUTO_BUFFER Buffer value = {0};
     uint64_t count = 0;
 
-    /* The hosts are sealed with the value, so that api cannot choose where it goes. */
-    if (hosts->count == 0)
-        return ERROR_SET(error, ERR_USAGE,
-                         "secret set needs --host; with nothing else, a secret that exists keeps "
-                         "its methods, paths and header there");
-    if (headers->count > 1 && headers->count != hosts->count)
-        return ERROR_SET(error, ERR_USAGE, "give one --header for all hosts, or one for each");
+    if (bindings_pack(arguments, definition, error) < 0)
+        return -EINVAL;
     if (rate && parse_count(rate, &count, error) < 0)
         return ERROR_SET(error, ERR_USAGE, "--rate: %s", error->message);
-    if ((!expiry && expiry_pack(arguments, &expiry, error) < 0) || read_value(&value, error) < 0)
+    if ((!expiry && expiry_pack(arguments, &expiry, error) < 0) || read_value(&value, error) < 0 ||
+        check_value(arguments, buffer_text(&value), error) < 0)
         return -EINVAL;
 
-    json_object *bindings = json_array();
-    for (size_t i = 0; i < hosts->count; i++)
-        json_object_array_add(
-            bindings,
-            JSON_PACK(
-                {"host", json_str(hosts->items[i])},
-                {"header", headers->count ? json_str(headers->items[i % headers->count]) : NULL},
-                {"methods", json_from_strings(&arguments->all[OPTION_METHOD])},
-                {"paths", json_from_strings(&arguments->all[OPTION_PATH])}));
-    *ret = JSON_PACK({"value", json_str(buffer_text(&value))}, {"bindings", bindings},
-                     {"widen", arguments->values[OPTION_WIDEN] ? json_boolean(true) : NULL},
-                     {"rate_per_minute", rate ? json_int((int64_t)count) : NULL},
-                     {"expires_at", TAKE(expiry)});
+    AUTO_JSON json_object *rest = JSON_PACK(
+        {"value", json_str(buffer_text(&value))},
+        {"kind", json_str(arguments->values[OPTION_KIND])}, {"options", pack_options(arguments)},
+        {"projects", json_from_strings(&arguments->all[OPTION_GRANT])},
+        {"widen", arguments->values[OPTION_WIDEN] ? json_boolean(true) : NULL},
+        {"rate_per_minute", rate ? json_int((int64_t)count) : NULL}, {"expires_at", TAKE(expiry)});
+    json_merge(definition, rest);
     return 0;
 }
 
 int command_secret_set(const Arguments *arguments, Error *error) {
     const char *name = arguments->operands.items[0];
-    AUTO_JSON json_object *definition = NULL;
+    AUTO_JSON json_object *definition = json_empty();
     AUTO_API Api api = {0};
 
     if (name_check("secret", name, error) < 0 ||
         api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
-        pack_definition(arguments, &definition, error) < 0)
+        pack_definition(arguments, definition, error) < 0)
         return -EINVAL;
     return secret_store(&api, name, arguments->values[OPTION_SCOPE],
                         arguments->values[OPTION_SANDBOX], definition, error);
@@ -119,6 +129,33 @@ static json_object *join(json_object *texts, const char *otherwise) {
     return json_str(texts ? buffer_text(&joined) : otherwise);
 }
 
+/* Allocated. */
+static char *describe_place(json_object *secret, json_object *binding) {
+    static const char *const places[] = {"query", "form", "json"};
+    const char *kind = json_string(secret, "kind");
+
+    if (streq(kind, KIND_AWS) || streq(kind, KIND_CERTIFICATE))
+        return text_format("(%s)", kind);
+    for (size_t i = 0; i < COUNT(places); i++)
+        if (json_member(binding, places[i]))
+            return text_format("(%s %s)", places[i], json_string(binding, places[i]));
+    return text_format("%s", json_member(binding, "header") ? json_string(binding, "header")
+                                                            : SECRET_DEFAULT_HEADER);
+}
+
+static json_object *describe_binding(json_object *secret, json_object *binding) {
+    AUTO_JSON json_object *branches = join(json_member(binding, "push"), "nothing");
+    AUTO_FREE char *git = text_format("git, push %s", json_object_get_string(branches));
+    AUTO_FREE char *place = describe_place(secret, binding);
+    const char *repository = json_string(binding, "repository");
+
+    return JSON_PACK(
+        {"host", json_str(json_string(binding, "host"))},
+        {"methods", join(json_member(binding, "methods"), *repository ? git : "any")},
+        {"paths", join(json_member(binding, "paths"), *repository ? repository : "any")},
+        {"header", json_str(place)});
+}
+
 /* A row for each binding. */
 static void add_rows(json_object *rows, json_object *secret) {
     json_object *bindings = json_member(secret, "bindings");
@@ -126,13 +163,9 @@ static void add_rows(json_object *rows, json_object *secret) {
 
     for (size_t i = 0; i == 0 || i < count; i++) {
         json_object *binding = count ? json_object_array_get_idx(bindings, i) : NULL;
-        json_object *row =
-            binding ? JSON_PACK({"methods", join(json_member(binding, "methods"), "any")},
-                                {"paths", join(json_member(binding, "paths"), "any")},
-                                {"header", json_str(SECRET_DEFAULT_HEADER)})
-                    : JSON_PACK({"host", json_str("(unbound)")});
+        json_object *row = binding ? describe_binding(secret, binding)
+                                   : JSON_PACK({"host", json_str("(unbound)")});
         json_merge(row, secret);
-        JSON_COPY(row, binding, "host", "header");
         json_object_array_add(rows, row);
     }
 }

@@ -34,11 +34,13 @@
 #define REQUEST_HOLD                                                                               \
     "CREATE TABLE IF NOT EXISTS hold_requests (number bigserial PRIMARY KEY); "                    \
     "INSERT INTO hold_requests DEFAULT VALUES; "
-/* Lifetimes and retentions have run on since the backup, and api would delete what has just been restored. */
+/* Lifetimes and retentions have run on since the backup, and api would delete what has just been
+ * restored. */
 #define POSTPONE_DELETIONS                                                                         \
-    "DO $$ DECLARE grace timestamptz := now() + interval '%d hours'; BEGIN " \
-    "UPDATE sandboxes SET expires_at = grace WHERE lifetime_action = 'delete' AND expires_at < grace; " \
-    "BEGIN UPDATE sandboxes SET retained_until = grace WHERE retained_until < grace; " \
+    "DO $$ DECLARE grace timestamptz := now() + interval '%d hours'; BEGIN "                       \
+    "UPDATE sandboxes SET expires_at = grace WHERE lifetime_action = 'delete' AND expires_at < "   \
+    "grace; "                                                                                      \
+    "BEGIN UPDATE sandboxes SET retained_until = grace WHERE retained_until < grace; "             \
     "EXCEPTION WHEN undefined_column THEN NULL; END; END $$; "
 /* The hosts may have written their volumes since the copies that the rows name. */
 #define OUTDATE_VOLUME_COPIES                                                                      \

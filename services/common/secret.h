@@ -6,11 +6,28 @@
 #include "libipc/text.h"
 
 #define SECRET_VALUE_MIN 4
+/* Of one that goes into a request as it is, and of any other. */
 #define SECRET_VALUE_MAX 4096
+#define SECRET_TEXT_MAX (16 * KIB)
 /* A longer value is masked in responses, whatever api says of it. */
 #define SECRET_UNMASKED_MAX 11
 /* For one sandbox. */
 #define SECRETS_ATTACHED_MAX 16
+
+#define KIND_HEADER "header"
+#define KIND_AWS "aws"
+#define KIND_CERTIFICATE "client-certificate"
+
+/* Where a value goes is a header's name, or one of these. A name follows all but the last. */
+#define PLACE_QUERY "?"
+#define PLACE_FORM "form:"
+#define PLACE_JSON "json:"
+#define PLACE_CERTIFICATE "(certificate)"
+
+/* What a guest has in place of a value. The secret's name follows. */
+#define SECRET_PLACEHOLDER "bulkhead-placeholder-for-"
+/* A cluster's host reports this if it knows kinds, grants and every member of a binding. */
+#define SECRET_FEATURES 2
 
 #define SECRET_DEFAULT_HEADER "Authorization: Bearer {}"
 /* As a secret's "expires_at", it takes the expiry away. */

@@ -1,17 +1,13 @@
-/* Where a secret may go, and in which header. */
+/* Where a secret may go, and in which place of a request. */
 #include "services/credd/binding.h"
 
-#include <ctype.h>
-
-#include "services/common/base64.h"
 #include "services/common/relay/fields.h"
 #include "services/common/secret.h"
 #include "services/credd/literal.h"
 
 #define REFUSE(error, ...) ERROR_SET(error, ERR_INVALID_ARGUMENT, __VA_ARGS__)
 #define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_."
-#define BASIC "Basic "
-#define WORD_SEPARATORS " ;,:=&\""
+#define LIST_MAX 16
 
 static bool is_printable(const char *text) {
     for (; *text; text++)
@@ -79,8 +75,29 @@ static void add_texts(json_object *texts, const char *method, const char *host, 
         json_object_array_add(texts, json_str(below));
 }
 
-static int parse_rules(const char *host, json_object *methods, json_object *paths, Rules *rules,
-                       Error *error) {
+/* git's three requests, which a server takes with and without the suffix. */
+static int add_repository(json_object *texts, const char *host, const char *name, Error *error) {
+    static const char *const requests[][2] = {
+        {"GET", "info/refs"}, {"POST", "git-upload-pack"}, {"POST", "git-receive-pack"}};
+    size_t length = strlen(name);
+
+    if (name[strspn(name, NAME_LETTERS "/")] || *name == '/' || name[length - 1] == '/' ||
+        strstr(name, "..") || strstr(name, "//"))
+        return REFUSE(error, "a repository is a path such as team/app");
+    length -= length > 4 && streq(name + length - 4, ".git") ? 4 : 0;
+    for (size_t i = 0; i < 2 * COUNT(requests); i++) {
+        AUTO_FREE char *text =
+            text_format("%s https://%s/%.*s%s/%s", requests[i / 2][0], host, (int)length, name,
+                        i % 2 ? ".git" : "", requests[i / 2][1]);
+        json_object_array_add(texts, json_str(text));
+    }
+    return 0;
+}
+
+static int parse_rules(json_object *object, Rules *rules, Error *error) {
+    const char *host = json_string(object, "host");
+    json_object *methods = json_member(object, "methods");
+    json_object *paths = json_member(object, "paths");
     AUTO_JSON json_object *texts = json_array();
     const char *rest = strncasecmp(host, "https://", 8) == 0 ? host + 8 : host;
     AUTO_FREE char *bare = must(strndup(rest, strcspn(rest, "/")));
@@ -88,6 +105,13 @@ static int parse_rules(const char *host, json_object *methods, json_object *path
     if (rest[strlen(bare)] && !streq(rest + strlen(bare), "/"))
         return REFUSE(error, "a secret is bound to HOST or HOST:PORT, and goes only over HTTPS; "
                              "give a path separately");
+    if (json_member(object, "repository")) {
+        if (methods || paths)
+            return REFUSE(error, "a binding to a repository has git's own methods and paths");
+        return add_repository(texts, bare, json_string(object, "repository"), error) < 0
+                   ? -EINVAL
+                   : rules_add(rules, texts, error);
+    }
     for (size_t m = 0; m < items(methods); m++)
         for (size_t p = 0; p < items(paths); p++) {
             const char *method = item(methods, m);
@@ -99,28 +123,78 @@ static int parse_rules(const char *host, json_object *methods, json_object *path
     return rules_add(rules, texts, error);
 }
 
+static int parse_place(json_object *object, Binding *binding, Error *error) {
+    static const char *const places[][2] = {
+        {"query", PLACE_QUERY}, {"form", PLACE_FORM}, {"json", PLACE_JSON}};
+    bool has_header = json_member(object, "header");
+
+    for (size_t i = 0; i < COUNT(places); i++) {
+        const char *name = json_string(object, places[i][0]);
+        if (!*name)
+            continue;
+        if (binding->header || has_header)
+            return REFUSE(error, "a binding has only one of a header, a query, a form and JSON");
+        if (!is_printable(name))
+            return REFUSE(error, "the name in \"%s\" must be printable ASCII", places[i][0]);
+        binding->header = text_format("%s%s", places[i][1], name);
+        binding->template = must(strdup("{}"));
+    }
+    return binding->header
+               ? 0
+               : parse_header(has_header ? json_string(object, "header") : SECRET_DEFAULT_HEADER,
+                              binding, error);
+}
+
+static int check_words(json_object *object, const char *name, Error *error) {
+    json_object *words = json_member(object, name);
+
+    for (size_t i = 0; words && i < items(words); i++) {
+        const char *word = item(words, i);
+        if (!word || !*word || !is_printable(word) || strchr(word, ' '))
+            return REFUSE(error, "each of \"%s\" must be a word of printable ASCII", name);
+    }
+    return 0;
+}
+
+static int parse_manner(json_object *object, Binding *binding, Error *error) {
+    bool for_git = json_member(object, "repository");
+
+    if (json_member(object, "push") && !for_git)
+        return REFUSE(error, "\"push\" needs a \"repository\"");
+    binding->manner = JSON_PACK({"repository", for_git ? json_boolean(true) : NULL});
+    JSON_COPY(binding->manner, object, "push", "remove");
+    if (json_object_get_boolean(json_member(object, "only_placeholder")))
+        JSON_COPY(binding->manner, object, "only_placeholder");
+    return check_words(object, "push", error) < 0 ? -EINVAL : check_words(object, "remove", error);
+}
+
 static int parse_one(json_object *object, Binding *binding, Error *error) {
-    const char *host = "";
-    const char *header = SECRET_DEFAULT_HEADER;
     const char *literal = NULL;
-    json_object *methods = NULL;
-    json_object *paths = NULL;
+    const char *text = NULL;
+    json_object *list = NULL;
 
     if (!json_object_is_type(object, json_type_object))
         return REFUSE(error, "each binding must be an object");
-    if (JSON_UNPACK(object, error, FIELD_STRING("host", &host, REQUIRED, 1, 300),
-                    FIELD_ARRAY("methods", &methods, OPTIONAL, 1, BINDING_RULES_MAX),
-                    FIELD_ARRAY("paths", &paths, OPTIONAL, 1, BINDING_RULES_MAX),
-                    FIELD_STRING("header", &header, OPTIONAL, 1, 256),
+    if (JSON_UNPACK(object, error, FIELD_STRING("host", &text, REQUIRED, 1, 300),
+                    FIELD_ARRAY("methods", &list, OPTIONAL, 1, BINDING_RULES_MAX),
+                    FIELD_ARRAY("paths", &list, OPTIONAL, 1, BINDING_RULES_MAX),
+                    FIELD_STRING("header", &text, OPTIONAL, 1, 256),
+                    FIELD_STRING("query", &text, OPTIONAL, 1, 128),
+                    FIELD_STRING("form", &text, OPTIONAL, 1, 128),
+                    FIELD_STRING("json", &text, OPTIONAL, 1, 128),
+                    FIELD_BOOLEAN("only_placeholder", &(bool){false}, OPTIONAL),
+                    FIELD_ARRAY("remove", &list, OPTIONAL, 1, LIST_MAX),
+                    FIELD_STRING("repository", &text, OPTIONAL, 1, 200),
+                    FIELD_ARRAY("push", &list, OPTIONAL, 1, LIST_MAX),
                     FIELD_STRING("literal", &literal, OPTIONAL, 1, KIB)) < 0 ||
-        parse_header(header, binding, error) < 0)
+        parse_place(object, binding, error) < 0 || parse_manner(object, binding, error) < 0)
         return -EINVAL;
 
     AUTO_FREE char *decrypted = literal ? literal_decrypt(literal) : NULL;
     if (literal && !decrypted)
         return REFUSE(error, "only credd gives a binding a \"literal\"; leave it out");
     binding->literal = literal ? must(strdup(literal)) : NULL;
-    return parse_rules(host, methods, paths, &binding->rules, error);
+    return parse_rules(object, &binding->rules, error);
 }
 
 int bindings_parse(json_object *array, Bindings *ret, Error *error) {
@@ -151,11 +225,11 @@ void bindings_done(Bindings *bindings) {
         free(binding->header);
         free(binding->template);
         free(binding->literal);
+        json_object_put(binding->manner);
     }
 }
 
-/* Allocated. */
-static char *template_of(const Binding *binding) {
+char *binding_template(const Binding *binding) {
     return must(binding->literal ? literal_decrypt(binding->literal) : strdup(binding->template));
 }
 
@@ -207,7 +281,7 @@ size_t bindings_literal_length(const Bindings *bindings) {
     size_t most = 0;
 
     for (size_t i = 0; i < bindings->count; i++) {
-        AUTO_FREE char *template = template_of(&bindings->items[i]);
+        AUTO_FREE char *template = binding_template(&bindings->items[i]);
         size_t length = strlen(template) - secret_scheme_length(template) - strlen("{}");
         most = bindings->items[i].literal && length > most ? length : most;
     }
@@ -220,10 +294,11 @@ void binding_list_rules(const Binding *binding, json_object *texts) {
 }
 
 bool binding_same_field(const Binding *first, const Binding *second) {
-    AUTO_FREE char *one = template_of(first);
-    AUTO_FREE char *other = template_of(second);
+    AUTO_FREE char *one = binding_template(first);
+    AUTO_FREE char *other = binding_template(second);
 
-    return strcasecmp(first->header, second->header) == 0 && streq(one, other);
+    return strcasecmp(first->header, second->header) == 0 && streq(one, other) &&
+           json_object_equal(first->manner, second->manner);
 }
 
 const Binding *bindings_match(const Bindings *bindings, const Attempt *attempt) {
@@ -238,74 +313,4 @@ bool bindings_permit(const Bindings *bindings, const Attempt *attempt, const Bin
         if (rules_allowing(&own->rules, attempt) && binding_same_field(own, other))
             return true;
     return false;
-}
-
-static void add_mask(json_object *masks, const char *text, const char *secret) {
-    if (!streq(text, secret))
-        json_object_array_add(masks, json_str(text));
-}
-
-/* As a URL has it, and as JSON does with and without its optional \/. */
-static void add_escaped(json_object *masks, const char *secret) {
-    AUTO_BUFFER Buffer url = {0};
-    AUTO_BUFFER Buffer json = {0};
-    AUTO_BUFFER Buffer slashed = {0};
-
-    for (const char *at = secret; *at; at++) {
-        buffer_printf(&url, isalnum((unsigned char)*at) || strchr("-._~", *at) ? "%c" : "%%%02X",
-                      *at);
-        buffer_printf(&json, strchr("\"\\", *at) ? "\\%c" : "%c", *at);
-        buffer_printf(&slashed, strchr("\"\\/", *at) ? "\\%c" : "%c", *at);
-    }
-    add_mask(masks, buffer_text(&url), secret);
-    add_mask(masks, buffer_text(&json), secret);
-    if (slashed.size != json.size)
-        add_mask(masks, buffer_text(&slashed), secret);
-}
-
-static void add_spellings(json_object *masks, const char *text) {
-    json_object_array_add(masks, json_str(text));
-    add_escaped(masks, text);
-}
-
-/* Takes the text on one side of the value. A server may echo it, or one word of it, by itself.
- * Short text such as "session=" is common in responses, and is masked only next to the value. */
-static void add_literal(json_object *masks, const char *text, size_t length) {
-    size_t start = MIN_OF(strspn(text, WORD_SEPARATORS), length);
-
-    while (length > start && strchr(WORD_SEPARATORS, text[length - 1]))
-        length--;
-    AUTO_FREE char *whole = must(strndup(text + start, length - start));
-    if (strlen(whole) > SECRET_UNMASKED_MAX && strpbrk(whole, WORD_SEPARATORS))
-        add_spellings(masks, whole);
-    for (char *rest = whole, *word; (word = strsep(&rest, WORD_SEPARATORS));)
-        if (strlen(word) > SECRET_UNMASKED_MAX)
-            add_spellings(masks, word);
-}
-
-json_object *binding_render(const Binding *binding, const char *secret) {
-    AUTO_FREE char *template = template_of(binding);
-    const char *place = strstr(template, "{}");
-    AUTO_FREE char *value =
-        text_format("%.*s%s%s", (int)(place - template), template, secret, place + 2);
-    json_object *masks = json_array();
-
-    add_spellings(masks, secret);
-    if (binding->literal) {
-        size_t scheme = secret_scheme_length(template);
-        add_spellings(masks, value + scheme);
-        add_literal(masks, template + scheme, (size_t)(place - template) - scheme);
-        add_literal(masks, place + 2, strlen(place + 2));
-    }
-    /* With a colon, the template is USER:PASSWORD, which the scheme wants in base64. */
-    if (strncasecmp(template, BASIC, strlen(BASIC)) == 0 && strchr(template, ':')) {
-        AUTO_FREE char *encoded =
-            base64_encode(value + strlen(BASIC), strlen(value) - strlen(BASIC));
-        free(value);
-        value = text_format(BASIC "%s", encoded);
-        encoded[strcspn(encoded, "=")] = '\0';
-        add_mask(masks, encoded, secret);
-    }
-    return JSON_PACK({"header", json_str(binding->header)}, {"value", json_str(value)},
-                     {"masks", masks});
 }

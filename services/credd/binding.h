@@ -1,4 +1,4 @@
-/* Where a secret may go, and in which header. */
+/* Where a secret may go, and in which place of a request. */
 #pragma once
 
 #include "services/common/egress/ruleset.h"
@@ -9,9 +9,11 @@
 
 typedef struct Binding {
     Rules rules;
-    char *header;   /* its name */
+    char *header;   /* its name, or another place; see PLACE_QUERY */
     char *template; /* its value, with {} for the secret's */
     char *literal;  /* NULL, or the template to use instead, encrypted; see literal.h */
+    json_object
+        *manner; /* "only_placeholder", "remove", "push", and whether it has a "repository" */
 } Binding;
 
 typedef struct Bindings {
@@ -19,7 +21,7 @@ typedef struct Bindings {
     size_t count;
 } Bindings;
 
-/* Takes an array of {"host", "methods", "paths", "header", "literal"}. */
+/* Takes an array of bindings as the API has them, which may also have "literal". */
 int bindings_parse(json_object *array, Bindings *ret, Error *error);
 void bindings_done(Bindings *bindings);
 #define AUTO_BINDINGS CLEANUP(bindings_done)
@@ -31,18 +33,17 @@ json_object *bindings_describe(json_object *array);
 /* The most literal text, in bytes, that one of them has encrypted. */
 size_t bindings_literal_length(const Bindings *bindings);
 
+/* Decrypted if need be, and allocated. */
+char *binding_template(const Binding *binding);
 /* Adds the text of each of its rules to the array. */
 void binding_list_rules(const Binding *binding, json_object *texts);
-/* Whether the two put a value in the same header, with the same text around it. */
+/* Whether the two put a value in the same place, in the same manner, with the same text around it.
+ */
 bool binding_same_field(const Binding *first, const Binding *second);
 
 /* The first that covers the attempt, or NULL. */
 const Binding *bindings_match(const Bindings *bindings, const Attempt *attempt);
 /* Whether one covers the attempt, and makes the very field that the other binding would. */
 bool bindings_permit(const Bindings *bindings, const Attempt *attempt, const Binding *other);
-
-/* Yields {"header", "value", "masks"}: the field to add, and each spelling in which an echo of it
- * would give the secret away. */
-json_object *binding_render(const Binding *binding, const char *secret);
 
 int secret_check_value(const char *value, bool unmasked, Error *error);

@@ -3,10 +3,15 @@
 
 #include "services/common/clock.h"
 #include "services/common/digest.h"
+#include "services/credd/kinds.h"
 #include "services/credd/narrowing.h"
 #include "services/credd/store.h"
 
 #define BINDINGS_BYTES_MAX (4 * KIB)
+#define PROJECTS_MAX 64
+/* In a box, after a page of others, it still fits in a message between a cluster's daemons. */
+#define ENTRY_BYTES_MAX (32 * KIB)
+#define VARIABLE_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
 const char *scope_name(const Scope *scope) {
     return *scope->sandbox ? "sandbox" : *scope->project ? "project" : "organisation";
@@ -43,7 +48,7 @@ json_object *entry_describe(json_object *entry) {
     json_object *description = JSON_PACK({"id", json_str(id)});
     JSON_COPY(description, entry, "name", "scope", "version", "rate_per_minute", "expires_at",
               "updated_at", "created_at", "serial", "source", "unmasked", "metadata", "maker",
-              "held");
+              "held", "kind", "options", "variables", "projects");
     json_object_object_add(description, "bindings",
                            bindings_describe(json_member(entry, "bindings")));
     return description;
@@ -107,6 +112,86 @@ static int choose_expiry(json_object *old, const char *given, uint64_t *ret, Err
     return 0;
 }
 
+bool entry_is_granted(json_object *entry, const char *project) {
+    json_object *projects = json_member(entry, "projects");
+
+    for (size_t i = 0; projects && i < json_object_array_length(projects); i++)
+        if (streq(json_object_get_string(json_object_array_get_idx(projects, i)), project))
+            return true;
+    return !projects;
+}
+
+static const char *text_at(json_object *array, size_t index) {
+    json_object *item = json_object_array_get_idx(array, index);
+
+    return json_object_is_type(item, json_type_string) ? json_object_get_string(item) : "";
+}
+
+/* The entry has the old one's. Without any, it is for every project. */
+static int choose_projects(const Change *change, bool is_new, json_object *given,
+                           json_object *entry, Error *error) {
+    if (*change->scope.project)
+        return given ? ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                                 "only an organisation's secret is granted to projects")
+                     : 0;
+    if (!given)
+        return is_new
+                   ? ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                               "say which projects may use an organisation's secret, with --grant "
+                               "or \"projects\"; \"*\" stands for all")
+                   : 0;
+    json_object_object_add(entry, "projects", json_object_get(given));
+    for (size_t i = 0; i < json_object_array_length(given); i++)
+        if (streq(text_at(given, i), "*"))
+            json_object_object_del(entry, "projects");
+        else if (name_check("project", text_at(given, i), error) < 0)
+            return -EINVAL;
+    return 0;
+}
+
+/* The entry has the old one's. Another kind starts without options. */
+static int choose_kind(json_object *definition, json_object *entry, Error *error) {
+    json_object *variables = json_member(definition, "variables");
+    json_object *options = json_empty();
+
+    if (!json_member(definition, "kind") || streq(kind_of(definition), kind_of(entry)))
+        json_merge(options, json_member(entry, "options"));
+    json_merge(options, json_member(definition, "options"));
+    json_object_object_add(entry, "options", options);
+    JSON_COPY(entry, definition, "kind", "variables");
+    if (json_object_object_length(options) == 0)
+        json_object_object_del(entry, "options");
+    if (streq(kind_of(entry), KIND_HEADER))
+        json_object_object_del(entry, "kind");
+
+    for (size_t i = 0; variables && i < json_object_array_length(variables); i++) {
+        const char *name = text_at(variables, i);
+        if (!*name || strlen(name) > 128 || name[strspn(name, VARIABLE_LETTERS)])
+            return ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                             "each of \"variables\" must be the name of a variable");
+    }
+    return 0;
+}
+
+static int check_entry(const Change *change, json_object *entry, const char *value, Error *error) {
+    if (strlen(json_text(entry)) > ENTRY_BYTES_MAX)
+        return ERROR_SET(error, ERR_TOO_LARGE,
+                         "a secret with all that describes it may have %d KiB",
+                         (int)(ENTRY_BYTES_MAX / KIB));
+    if (json_member(entry, "source"))
+        return 0;
+    if (json_object_get_boolean(json_member(entry, "unmasked")))
+        return json_member(entry, "kind")
+                   ? ERROR_SET(error, ERR_INVALID_ARGUMENT, "only a header's value goes unmasked")
+                   : secret_check_value(value, true, error);
+    if (change->older_host && kind_is_extended(entry))
+        return ERROR_SET(error, ERR_CONFLICT,
+                         "the host %s has an earlier release, which would misread this secret; "
+                         "upgrade it first",
+                         change->older_host);
+    return kind_check(entry, value, error);
+}
+
 /* Each change of a secret gives it a new version. */
 static void stamp(json_object *entry) {
     char text[TIME_TEXT_SIZE];
@@ -120,10 +205,11 @@ static void stamp(json_object *entry) {
 int entry_make(const Change *change, json_object *old, json_object *definition, json_object **ret,
                Error *error) {
     bool refers = json_member(change->traits, "source");
-    bool unmasked = json_object_get_boolean(json_member(change->traits, "unmasked"));
     int64_t rate = json_integer(old, "rate_per_minute");
     json_object *bindings = NULL;
     json_object *given = NULL;
+    json_object *projects = NULL;
+    json_object *other = NULL;
     const char *expires = NULL;
     const char *value = "";
     char text[TIME_TEXT_SIZE];
@@ -135,14 +221,17 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
                     FIELD_ARRAY("bindings", &given, OPTIONAL, 0, INT32_MAX),
                     FIELD_BOOLEAN("widen", &widens, OPTIONAL),
                     FIELD_INTEGER("rate_per_minute", &rate, OPTIONAL, 0, 60000000),
-                    FIELD_STRING("expires_at", &expires, OPTIONAL, 1, 64)) < 0 ||
-        (!refers && secret_check_value(value, unmasked, error) < 0) ||
+                    FIELD_STRING("expires_at", &expires, OPTIONAL, 1, 64),
+                    FIELD_STRING("kind", &(const char *){NULL}, OPTIONAL, 1, 64),
+                    FIELD_OBJECT("options", &other, OPTIONAL, 0, 16),
+                    FIELD_ARRAY("variables", &other, OPTIONAL, 0, 8),
+                    FIELD_ARRAY("projects", &projects, OPTIONAL, 0, PROJECTS_MAX)) < 0 ||
         choose_expiry(old, expires, &expiry, error) < 0 ||
         choose_bindings(change, old, given, widens, &bindings, error) < 0)
         return -EINVAL;
 
     id_generate(id);
-    json_object *entry =
+    AUTO_JSON json_object *entry =
         JSON_PACK({"id", old ? NULL : json_str(id)}, {"name", json_str(change->name)},
                   {"scope", json_str(scope_name(&change->scope))}, {"bindings", bindings},
                   {"maker", json_object_array_length(bindings) == 0 ? json_str(change->key) : NULL},
@@ -152,9 +241,14 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
                   {"value", store_wrap(change->path, value, strlen(value))});
     stamp(entry);
     json_object_object_add(entry, "created_at", json_str(json_string(entry, "updated_at")));
-    JSON_COPY(entry, old, "id", "created_at", "metadata", "held");
+    JSON_COPY(entry, old, "id", "created_at", "metadata", "held", "kind", "options", "variables",
+              "projects");
     JSON_COPY(entry, change->traits, "source", "unmasked", "metadata");
-    *ret = entry;
+    if (choose_kind(definition, entry, error) < 0 ||
+        choose_projects(change, !old, projects, entry, error) < 0 ||
+        check_entry(change, entry, value, error) < 0)
+        return -EINVAL;
+    *ret = TAKE(entry);
     return 0;
 }
 

@@ -16,8 +16,9 @@ typedef struct Change {
     const char *name;
     const char *key; /* the id of the API key that asks, or NULL */
     char *path;
-    json_object *traits;  /* see secret_set() */
-    uint64_t forks_since; /* the same; 0 if the change is for this scope alone */
+    json_object *traits;    /* see secret_set() */
+    uint64_t forks_since;   /* the same; 0 if the change is for this scope alone */
+    const char *older_host; /* the same, or NULL */
 } Change;
 
 const char *scope_name(const Scope *scope);
@@ -26,6 +27,8 @@ const char *scope_name(const Scope *scope);
 void entry_id(json_object *entry, char out[static ID_SIZE]);
 /* An entry of the store in today's form. */
 json_object *entry_upgrade(json_object *stored);
+/* Whether that project of its organisation may use it. */
+bool entry_is_granted(json_object *entry, const char *project);
 /* What a listing or a record may show. */
 json_object *entry_describe(json_object *entry);
 /* Hides a header rule's literal text in a record that is read back. Records that were written with

@@ -2,6 +2,7 @@
  * stream would otherwise outlive the secret's expiry, removal or narrowing. */
 #include "services/common/clock.h"
 #include "services/credd/holder.h"
+#include "services/credd/kinds.h"
 #include "services/credd/narrowing.h"
 
 /* A timer does not follow the time of day when that is set, so it is never armed for longer. */
@@ -12,16 +13,20 @@ static int on_expiry(sd_event_source *source, uint64_t now, void *holder) {
     return 0;
 }
 
-/* Returns the time until the secret expires. */
-static uint64_t add_grant(json_object *grants, const Secret *secret, uint64_t now) {
-    if (secret->expires && secret->expires <= now)
-        return NEVER;
+static bool has_expired(const Secret *secret, uint64_t now) {
+    return secret->expires && secret->expires <= now;
+}
 
-    json_object *rules = json_array();
-    for (size_t i = 0; i < secret->bindings.count; i++)
-        binding_list_rules(&secret->bindings.items[i], rules);
-    json_object_object_add(grants, secret->id, rules);
-    return secret->expires ? secret->expires - now : NEVER;
+/* A binding that is changed in anything but its rules is another grant. */
+static void add_grants(json_object *grants, const Secret *secret) {
+    for (size_t i = 0; i < secret->bindings.count; i++) {
+        const Binding *binding = &secret->bindings.items[i];
+        AUTO_FREE char *name = text_format("%s %s %s %s", secret->id, kind_of(secret->entry),
+                                           binding->header, json_text(binding->manner));
+        if (!json_member(grants, name))
+            json_object_object_add(grants, name, json_array());
+        binding_list_rules(binding, json_member(grants, name));
+    }
 }
 
 void grants_note(Holder *holder) {
@@ -32,12 +37,12 @@ void grants_note(Holder *holder) {
     for (size_t i = 0; i < holder->pins.count; i++) {
         Secret *attached = holder->secrets[i];
         const Secret *source = attached ? secret_source(&holder->scope, attached) : NULL;
-        if (!source)
+        if (!source || has_expired(source, now))
             continue;
-        uint64_t left = add_grant(holder->grants, source, now);
-        if (source != attached && json_member(holder->grants, source->id))
-            add_grant(holder->grants, attached, now);
-        soonest = MIN_OF(soonest, left);
+        add_grants(holder->grants, source);
+        if (source != attached && !has_expired(attached, now))
+            add_grants(holder->grants, attached);
+        soonest = MIN_OF(soonest, source->expires ? source->expires - now : NEVER);
     }
     if (soonest != NEVER)
         loop_timer(&holder->expiry_timer, MIN_OF(soonest, EXPIRY_CHECK_INTERVAL), on_expiry,

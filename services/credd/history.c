@@ -7,7 +7,7 @@ static Secret *secret_of(const Scope *scope, json_object *entry) {
     TEXT_COPY(pin.name, json_string(entry, "name"));
     TEXT_COPY(pin.scope, json_string(entry, "scope"));
     TEXT_COPY(pin.id, json_string(entry, "id"));
-    return pin_secret(scope, &pin);
+    return pin_secret_to_mask(scope, &pin);
 }
 
 static json_object *find_entry(json_object *entries, const char *name, const char *id) {

@@ -235,7 +235,7 @@ int holder_preview(IpcCall *call, Error *error) {
                          "still masked; remove some of those with `bulkhead secret rm`",
                          HISTORY_MAX);
     pins_reserve(&holder.scope, &holder.pins);
-    json_object_object_add(result, "secrets", pins_describe(&holder.pins));
+    json_object_object_add(result, "secrets", pins_describe(&holder.scope, &holder.pins));
     ipc_reply(call, TAKE(result), NULL);
     return 0;
 }

@@ -5,6 +5,7 @@
  * The registration lasts for as long as a channel from api does. */
 #pragma once
 
+#include "services/common/bucket.h"
 #include "services/credd/history.h"
 
 typedef struct Holder {
@@ -19,11 +20,12 @@ typedef struct Holder {
     Secret *secrets[SECRETS_ATTACHED_MAX];
     uint64_t generation;
 
-    /* For each secret in use, by its id, the rules of its bindings. NULL until it is needed. */
+    /* For each way in which a secret is in use, the rules of its bindings. NULL until it is needed.
+     */
     json_object *grants;
     sd_event_source *expiry_timer;
 
-    Bucket uses, certificates, denied_certificates, openings, refusals;
+    Bucket certificates, denied_certificates, openings, refusals;
     int64_t unrecorded_refusals;
     sd_event_source *refusal_timer;
 
@@ -76,6 +78,9 @@ typedef struct Petition {
  * describes. */
 int permits_decide(const Petition *petition, json_object *requests, json_object **ret,
                    Error *error);
+/* Records the use of the client certificate that is bound to the port, if there is one, and then
+ * adds its "certificate" and "certificate_id" to the order. */
+int permits_certificate(const Petition *petition, uint16_t port, json_object *order, Error *error);
 /* Records that the sandbox's worker was refused something other than a request. Returns false if
  * no record names the host. */
 bool permits_record_refusal(Holder *holder, const char *host, const char *reason);

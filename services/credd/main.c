@@ -22,6 +22,7 @@
 #include "services/credd/node_identity.h"
 #include "services/credd/objects.h"
 #include "services/credd/proxy_login.h"
+#include "services/credd/rates.h"
 #include "services/credd/replica.h"
 #include "services/credd/store.h"
 #include "services/credd/web_identity.h"
@@ -152,6 +153,7 @@ static void prepare_and_serve(void *userdata) {
         listener_open(host.nodename, &error) < 0 || secrets_load(&error) < 0 ||
         membership_open(directory, &error) < 0 || held_finish_restore(directory, &error) < 0)
         daemon_fail(&error);
+    rates_start(directory);
     daemon_ready(listener, methods);
 }
 
@@ -220,6 +222,7 @@ int main(int argc, char **argv) {
     task_start(prepare_and_serve, NULL);
 
     int status = daemon_run();
+    rates_save();
     ledger_close();
     return status;
 }

@@ -7,19 +7,27 @@ masking = declare_dependency(
   dependencies: [libbrotlidec, libzstd, relay, zlib],
 )
 
+# What changes a request in a worker, which the unit tests and the fuzzer link too.
+injecting = declare_dependency(
+  link_with: static_library('injecting', 'sigv4.c', 'worker/aws.c', 'worker/places.c', 'worker/pushes.c',
+                            dependencies: relay),
+  dependencies: relay,
+)
+
 # The parts that need no socket, which the unit tests link too.
 credd_parts = declare_dependency(
   link_with: static_library(
     'credd_parts', 'binding.c', 'chain.c', 'durable.c', 'locked.c', 'master.c',
-    'literal.c', 'narrowing.c', 'chain_search.c', 'sigv4.c', 'store.c', dependencies: [cipher, relay]),
-  dependencies: [cipher, relay],
+    'kinds.c', 'literal.c', 'narrowing.c', 'chain_search.c', 'rendering.c', 'store.c',
+    dependencies: [cipher, injecting]),
+  dependencies: [cipher, injecting],
 )
 
 executable(
   'bulkhead-credd',
   'actions.c', 'attest.c', 'authority.c', 'holder.c', 'ledger.c', 'listener.c', 'main.c', 'permits.c',
-  'batch.c', 'entry.c', 'grants.c', 'held.c', 'history.c', 'pins.c',
+  'batch.c', 'entry.c', 'grants.c', 'held.c', 'history.c', 'pins.c', 'rates.c',
   'membership.c', 'node_identity.c', 'objects.c', 'replica.c',
   'chain_copy.c', 'web_identity.c', 'worker/sts.c', 'proxy_login.c', 'worker/proxy.c',
-  'secrets.c', 'sessions.c', 'x509.c', 'worker/main.c', 'worker/responses.c', wiping_heap,
+  'secrets.c', 'sessions.c', 'x509.c', 'worker/injection.c', 'worker/main.c', 'worker/responses.c', wiping_heap,
   dependencies: [credd_parts, hpke, masking], install: true, install_dir: libexec)

@@ -81,7 +81,7 @@ static void add_once(json_object *array, json_object *item) {
 static bool add_narrowed(json_object *stored, const Bindings *old, json_object *wanted,
                          json_object *result) {
     bool has_header = json_member(wanted, "header");
-    bool bare = !has_header && !json_member(wanted, "methods") && !json_member(wanted, "paths");
+    bool bare = json_object_object_length(wanted) == 1;
     bool found = false;
 
     if (!bare && is_within(wanted, old->items, old->count)) {
@@ -93,7 +93,7 @@ static bool add_narrowed(json_object *stored, const Bindings *old, json_object *
         json_merge(filled, json_object_array_get_idx(stored, i));
         if (has_header)
             json_object_object_del(filled, "literal");
-        JSON_COPY(filled, wanted, "host", "methods", "paths", "header");
+        json_merge(filled, wanted);
         if (is_within(filled, &old->items[i], 1)) {
             add_once(result, filled);
             found = true;
@@ -111,11 +111,12 @@ int bindings_narrow(json_object *stored, json_object *given, json_object **ret, 
     for (size_t i = 0; i < json_object_array_length(given); i++) {
         json_object *wanted = json_object_array_get_idx(given, i);
         if (!add_narrowed(stored, &old, wanted, result))
-            return ERROR_SET(error, ERR_CONFLICT,
-                             "the binding for %.300s has a host, method, path or header that the "
-                             "secret is not bound to; to replace its bindings, add --widen, or "
-                             "\"widen\": true",
-                             json_string(wanted, "host"));
+            return ERROR_SET(
+                error, ERR_CONFLICT,
+                "the binding for %.300s has a host, method, path or other option that the "
+                "secret is not bound to; to replace its bindings, add --widen, or "
+                "\"widen\": true",
+                json_string(wanted, "host"));
     }
     *ret = TAKE(result);
     return 0;

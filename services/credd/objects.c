@@ -2,7 +2,6 @@
 #include "services/credd/objects.h"
 
 #include <inttypes.h>
-#include <time.h>
 
 #include "services/common/base64.h"
 #include "services/common/cluster.h"
@@ -20,7 +19,7 @@ int objects_sign(IpcCall *call, Error *error) {
     AUTO_LOCKED Locked secret = {0};
     TemporaryCredentials keys = {0};
     const char *name = "";
-    char now[sizeof("YYYYMMDDTHHMMSSZ")];
+    char now[SIGV4_TIME_SIZE];
     S3Url url;
 
     if (JSON_UNPACK(call->params, error, FIELD_STRING("method", &request.method, REQUIRED, 3, 6),
@@ -37,10 +36,9 @@ int objects_sign(IpcCall *call, Error *error) {
                          "credd signs only a GET, PUT or DELETE of one of Bulkhead's objects");
 
     AUTO_FREE char *path = text_format("%s/%s", url.path, name);
-    strftime(now, sizeof(now), "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
     request.host = url.endpoint.authority;
     request.path = path;
-    request.time = now;
+    request.time = sigv4_now(now);
     request.session_token = keys.session_token;
     AUTO_FREE char *authorization =
         sigv4_authorization(&request, keys.key_id, keys.secret ? keys.secret : secret.data);

@@ -11,7 +11,9 @@
 #include "services/common/daemon.h"
 #include "services/common/restore.h"
 #include "services/credd/holder.h"
+#include "services/credd/kinds.h"
 #include "services/credd/ledger.h"
+#include "services/credd/rates.h"
 
 #define MINUTE (60 * SEC)
 /* Further ones are counted, and recorded as one. */
@@ -19,6 +21,8 @@
 #define RECORDED_TEXT_MAX 300
 /* What a reply may hold of new values. A request that needs more asks again. */
 #define VALUES_BYTES (8 * KIB)
+#define OUT_OF_RECORDS                                                                             \
+    "the sandbox has used up the audit records that audit.records allows it for now"
 
 typedef struct Match {
     Secret *secret;         /* whose value it is; NULL if the attached one refers to none */
@@ -140,10 +144,15 @@ static void find_matches(Use *use) {
     }
 }
 
-static uint64_t sandbox_rate(const Holder *holder) {
+static Rate secret_rate(const Secret *secret) {
+    return (Rate){secret->rate_name, secret->rate};
+}
+
+static Rate sandbox_rate(const Holder *holder) {
     uint64_t limit = this_daemon.settings.secrets_sandbox_rate;
 
-    return holder->rate && (!limit || holder->rate < limit) ? holder->rate : limit;
+    return (Rate){holder->scope.sandbox,
+                  holder->rate && (!limit || holder->rate < limit) ? holder->rate : limit};
 }
 
 static bool covers_host(const Rules *rules, const Attempt *attempt) {
@@ -200,10 +209,10 @@ static json_object *check_lost(const Use *use) {
 }
 
 /* The refusal, or NULL. */
-static json_object *check(const Use *use, uint64_t now) {
+static json_object *check(const Use *use) {
     const Holder *holder = use->petition->holder;
     Verdict verdict = regime_decide(&holder->regime, &use->attempt);
-    uint64_t rate = sandbox_rate(holder);
+    const Rate rate = sandbox_rate(holder);
     uint64_t wait = 0;
 
     if (use->count == 0 && verdict.passage != PASSAGE_DENIED && !verdict.credentialed)
@@ -228,33 +237,37 @@ static json_object *check(const Use *use, uint64_t now) {
             return refuse(use, secret, 0, text_format("the secret %s " IS_HELD, secret->name));
         if (secret->expires && secret->expires <= time_now())
             return refuse(use, secret, 0, text_format("the secret %s has expired", secret->name));
-        if (secret->rate && (wait = bucket_wait(&secret->uses, secret->rate, MINUTE, now)))
+        if ((wait = rate_wait(secret_rate(secret))))
             return refuse(use, secret, wait,
                           text_format("the secret %s may be used %" PRIu64 " times a minute",
                                       secret->name, secret->rate));
     }
-    if (rate && (wait = bucket_wait(&holder->uses, rate, MINUTE, now)))
-        return refuse(use, use->matches[0].secret, wait,
-                      text_format("the sandbox may use secrets %" PRIu64 " times a minute", rate));
+    if ((wait = rate_wait(rate)))
+        return refuse(
+            use, use->matches[0].secret, wait,
+            text_format("the sandbox may use secrets %" PRIu64 " times a minute", rate.per_minute));
     if ((wait = wait_for_allowance(holder)))
-        return refuse(use, use->matches[0].secret, wait,
-                      text_format("the sandbox has used up the audit records that audit.records "
-                                  "allows it for now"));
+        return refuse(use, use->matches[0].secret, wait, text_format(OUT_OF_RECORDS));
     return NULL;
+}
+
+/* It is allocated. */
+static char *id_of(const Match *match) {
+    return text_format("%s/%s/%td", match->secret->version, match->attached->version,
+                       match->binding - match->attached->bindings.items);
 }
 
 /* Returns the id by which the worker knows that value, or NULL if the reply has no room for it. */
 static json_object *provide(const Petition *petition, const Match *match, json_object *values,
                             Error *error) {
-    AUTO_FREE char *id = text_format("%s/%s/%td", match->secret->version, match->attached->version,
-                                     match->binding - match->attached->bindings.items);
+    AUTO_FREE char *id = id_of(match);
     AUTO_LOCKED Locked value = {0};
 
     if (json_member(petition->given, id) || json_member(values, id))
         return json_str(id);
     if (strlen(json_text(values)) > VALUES_BYTES || secret_reveal(match->secret, &value, error) < 0)
         return NULL;
-    json_object *rendered = binding_render(match->binding, value.data);
+    json_object *rendered = kind_render(match->secret->entry, match->binding, value.data);
     if (match->secret->unmasked)
         json_object_object_add(rendered, "masks", json_array());
     json_object_object_add(values, id, rendered);
@@ -327,11 +340,10 @@ static json_object *put_off(const Use *use, size_t provided, const Secret *secre
 static json_object *decide(Use *use, json_object *values, Error *error) {
     Holder *holder = use->petition->holder;
     AUTO_JSON json_object *ids = json_array();
-    uint64_t now = loop_now();
 
     find_matches(use);
     json_object *refusal = check_lost(use);
-    refusal = refusal ? refusal : check(use, now);
+    refusal = refusal ? refusal : check(use);
     if (refusal)
         return refusal;
     if (!provide_masks(use, values, error))
@@ -343,17 +355,47 @@ static json_object *decide(Use *use, json_object *values, Error *error) {
         json_object_array_add(ids, id);
     }
 
-    if (use->count > 0 && sandbox_rate(holder))
-        bucket_take(&holder->uses, sandbox_rate(holder), MINUTE, now);
+    if (use->count > 0)
+        rate_take(sandbox_rate(holder));
     for (size_t i = 0; i < use->count; i++) {
         Secret *secret = use->matches[i].secret;
         json_object *record = record_of(use, "use", secret);
-        if (secret->rate)
-            bucket_take(&secret->uses, secret->rate, MINUTE, now);
+        rate_take(secret_rate(secret));
         add_text(record, "result", "ok");
         ledger_add(record);
     }
     return TAKE(ids);
+}
+
+/* Its requests are judged and counted one by one, like any others. */
+int permits_certificate(const Petition *petition, uint16_t port, json_object *order, Error *error) {
+    Use use = {petition, {.port = port, .scheme = SCHEME_HTTPS, .method = "GET", .target = "/"}};
+    AUTO_LOCKED Locked value = {0};
+    const Match *match = NULL;
+    Address literal;
+
+    attempt_aim(&use.attempt, petition->host, &literal);
+    find_matches(&use);
+    for (size_t i = 0; i < use.count; i++)
+        if (streq(use.matches[i].binding->header, PLACE_CERTIFICATE))
+            match = &use.matches[i];
+    /* Each request will be refused, with the reason. */
+    if (!match || json_member(match->secret->entry, "held") ||
+        (match->secret->expires && match->secret->expires <= time_now()))
+        return 0;
+    if (wait_for_allowance(petition->holder))
+        return ERROR_SET(error, ERR_UNAVAILABLE, OUT_OF_RECORDS);
+
+    json_object *record = record_of(&(Use){petition}, "use", match->secret);
+    json_object_object_add(record, "port", json_int(port));
+    add_text(record, "result", "ok");
+    ledger_add(record);
+    if (ledger_commit(error) < 0 || secret_reveal(match->secret, &value, error) < 0)
+        return -EIO;
+    AUTO_FREE char *id = id_of(match);
+    json_object_object_add(order, "certificate", json_str(value.data));
+    json_object_object_add(order, "certificate_id", json_str(id));
+    return 0;
 }
 
 static json_object *item_at(json_object *request, size_t index) {

@@ -3,13 +3,14 @@
 
 #include <strings.h>
 
+#include "services/credd/kinds.h"
 #include "services/credd/narrowing.h"
 
 /* The id of an attachment whose name stood for no secret when it was pinned. */
 #define NO_SECRET "00000000000000000000"
 
 /* The one of that name in the nearest scope that fits what the pin says so far. */
-Secret *pin_secret(const Scope *scope, const Pin *pin) {
+static Secret *find(const Scope *scope, const Pin *pin, bool granted) {
     const Scope scopes[] = {
         *scope, {scope->organisation, scope->project, ""}, {scope->organisation, "", ""}};
 
@@ -17,10 +18,19 @@ Secret *pin_secret(const Scope *scope, const Pin *pin) {
         Secret *secret = !*pin->scope || streq(pin->scope, scope_name(&scopes[i]))
                              ? secret_find(&scopes[i], pin->name)
                              : NULL;
-        if (secret && (!*pin->id || streq(pin->id, secret->id)))
+        if (secret && (!granted || entry_is_granted(secret->entry, scope->project)) &&
+            (!*pin->id || streq(pin->id, secret->id)))
             return secret;
     }
     return NULL;
+}
+
+Secret *pin_secret(const Scope *scope, const Pin *pin) {
+    return find(scope, pin, true);
+}
+
+Secret *pin_secret_to_mask(const Scope *scope, const Pin *pin) {
+    return find(scope, pin, false);
 }
 
 static int parse_reserved(json_object *array, Pin *pin, Error *error) {
@@ -103,16 +113,18 @@ void pins_reserve(const Scope *scope, Pins *pins) {
     }
 }
 
-json_object *pins_describe(const Pins *pins) {
+json_object *pins_describe(const Scope *scope, const Pins *pins) {
     json_object *array = json_array();
 
-    for (const Pin *pin = pins->items; pin < pins->items + pins->count; pin++)
+    for (const Pin *pin = pins->items; pin < pins->items + pins->count; pin++) {
+        const Secret *secret = pin_secret(scope, pin);
         json_object_array_add(
-            array,
-            JSON_PACK({"name", json_str(pin->name)},
-                      {"scope", json_str(*pin->scope ? pin->scope : NULL)},
-                      {"id", json_str(pin->id)},
-                      {"reserved", pin->reserved ? describe_reserved(pin->reserved) : NULL}));
+            array, JSON_PACK({"name", json_str(pin->name)},
+                             {"scope", json_str(*pin->scope ? pin->scope : NULL)},
+                             {"id", json_str(pin->id)},
+                             {"reserved", pin->reserved ? describe_reserved(pin->reserved) : NULL},
+                             {"variables", secret ? kind_variables(secret->entry) : NULL}));
+    }
     return array;
 }
 
@@ -129,6 +141,13 @@ int pins_require(const Scope *scope, const Pins *pins, const char *name, Error *
     for (const Pin *pin = pins->items; pin < pins->items + pins->count; pin++) {
         if (!streq(pin->name, name) || pin_secret(scope, pin))
             continue;
+        const Secret *shared = secret_find(&(Scope){scope->organisation, "", ""}, name);
+        if (shared && !entry_is_granted(shared->entry, scope->project))
+            return ERROR_SET(
+                error, ERR_PERMISSION_DENIED,
+                "the organisation's secret \"%s\" is not granted to the project %s; an "
+                "admin can set it again with --grant",
+                name, scope->project);
         return ERROR_SET(error, ERR_SECRET_NOT_FOUND,
                          streq(pin->id, NO_SECRET)
                              ? "there is no secret \"%s\"; `bulkhead secret set` makes one"

@@ -23,12 +23,13 @@ typedef struct Pins {
 int pins_parse(const Scope *scope, json_object *attachments, Pins *pins, Error *error);
 /* Adds what is reserved for those whose secrets compete with later ones. */
 void pins_reserve(const Scope *scope, Pins *pins);
-/* In the form that pins_parse() takes. */
-json_object *pins_describe(const Pins *pins);
+/* In the form that pins_parse() takes, and with the "variables" that get a placeholder. */
+json_object *pins_describe(const Scope *scope, const Pins *pins);
 void pins_done(Pins *pins);
 
-/* NULL if the secret has gone. */
+/* NULL if the secret has gone or, for the first, is no longer granted to the project. */
 Secret *pin_secret(const Scope *scope, const Pin *pin);
+Secret *pin_secret_to_mask(const Scope *scope, const Pin *pin);
 /* Fails unless the attachment of that name has its secret. */
 int pins_require(const Scope *scope, const Pins *pins, const char *name, Error *error);
 /* Whether an attachment before that index has reserved the header for the attempt. */

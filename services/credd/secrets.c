@@ -8,6 +8,7 @@
 #include "services/common/daemon.h"
 #include "services/common/hpke.h"
 #include "services/credd/batch.h"
+#include "services/credd/kinds.h"
 #include "services/credd/literal.h"
 #include "services/credd/store.h"
 
@@ -37,6 +38,7 @@ static void forget(Secret *secret) {
     bindings_done(&secret->bindings);
     json_object_put(secret->entry);
     free(secret->path);
+    free(secret->rate_name);
     free(secret);
 }
 
@@ -57,10 +59,10 @@ static int remember(const char *path, json_object *stored, Error *error) {
     parsed.path = must(strdup(path));
     parsed.entry = json_object_get(entry);
     entry_id(entry, parsed.id);
+    parsed.rate_name = text_format("%s/%s", path, parsed.id);
+    kind_adapt(entry, &parsed.bindings);
 
     Secret *secret = find(parsed.path);
-    if (secret && secret->rate == parsed.rate)
-        parsed.uses = secret->uses;
     if (secret)
         forget(secret);
     *(secret = NEW(Secret)) = parsed;
@@ -330,6 +332,7 @@ int secret_set(IpcCall *call, Answer *answer, Error *error) {
                     FIELD_ID("key", &change.key), FIELD_OBJECT("plain", &plain, OPTIONAL, 0, 16),
                     FIELD_OBJECT("traits", &change.traits, OPTIONAL, 0, 5),
                     FIELD_STRING("forks_since", &since, OPTIONAL, 1, 64),
+                    FIELD_STRING("older_host", &change.older_host, OPTIONAL, 1, 256),
                     FIELD_STRING("sealed", &sealed, OPTIONAL, 1, IPC_MESSAGE_MAX)) < 0 ||
         scope_parse(where, &change.scope, error) < 0 ||
         name_check("secret", change.name, error) < 0 ||

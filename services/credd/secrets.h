@@ -1,7 +1,6 @@
 /* The stored secrets. No method gives a value back. */
 #pragma once
 
-#include "services/common/bucket.h"
 #include "services/common/id.h"
 #include "services/common/secret.h"
 #include "services/common/task.h"
@@ -15,6 +14,7 @@
 /* Valid until the store next changes. */
 typedef struct Secret {
     char *path;
+    char *rate_name;
     const char *name, *scope, *version;
     char id[ID_SIZE];
     /* One without any is unbound, until its maker first refers to it in a header rule. */
@@ -22,7 +22,6 @@ typedef struct Secret {
     const char *source;     /* the name of the project's secret whose value it uses, or "" */
     bool unmasked;          /* it is an ordinary header's value, which may well be in a response */
     uint64_t rate, expires; /* uses in a minute, and a time; each 0 for none */
-    Bucket uses;
     json_object *entry;
 } Secret;
 
@@ -52,6 +51,8 @@ json_object *scope_record(const Scope *scope, const char *event, const char *key
 /* Takes "plain" or "sealed". With "plain", "traits" may have "unbound", "source", "unmasked" and
  * "metadata", which are for E2B's secrets and header rules, and "first_use", the bindings that an
  * unbound source gets.
+ *
+ * "older_host" names a host of the cluster that knows only the kind "header".
  *
  * With "forks_since", the time at which the scope's sandbox was created, this and secret_delete()
  * also change the copies that its forks have, and yield the number of those as "forks". */

@@ -262,6 +262,10 @@ int session_open_connection(Holder *holder, IpcCall *call, Error *error) {
         return ERROR_SET(error, ERR_UNAVAILABLE,
                          "too many secrets' hosts have that host's address");
     json_merge(session->petition.masked_hosts, masked_hosts);
+    AUTO_JSON json_object *order = JSON_PACK(
+        {"port", json_int(port)}, {"plain", json_boolean(plain)}, {"http2", json_boolean(http2)});
+    if (!plain && permits_certificate(&session->petition, attempt.port, order, error) < 0)
+        return -EIO;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return ERROR_ERRNO(error, negative_errno(), "cannot make a socket pair");
 
@@ -271,9 +275,7 @@ int session_open_connection(Holder *holder, IpcCall *call, Error *error) {
     ipc_fds_put(&fds, "client", ends[1]);
     session->opened++;
     session->calls++;
-    ipc_call(session->worker, "connection.open",
-             JSON_PACK({"port", json_int(port)}, {"plain", json_boolean(plain)},
-                       {"http2", json_boolean(http2)}),
-             &fds, OPEN_PATIENCE, on_opened, opening);
+    ipc_call(session->worker, "connection.open", TAKE(order), &fds, OPEN_PATIENCE, on_opened,
+             opening);
     return 0;
 }

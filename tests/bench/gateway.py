@@ -16,11 +16,13 @@ from harness import judge, running_stack
 from rig.egress import set_secret
 from rig.outside import OK
 from rig.outside.nginx import run_nginx
-from rig.tenant import Tenant
+from rig.tenant import WITH_HOSTS, Tenant
 
 ROUNDS, SECONDS = 5, 3
 PORT, PEER_PORT = 9443, 9444
 TOKEN = "sk-0123456789abcdef0123456789abcdef"
+AWS = {"kind": "aws", "options": {"access_key_id": "AKIDOFTHERIG"}}
+SIGNATURE = "Authorization: AWS4-HMAC-SHA256 Credential=any/20300131/eu-west-1/s3/aws4_request"
 SETTINGS = {"secrets.sandbox_rate": 0, "egress.connection_rate": 100000}
 UNITS = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
 
@@ -42,8 +44,6 @@ server {{
     }}
 }}
 """
-# wrk sends the name that it connected to as SNI, so the stand-in addresses go in a hosts file.
-WITH_HOSTS = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"']
 
 
 def nginx(outside, name, body, start=subprocess.Popen):
@@ -91,12 +91,17 @@ def main():
         )
         parts.enter_context(nginx(outside, "peer", PEER))
         set_secret(client, "token", TOKEN, f"api.test:{PORT}").expect(200)
+        set_secret(client, "aws", TOKEN, f"shared.test:{PORT}", **AWS).expect(200)
         tenant = parts.enter_context(
-            Tenant(stack, client, {"allow": [f"https://ok.test:{PORT}"]}, PORT, ["token"])
+            Tenant(stack, client, {"allow": [f"https://ok.test:{PORT}"]}, PORT, ["token", "aws"])
         )
+        # wrk sends the name that it connected to as SNI, so the stand-ins go in a hosts file.
         hosts = outside.directory / "hosts"
         hosts.write_text(
-            "".join(f"{tenant.resolve(name)} {name}\n" for name in ("ok.test", "api.test"))
+            "".join(
+                f"{tenant.resolve(name)} {name}\n"
+                for name in ("ok.test", "api.test", "shared.test")
+            )
         )
 
         origins = [
@@ -107,11 +112,15 @@ def main():
         ]
         rates = compare(hosts, origins, "/small", 32, 0)
         speeds = compare(hosts, origins, "/large", 4, 1)
+        signed = compare(
+            hosts, [origins[3], f"https://shared.test:{PORT}"], "/small", 32, 0, "-H", SIGNATURE
+        )
         fresh = compare(hosts, origins[:2], "/small", 32, 0, "-H", "Connection: close")
 
     names = ("nginx", "the gateway", "nginx, adding the header", "the gateway, with a credential")
     for name, rate, speed in zip(names, rates, speeds, strict=True):
         print(f"{name:<32} {rate:8.0f} requests of 1 KiB a second {speed / 1e6:8.0f} MB/s")
+    print("requests a second: with a header {:.0f}, with SigV4 {:.0f}".format(*signed))
     print("new TLS connections a second: nginx {:.0f}, the gateway {:.0f}".format(*fresh))
     return all(
         [
@@ -119,6 +128,7 @@ def main():
             judge("throughput beside nginx", speeds[1] / speeds[0], at_least=1.0),
             judge("new TLS connections beside nginx", fresh[1] / fresh[0], at_least=1.5),
             judge("requests with a credential beside nginx", rates[3] / rates[2], at_least=1.0),
+            judge("requests with SigV4 beside a header", signed[1] / signed[0], at_least=0.7),
         ]
     )
 

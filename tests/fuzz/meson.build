@@ -5,6 +5,7 @@ fuzz_targets = {
   'dns': [egress, gateway_names],
   'frames': [],
   'http': [],
+  'injection': injecting,
   'ipc': [],
   'manifest': mover_formats,
   'masking': masking,

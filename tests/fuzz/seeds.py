@@ -81,6 +81,14 @@ SEEDS = {
         b'{"id":7,"error":{"code":"not_found","message":"a"}}',
         b'{"id":7,"result":{"a":1.5}}',
     ],
+    "injection": [
+        b"fa=1&%6bey=2",
+        b'j{"a": [1, "}"], "key": {}}',
+        b"p0071" + b"1" * 40 + b" " + b"2" * 40 + b" refs/heads/a\0side-band-64k\n0000",
+        b"h/a?b=c&a\nAuthorization:AWS4-HMAC-SHA256 Credential=a/b/c/d/e\nx-amz-a:b  c",
+        b"c1;chunk-signature=%064d\r\na\r\n0;chunk-signature=%064d\r\n" % (0, 0)
+        + b"a:b\r\nx-amz-trailer-signature:%064d\r\n\r\n" % 0,
+    ],
     "manifest": [manifest(patched=False), manifest(patched=True)],
     "multipart": [
         b'multipart/form-data; boundary="b"\n--b\r\nContent-Disposition: form-data; name="file"; '

@@ -27,7 +27,9 @@ SHARED = "scope=organisation"
 def admin(stack):
     """An admin of an organisation of its own, which has the unrestricted secret "token"."""
     client = stack.client(organisation=f"o{secrets.token_hex(4)}", role="admin")
-    set_secret(client, "token", "of-organisation", "api.test", where=SHARED).expect(200)
+    set_secret(client, "token", "of-organisation", "api.test", where=SHARED, projects=["*"]).expect(
+        200
+    )
     yield client
     client.delete_all()
 

@@ -17,6 +17,7 @@ unit_tests = {
   'daemons': [],
   'delta': mover_formats,
   'egress': egress,
+  'injection': injecting,
   'engines': [api_control, llhttp, declare_dependency(sources: files(
     '../../services/vmd/engines/engine.c', '../../services/vmd/failures.c',
     '../../services/vmd/engines/firecracker.c', '../../services/vmd/engines/qemu.c'))],

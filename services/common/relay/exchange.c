@@ -124,13 +124,22 @@ const char *exchange_rule_method(const Exchange *exchange) {
                           exchange->has_body && exchange->request.length != 0);
 }
 
+static int show_body(Exchange *exchange, size_t added, Error *error) {
+    const Buffer *body = &exchange->request.body;
+
+    if (exchange->rewriter)
+        return relay_hooks->rewrite(exchange, added, error);
+    return added > 0 && relay_hooks->request_body
+               ? relay_hooks->request_body(exchange, body->data + body->size - added, added, error)
+               : 0;
+}
+
 void exchange_check_body(Exchange *exchange, size_t added) {
     Buffer *body = &exchange->request.body;
     Link *server = exchange->server;
     Error error;
 
-    if (added == 0 || !relay_hooks->request_body || (!server && !exchange->queue) ||
-        relay_hooks->request_body(exchange, body->data + body->size - added, added, &error) >= 0)
+    if ((!server && !exchange->queue) || show_body(exchange, added, &error) >= 0)
         return;
     buffer_consume(body, body->size);
     if (!server)
@@ -148,10 +157,40 @@ bool exchange_wants_request(const Exchange *exchange) {
 
 void exchange_forward(Exchange *exchange, Upstream *upstream) {
     exchange->undecided = false;
-    if (exchange->client && !exchange->broken)
-        upstream_enqueue(upstream, exchange);
-    else
+    if (!exchange->client || exchange->broken) {
         collect(exchange);
+        return;
+    }
+    upstream_enqueue(upstream, exchange);
+    if (exchange->held) {
+        fields_remove(&exchange->request.fields, "Expect");
+        exchange_continue(exchange);
+    }
+    if (exchange->rewriter) {
+        exchange_check_body(exchange, exchange->request.body.size);
+        link_wake(exchange->client);
+    }
+}
+
+void exchange_release(Exchange *exchange) {
+    exchange->held = false;
+    link_wake(exchange->server);
+}
+
+void exchange_answer(Exchange *exchange, const char *type, Buffer *body) {
+    Flow *response = &exchange->response;
+
+    link_wake(exchange->server);
+    if (exchange->server)
+        detach_server(exchange);
+    else
+        upstream_dequeue(exchange);
+    exchange->status = 200;
+    fields_add(&response->fields, "Content-Type", type);
+    response->length = (int64_t)body->size;
+    buffer_move(&response->body, body);
+    response->started = response->ended = true;
+    link_wake(exchange->client);
 }
 
 /* Without a way to dial, a refusal is passed on to the client, which has one. */

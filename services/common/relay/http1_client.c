@@ -69,8 +69,8 @@ static void read_body(Link *link, Exchange *exchange) {
             link_break(link, error.code, "%s", error.message);
             return;
         }
-        exchange_check_body(exchange, request->body.size - before);
         request->ended = link->message->complete;
+        exchange_check_body(exchange, request->body.size - before);
     }
     if (request->ended || request->body.size > before)
         link_wake(exchange->server);

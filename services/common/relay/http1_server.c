@@ -30,6 +30,8 @@ static void write_head(Link *link, Exchange *exchange) {
 static void write_request(Link *link, Exchange *exchange) {
     Flow *request = &exchange->request;
 
+    if (exchange->held)
+        return;
     if (!request->head_sent)
         write_head(link, exchange);
     if (http1_put_body(link, request, is_chunked(exchange)))

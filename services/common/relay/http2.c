@@ -158,10 +158,12 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 
     fields_strip_hop(&incoming(link, exchange)->trailers);
     fields_strip_rerouting(&exchange->request.trailers);
-    if (link->is_client)
-        exchange->request.ended = true;
-    else
+    if (!link->is_client) {
         exchange_end_response(exchange);
+    } else if (!exchange->request.ended) {
+        exchange->request.ended = true;
+        exchange_check_body(exchange, 0);
+    }
     link_wake(other_link(link, exchange));
     return 0;
 }
@@ -343,6 +345,8 @@ static void tend_server(Link *link, Exchange *exchange) {
         exchange_leave_server(exchange);
         return;
     }
+    if (exchange->held)
+        return;
     if (!exchange->request.head_sent)
         submit_request(link, exchange);
     if (exchange->server_stream > 0) {

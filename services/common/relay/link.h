@@ -105,7 +105,7 @@ bool http1_put_body(Link *link, Flow *flow, bool chunked);
 Exchange *exchange_new(Link *client);
 /* Checks the request's head, and hands it to the hook. */
 int exchange_begin(Exchange *exchange, Error *error);
-/* Shows the hook the bytes that have just been added to the request's body. */
+/* Shows the hooks the bytes that have just been added to the request's body, or its end. */
 void exchange_check_body(Exchange *exchange, size_t added);
 /* Whether anybody is still to read the request's body. */
 bool exchange_wants_request(const Exchange *exchange);

@@ -9,6 +9,7 @@
 #include <sys/queue.h>
 
 #include "libipc/text.h"
+#include "services/common/client_certificate.h"
 #include "services/common/relay/fields.h"
 
 #define RELAY_STREAMS_MAX 100
@@ -40,6 +41,10 @@ typedef struct Exchange {
     Flow request, response;
     int64_t server_length; /* the response's length as the server declared it, before any hook */
     void *userdata;
+    /* Set before it is forwarded. With the first, the hook `rewrite` sees its body. With the second
+     * too, the server gets nothing until exchange_release(). */
+    void *rewriter;
+    bool held;
 
     Link *client, *server;
     Upstream *queue;
@@ -62,6 +67,9 @@ typedef struct RelayHooks {
     /* Sees a request's body before the server does. Failing yields a 403, and the server's request
      * is broken off. */
     int (*request_body)(Exchange *exchange, const char *data, size_t size, Error *error);
+    /* May change the last bytes of a request's body, which have just been added. It is also called
+     * when the body has ended. Failing is as above. */
+    int (*rewrite)(Exchange *exchange, size_t added, Error *error);
     /* A client's bytes were refused before they became a request. It may add to the message. */
     void (*malformed)(Error *error, void *userdata);
     /* The server's final head, or a 101. A 100 is passed on without its fields, and other interim
@@ -113,6 +121,9 @@ const char *exchange_rule_method(const Exchange *exchange);
 void exchange_forward(Exchange *exchange, Upstream *upstream);
 /* Answers with a line of text. Fields that were added to the response are sent too. */
 void exchange_refuse(Exchange *exchange, int status, const char *format, ...) PRINTF(3, 4);
+/* For an exchange that is held. The second answers it with 200, and empties the buffer. */
+void exchange_release(Exchange *exchange);
+void exchange_answer(Exchange *exchange, const char *type, Buffer *body);
 /* For a filter that has added to the body of its own accord. */
 void exchange_push(Exchange *exchange);
 /* For a hook that needs no more of a response: ends it, and drops what the server still sends. */
@@ -123,6 +134,7 @@ typedef struct UpstreamOptions {
     bool secure;      /* for :scheme */
     bool http2;       /* one link may carry many requests, unless the server turns out to lack it */
     bool never_index; /* keeps requests out of HPACK's table, where their sizes would leak */
+    ClientCertificate *certificate; /* may be NULL, and must outlive the links */
     /* Must call upstream_add(). Without it, requests are broken off when no link takes any. */
     void (*dial)(void *userdata);
     void *userdata;

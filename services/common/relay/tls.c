@@ -21,6 +21,20 @@ static struct {
     size_t size;
 } arriving;
 
+/* NOLINTNEXTLINE(readability-function-size): GnuTLS fixes the parameters */
+static int choose_certificate(gnutls_session_t session, const gnutls_datum_t *issuers,
+                              int issuer_count, const gnutls_pk_algorithm_t *algorithms,
+                              int algorithm_count, gnutls_pcert_st **ret_chain, unsigned *ret_count,
+                              gnutls_privkey_t *ret_key) {
+    const Link *link = gnutls_transport_get_ptr(session);
+    ClientCertificate *certificate = upstream_options(link->upstream)->certificate;
+
+    *ret_chain = certificate ? certificate->chain : NULL;
+    *ret_count = certificate ? certificate->count : 0;
+    *ret_key = certificate ? certificate->key : NULL;
+    return 0;
+}
+
 int relay_load_tls(const char *ca_file, Error *error) {
     int r = gnutls_priority_init(&priorities, PRIORITIES, NULL);
 
@@ -28,6 +42,7 @@ int relay_load_tls(const char *ca_file, Error *error) {
         r = gnutls_certificate_allocate_credentials(&roots);
     if (r < 0)
         return ERROR_SET(error, ERR_INTERNAL, "cannot prepare TLS: %s", gnutls_strerror(r));
+    gnutls_certificate_set_retrieve_function2(roots, choose_certificate);
     /* A host need have no roots. Each handshake then says that the issuer is unknown. */
     gnutls_certificate_set_x509_system_trust(roots);
     if (access(ca_file, F_OK) == 0 &&
@@ -130,6 +145,12 @@ static const char *certificate_fault(unsigned status) {
     return "its chain does not verify";
 }
 
+static const char *describe_failure(const Link *link, int code) {
+    const char *alert = gnutls_alert_get_name(gnutls_alert_get(link->tls));
+
+    return code == GNUTLS_E_FATAL_ALERT_RECEIVED && alert ? alert : gnutls_strerror(code);
+}
+
 /* The link lives on until the alert is out. */
 static void fail_handshake(Link *link, int code) {
     if (!link->error && code == GNUTLS_E_CERTIFICATE_VERIFICATION_ERROR)
@@ -138,10 +159,7 @@ static void fail_handshake(Link *link, int code) {
                      certificate_fault(gnutls_session_get_verify_cert_status(link->tls)));
     else if (!link->error)
         error_format(link->error = NEW(Error), ERR_HANDSHAKE, "the TLS handshake failed: %s",
-                     code == GNUTLS_E_FATAL_ALERT_RECEIVED &&
-                             gnutls_alert_get_name(gnutls_alert_get(link->tls))
-                         ? gnutls_alert_get_name(gnutls_alert_get(link->tls))
-                         : gnutls_strerror(code));
+                     describe_failure(link, code));
     gnutls_alert_send_appropriate(link->tls, code);
     link_finish(link);
 }
@@ -172,7 +190,7 @@ void tls_receive(Link *link, const char *data, size_t size) {
         else if (r == 0)
             link->at_end = true;
         else if (gnutls_error_is_fatal((int)r))
-            link_break(link, ERR_INTERNAL, "TLS failed: %s", gnutls_strerror((int)r));
+            link_break(link, ERR_INTERNAL, "TLS failed: %s", describe_failure(link, (int)r));
         if (!goes_on(r))
             break;
     }

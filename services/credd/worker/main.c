@@ -1,7 +1,9 @@
 /* A worker's connections and requests. Each connection is a link from the gateway's worker, in
  * plain HTTP, and a link to the server, in the same version. */
 #include "services/common/hosts.h"
+#include "services/common/secret.h"
 #include "services/common/task.h"
+#include "services/credd/worker/injection.h"
 #include "services/credd/worker/responses.h"
 #include "services/credd/worker/worker.h"
 
@@ -24,6 +26,8 @@ struct Connection {
     IpcCall *opening; /* until the server has been verified */
     uint16_t port;
     bool secure;
+    ClientCertificate certificate;
+    char *certificate_id; /* NULL without one */
     unsigned references;
 };
 
@@ -62,6 +66,8 @@ static void release(Connection *connection) {
     if (--connection->references > 0)
         return;
     upstream_release(connection->upstream);
+    client_certificate_done(&connection->certificate);
+    free(connection->certificate_id);
     free(connection);
     if (--connections == 0)
         loop_timer(&idler, IDLE_LIFE, on_idle, NULL);
@@ -102,17 +108,27 @@ static void on_closed(const Error *error, void *userdata) {
 
 static int open_connection(IpcCall *call, Error *error) {
     Connection *connection = NEW(Connection);
+    const char *pem = json_string(call->params, "certificate");
     bool http2 = json_object_get_boolean(json_member(call->params, "http2"));
     bool secure = !json_object_get_boolean(json_member(call->params, "plain"));
 
     connections++;
     opened++;
-    *connection = (Connection){
-        .upstream = upstream_new(&(UpstreamOptions){.secure = secure, .never_index = true}),
-        .opening = call,
-        .port = (uint16_t)json_integer(call->params, "port"),
-        .secure = secure,
-        .references = 1};
+    *connection = (Connection){.upstream = upstream_new(&(UpstreamOptions){
+                                   .secure = secure,
+                                   .never_index = true,
+                                   .certificate = *pem ? &connection->certificate : NULL}),
+                               .opening = call,
+                               .port = (uint16_t)json_integer(call->params, "port"),
+                               .secure = secure,
+                               .references = 1};
+    if (*pem && client_certificate_parse(pem, &connection->certificate, error) < 0) {
+        release(connection);
+        return ERROR_SET(error, ERR_HANDSHAKE, "the client certificate cannot be used: %s",
+                         error->message);
+    }
+    connection->certificate_id =
+        *pem ? must(strdup(json_string(call->params, "certificate_id"))) : NULL;
     connection->server = (End){connection, upstream_add(connection->upstream, &connection->server)};
     link_connect(connection->server.link, ipc_fds_take(&call->fds, "server"), secure ? host : NULL,
                  http2);
@@ -121,15 +137,25 @@ static int open_connection(IpcCall *call, Error *error) {
 
 /* Requests */
 
-static void inject(Exchange *exchange, json_object *ids) {
+static void inject(Exchange *exchange, const Connection *connection, json_object *ids) {
+    json_object *chosen = json_array();
+
     responses_prepare(exchange);
     for (size_t i = 0; i < json_object_array_length(ids); i++) {
-        json_object *value =
-            json_member(values, json_object_get_string(json_object_array_get_idx(ids, i)));
-        fields_remove(&exchange->request.fields, json_string(value, "header"));
-        fields_add(&exchange->request.fields, json_string(value, "header"),
-                   json_string(value, "value"));
+        const char *id = json_object_get_string(json_object_array_get_idx(ids, i));
+        json_object *value = json_member(values, id);
+        json_object_array_add(chosen, json_object_get(value));
+        /* A new certificate needs a new connection. */
+        if (streq(json_string(value, "header"), PLACE_CERTIFICATE) && connection->client.link &&
+            !(connection->certificate_id && streq(connection->certificate_id, id)))
+            link_drain(connection->client.link);
     }
+    injection_begin(exchange, chosen, connection->upstream);
+}
+
+static void on_ended(Exchange *exchange) {
+    injection_end(exchange);
+    responses_end(exchange);
 }
 
 static void settle(Waiter *waiter, json_object *permit, const Error *error) {
@@ -139,8 +165,7 @@ static void settle(Waiter *waiter, json_object *permit, const Error *error) {
     if (error) {
         exchange_refuse(exchange, 503, "egress failed: %s", error->message);
     } else if (json_object_is_type(permit, json_type_array)) {
-        inject(exchange, permit);
-        exchange_forward(exchange, waiter->connection->upstream);
+        inject(exchange, waiter->connection, permit);
     } else if (json_member(permit, "reason")) {
         if (delay)
             fields_add(&exchange->response.fields, "Retry-After", json_text(delay));
@@ -259,7 +284,8 @@ void worker_run(json_object *params, IpcFds *fds) {
     static const RelayHooks hooks = {.request = on_request,
                                      .response = responses_check_head,
                                      .filter = responses_filter,
-                                     .ended = responses_end,
+                                     .rewrite = injection_rewrite,
+                                     .ended = on_ended,
                                      .established = on_established,
                                      .going_away = on_going_away,
                                      .closed = on_closed};

@@ -80,7 +80,12 @@ static int refuse_coding(const char *field, Error *error) {
                      field);
 }
 
-/* Removes the fields of that name, and returns how many codings they list, in their order. */
+static bool is_word(const char *text, size_t length, const char *word) {
+    return length == strlen(word) && strncasecmp(text, word, length) == 0;
+}
+
+/* Removes the fields of that name, and returns how many codings they list, in their order. Some
+ * stores repeat "aws-chunked" from an upload, whose chunks they have undone. */
 static int take_codings(Fields *fields, const char *name, int *ret, int most) {
     bool found = false;
     int count = 0;
@@ -91,7 +96,7 @@ static int take_codings(Fields *fields, const char *name, int *ret, int most) {
         found = true;
         for (const char *at = field.value; *(at += strspn(at, ", \t")); at += strcspn(at, ", \t")) {
             size_t length = strcspn(at, ", \t");
-            if (length == strlen("identity") && strncasecmp(at, "identity", length) == 0)
+            if (is_word(at, length, "identity") || is_word(at, length, "aws-chunked"))
                 continue;
             if (count == most || (ret[count++] = coding_parse(at, length)) < 0)
                 return -ENOTSUP;
@@ -106,6 +111,7 @@ static int take_codings(Fields *fields, const char *name, int *ret, int most) {
 static void remove_digests(Fields *fields) {
     fields_remove(fields, "Content-MD5");
     fields_remove(fields, "Content-Digest");
+    fields_remove(fields, "x-amz-checksum-*");
 }
 
 static int read_codings(Exchange *exchange, Body *body, Error *error) {

@@ -9,8 +9,10 @@
  *   {}                            ask again
  *
  * and "values" has {"header", "value", "masks"} for each ID that it has not been sent before.
- * Those include the host's other secrets, which are only masked. After the order "refresh" it asks
- * without requests, to get just those. */
+ * "header" is the place to fill. A value may also have the members of its binding's manner and, if
+ * it is a key to sign with, "access_key_id" and whether its host is a "wildcard". Those include the
+ * host's other secrets, which are only masked. After the order "refresh" it asks without requests,
+ * to get just those. */
 #pragma once
 
 #include "libipc/message.h"

@@ -16,17 +16,27 @@ import tempfile
 from rig import ipc
 from rig.api import API
 from rig.outside.resolver import question
-from rig.waiting import SHORT
+from rig.waiting import LONG, SHORT, wait_until
+
+WITH_HOSTS = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"']
+
+
+def is_free(port):
+    with contextlib.suppress(OSError), socket.create_server(("", port)):
+        return True
+    return False
 
 
 class Tenant(contextlib.ExitStack):
     """The guest's connections can go to only one port, which the tenant is made for."""
 
-    def __init__(self, stack, client, policy, port=443, attached=()):
+    def __init__(self, stack, client, policy, port=443, attached=(), **more):
         super().__init__()
         self.id, self.port = secrets.token_hex(10), port
         self._stack = stack
-        self._listener = self.enter_context(socket.create_server(("", port), backlog=1024))
+        listener = socket.create_server(("", port), backlog=1024)
+        self.callback(wait_until, lambda: is_free(port), "the gateway has let the tenant go")
+        self._listener = self.enter_context(listener)
         self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._dns = self.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         self._dns.bind(("127.0.0.1", 0))
@@ -45,7 +55,7 @@ class Tenant(contextlib.ExitStack):
             "WHERE o.name = '{organisation}' AND p.name = '{project}'".format(**scope)
         )
         registered, fds = self._call(
-            "credd", "sandbox.register", scope=scope, policy=policy, secrets=attached
+            "credd", "sandbox.register", scope=scope, policy=policy, secrets=attached, **more
         )
         registered.pop("history", None)
         with open(fds["channel"]) as channel, tempfile.TemporaryFile() as names:
@@ -86,6 +96,19 @@ class Tenant(contextlib.ExitStack):
         answer = self.ask(question(name))
         assert answer[3] & 15 == 0, f"{name} does not resolve"
         return socket.inet_ntoa(answer[-4:])
+
+    def run(self, command, env=None, **options):
+        """Runs one of the host's own programs as if in the guest. It can reach only api.test."""
+        with tempfile.NamedTemporaryFile("w") as hosts, tempfile.NamedTemporaryFile("w") as roots:
+            print(self.resolve("api.test"), "api.test", file=hosts, flush=True)
+            print(self.root, file=roots, flush=True)
+            trust = dict.fromkeys(["CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE"], roots.name)
+            environment = {"PATH": os.environ["PATH"], "AWS_EC2_METADATA_DISABLED": "true"} | trust
+            return subprocess.run(
+                [*WITH_HOSTS, hosts.name, *command],
+                **{"check": False, "capture_output": True, "text": True, "timeout": LONG} | options,
+                env=environment | (env or {}),
+            )
 
     def connect(self, name):
         return socket.create_connection((self.resolve(name), self.port), timeout=SHORT)

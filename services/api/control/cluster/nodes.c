@@ -11,6 +11,7 @@
 #include "services/common/daemon.h"
 #include "services/common/digest.h"
 #include "services/common/mover.h"
+#include "services/common/secret.h"
 
 static bool shutting_down;
 
@@ -37,12 +38,12 @@ static Load unpack_load(json_object *packed) {
 
 json_object *node_report(void) {
     AUTO_JSON json_object *platform = engine_describe();
-    json_object *report =
-        JSON_PACK({"version", json_str(BULKHEAD_VERSION)}, {"manifest", json_int(MANIFEST_FORMAT)},
-                  {"cpus", json_int(admission_host()->cpus)},
-                  {"most", pack_load(capacity_of(&this_daemon.settings, admission_host()))},
-                  {"load", pack_load(*sandboxes_load())}, {"pools", pools_report()},
-                  {"storage", accounts_report()}, {"closing", json_boolean(node_is_closing())});
+    json_object *report = JSON_PACK(
+        {"version", json_str(BULKHEAD_VERSION)}, {"manifest", json_int(MANIFEST_FORMAT)},
+        {"secrets", json_int(SECRET_FEATURES)}, {"cpus", json_int(admission_host()->cpus)},
+        {"most", pack_load(capacity_of(&this_daemon.settings, admission_host()))},
+        {"load", pack_load(*sandboxes_load())}, {"pools", pools_report()},
+        {"storage", accounts_report()}, {"closing", json_boolean(node_is_closing())});
 
     json_merge(report, platform);
     return report;

@@ -4,8 +4,6 @@
 #include "services/api/wire/json.h"
 #include "services/common/id.h"
 
-#define PLACEHOLDER "bulkhead-placeholder-for-"
-
 static int parse_one(json_object *item, json_object **ret, Error *error) {
     const char *name = json_object_get_string(item);
     const char *variable = NULL;
@@ -22,7 +20,8 @@ static int parse_one(json_object *item, json_object **ret, Error *error) {
                     FIELD_STRING("env", &variable, OPTIONAL, 1, 256),
                     FIELD_STRING("scope", &scope, OPTIONAL, 1, 64),
                     FIELD_STRING("id", &id, OPTIONAL, ID_LENGTH, ID_LENGTH),
-                    FIELD_ARRAY("reserved", &reserved, OPTIONAL, 1, 16)) < 0)
+                    FIELD_ARRAY("reserved", &reserved, OPTIONAL, 1, 16),
+                    FIELD_ARRAY("variables", &(json_object *){NULL}, OPTIONAL, 1, 16)) < 0)
         return -EINVAL;
     if (scope && !streq(scope, "organisation") && !streq(scope, "project") &&
         !streq(scope, "sandbox"))
@@ -73,13 +72,16 @@ json_object *attachments_with(json_object *attachments, const char *name, json_o
 }
 
 static json_object *placeholder_of(json_object *attachment) {
-    AUTO_FREE char *text = text_format(PLACEHOLDER "%s", json_string(attachment, "name"));
+    AUTO_FREE char *text = text_format(SECRET_PLACEHOLDER "%s", json_string(attachment, "name"));
 
     return json_str(text);
 }
 
 void attachments_add_variables(json_object *attachments, json_object *env) {
     JSON_FOREACH(each, attachments) {
+        JSON_FOREACH(name, json_member(each, "variables")) {
+            json_object_object_add(env, json_object_get_string(name), placeholder_of(each));
+        }
         if (json_member(each, "env"))
             json_object_object_add(env, json_string(each, "env"), placeholder_of(each));
     }

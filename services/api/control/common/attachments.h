@@ -1,5 +1,6 @@
 /* The secrets that are attached to a sandbox, as its row lists them: [{"name", "env"}], and once
- * egress_pin() has pinned them "id", "scope" and perhaps "reserved"; see credd/pins.h. */
+ * egress_pin() has pinned them "id", "scope" and perhaps "reserved" and "variables"; see
+ * credd/pins.h. */
 #pragma once
 
 #include "libipc/fields.h"
@@ -14,7 +15,7 @@ int attachments_parse(json_object *given, json_object **ret, Error *error);
 json_object *attachments_find(json_object *attachments, const char *name);
 /* A copy in which that name is as given, or is absent if the attachment is NULL. */
 json_object *attachments_with(json_object *attachments, const char *name, json_object *attachment);
-/* Sets each one's variable to a placeholder. */
+/* Sets each one's variables to a placeholder. */
 void attachments_add_variables(json_object *attachments, json_object *env);
 /* A new object that has each one's placeholder, under its name and under its variable. */
 json_object *attachments_placeholders(json_object *attachments);

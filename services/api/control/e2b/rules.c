@@ -8,7 +8,7 @@
 #include "services/common/secret.h"
 
 #define PLACEHOLDER "${e2b."
-#define SECRET_PLACEHOLDER PLACEHOLDER "secrets."
+#define SECRET_REFERENCE PLACEHOLDER "secrets."
 #define REFUSE(error, ...) ERROR_SET(error, ERR_INVALID_ARGUMENT, __VA_ARGS__)
 
 static bool is_below(const char *name, const char *parent) {
@@ -86,7 +86,7 @@ static int split_value(const Project *project, const char *header, const char *v
         return 0;
     }
 
-    const char *start = after_prefix(mark, SECRET_PLACEHOLDER);
+    const char *start = after_prefix(mark, SECRET_REFERENCE);
     const char *end = start ? strchr(start, '}') : NULL;
     if (!end || strstr(end, PLACEHOLDER))
         return UNSUPPORTED(error, "identity tokens, or more than one secret, in a header's value");

@@ -56,7 +56,8 @@ int history_collect(Sandbox *sandbox, bool present, uint64_t patience, Error *er
         return 0;
     if (ask(sandbox, newest, present, patience, &result, error) < 0)
         return -EIO;
-    /* An agent keeps none that are older, so a guest cannot make up time in which it did not run. */
+    /* An agent keeps none that are older, so a guest cannot make up time in which it did not run.
+     */
     int64_t oldest = seconds_now() - (int64_t)SAMPLES_MAX * SAMPLE_SECONDS;
     JSON_FOREACH(given, json_member(result, "samples")) {
         if (!sample_parse(given, seconds_now(), sample) || sample[SAMPLE_TIME] <= newest ||
