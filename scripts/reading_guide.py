@@ -104,7 +104,8 @@ PROCESSES = [
         "Adds secrets to one sandbox's requests to one host, and masks them in the responses. "
         "With `sts`, a worker of the same kind calls a cluster's token service.",
         [
-            "services/credd/worker: worker main injection places pushes aws responses body mask pattern escapes *"
+            "services/credd/worker: worker main injection places pushes aws sigv4 responses "
+            "body mask pattern escapes *"
         ],
         "injector",
     ),
@@ -113,9 +114,9 @@ PROCESSES = [
         "Holds the secrets, the CAs and the audit chain. The files after `attest` are for "
         "restores and clusters.",
         [
-            "services/credd: main locked durable master store entry binding kinds rendering narrowing "
-            "literal secrets batch holder pins history sessions permits rates grants ledger "
-            "actions chain chain_search x509 authority listener attest held membership *"
+            "services/credd: main locked durable master store entry binding kinds rendering "
+            "narrowing literal secrets batch holder pins history sessions permits rates grants "
+            "ledger actions chain chain_search x509 authority listener attest held membership *"
         ],
         "credd",
     ),

@@ -9,7 +9,7 @@ masking = declare_dependency(
 
 # What changes a request in a worker, which the unit tests and the fuzzer link too.
 injecting = declare_dependency(
-  link_with: static_library('injecting', 'sigv4.c', 'worker/aws.c', 'worker/places.c', 'worker/pushes.c',
+  link_with: static_library('injecting', 'worker/sigv4.c', 'worker/aws.c', 'worker/places.c', 'worker/pushes.c',
                             dependencies: relay),
   dependencies: relay,
 )

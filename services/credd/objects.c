@@ -7,9 +7,9 @@
 #include "services/common/cluster.h"
 #include "services/common/daemon.h"
 #include "services/credd/membership.h"
-#include "services/credd/sigv4.h"
 #include "services/credd/store.h"
 #include "services/credd/web_identity.h"
+#include "services/credd/worker/sigv4.h"
 
 #define HEX "0123456789abcdef"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "services/common/relay/fields.h"
-#include "services/credd/sigv4.h"
+#include "services/credd/worker/sigv4.h"
 
 typedef struct AwsRequest {
     const char *method, *authority, *target;

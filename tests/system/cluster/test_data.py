@@ -69,7 +69,7 @@ def test_a_snapshot_is_sent_as_its_changes_and_outlives_its_parents(cluster):
     sandbox.sh("head -c 48M /dev/urandom >/large")
 
     def change_and_send(block):
-        """Writes to each of the file's chunks. Returns the snapshot, and how many objects it took."""
+        """Writes to each chunk of the file. Returns the snapshot and its number of objects."""
         script = "import os\nwith open('/large', 'r+b') as file:\n for at in range(48):\n"
         script += f"  os.pwrite(file.fileno(), os.urandom(4096), (at << 20) + ({block} << 12))"
         sandbox.write("/change.py", script.encode())

@@ -97,7 +97,7 @@ class Tenant(contextlib.ExitStack):
         assert answer[3] & 15 == 0, f"{name} does not resolve"
         return socket.inet_ntoa(answer[-4:])
 
-    def run(self, command, env=None, **options):
+    def run(self, command, env=None, check=False, **options):
         """Runs one of the host's own programs as if in the guest. It can reach only api.test."""
         with tempfile.NamedTemporaryFile("w") as hosts, tempfile.NamedTemporaryFile("w") as roots:
             print(self.resolve("api.test"), "api.test", file=hosts, flush=True)
@@ -106,7 +106,8 @@ class Tenant(contextlib.ExitStack):
             environment = {"PATH": os.environ["PATH"], "AWS_EC2_METADATA_DISABLED": "true"} | trust
             return subprocess.run(
                 [*WITH_HOSTS, hosts.name, *command],
-                **{"check": False, "capture_output": True, "text": True, "timeout": LONG} | options,
+                check=check,
+                **{"capture_output": True, "text": True, "timeout": LONG} | options,
                 env=environment | (env or {}),
             )
 

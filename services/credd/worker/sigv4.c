@@ -1,5 +1,5 @@
 /* AWS Signature Version 4. */
-#include "services/credd/sigv4.h"
+#include "services/credd/worker/sigv4.h"
 
 #include <nettle/hmac.h>
 #include <time.h>

@@ -12,7 +12,7 @@
 typedef struct Signer {
     uint8_t key[SHA256_DIGEST_SIZE];
     char time[SIGV4_TIME_SIZE];
-    char scope[2 * SIGV4_NAME_MAX + sizeof("YYYYMMDD///aws4_request")];
+    char scope[2UL * SIGV4_NAME_MAX + sizeof("YYYYMMDD///aws4_request")];
     char signature[DIGEST_TEXT_SIZE]; /* the last one */
 } Signer;
 
