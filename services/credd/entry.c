@@ -173,23 +173,27 @@ static int choose_kind(json_object *definition, json_object *entry, Error *error
     return 0;
 }
 
-static int check_entry(const Change *change, json_object *entry, const char *value, Error *error) {
+static int check_value(json_object *entry, const char *value, Error *error) {
+    if (json_member(entry, "source"))
+        return 0;
+    if (!json_object_get_boolean(json_member(entry, "unmasked")))
+        return kind_check_value(entry, value, error);
+    return json_member(entry, "kind")
+               ? ERROR_SET(error, ERR_INVALID_ARGUMENT, "only a header's value goes unmasked")
+               : secret_check_value(value, true, error);
+}
+
+static int check_entry(const Change *change, json_object *entry, Error *error) {
     if (strlen(json_text(entry)) > ENTRY_BYTES_MAX)
         return ERROR_SET(error, ERR_TOO_LARGE,
                          "a secret with all that describes it may have %d KiB",
                          (int)(ENTRY_BYTES_MAX / KIB));
-    if (json_member(entry, "source"))
-        return 0;
-    if (json_object_get_boolean(json_member(entry, "unmasked")))
-        return json_member(entry, "kind")
-                   ? ERROR_SET(error, ERR_INVALID_ARGUMENT, "only a header's value goes unmasked")
-                   : secret_check_value(value, true, error);
     if (change->older_host && kind_is_extended(entry))
         return ERROR_SET(error, ERR_CONFLICT,
                          "the host %s has an earlier release, which would misread this secret; "
                          "upgrade it first",
                          change->older_host);
-    return kind_check(entry, value, error);
+    return kind_check_bindings(entry, error);
 }
 
 /* Each change of a secret gives it a new version. */
@@ -226,15 +230,13 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
                     FIELD_OBJECT("options", &other, OPTIONAL, 0, 16),
                     FIELD_ARRAY("variables", &other, OPTIONAL, 0, 8),
                     FIELD_ARRAY("projects", &projects, OPTIONAL, 0, PROJECTS_MAX)) < 0 ||
-        choose_expiry(old, expires, &expiry, error) < 0 ||
-        choose_bindings(change, old, given, widens, &bindings, error) < 0)
+        choose_expiry(old, expires, &expiry, error) < 0)
         return -EINVAL;
 
     id_generate(id);
     AUTO_JSON json_object *entry =
         JSON_PACK({"id", old ? NULL : json_str(id)}, {"name", json_str(change->name)},
-                  {"scope", json_str(scope_name(&change->scope))}, {"bindings", bindings},
-                  {"maker", json_object_array_length(bindings) == 0 ? json_str(change->key) : NULL},
+                  {"scope", json_str(scope_name(&change->scope))},
                   {"rate_per_minute", rate ? json_int(rate) : NULL},
                   {"expires_at", expiry ? json_str(time_format(expiry, text)) : NULL},
                   {"serial", json_int(json_integer(old, "serial") + 1)},
@@ -246,7 +248,13 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
     JSON_COPY(entry, change->traits, "source", "unmasked", "metadata");
     if (choose_kind(definition, entry, error) < 0 ||
         choose_projects(change, !old, projects, entry, error) < 0 ||
-        check_entry(change, entry, value, error) < 0)
+        check_value(entry, value, error) < 0 ||
+        choose_bindings(change, old, given, widens, &bindings, error) < 0)
+        return -EINVAL;
+    json_object_object_add(entry, "bindings", bindings);
+    if (json_object_array_length(bindings) == 0 && change->key)
+        json_object_object_add(entry, "maker", json_str(change->key));
+    if (check_entry(change, entry, error) < 0)
         return -EINVAL;
     *ret = TAKE(entry);
     return 0;

@@ -79,7 +79,7 @@ static const char *find_member(json_object *entry, const char *const *names) {
     return NULL;
 }
 
-int kind_check(json_object *entry, const char *value, Error *error) {
+int kind_check_value(json_object *entry, const char *value, Error *error) {
     const Kind *kind = find(entry);
     AUTO_JSON json_object *options = json_empty();
 
@@ -87,12 +87,17 @@ int kind_check(json_object *entry, const char *value, Error *error) {
         return refuse_unknown(entry, error);
     if (strlen(value) > SECRET_TEXT_MAX)
         return REFUSE(error, "a secret's value may have %d KiB", (int)(SECRET_TEXT_MAX / KIB));
-    const char *refused = find_member(entry, kind->refused);
-    if (refused)
-        return REFUSE(error, "the bindings of a secret of the kind %s cannot have \"%s\"",
-                      kind->name, refused);
     json_merge(options, json_member(entry, "options"));
     return kind->check(options, value, error);
+}
+
+int kind_check_bindings(json_object *entry, Error *error) {
+    const Kind *kind = find(entry);
+    const char *refused = kind ? find_member(entry, kind->refused) : NULL;
+
+    return refused ? REFUSE(error, "the bindings of a secret of the kind %s cannot have \"%s\"",
+                            kind->name, refused)
+                   : 0;
 }
 
 /* A certificate competes with other certificates, and with no header. */

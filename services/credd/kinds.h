@@ -7,7 +7,8 @@
 /* As an entry of the store, or a definition, names it. */
 const char *kind_of(json_object *entry);
 /* Checks an entry that is about to be stored. */
-int kind_check(json_object *entry, const char *value, Error *error);
+int kind_check_value(json_object *entry, const char *value, Error *error);
+int kind_check_bindings(json_object *entry, Error *error);
 /* Adapts bindings that have just been parsed. */
 void kind_adapt(json_object *entry, Bindings *bindings);
 /* The names of the variables in which a sandbox gets a placeholder, or NULL. */
