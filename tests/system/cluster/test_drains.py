@@ -117,7 +117,12 @@ def test_a_drain_under_load_fails_no_request(cluster):
 def test_a_drain_fails_if_a_sandbox_does_not_resume_on_its_new_host(cluster):
     a = cluster.hosts["a"]
     sandbox = start_counter(create_on(cluster, "b", a.client()))
-    with cluster.proxy.ruling(lambda request: request.command == "GET" and DENIED):
+
+    # The old host reads too, to send only what differs from the base.
+    def deny_the_new_host(request):
+        return request.command == "GET" and row(cluster, sandbox)[1] != "b" and DENIED
+
+    with cluster.proxy.ruling(deny_the_new_host):
         drained = a.cli("node", "drain", "b", "--json")
     result = json.loads(drained.stdout)
     assert (drained.returncode, result["moved"], result["not_resumed"]) == (1, 1, 1)
