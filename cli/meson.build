@@ -26,7 +26,7 @@ known_services = custom_target(input: 'commands/services.json', output: 'known_s
 executable(
   'bulkhead', 'main.c',
   'commands/audit.c', 'commands/bindings.c', 'commands/keys.c', 'commands/lifecycle.c', 'commands/policy.c',
-  'commands/projects.c', 'commands/sandboxes.c', 'commands/secrets.c', 'commands/snapshots.c',
+  'commands/projects.c', 'commands/sandboxes.c', 'commands/secret_options.c', 'commands/secrets.c', 'commands/snapshots.c',
   'commands/storage.c', known_services,
   'copy/confine.c', 'copy/contents.c', 'copy/copy.c', 'copy/download.c', 'copy/git.c',
   'copy/links.c', 'copy/upload.c',

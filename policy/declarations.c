@@ -367,7 +367,7 @@ const Policy policy_gatewayd = {
     .peers =
         PEERS({"root", "status selftest.connect"},
               {"bulkhead-api", "status sandbox.attach sandbox.update policy.expand address.check "
-                               "audit.read lease.renew"}),
+                               "audit.read lease.renew errand.connect"}),
 };
 
 /* Is to gatewayd's dialers what the starter is to api's resolvers. */
@@ -411,10 +411,11 @@ const Policy policy_credd = {
                    NEEDS("$state/credd", ACCESS_READ | ACCESS_WRITE | ACCESS_MANAGE)),
     .peers = PEERS(
         {"root", "status public.keys master.rotate store.export ca.rotate tls.import audit.verify "
-                 "cluster.reload held.list held.remove held.confirm selftest.trust"},
+                 "cluster.reload issuer.rotate held.list held.remove held.confirm selftest.trust"},
         {"bulkhead-api",
          "status public.keys tls.certificate tls.sign secret.set "
-         "secret.copy secret.delete secret.list sandbox.register sandbox.preview "
+         "secret.copy secret.delete secret.list secret.test sandbox.register sandbox.preview "
+         "courier.open issuer.describe "
          "snapshot.sign snapshot.verify audit.append audit.read audit.verify "
          "cluster.found cluster.enter node.certificate replica.outbox replica.apply "
          "held.all s3.sign s3.renew chunk.keys manifest.key audit.export audit.import"}),

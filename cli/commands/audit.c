@@ -46,6 +46,8 @@ static void print_record(json_object *record) {
     put(&line, "", record, "host", "");
     put(&line, ":", record, "port", "");
     put(&line, "", record, "path", "");
+    put(&line, " ", record, "command", "");
+    put(&line, " ", record, "database", "");
     put(&line, of_action ? " from " : " at ", record, "address", "");
     if (json_member(record, "details"))
         buffer_printf(&line, " %s", json_text(json_member(record, "details")));

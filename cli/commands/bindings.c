@@ -4,6 +4,8 @@
 #include "cli/base/output.h"
 #include "services/common/buffer.h"
 #include "services/common/files.h"
+#include "services/common/https_url.h"
+#include "services/common/secret.h"
 
 #define OWN_SERVICES "/etc/bulkhead/services.json"
 
@@ -87,7 +89,8 @@ static json_object *pack_options(const Arguments *arguments) {
         {"query", json_str(values[OPTION_QUERY])}, {"form", json_str(values[OPTION_FORM])},
         {"json", json_str(values[OPTION_JSON_FIELD])},
         {"only_placeholder", values[OPTION_ONLY_PLACEHOLDER] ? json_boolean(true) : NULL},
-        {"push", json_from_strings(&arguments->all[OPTION_PUSH])});
+        {"push", json_from_strings(&arguments->all[OPTION_PUSH])},
+ {"commands", json_from_strings(&arguments->all[OPTION_COMMAND])});
 }
 
 /* One for each repository, if there are any. */
@@ -126,12 +129,86 @@ static int add_model(const Arguments *arguments, json_object *service, json_obje
     return 0;
 }
 
+/* A GitHub App */
+
+/* Each repository's path, between each prefix and suffix. */
+static json_object *paths_of(const Strings *repositories, const char *prefix,
+                             const char *const suffixes[static 2]) {
+    json_object *paths = json_array();
+
+    for (size_t i = 0; i < 2 * repositories->count; i++) {
+        AUTO_FREE char *path =
+            text_format("%s/%s%s", prefix, repositories->items[i / 2], suffixes[i % 2]);
+        json_object_array_add(paths, json_str(path));
+    }
+    return paths;
+}
+
+static json_object *one(const char *text) {
+    json_object *array = json_array();
+
+    json_object_array_add(array, json_str(text));
+    return array;
+}
+
+/* The API could move any ref. So beside --push it only reads, and opens pull requests and issues.
+ */
+static void add_api(const Arguments *arguments, const HttpsUrl *url, json_object *bindings) {
+    AUTO_FREE char *repos = https_url_below(url, "/repos");
+    bool limited = arguments->values[OPTION_PUSH];
+
+    json_object_array_add(bindings, JSON_PACK({"host", json_str(url->endpoint.authority)},
+                                              {"methods", limited ? one("GET") : NULL}));
+    if (limited)
+        json_object_array_add(
+            bindings,
+            JSON_PACK({"host", json_str(url->endpoint.authority)}, {"methods", one("POST")},
+                      {"paths", paths_of(&arguments->all[OPTION_REPOSITORY], repos,
+                                         (const char *const[]){"/pulls", "/issues"})}));
+}
+
+/* git is at github.com for api.github.com, and otherwise shares its host with the API. */
+static int add_app(const Arguments *arguments, json_object *bindings, Error *error) {
+    const char *const *values = arguments->values;
+    const Strings *repositories = &arguments->all[OPTION_REPOSITORY];
+    HttpsUrl url;
+
+    if (values[OPTION_HEADER] || values[OPTION_METHOD] || values[OPTION_PATH] || values[OPTION_SERVICE])
+        return ERROR_SET(error, ERR_USAGE,
+                         "a github-app is bound to its API and to git, so it takes no --header, "
+                         "--method, --path or --service; narrow it with --permission or --push");
+    if (https_url_parse("--api-url", values[OPTION_API_URL] ? values[OPTION_API_URL] : GITHUB_API_URL,
+                        &url, error) < 0)
+        return -EINVAL;
+    const char *parent = after_prefix(url.endpoint.authority, "api.");
+    const char *host = values[OPTION_HOST]            ? values[OPTION_HOST]
+                       : parent && strchr(parent, '.') ? parent
+                                                       : url.endpoint.authority;
+    AUTO_JSON json_object *git = JSON_PACK(
+        {"host", json_str(host)}, {"header", json_str("Authorization: Basic x-access-token:{}")},
+        {"push", json_from_strings(&arguments->all[OPTION_PUSH])},
+        {"paths", !values[OPTION_PUSH] && streq(host, url.endpoint.authority)
+                      ? paths_of(repositories, "", (const char *const[]){"/", ".git/"})
+                      : NULL});
+    add_binding(bindings, git, values[OPTION_PUSH] ? repositories : &(Strings){0});
+    add_api(arguments, &url, bindings);
+    return 0;
+}
+
+/* Any secret */
+
 int bindings_pack(const Arguments *arguments, json_object *definition, Error *error) {
     const char *name = arguments->values[OPTION_SERVICE];
     size_t headers = arguments->all[OPTION_HEADER].count;
     AUTO_JSON json_object *bindings = json_array();
     AUTO_JSON json_object *service = NULL;
 
+    if (arguments->values[OPTION_KIND] && streq(arguments->values[OPTION_KIND], KIND_GITHUB_APP)) {
+        json_object_object_add(definition, "bindings", json_object_get(bindings));
+        return arguments->values[OPTION_REPOSITORY]
+                   ? add_app(arguments, bindings, error)
+                   : ERROR_SET(error, ERR_USAGE, "a github-app needs --repository OWNER/NAME");
+    }
     if (headers > 1 && headers != arguments->all[OPTION_HOST].count)
         return ERROR_SET(error, ERR_USAGE, "give one --header for all hosts, or one for each");
     if (name && find_service(name, &service, error) < 0)

@@ -69,6 +69,7 @@ int command_policy_ca(const Arguments *arguments, Error *error);
 
 int command_secret_set(const Arguments *arguments, Error *error);
 int command_secret_ls(const Arguments *arguments, Error *error);
+int command_secret_test(const Arguments *arguments, Error *error);
 int command_secret_rm(const Arguments *arguments, Error *error);
 int command_secret_attach(const Arguments *arguments, Error *error);
 int command_secret_detach(const Arguments *arguments, Error *error);

@@ -8,7 +8,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/policy.h"
 #include "cli/commands/sandboxes.h"
-#include "services/common/client_certificate.h"
+#include "cli/commands/secret_options.h"
 #include "services/common/quantity.h"
 #include "services/common/secret.h"
 
@@ -55,23 +55,6 @@ static int read_value(Buffer *value, Error *error) {
                : ERROR_SET(error, ERR_INVALID_ARGUMENT, "the value must be text in ASCII or UTF-8");
 }
 
-/* credd's parent parses no value, so this is the only check before the secret is used. */
-static int check_value(const Arguments *arguments, const char *value, Error *error) {
-    CLEANUP(client_certificate_done) ClientCertificate certificate = {0};
-    const char *kind = arguments->values[OPTION_KIND];
-
-    return kind && streq(kind, KIND_CERTIFICATE)
-               ? client_certificate_parse(value, &certificate, error)
-               : 0;
-}
-
-static json_object *pack_options(const Arguments *arguments) {
-    AUTO_JSON json_object *options =
-        JSON_PACK({"access_key_id", json_str(arguments->values[OPTION_ACCESS_KEY_ID])});
-
-    return json_object_object_length(options) > 0 ? TAKE(options) : NULL;
-}
-
 static int pack_definition(const Arguments *arguments, json_object *definition, Error *error) {
     const char *rate = arguments->values[OPTION_RATE];
     const char *expires = arguments->values[OPTION_EXPIRES];
@@ -84,13 +67,14 @@ static int pack_definition(const Arguments *arguments, json_object *definition, 
         return -EINVAL;
     if (rate && parse_count(rate, &count, error) < 0)
         return ERROR_SET(error, ERR_USAGE, "--rate: %s", error->message);
-    if ((!expiry && expiry_pack(arguments, &expiry, error) < 0) || read_value(&value, error) < 0 ||
-        check_value(arguments, buffer_text(&value), error) < 0)
+    if ((!expiry && expiry_pack(arguments, &expiry, error) < 0) ||
+        (!secret_is_keyless(arguments) && read_value(&value, error) < 0) ||
+        secret_options_pack(arguments, buffer_text(&value), definition, error) < 0)
         return -EINVAL;
 
     AUTO_JSON json_object *rest = JSON_PACK(
-        {"value", json_str(buffer_text(&value))},
-        {"kind", json_str(arguments->values[OPTION_KIND])}, {"options", pack_options(arguments)},
+        {"value", value.size ? json_str(buffer_text(&value)) : NULL},
+        {"kind", json_str(arguments->values[OPTION_KIND])},
         {"projects", json_from_strings(&arguments->all[OPTION_GRANT])},
         {"widen", arguments->values[OPTION_WIDEN] ? json_boolean(true) : NULL},
         {"rate_per_minute", rate ? json_int((int64_t)count) : NULL}, {"expires_at", TAKE(expiry)});
@@ -120,6 +104,23 @@ int command_secret_rm(const Arguments *arguments, Error *error) {
     return r < 0 ? r : api_call(arguments, &(Request){"DELETE", path}, NULL, error);
 }
 
+int command_secret_test(const Arguments *arguments, Error *error) {
+    const char *name = arguments->operands.items[0];
+    AUTO_JSON json_object *body = JSON_PACK({"path", json_str(arguments->values[OPTION_TRY_PATH])});
+    AUTO_FREE char *below = text_format("%s/test", name);
+    AUTO_FREE char *path =
+        secret_route(below, arguments->values[OPTION_SCOPE], arguments->values[OPTION_SANDBOX]);
+    AUTO_JSON json_object *result = NULL;
+
+    if (name_check("secret", name, error) < 0 ||
+        api_call(arguments, &(Request){"POST", path, body}, &result, error) < 0)
+        return -EINVAL;
+    json_object *steps = json_member(result, "steps");
+    for (size_t i = 0; steps && i < json_object_array_length(steps); i++)
+        print_line("%s", json_object_get_string(json_object_array_get_idx(steps, i)));
+    return EXIT_SUCCESS;
+}
+
 static json_object *join(json_object *texts, const char *otherwise) {
     AUTO_BUFFER Buffer joined = {0};
 
@@ -134,6 +135,8 @@ static char *describe_place(json_object *secret, json_object *binding) {
     static const char *const places[] = {"query", "form", "json"};
     const char *kind = json_string(secret, "kind");
 
+    if (streq(kind, KIND_SSH) || streq(kind, KIND_POSTGRES))
+        return text_format("(as %s)", json_string(json_member(secret, "options"), "user"));
     if (streq(kind, KIND_AWS) || streq(kind, KIND_CERTIFICATE))
         return text_format("(%s)", kind);
     for (size_t i = 0; i < COUNT(places); i++)
@@ -148,10 +151,15 @@ static json_object *describe_binding(json_object *secret, json_object *binding) 
     AUTO_FREE char *git = text_format("git, push %s", json_object_get_string(branches));
     AUTO_FREE char *place = describe_place(secret, binding);
     const char *repository = json_string(binding, "repository");
+    AUTO_JSON json_object *commands = join(json_member(binding, "commands"), "");
+    AUTO_FREE char *ssh = text_format("%s%s%s", *repository ? git : "git",
+                                      json_member(binding, "commands") ? "," : "",
+                                      json_object_get_string(commands));
+    bool is_ssh = streq(json_string(secret, "kind"), KIND_SSH);
 
     return JSON_PACK(
         {"host", json_str(json_string(binding, "host"))},
-        {"methods", join(json_member(binding, "methods"), *repository ? git : "any")},
+        {"methods", join(json_member(binding, "methods"), is_ssh ? ssh : *repository ? git : "any")},
         {"paths", join(json_member(binding, "paths"), *repository ? repository : "any")},
         {"header", json_str(place)});
 }
@@ -165,6 +173,7 @@ static void add_rows(json_object *rows, json_object *secret) {
         json_object *binding = count ? json_object_array_get_idx(bindings, i) : NULL;
         json_object *row = binding ? describe_binding(secret, binding)
                                    : JSON_PACK({"host", json_str("(unbound)")});
+        json_object_object_add(row, "kind", json_str(KIND_HEADER));
         json_merge(row, secret);
         json_object_array_add(rows, row);
     }
@@ -180,6 +189,7 @@ int command_secret_ls(const Arguments *arguments, Error *error) {
                                      {"RATE", "rate_per_minute"},
                                      {"EXPIRES", "expires_at"},
                                      {"UPDATED", "updated_at"},
+                                     {"KIND", "kind"},
                                      {0}};
     AUTO_JSON json_object *rows = json_array();
     AUTO_JSON json_object *secrets = json_array();

@@ -87,6 +87,8 @@ void freezer_thaw(void);
 int trust_install(const Frame *frame);
 /* Sets the variables for those that look at no system file. */
 void trust_set_environment(void);
+/* Adds the lines that the system's known hosts lack. */
+void trust_ssh_hosts(const char *lines);
 
 /* reclaim.c: for each turn of the main loop, before a snapshot, and in a new sandbox from one. */
 void reclaim_tend(void);

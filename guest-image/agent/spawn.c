@@ -6,6 +6,7 @@
 #include <termios.h>
 
 #include "guest-image/agent/command.h"
+#include "services/common/guest.h"
 
 /* The child's three standard streams, and its end of the report. */
 typedef struct Ends {
@@ -58,6 +59,12 @@ static FrameStep execute(const Description *description, const Ends *ends) {
     if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
         ((description->flags & RUN_TERMINAL) && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
         return STEP_OTHER;
+
+    for (size_t i = 0; i < description->variables.count; i++) {
+        const char *lines = after_prefix(description->variables.items[i], GUEST_KNOWN_HOSTS "=");
+        if (lines)
+            trust_ssh_hosts(lines);
+    }
 
     const struct passwd *account = account_find(description->user);
     /* Lets the user open /dev/stdout and its like. */

@@ -135,6 +135,20 @@ int trust_install(const Frame *frame) {
     return 0;
 }
 
+/* ssh reads this file by default, and images leave it alone. */
+void trust_ssh_hosts(const char *lines) {
+    static const char path[] = "/etc/ssh/ssh_known_hosts2";
+    AUTO_FREE char *copy = must(strdup(lines));
+    AUTO_FREE char *old = get_file(path);
+    AUTO_BUFFER Buffer missing = {0};
+
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));)
+        if (!strstr(old, line))
+            buffer_printf(&missing, "%s\n", line);
+    make_parents(path);
+    append(path, old, buffer_text(&missing), O_CREAT);
+}
+
 void trust_set_environment(void) {
     for (size_t i = 0; i < COUNT(variables); i++)
         setenv(variables[i][0], variables[i][1], 1);

@@ -8,6 +8,10 @@ int command_rotate_ca(const Arguments *arguments, Error *error) {
     return admin_call_credd(arguments, "ca.rotate", NULL, NULL, error);
 }
 
+int command_rotate_identity_key(const Arguments *arguments, Error *error) {
+    return admin_call_credd(arguments, "issuer.rotate", NULL, NULL, error);
+}
+
 int command_rotate_master_key(const Arguments *arguments, Error *error) {
     return admin_call_credd(arguments, "master.rotate", NULL, NULL, error);
 }

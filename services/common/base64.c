@@ -35,3 +35,12 @@ int hex_decode(const char *text, void *out, size_t size) {
     base16_decode_init(&decoder);
     return base16_decode_update(&decoder, &size, out, 2 * size, text) ? 0 : -EINVAL;
 }
+
+char *base64_encode_for_url(const void *data, size_t size) {
+    char *text = base64_encode(data, size);
+
+    text[strcspn(text, "=")] = '\0';
+    for (char *at = text; (at = strpbrk(at, "+/")); at++)
+        *at = *at == '+' ? '-' : '_';
+    return text;
+}

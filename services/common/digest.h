@@ -7,6 +7,7 @@
 #include "services/common/id.h"
 
 #define DIGEST_TEXT_SIZE (2 * SHA256_DIGEST_SIZE + 1)
+#define DIGEST_OF_NOTHING "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
 /* SHA-256. The last two write it in hexadecimal. */
 static inline void digest_bytes(const void *data, size_t size,

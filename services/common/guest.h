@@ -25,3 +25,5 @@
 
 /* The root of the sandboxes' CA, where Debian's update-ca-certificates finds it. */
 #define GUEST_ROOT_FILE "/usr/local/share/ca-certificates/bulkhead.crt"
+/* A command's variable, with the host keys that credd shows in SSH servers' places. */
+#define GUEST_KNOWN_HOSTS "BULKHEAD_KNOWN_HOSTS"

@@ -10,7 +10,8 @@ common = declare_dependency(
 
 egress = declare_dependency(
   link_with: static_library(
-    'egress', 'client_certificate.c', 'cluster.c', 'hosts.c',
+    'egress', 'blocking_socket.c', 'client_certificate.c', 'cluster.c', 'hosts.c', 'http_client.c',
+    'https_url.c', 'leaf.c',
     'egress/host.c', 'egress/path.c', 'egress/policy_file.c', 'egress/routing.c',
     'egress/override.c', 'egress/proxy.c', 'egress/rule.c', 'egress/ruleset.c', 'egress/tally.c', 's3_client.c',
     dependencies: [common, gnutls]),

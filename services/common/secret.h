@@ -17,12 +17,24 @@
 #define KIND_HEADER "header"
 #define KIND_AWS "aws"
 #define KIND_CERTIFICATE "client-certificate"
+#define KIND_OAUTH_CLIENT "oauth-client"
+#define KIND_OAUTH_REFRESH "oauth-refresh"
+#define KIND_GITHUB_APP "github-app"
+#define KIND_GCP "gcp"
+#define KIND_IDENTITY "identity"
+#define KIND_SSH "ssh"
+#define KIND_POSTGRES "postgres"
 
-/* Where a value goes is a header's name, or one of these. A name follows all but the last. */
+#define GITHUB_API_URL "https://api.github.com"
+/* The option "from" is this, a path, # and a field. */
+#define FROM_VAULT "vault:"
+
+/* Where a value goes is a header's name, or one of these. A name follows the first three. */
 #define PLACE_QUERY "?"
 #define PLACE_FORM "form:"
 #define PLACE_JSON "json:"
 #define PLACE_CERTIFICATE "(certificate)"
+#define PLACE_LOGIN "(login)"
 
 /* What a guest has in place of a value. The secret's name follows. */
 #define SECRET_PLACEHOLDER "bulkhead-placeholder-for-"

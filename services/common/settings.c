@@ -77,6 +77,7 @@ static const Setting table[] = {
     {SETTING(sandbox, memory, SIZE, "512M"), .min = MEMORY_MIB_MIN * MIB,
      .max = MEMORY_MIB_MAX * MIB, .live = true},
     {SETTING(sandbox, unusable_memory, CHOICE, "keep"), .choices = "keep, boot", .live = true},
+    {SETTING(secrets, issuer, TEXT, ""), .live = true},
     {SETTING(secrets, plain_values, CHOICE, "allow"), .choices = "allow, forbid", .live = true},
     {SETTING(secrets, sandbox_rate, NUMBER, "12000"), .max = 60000000, .live = true},
     {SETTING(storage, reserve, SIZE, "1G"), .live = true},

@@ -60,6 +60,7 @@ typedef struct Settings {
     uint64_t sandbox_idle_timeout;
     uint64_t sandbox_memory;
     char sandbox_unusable_memory[SETTING_TEXT_MAX];
+    char secrets_issuer[SETTING_TEXT_MAX];
     char secrets_plain_values[SETTING_TEXT_MAX];
     uint64_t secrets_sandbox_rate;
     uint64_t storage_reserve;

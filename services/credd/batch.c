@@ -5,6 +5,7 @@
 #include "services/credd/ledger.h"
 #include "services/credd/replica.h"
 #include "services/credd/store.h"
+#include "services/credd/tokens.h"
 
 #define PROJECT_BYTES_MAX (8 * MIB)
 
@@ -27,11 +28,18 @@ void batch_add(Batch *batch, const Change *change, json_object *entry) {
     json_object_object_add(batch->entries, name, entry);
 }
 
-/* A project's sandboxes count with it, and an organisation's own secrets as one more project. */
-static int check_share(const Scope *scope, json_object *changes, Error *error) {
-    AUTO_FREE char *prefix =
-        text_format(SECRET_PREFIX "%s/%s/", scope->organisation, scope->project);
-    size_t bytes = 0;
+/* Tokens count like the secrets that they are of. */
+static bool is_within(const char *name, const char *project) {
+    const char *rest = after_prefix(name, SECRET_PREFIX);
+
+    rest = rest ? rest : token_name_after_prefix(name);
+    return rest && after_prefix(rest, project);
+}
+
+int batch_check_room(const char *path, json_object *changes, size_t more, Error *error) {
+    size_t bytes = more;
+    AUTO_FREE char *project =
+        must(strndup(path, (size_t)(strchr(strchr(path, '/') + 1, '/') + 1 - path)));
 
     json_object_object_foreach (changes, changed, entry) {
         (void)changed;
@@ -41,7 +49,7 @@ static int check_share(const Scope *scope, json_object *changes, Error *error) {
         return 0;
     json_object_object_foreach (store_entries(), name, other) {
         const char *stamped = after_prefix(name, STAMPS);
-        if (after_prefix(stamped ? stamped : name, prefix) && !json_member(changes, name))
+        if (is_within(stamped ? stamped : name, project) && !json_member(changes, name))
             bytes += strlen(json_text(other)) + (stamped ? strlen(name) : 0);
     }
     return bytes <= PROJECT_BYTES_MAX
@@ -52,10 +60,10 @@ static int check_share(const Scope *scope, json_object *changes, Error *error) {
 }
 
 /* The records are on the disk before the changes are made. */
-static int write_batch(const Batch *batch, const Scope *scope, Error *error) {
+static int write_batch(const Batch *batch, const char *path, Error *error) {
     size_t last = json_object_array_length(batch->records) - 1;
 
-    if (check_share(scope, batch->entries, error) < 0)
+    if (batch_check_room(path, batch->entries, 0, error) < 0)
         return -ENOSPC;
     for (size_t i = 0; i < last; i++) {
         json_object *record = json_object_get(json_object_array_get_idx(batch->records, i));
@@ -132,5 +140,5 @@ int batch_commit(Batch *batch, const Change *change, json_object *entry, json_ob
     if (forks > 0)
         json_object_object_add(result, "forks", json_int(forks));
     batch_add(batch, change, TAKE(owned));
-    return write_batch(batch, &change->scope, error);
+    return write_batch(batch, change->path, error);
 }

@@ -18,3 +18,6 @@ void batch_add(Batch *batch, const Change *change, json_object *entry);
  * copies in forks too, their number is added to the result as "forks". */
 int batch_commit(Batch *batch, const Change *change, json_object *entry, json_object *result,
                  Error *error);
+/* Whether the project of the secret at that path has room for the changes, and so many more bytes.
+ * Its sandboxes count with it, and an organisation's own secrets as one more project. */
+int batch_check_room(const char *path, json_object *changes, size_t more, Error *error);

@@ -9,7 +9,7 @@
 #define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_."
 #define LIST_MAX 16
 
-static bool is_printable(const char *text) {
+bool is_printable(const char *text) {
     for (; *text; text++)
         if (*text < ' ' || *text > '~')
             return false;
@@ -156,13 +156,28 @@ static int check_words(json_object *object, const char *name, Error *error) {
     return 0;
 }
 
+static int check_commands(json_object *object, Error *error) {
+    json_object *commands = json_member(object, "commands");
+
+    for (size_t i = 0; commands && i < items(commands); i++) {
+        const char *command = item(commands, i);
+        if (!command || !*command || !is_printable(command))
+            return REFUSE(error, "each of \"commands\" must be a line of printable ASCII");
+        if (streq(command, ANY_COMMAND) && json_member(object, "repository"))
+            return REFUSE(error, "a binding that allows any command cannot be held to a repository");
+    }
+    return 0;
+}
+
 static int parse_manner(json_object *object, Binding *binding, Error *error) {
     bool for_git = json_member(object, "repository");
 
     if (json_member(object, "push") && !for_git)
         return REFUSE(error, "\"push\" needs a \"repository\"");
     binding->manner = JSON_PACK({"repository", for_git ? json_boolean(true) : NULL});
-    JSON_COPY(binding->manner, object, "push", "remove");
+    if (check_commands(object, error) < 0)
+        return -EINVAL;
+    JSON_COPY(binding->manner, object, "push", "remove", "commands");
     if (json_object_get_boolean(json_member(object, "only_placeholder")))
         JSON_COPY(binding->manner, object, "only_placeholder");
     return check_words(object, "push", error) < 0 ? -EINVAL : check_words(object, "remove", error);
@@ -186,6 +201,7 @@ static int parse_one(json_object *object, Binding *binding, Error *error) {
                     FIELD_ARRAY("remove", &list, OPTIONAL, 1, LIST_MAX),
                     FIELD_STRING("repository", &text, OPTIONAL, 1, 200),
                     FIELD_ARRAY("push", &list, OPTIONAL, 1, LIST_MAX),
+                    FIELD_ARRAY("commands", &list, OPTIONAL, 1, LIST_MAX),
                     FIELD_STRING("literal", &literal, OPTIONAL, 1, KIB)) < 0 ||
         parse_place(object, binding, error) < 0 || parse_manner(object, binding, error) < 0)
         return -EINVAL;

@@ -7,13 +7,17 @@
 /* Each method of a binding with each of its paths is a rule. */
 #define BINDING_RULES_MAX 32
 
+/* Among "commands". */
+#define ANY_COMMAND "*"
+
 typedef struct Binding {
     Rules rules;
     char *header;   /* its name, or another place; see PLACE_QUERY */
     char *template; /* its value, with {} for the secret's */
     char *literal;  /* NULL, or the template to use instead, encrypted; see literal.h */
-    json_object
-        *manner; /* "only_placeholder", "remove", "push", and whether it has a "repository" */
+    /* "only_placeholder", "remove", "push", "commands", and "repository", which is only true where
+     * the rules say which it is */
+    json_object *manner;
 } Binding;
 
 typedef struct Bindings {
@@ -46,4 +50,6 @@ const Binding *bindings_match(const Bindings *bindings, const Attempt *attempt);
 /* Whether one covers the attempt, and makes the very field that the other binding would. */
 bool bindings_permit(const Bindings *bindings, const Attempt *attempt, const Binding *other);
 
+/* Whether it is one line of printable ASCII. */
+bool is_printable(const char *text);
 int secret_check_value(const char *value, bool unmasked, Error *error);

@@ -3,8 +3,10 @@
 
 #include "services/common/clock.h"
 #include "services/common/digest.h"
+#include "services/credd/guest_key.h"
 #include "services/credd/kinds.h"
 #include "services/credd/narrowing.h"
+#include "services/credd/options.h"
 #include "services/credd/store.h"
 
 #define BINDINGS_BYTES_MAX (4 * KIB)
@@ -92,7 +94,8 @@ static int choose_bindings(const Change *change, json_object *old, json_object *
     else if (bindings_narrow(stored, given, &chosen, error) < 0 ||
              check_bindings(chosen, error) < 0)
         return -EINVAL;
-    *ret = json_member(change->traits, "source") ? bindings_conceal(chosen) : TAKE(chosen);
+    *ret = json_member(change->traits, "source") || json_member(change->traits, "conceals")
+ ? bindings_conceal(chosen) : TAKE(chosen);
     return 0;
 }
 
@@ -149,13 +152,27 @@ static int choose_projects(const Change *change, bool is_new, json_object *given
     return 0;
 }
 
-/* The entry has the old one's. Another kind starts without options. */
-static int choose_kind(json_object *definition, json_object *entry, Error *error) {
-    json_object *variables = json_member(definition, "variables");
-    json_object *options = json_empty();
+/* A definition names every server that its value goes to, so that api cannot have chosen one. */
+static int check_servers_named(json_object *kept, json_object *given, Error *error) {
+    for (const char *const *name = options_with_server; *name; name++)
+        if (json_member(kept, *name) && !json_member(given, *name))
+            return ERROR_SET(error, ERR_CONFLICT,
+                             "the secret has the option \"%s\"; give it again, or add --widen to "
+                             "replace all of its options",
+                             *name);
+    return 0;
+}
 
-    if (!json_member(definition, "kind") || streq(kind_of(definition), kind_of(entry)))
-        json_merge(options, json_member(entry, "options"));
+/* The entry has the old one's. Another kind starts without options, as does a wider secret. */
+static int choose_kind(json_object *definition, bool widens, json_object *entry, Error *error) {
+    json_object *variables = json_member(definition, "variables");
+    bool same = !json_member(definition, "kind") || streq(kind_of(definition), kind_of(entry));
+    json_object *kept = same && !widens ? json_member(entry, "options") : NULL;
+
+    if (check_servers_named(kept, json_member(definition, "options"), error) < 0)
+        return -EINVAL;
+    json_object *options = json_empty();
+    json_merge(options, kept);
     json_merge(options, json_member(definition, "options"));
     json_object_object_add(entry, "options", options);
     JSON_COPY(entry, definition, "kind", "variables");
@@ -177,10 +194,24 @@ static int check_value(json_object *entry, const char *value, Error *error) {
     if (json_member(entry, "source"))
         return 0;
     if (!json_object_get_boolean(json_member(entry, "unmasked")))
-        return kind_check_value(entry, value, error);
-    return json_member(entry, "kind")
+        return kind_check_stored_value(entry, value, error);
+    return json_member(entry, "kind") || json_member(entry, "options")
                ? ERROR_SET(error, ERR_INVALID_ARGUMENT, "only a header's value goes unmasked")
                : secret_check_value(value, true, error);
+}
+
+/* A secret without a value gets a random one, which marks its identity tokens; see issuer.h. */
+static int add_value(const Change *change, json_object *old, const char *value, json_object *entry,
+                     Error *error) {
+    char mark[ID_SIZE];
+
+    id_generate(mark);
+    value = kind_is_keyless(entry) ? mark : value;
+    json_object_object_add(entry, "value", store_wrap(change->path, value, strlen(value)));
+    if (!streq(kind_of(entry), KIND_SSH))
+        return 0;
+    JSON_COPY(entry, old, "guest_key");
+    return json_member(entry, "guest_key") ? 0 : guest_key_add(entry, error);
 }
 
 static int check_entry(const Change *change, json_object *entry, Error *error) {
@@ -208,7 +239,6 @@ static void stamp(json_object *entry) {
 
 int entry_make(const Change *change, json_object *old, json_object *definition, json_object **ret,
                Error *error) {
-    bool refers = json_member(change->traits, "source");
     int64_t rate = json_integer(old, "rate_per_minute");
     json_object *bindings = NULL;
     json_object *given = NULL;
@@ -221,7 +251,7 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
     uint64_t expiry = 0;
     bool widens = false;
 
-    if (JSON_UNPACK(definition, error, FIELD_STRING("value", &value, !refers, 0, INT32_MAX),
+    if (JSON_UNPACK(definition, error, FIELD_STRING("value", &value, OPTIONAL, 0, INT32_MAX),
                     FIELD_ARRAY("bindings", &given, OPTIONAL, 0, INT32_MAX),
                     FIELD_BOOLEAN("widen", &widens, OPTIONAL),
                     FIELD_INTEGER("rate_per_minute", &rate, OPTIONAL, 0, 60000000),
@@ -239,16 +269,15 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
                   {"scope", json_str(scope_name(&change->scope))},
                   {"rate_per_minute", rate ? json_int(rate) : NULL},
                   {"expires_at", expiry ? json_str(time_format(expiry, text)) : NULL},
-                  {"serial", json_int(json_integer(old, "serial") + 1)},
-                  {"value", store_wrap(change->path, value, strlen(value))});
+                  {"serial", json_int(json_integer(old, "serial") + 1)});
     stamp(entry);
     json_object_object_add(entry, "created_at", json_str(json_string(entry, "updated_at")));
     JSON_COPY(entry, old, "id", "created_at", "metadata", "held", "kind", "options", "variables",
               "projects");
     JSON_COPY(entry, change->traits, "source", "unmasked", "metadata");
-    if (choose_kind(definition, entry, error) < 0 ||
+    if (choose_kind(definition, widens, entry, error) < 0 || kind_check_options(entry, error) < 0 ||
         choose_projects(change, !old, projects, entry, error) < 0 ||
-        check_value(entry, value, error) < 0 ||
+        check_value(entry, value, error) < 0 || add_value(change, old, value, entry, error) < 0 ||
         choose_bindings(change, old, given, widens, &bindings, error) < 0)
         return -EINVAL;
     json_object_object_add(entry, "bindings", bindings);

@@ -1,6 +1,7 @@
 /* A secret as the store holds it: a JSON object with the members that a listing shows, and
  *
  *   "value"        wrapped for the secret's path
+ *   "guest_key"    of the kind ssh; see guest_key.h
  *   "source_id"    with "source": the id that this name had when the header rule was set
  *   "ancestors"    in a fork's copy: the sandboxes whose changes to the secret reach this copy
  *

@@ -2,7 +2,6 @@
  * stream would otherwise outlive the secret's expiry, removal or narrowing. */
 #include "services/common/clock.h"
 #include "services/credd/holder.h"
-#include "services/credd/kinds.h"
 #include "services/credd/narrowing.h"
 
 /* A timer does not follow the time of day when that is set, so it is never armed for longer. */
@@ -21,8 +20,9 @@ static bool has_expired(const Secret *secret, uint64_t now) {
 static void add_grants(json_object *grants, const Secret *secret) {
     for (size_t i = 0; i < secret->bindings.count; i++) {
         const Binding *binding = &secret->bindings.items[i];
-        AUTO_FREE char *name = text_format("%s %s %s %s", secret->id, kind_of(secret->entry),
-                                           binding->header, json_text(binding->manner));
+        AUTO_FREE char *name = text_format("%s %s %s %s %s", secret->id, kind_of(secret->entry),
+                                           binding->header, json_text(binding->manner),
+                                           json_text(json_member(secret->entry, "options")));
         if (!json_member(grants, name))
             json_object_object_add(grants, name, json_array());
         binding_list_rules(binding, json_member(grants, name));
@@ -66,14 +66,14 @@ static void end_lost(Holder *holder, json_object *before, json_object *after) {
     rules_add(&kept, after, &ignored);
     for (size_t i = 0; i < old.count; i++)
         if (!rules_include(&kept, &old.items[i]))
-            sessions_end_at(holder, &old.items[i]);
+            (old.items[i].scheme == SCHEME_TCP ? brokers_end_at : sessions_end_at)(holder, &old.items[i]);
 }
 
 void grants_review(Holder *holder) {
     AUTO_JSON json_object *before = json_object_get(holder->grants);
 
     grants_done(holder);
-    if (!before || LIST_EMPTY(&holder->sessions))
+    if (!before || (LIST_EMPTY(&holder->sessions) && LIST_EMPTY(&holder->brokers)))
         return;
     holder_refresh(holder);
     grants_note(holder);

@@ -4,10 +4,13 @@
 #include "services/common/files.h"
 #include "services/common/log.h"
 #include "services/common/restore.h"
+#include "services/credd/issuer.h"
 #include "services/credd/ledger.h"
 #include "services/credd/replica.h"
 #include "services/credd/secrets.h"
 #include "services/credd/store.h"
+#include "services/credd/tokens.h"
+#include "services/credd/wrapping.h"
 
 #define PREFIX "secret/"
 #define PAGE_SIZE 50
@@ -15,7 +18,7 @@
 /* The store of the state directory that the restore replaced. */
 static struct {
     json_object *entries;
-    char identity[MAC_TEXT_SIZE];
+    Locked data_key, lineage;
     bool complete;
 } previous;
 
@@ -67,11 +70,6 @@ static int commit(json_object *record, json_object *changes, Error *error) {
 
 /* After a restore */
 
-/* Equal in two stores if what one has wrapped unwraps in the other. */
-static void identify_store(char out[static MAC_TEXT_SIZE]) {
-    mac_format(store_data_key(), "identity", "", 0, out);
-}
-
 void held_read_restore(int directory, MasterKeys *keys) {
     AUTO_CLOSE int restored =
         openat(directory, RESTORED_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -83,23 +81,51 @@ void held_read_restore(int directory, MasterKeys *keys) {
         master_done(keys);
         return;
     }
-    if (store_open(restored, keys, &error) < 0) {
+    if (store_open(restored, keys, &error) < 0 || store_derive("lineage", &previous.lineage, &error) < 0 ||
+ locked_copy(store_data_key(), KEY_SIZE, &previous.data_key, &error) < 0) {
         log_warning("cannot read the store from before the restore: %s", error.message);
     } else {
         previous.entries = json_object_get(store_entries());
         previous.complete = complete >= 0;
-        identify_store(previous.identity);
     }
     store_close();
 }
 
-static int review_secrets(Error *error) {
-    AUTO_JSON json_object *known = TAKE(previous.entries);
-    AUTO_JSON json_object *changes = json_empty();
-    char identity[MAC_TEXT_SIZE];
+/* Yields the earlier entries under this store's key, or NULL if they are another installation's. */
+static int take_previous(json_object **ret, Error *error) {
+    AUTO_JSON json_object *entries = TAKE(previous.entries);
+    AUTO_LOCKED Locked lineage = {0};
 
-    identify_store(identity);
-    json_object *later = streq(identity, previous.identity) ? known : store_entries();
+    int r = entries ? store_derive("lineage", &lineage, error) : 0;
+    if (r >= 0 && entries && memcmp(lineage.data, previous.lineage.data, KEY_SIZE) == 0)
+        r = entries_rewrap(entries, previous.data_key.data, store_data_key(), ret, error);
+    locked_done(&previous.data_key);
+    locked_done(&previous.lineage);
+    return r;
+}
+
+/* The backup's refresh tokens have been spent, and its key for identities may have been replaced.
+ */
+static void follow_later_keys(json_object *later, json_object *changes) {
+    json_object_object_foreach (store_entries(), old, unused) {
+        if (unused && after_prefix(old, SIGNER_PREFIX))
+            json_without(changes, old);
+    }
+    json_object_object_foreach (later, name, entry) {
+        if (token_name_after_prefix(name) || after_prefix(name, SIGNER_PREFIX))
+            json_object_object_add(changes, name, json_object_get(entry));
+    }
+}
+
+static int review_secrets(Error *error) {
+    AUTO_JSON json_object *known = NULL;
+    AUTO_JSON json_object *changes = json_empty();
+
+    if (take_previous(&known, error) < 0)
+        return -EIO;
+    if (known)
+        follow_later_keys(known, changes);
+    json_object *later = known ? known : store_entries();
     bool holds = later != known || !previous.complete;
     json_object_object_foreach (store_entries(), name, entry) {
         if (!after_prefix(name, PREFIX))

@@ -1,10 +1,14 @@
 /* A sandbox as credd knows it, and the channels that are bound to it. */
 #include "services/credd/holder.h"
 
+#include "services/common/clock.h"
 #include "services/credd/authority.h"
 #include "services/credd/ledger.h"
+#include "services/credd/minting.h"
 #include "services/credd/proxy_login.h"
 #include "services/credd/store.h"
+#include "services/credd/sweeper.h"
+#include "services/credd/tokens.h"
 
 /* With a policy and the ceiling, they have to fit in one message. */
 #define CREDENTIALS_BYTES_MAX (12 * KIB)
@@ -35,6 +39,35 @@ void holders_review(void) {
 
     LIST_FOREACH (holder, &holders, link)
         grants_review(holder);
+    sweeper_wake();
+}
+
+void holders_mask_tokens(const char *name) {
+    AUTO_FREE char *organisation = token_name_after_prefix(name) ? token_name_part(name, 0) : NULL;
+    AUTO_FREE char *owner = organisation ? token_name_part(name, 3) : NULL;
+    Holder *holder;
+
+    LIST_FOREACH (holder, &holders, link)
+        if (owner && (*owner ? streq(holder->owner, owner)
+                             : streq(holder->scope.organisation, organisation)))
+            sessions_refresh(holder);
+}
+
+bool holders_use(const char *owner, const char *version) {
+    Holder *holder;
+
+    LIST_FOREACH (holder, &holders, link)
+        if (streq(holder->owner, owner))
+            break;
+    if (holder)
+        holder_refresh(holder);
+    for (size_t i = 0; holder && i < holder->pins.count; i++) {
+        const Secret *secret =
+            holder->secrets[i] ? secret_source(&holder->scope, holder->secrets[i]) : NULL;
+        if (secret && streq(secret->version, version))
+            return !secret->expires || secret->expires > time_now();
+    }
+    return false;
 }
 
 static const char *name_at(json_object *names, size_t index) {
@@ -65,8 +98,7 @@ void holder_refresh(Holder *holder) {
             i < holder->pins.count ? pin_secret(&holder->scope, &holder->pins.items[i]) : NULL;
 
     AUTO_JSON json_object *texts = credentials_of(holder);
-    rules_done(&holder->regime.credentials);
-    rules_add(&holder->regime.credentials, texts, &ignored);
+    regime_set_credentials(&holder->regime, texts, &ignored);
     /* No host is dropped, since gatewayd sends it here until the next registration. */
     history_refresh(&holder->history, &holder->scope, &holder->regime.masked, &ignored);
 }
@@ -101,6 +133,9 @@ static void on_channel_ended(void *userdata) {
             return;
     close_channels(holder, NULL, true);
     sessions_end(holder);
+    brokers_end_at(holder, NULL);
+    if (holder->has_tokens)
+        sweeper_wake();
     permits_end(holder);
     grants_done(holder);
     LIST_REMOVE(holder, link);
@@ -153,19 +188,33 @@ static int issue_certificate(IpcCall *call, Error *error) {
     return 0;
 }
 
-static int open_connection(IpcCall *call, Error *error) {
+static Holder *holder_for_opening(const IpcCall *call) {
     Holder *holder = holder_of(call);
 
     holder_refresh(holder);
     if (!holder->grants)
         grants_note(holder);
-    return session_open_connection(holder, call, error);
+    return holder;
+}
+
+static int open_connection(IpcCall *call, Error *error) {
+    int r = session_open_connection(holder_for_opening(call), call, error);
+
+    return r == -EAGAIN ? minting_defer(call, open_connection, minting_count()) : r;
+}
+
+static int open_broker(IpcCall *call, Error *error) {
+    return broker_open(holder_for_opening(call), call, error);
+}
+
+static int try_broker(IpcCall *call, Error *error) {
+    return broker_try(holder_for_opening(call), call, error);
 }
 
 /* A sandbox has one worker at a time, so this ends the last one's channel. */
 static int open_channel(IpcCall *call, Error *error) {
     static const IpcMethod methods[] = {
-        {"certificate.issue", issue_certificate}, {"connection.open", open_connection}, {0}};
+        {"certificate.issue", issue_certificate}, {"connection.open", open_connection}, {"broker.open", open_broker}, {0}};
     AUTO_FDS IpcFds fds = {0};
 
     int fd = ipc_pair(&fds, "channel");
@@ -240,6 +289,28 @@ int holder_preview(IpcCall *call, Error *error) {
     return 0;
 }
 
+int holder_open_trial(json_object *params, Holder **ret, Error *error) {
+    static const IpcMethod methods[] = {
+        {"connection.open", open_connection}, {"broker.try", try_broker}, {0}};
+    AUTO_JSON json_object *unused = NULL;
+    AUTO_FDS IpcFds fds = {0};
+    Holder *holder = NEW(Holder);
+
+    int fd = parse(params, holder, &unused, error);
+    if (fd >= 0 && (fd = ipc_pair(&fds, "channel")) < 0)
+        error_format_errno(error, fd, "cannot make a channel");
+    if (fd < 0) {
+        holder_done(holder);
+        free(holder);
+        return fd;
+    }
+    id_generate(holder->owner);
+    LIST_INSERT_HEAD(&holders, holder, link);
+    serve_channel(holder, ipc_fds_take(&fds, "channel"), methods, false);
+    *ret = holder;
+    return fd;
+}
+
 static int record_attachments(const Holder *before, const Holder *after, Error *error) {
     bool same = (before ? before->pins.count : 0) == after->pins.count;
     AUTO_JSON json_object *names = json_array();
@@ -269,7 +340,7 @@ int holder_register(IpcCall *call, Error *error) {
     if (parse(call->params, &fresh, &result, error) < 0 || id_check(fresh.scope.sandbox, error) < 0)
         return -EINVAL;
     LIST_FOREACH (holder, &holders, link)
-        if (streq(holder->scope.sandbox, fresh.scope.sandbox))
+        if (streq(holder->owner, fresh.scope.sandbox))
             break;
     AUTO_CLOSE int fd = ipc_pair(&fds, "channel");
     if (fd < 0)
@@ -279,6 +350,7 @@ int holder_register(IpcCall *call, Error *error) {
 
     if (!holder) {
         holder = NEW(Holder);
+        TEXT_COPY(holder->owner, fresh.scope.sandbox);
         LIST_INSERT_HEAD(&holders, holder, link);
     }
     holder_done(holder);
@@ -295,6 +367,8 @@ int holder_register(IpcCall *call, Error *error) {
     grants_review(holder);
     serve_channel(holder, take_fd(&fd), methods, false);
     sessions_refresh(holder);
+    if (holder->has_tokens)
+        sweeper_wake();
     ipc_reply(call, TAKE(result), &fds);
     return 0;
 }

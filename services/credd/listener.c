@@ -128,15 +128,17 @@ int listener_import(IpcCall *call, Answer *answer, Error *error) {
     const char *key = "";
 
     if (JSON_UNPACK(call->params, error, FIELD_STRING("chain", &chain, OPTIONAL, 0, 32 * KIB),
-                    FIELD_STRING("key", &key, OPTIONAL, 0, 16 * KIB)) < 0 ||
-        (chain && identity_import(chain, key, &identity, error) < 0))
+                    FIELD_STRING("key", &key, OPTIONAL, 0, 16 * KIB)) < 0)
         return -EINVAL;
 
-    json_object *changes = json_empty();
-    json_object_object_add(changes, IMPORTED, identity ? with_id(identity) : NULL);
     store_lock();
-    int r = ledger_change(JSON_PACK({"event", json_str(chain ? "tls.import" : "tls.reset")}),
+    int r = chain ? identity_import(chain, key, &identity, error) : 0;
+    if (r >= 0) {
+        json_object *changes = json_empty();
+        json_object_object_add(changes, IMPORTED, identity ? with_id(identity) : NULL);
+        r = ledger_change(JSON_PACK({"event", json_str(chain ? "tls.import" : "tls.reset")}),
                           changes, error);
+    }
     store_unlock();
     return r;
 }

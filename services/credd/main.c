@@ -14,20 +14,26 @@
 #include "services/credd/attest.h"
 #include "services/credd/authority.h"
 #include "services/credd/chain_copy.h"
+#include "services/credd/errands.h"
 #include "services/credd/held.h"
 #include "services/credd/holder.h"
+#include "services/credd/issuer.h"
 #include "services/credd/ledger.h"
 #include "services/credd/listener.h"
 #include "services/credd/membership.h"
+#include "services/credd/minting.h"
 #include "services/credd/node_identity.h"
 #include "services/credd/objects.h"
 #include "services/credd/proxy_login.h"
 #include "services/credd/rates.h"
 #include "services/credd/replica.h"
 #include "services/credd/store.h"
+#include "services/credd/sweeper.h"
+#include "services/credd/trial.h"
 #include "services/credd/web_identity.h"
+#include "services/credd/worker/broker.h"
+#include "services/credd/worker/errand.h"
 #include "services/credd/worker/proxy.h"
-#include "services/credd/worker/sts.h"
 #include "services/credd/worker/worker.h"
 
 static int listener = -EBADF;
@@ -55,8 +61,13 @@ static int public_keys(IpcCall *call, Error *error) {
 }
 
 static int rotate_master_key(IpcCall *call, Answer *answer, Error *error) {
+    Error reloading;
+
     store_lock();
+    uint64_t generation = store_generation();
     int r = store_rotate_master(error);
+    if (store_generation() != generation && secrets_load(&reloading) < 0)
+        daemon_fail(&reloading);
     store_unlock();
     return ledger_announce(JSON_PACK({"event", json_str("master.rotate")},
                                      {"result", json_str(r < 0 ? "failed" : "ok")}),
@@ -92,6 +103,8 @@ TASK_METHOD(tls_import, listener_import)
 TASK_METHOD(set_secret, secret_set)
 TASK_METHOD(copy_secrets, secret_copy)
 TASK_METHOD(delete_secret, secret_delete)
+TASK_METHOD(test_secret, trial_run)
+TASK_METHOD(rotate_issuer, issuer_rotate)
 TASK_METHOD(remove_held, held_remove)
 TASK_METHOD(hold_all, held_all)
 TASK_METHOD(confirm_held, held_confirm)
@@ -119,6 +132,10 @@ static const IpcMethod methods[] = {
     {"secret.copy", copy_secrets},
     {"secret.delete", delete_secret},
     {"secret.list", secret_list},
+    {"secret.test", test_secret},
+    {"courier.open", courier_open},
+    {"issuer.describe", issuer_describe},
+    {"issuer.rotate", rotate_issuer},
     {"held.list", held_list},
     {"held.remove", remove_held},
     {"held.all", hold_all},
@@ -154,6 +171,7 @@ static void prepare_and_serve(void *userdata) {
         membership_open(directory, &error) < 0 || held_finish_restore(directory, &error) < 0)
         daemon_fail(&error);
     rates_start(directory);
+    sweeper_start(holders_use);
     daemon_ready(listener, methods);
 }
 
@@ -168,10 +186,16 @@ static void read_credential(MasterKeys *keys) {
 }
 
 static void run_worker(json_object *params, IpcFds *fds) {
-    if (json_member(params, "token"))
-        sts_worker_run(params, fds);
-    else if (json_member(params, "proxy"))
+    const char *role = json_string(params, "role");
+
+    if (streq(role, "errand"))
+        errand_worker_run(fds);
+    else if (streq(role, "proxy"))
         proxy_worker_run(params, fds);
+    else if (streq(role, KIND_SSH))
+        ssh_worker_run(params, fds);
+    else if (streq(role, KIND_POSTGRES))
+        postgres_worker_run(params, fds);
     else
         worker_run(params, fds);
 }
@@ -216,7 +240,11 @@ int main(int argc, char **argv) {
     if (proxy_login_start(spawner, &error) < 0)
         daemon_fail(&error);
     sessions_start(spawner);
-    web_identity_start(directory, spawner, node);
+    brokers_start(spawner);
+    errands_start(spawner);
+    issuer_start(host.nodename);
+    minting_watch(holders_mask_tokens);
+    web_identity_start(directory, node);
     chain_copy_start(directory, node);
     secrets_watch(holders_review);
     task_start(prepare_and_serve, NULL);

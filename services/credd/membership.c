@@ -11,14 +11,16 @@
 #include "services/credd/node_identity.h"
 #include "services/credd/secrets.h"
 #include "services/credd/store.h"
+#include "services/credd/wrapping.h"
 
 /* {"credentials": wrapped, "identity", "entered"} */
-#define ENTRY "cluster/membership"
+#define ENTRY MEMBERSHIP_ENTRY
 #define KEY_CONTEXT "bulkhead cluster key 1"
 #define ROOTS_CONTEXT "bulkhead cluster roots 1"
 #define KEY_BOX_SIZE (KEY_SIZE + BOX_OVERHEAD)
 
-static const char *const roots[] = {"ca/root", "api/root", NODE_ROOT, NULL};
+/* The derived keys are there if the first host had replaced its data key before it joined. */
+static const char *const roots[] = {"ca/root", "api/root", NODE_ROOT, "derived/snapshots", "derived/seal", "derived/literal", NULL};
 static int home = -EBADF;
 
 static bool has_entered(void) {
@@ -125,15 +127,20 @@ int membership_open(int directory, Error *error) {
 /* The box */
 
 int membership_found(IpcCall *call, Answer *answer, Error *error) {
-    AUTO_JSON json_object *shared = json_empty();
+    AUTO_JSON json_object *own = json_empty();
+    AUTO_JSON json_object *shared = NULL;
+    AUTO_LOCKED Locked common = {0};
     AUTO_LOCKED Locked key = {0};
     AUTO_BUFFER Buffer box = {0};
 
     if (read_cluster_key(&key, error) < 0 || node_identity_found(error) < 0)
         return -EIO;
-    json_copy(shared, store_entries(), roots);
+    json_copy(own, store_entries(), roots);
+    if (store_shared_key(&common, error) < 0 ||
+        entries_rewrap(own, store_data_key(), common.data, &shared, error) < 0)
+        return -EIO;
     const char *text = json_text(shared);
-    box_close(key.data, KEY_CONTEXT, store_data_key(), KEY_SIZE, &box);
+    box_close(key.data, KEY_CONTEXT, common.data, KEY_SIZE, &box);
     box_close(key.data, ROOTS_CONTEXT, text, strlen(text), &box);
 
     AUTO_FREE char *encoded = base64_encode(box.data, box.size);
@@ -188,14 +195,15 @@ static int enter(const char *box, Error *error) {
     AUTO_JSON json_object *credentials = NULL;
     AUTO_JSON json_object *shared = NULL;
     AUTO_LOCKED Locked key = {0};
+    AUTO_LOCKED Locked own = {0};
 
-    if (open_box(box, &key, &shared, error) < 0 || read_credentials(&credentials, error) < 0)
+    if (store_shared_key(&own, error) < 0 || open_box(box, &key, &shared, error) < 0 || read_credentials(&credentials, error) < 0)
         return -EIO;
     if (!*this_daemon.settings.s3_role && !json_member(credentials, "access_key_id"))
         return ERROR_SET(error, ERR_PERMISSION_DENIED,
                          "this host has no credentials for the object store; set s3.role, or run "
                          "`bulkhead node join` with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
-    if (memcmp(key.data, store_data_key(), KEY_SIZE) != 0)
+    if (memcmp(key.data, own.data, KEY_SIZE) != 0)
         return adopt(&key, shared, credentials, error);
     return has_entered() ? 0
                          : ledger_change(JSON_PACK({"event", json_str("cluster.found")}),

@@ -7,9 +7,10 @@ masking = declare_dependency(
   dependencies: [libbrotlidec, libzstd, relay, zlib],
 )
 
-# What changes a request in a worker, which the unit tests and the fuzzer link too.
+# What reads or changes a guest's request in a worker, which the unit tests and the fuzzer link too.
 injecting = declare_dependency(
   link_with: static_library('injecting', 'worker/sigv4.c', 'worker/aws.c', 'worker/places.c', 'worker/pushes.c',
+                            'worker/pg_wire.c', 'worker/ssh_words.c',
                             dependencies: relay),
   dependencies: relay,
 )
@@ -18,7 +19,7 @@ injecting = declare_dependency(
 credd_parts = declare_dependency(
   link_with: static_library(
     'credd_parts', 'binding.c', 'chain.c', 'durable.c', 'locked.c', 'master.c',
-    'kinds.c', 'literal.c', 'narrowing.c', 'chain_search.c', 'rendering.c', 'store.c',
+    'kinds.c', 'literal.c', 'narrowing.c', 'chain_search.c', 'options.c', 'rendering.c', 'store.c', 'wrapping.c',
     dependencies: [cipher, injecting]),
   dependencies: [cipher, injecting],
 )
@@ -28,6 +29,11 @@ executable(
   'actions.c', 'attest.c', 'authority.c', 'holder.c', 'ledger.c', 'listener.c', 'main.c', 'permits.c',
   'batch.c', 'entry.c', 'grants.c', 'held.c', 'history.c', 'pins.c', 'rates.c',
   'membership.c', 'node_identity.c', 'objects.c', 'replica.c',
-  'chain_copy.c', 'web_identity.c', 'worker/sts.c', 'proxy_login.c', 'worker/proxy.c',
+  'brokers.c', 'guest_key.c', 'logins.c', 'trial.c', 'use_records.c', 'values.c',
+  'errands.c', 'issuer.c', 'minting.c', 'sweeper.c', 'tokens.c',
+  'worker/errand.c', 'worker/github.c', 'worker/jwt.c', 'worker/oauth.c', 'worker/sts.c', 'worker/vault.c',
+  'worker/broker.c', 'worker/pg_login.c', 'worker/postgres.c',
+  'worker/ssh.c', 'worker/ssh_bridge.c', 'worker/ssh_guest.c', 'worker/ssh_server.c',
+  'chain_copy.c', 'web_identity.c', 'proxy_login.c', 'worker/proxy.c',
   'secrets.c', 'sessions.c', 'x509.c', 'worker/injection.c', 'worker/main.c', 'worker/responses.c', wiping_heap,
-  dependencies: [credd_parts, hpke, masking], install: true, install_dir: libexec)
+  dependencies: [credd_parts, hpke, libgsasl, libssh, masking], install: true, install_dir: libexec)

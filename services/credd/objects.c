@@ -10,6 +10,7 @@
 #include "services/credd/store.h"
 #include "services/credd/web_identity.h"
 #include "services/credd/worker/sigv4.h"
+#include "services/credd/wrapping.h"
 
 #define HEX "0123456789abcdef"
 
@@ -77,6 +78,7 @@ int objects_chunk_keys(IpcCall *call, Error *error) {
 }
 
 int objects_manifest_key(IpcCall *call, Error *error) {
+    AUTO_LOCKED Locked shared = {0};
     AUTO_LOCKED Locked key = {0};
     const char *wrapped = NULL;
     const char *id = "";
@@ -84,10 +86,10 @@ int objects_manifest_key(IpcCall *call, Error *error) {
 
     if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id),
                     FIELD_STRING("wrapped", &wrapped, OPTIONAL, 1, 256)) < 0 ||
-        id_check(id, error) < 0 || membership_check(error) < 0)
+        id_check(id, error) < 0 || membership_check(error) < 0 || store_shared_key(&shared, error) < 0)
         return -EINVAL;
     AUTO_FREE char *context = text_format("manifest 1 %s", id);
-    if ((wrapped ? store_unwrap(context, wrapped, &key, error)
+    if ((wrapped ? unwrap_under(shared.data, context, wrapped, &key, error)
                  : locked_allocate(KEY_SIZE, &key, error)) < 0)
         return -EINVAL;
     if (!wrapped)
@@ -97,7 +99,7 @@ int objects_manifest_key(IpcCall *call, Error *error) {
     ipc_reply(call,
               JSON_PACK({"key", json_str(text)},
                         {"wrapped",
-                         wrapped ? json_str(wrapped) : store_wrap(context, key.data, KEY_SIZE)}),
+                         wrapped ? json_str(wrapped) : wrap_under(shared.data, context, key.data, KEY_SIZE)}),
               NULL);
     explicit_bzero(text, sizeof(text));
     return 0;

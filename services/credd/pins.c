@@ -3,7 +3,7 @@
 
 #include <strings.h>
 
-#include "services/credd/kinds.h"
+#include "services/credd/guest_key.h"
 #include "services/credd/narrowing.h"
 
 /* The id of an attachment whose name stood for no secret when it was pinned. */
@@ -103,7 +103,7 @@ void pins_reserve(const Scope *scope, Pins *pins) {
 
     for (size_t i = 0; i < pins->count; i++) {
         secrets[i] = pin_secret(scope, &pins->items[i]);
-        for (size_t earlier = 0; secrets[i] && earlier < i; earlier++) {
+        for (size_t earlier = 0; secrets[i] && !secrets[i]->logs_in && earlier < i; earlier++) {
             if (!secrets[earlier] || pins->items[earlier].reserved ||
                 !bindings_compete(&secrets[earlier]->bindings, &secrets[i]->bindings))
                 continue;
@@ -123,7 +123,8 @@ json_object *pins_describe(const Scope *scope, const Pins *pins) {
                              {"scope", json_str(*pin->scope ? pin->scope : NULL)},
                              {"id", json_str(pin->id)},
                              {"reserved", pin->reserved ? describe_reserved(pin->reserved) : NULL},
-                             {"variables", secret ? kind_variables(secret->entry) : NULL}));
+                             {"variables", secret ? kind_variables(secret->entry) : NULL},
+ {"known_hosts", secret ? guest_key_known_hosts(secret->entry, &secret->bindings) : NULL}));
     }
     return array;
 }

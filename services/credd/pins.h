@@ -23,7 +23,8 @@ typedef struct Pins {
 int pins_parse(const Scope *scope, json_object *attachments, Pins *pins, Error *error);
 /* Adds what is reserved for those whose secrets compete with later ones. */
 void pins_reserve(const Scope *scope, Pins *pins);
-/* In the form that pins_parse() takes, and with the "variables" that get a placeholder. */
+/* In the form that pins_parse() takes, with the "variables" that get a placeholder, and with the
+ * lines for a guest's "known_hosts". */
 json_object *pins_describe(const Scope *scope, const Pins *pins);
 void pins_done(Pins *pins);
 

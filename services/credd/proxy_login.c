@@ -37,7 +37,7 @@ static int start_worker(Error *error) {
         return ERROR_ERRNO(error, channel, "cannot start a worker");
     if (ledger_announce(JSON_PACK({"event", json_str("proxy.login")}, {"result", json_str("ok")}),
                         error) < 0 ||
-        task_call(spawner, "spawn", JSON_PACK({"proxy", json_boolean(true)}), &fds, SPAWN_PATIENCE,
+        task_call(spawner, "spawn", JSON_PACK({"role", json_str("proxy")}), &fds, SPAWN_PATIENCE,
                   NULL, error) < 0)
         return -EIO;
     ipc_client_attach(worker, take_fd(&channel));

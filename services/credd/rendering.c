@@ -52,6 +52,16 @@ static void add_literal(json_object *masks, const char *text, size_t length) {
             add_spellings(masks, word);
 }
 
+json_object *mask_render(const char *text) {
+    AUTO_FREE char *copy = must(strdup(text));
+    json_object *masks = json_array();
+
+    for (char *rest = copy, *line; (line = strsep(&rest, "\r\n"));)
+        if (strlen(line) >= SECRET_VALUE_MIN)
+            add_spellings(masks, line);
+    return JSON_PACK({"masks", masks});
+}
+
 json_object *binding_render(const Binding *binding, const char *secret) {
     AUTO_FREE char *template = binding_template(binding);
     const char *place = strstr(template, "{}");

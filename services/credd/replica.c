@@ -5,10 +5,13 @@
 
 #include "services/common/base64.h"
 #include "services/common/clock.h"
-#include "services/credd/ledger.h"
+#include "services/credd/holder.h"
+#include "services/credd/issuer.h"
 #include "services/credd/membership.h"
 #include "services/credd/secrets.h"
 #include "services/credd/store.h"
+#include "services/credd/tokens.h"
+#include "services/credd/wrapping.h"
 
 /* The entry STAMPS NAME is {"at", "unsent"}, and outlives the entry NAME by this long. Until then,
  * no earlier copy brings it back. A sandbox's own need only outlast the skew of the hosts' clocks.
@@ -20,14 +23,16 @@
 #define PAGE_BYTES (16 * KIB)
 
 static bool is_shared(const char *name) {
-    return after_prefix(name, "secret/") || streq(name, "api/imported");
+    return after_prefix(name, "secret/") || after_prefix(name, SHARED_PREFIX) ||
+ after_prefix(name, SIGNER_PREFIX) || streq(name, "api/imported");
 }
 
-/* A sandbox's own secrets come and go with it, so the stamps of those that have gone do too. */
+/* A sandbox's own secrets come and go with it, so the stamps of those that have gone do too.
+ * Tokens that came back would only be swept away again. */
 static bool is_passing(const char *name) {
     const char *last = strrchr(name, '/');
 
-    return after_prefix(name, "secret/") && last[-1] != '/';
+    return (after_prefix(name, "secret/") && last[-1] != '/') || after_prefix(name, SHARED_PREFIX);
 }
 
 static json_object *stamp_of(const char *name) {
@@ -66,14 +71,33 @@ void replica_stamp(json_object *changes) {
     json_merge(changes, stamps);
 }
 
+/* A box is closed with the first. What is in it is wrapped under the second. */
+typedef struct Keys {
+    Locked replica, shared;
+} Keys;
+
+static int keys_load(Keys *keys, Error *error) {
+    return store_derive("replica", &keys->replica, error) < 0 ? -EIO
+                                                              : store_shared_key(&keys->shared, error);
+}
+
+static void keys_done(Keys *keys) {
+    locked_done(&keys->replica);
+    locked_done(&keys->shared);
+}
+
 /* Sending */
 
-static json_object *pack(const Locked *key, const char *name, const char *stamp) {
+/* Returns NULL after a failure. */
+static json_object *pack(const Keys *keys, const char *name, const char *stamp, Error *error) {
     AUTO_FREE char *context = text_format("bulkhead replica 1 %s %s", stamp, name);
-    const char *text = store_get(name) ? json_text(store_get(name)) : "";
+    AUTO_JSON json_object *entry = NULL;
     AUTO_BUFFER Buffer box = {0};
 
-    box_close(key->data, context, text, strlen(text), &box);
+    if (entry_rewrap(name, store_get(name), store_data_key(), keys->shared.data, &entry, error) < 0)
+        return NULL;
+    const char *text = entry ? json_text(entry) : "";
+    box_close(keys->replica.data, context, text, strlen(text), &box);
     AUTO_FREE char *encoded = base64_encode(box.data, box.size);
     return JSON_PACK({"name", json_str(name)}, {"stamp", json_str(stamp)},
                      {"box", json_str(encoded)},
@@ -82,12 +106,12 @@ static json_object *pack(const Locked *key, const char *name, const char *stamp)
 
 int replica_outbox(IpcCall *call, Error *error) {
     static uint64_t emptied; /* the generation at which there was last nothing to send */
-    AUTO_LOCKED Locked key = {0};
+    CLEANUP(keys_done) Keys keys = {0};
     size_t bytes = 0;
 
-    if (membership_check(error) < 0 || store_derive("replica", &key, error) < 0)
+    if (membership_check(error) < 0 || keys_load(&keys, error) < 0)
         return -EINVAL;
-    json_object *page = json_array();
+    AUTO_JSON json_object *page = json_array();
     json_object_object_foreach (store_entries(), name, entry) {
         const char *stamped = after_prefix(name, STAMPS);
         if (emptied == store_generation() || bytes >= PAGE_BYTES)
@@ -95,19 +119,22 @@ int replica_outbox(IpcCall *call, Error *error) {
         if (stamped ? !json_member(entry, "unsent") : !is_shared(name) || stamp_of(name))
             continue;
         json_object *change =
-            stamped ? pack(&key, stamped, json_string(entry, "at")) : pack(&key, name, FIRST_STAMP);
+            pack(&keys, stamped ? stamped : name, stamped ? json_string(entry, "at") : FIRST_STAMP, error);
+        if (!change)
+            return -EIO;
         bytes += strlen(json_text(change));
         json_object_array_add(page, change);
     }
     emptied = bytes == 0 ? store_generation() : emptied;
-    ipc_reply(call, JSON_PACK({"changes", page}), NULL);
+    ipc_reply(call, JSON_PACK({"changes", TAKE(page)}), NULL);
     return 0;
 }
 
 /* Receiving */
 
 /* Yields NULL for an entry that has been deleted. */
-static int unpack(const Locked *key, json_object *change, json_object **ret, Error *error) {
+static int unpack(const Keys *keys, json_object *change, json_object **ret, Error *error) {
+    AUTO_JSON json_object *entry = NULL;
     const char *name = json_string(change, "name");
     AUTO_FREE char *context =
         text_format("bulkhead replica 1 %s %s", json_string(change, "stamp"), name);
@@ -116,14 +143,15 @@ static int unpack(const Locked *key, json_object *change, json_object **ret, Err
     int r = base64_decode(json_string(change, "box"), &box);
     AUTO_FREE char *text = must(malloc(box.size + 1));
     if (r < 0 || !is_shared(name) || strchr(json_string(change, "stamp"), ' ') ||
-        box_open(key->data, context, box.data, box.size, text) < 0)
+        box_open(keys->replica.data, context, box.data, box.size, text) < 0)
         return ERROR_SET(error, ERR_INTERNAL, "the database's copy of %.200s is not authentic",
                          name);
-    return box.size == BOX_OVERHEAD ? 0
-                                    : json_parse_object(text, box.size - BOX_OVERHEAD, ret, error);
+    if (box.size > BOX_OVERHEAD && json_parse_object(text, box.size - BOX_OVERHEAD, &entry, error) < 0)
+        return -EINVAL;
+    return entry_rewrap(name, entry, keys->shared.data, store_data_key(), ret, error);
 }
 
-static int weigh(const Locked *key, json_object *change, json_object *changes, json_object *names,
+static int weigh(const Keys *keys, json_object *change, json_object *changes, json_object *names,
                  Error *error) {
     const char *name = json_string(change, "name");
     const char *stamp = json_string(change, "stamp");
@@ -133,13 +161,14 @@ static int weigh(const Locked *key, json_object *change, json_object *changes, j
     int order = strcmp(stamp, json_string(known, "at"));
     if (order < 0 || (order == 0 && !json_member(known, "unsent")))
         return 0;
-    if (unpack(key, change, &entry, error) < 0)
+    if (unpack(keys, change, &entry, error) < 0)
         return -EINVAL;
 
     bool kept = entry || !is_spent(name, stamp);
     if (kept || known)
         set_stamp(changes, name, kept ? JSON_PACK({"at", json_str(stamp)}) : NULL);
-    if (!json_object_equal(entry, store_get(name))) {
+    /* With an equal stamp, it is this host's own change coming back. */
+    if (order > 0 && !json_object_equal(entry, store_get(name))) {
         json_object_object_add(changes, name, TAKE(entry));
         json_object_array_add(names, json_str(name));
     }
@@ -158,11 +187,11 @@ static void drop_spent(json_object *changes) {
 
 static int apply(json_object *page, json_object *names, Error *error) {
     AUTO_JSON json_object *changes = json_empty();
-    AUTO_LOCKED Locked key = {0};
+    CLEANUP(keys_done) Keys keys = {0};
 
-    int r = store_derive("replica", &key, error);
+    int r = keys_load(&keys, error);
     for (size_t i = 0; r >= 0 && i < json_object_array_length(page); i++)
-        r = weigh(&key, json_object_array_get_idx(page, i), changes, names, error);
+        r = weigh(&keys, json_object_array_get_idx(page, i), changes, names, error);
     if (r < 0 || json_object_object_length(changes) == 0)
         return r;
 
@@ -172,6 +201,8 @@ static int apply(json_object *page, json_object *names, Error *error) {
     for (size_t i = 0; r >= 0 && i < json_object_array_length(names); i++)
         r = secrets_review(json_object_get_string(json_object_array_get_idx(names, i)), error);
     secrets_notify();
+    for (size_t i = 0; i < json_object_array_length(names); i++)
+        holders_mask_tokens(json_object_get_string(json_object_array_get_idx(names, i)));
     return r;
 }
 

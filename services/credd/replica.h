@@ -1,4 +1,5 @@
-/* The entries that all of a cluster's stores have: secrets, and the operator's certificate.
+/* The entries that all of a cluster's stores have: secrets, their shared tokens, the keys for
+ * identity tokens, and the operator's certificate.
  *
  * Each change gets a stamp, and travels through api and the database as {"name", "stamp", "box"}.
  * The box opens only in a credd, for that name and stamp, and of two changes the later stamp wins.

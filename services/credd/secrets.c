@@ -8,7 +8,7 @@
 #include "services/common/daemon.h"
 #include "services/common/hpke.h"
 #include "services/credd/batch.h"
-#include "services/credd/kinds.h"
+#include "services/credd/issuer.h"
 #include "services/credd/literal.h"
 #include "services/credd/store.h"
 
@@ -27,8 +27,8 @@ static int compare(const void *a, const void *b) {
     return strcmp(((const Secret *)a)->path, ((const Secret *)b)->path);
 }
 
-static Secret *find(char *path) {
-    Secret *const *found = tfind(&(Secret){.path = path}, &tree, compare);
+Secret *secret_at(const char *path) {
+    Secret *const *found = tfind(&(Secret){.path = (char *)path}, &tree, compare);
 
     return found ? *found : NULL;
 }
@@ -36,6 +36,7 @@ static Secret *find(char *path) {
 static void forget(Secret *secret) {
     tdelete(secret, &tree, compare);
     bindings_done(&secret->bindings);
+    rules_done(&secret->issuers);
     json_object_put(secret->entry);
     free(secret->path);
     free(secret->rate_name);
@@ -50,19 +51,21 @@ static int remember(const char *path, json_object *stored, Error *error) {
                      .version = json_string(entry, "version"),
                      .source = json_string(entry, "source"),
                      .unmasked = json_object_get_boolean(json_member(entry, "unmasked")),
-                     .rate = (uint64_t)json_integer(entry, "rate_per_minute")};
+                     .rate = (uint64_t)json_integer(entry, "rate_per_minute"),
+ .keeping = kind_keeping(entry), .logs_in = kind_logs_in(entry)};
 
     if ((*expires && time_parse(expires, &parsed.expires, error) < 0) ||
         (json_object_array_length(json_member(entry, "bindings")) > 0 &&
-         bindings_parse(json_member(entry, "bindings"), &parsed.bindings, error) < 0))
+         bindings_parse(json_member(entry, "bindings"), &parsed.bindings, error) < 0) ||
+ kind_adapt(entry, &parsed.bindings, error) < 0)
         return -EINVAL;
     parsed.path = must(strdup(path));
     parsed.entry = json_object_get(entry);
     entry_id(entry, parsed.id);
     parsed.rate_name = text_format("%s/%s", path, parsed.id);
-    kind_adapt(entry, &parsed.bindings);
+    kind_list_issuers(entry, &parsed.bindings, &parsed.issuers);
 
-    Secret *secret = find(parsed.path);
+    Secret *secret = secret_at(parsed.path);
     if (secret)
         forget(secret);
     *(secret = NEW(Secret)) = parsed;
@@ -89,8 +92,8 @@ int secrets_review(const char *entry, Error *error) {
     AUTO_FREE char *path = must(strdup(entry + strlen(SECRET_PREFIX)));
     if (store_get(entry))
         return remember(path, store_get(entry), error);
-    if (find(path))
-        forget(find(path));
+    if (secret_at(path))
+        forget(secret_at(path));
     return 0;
 }
 
@@ -114,7 +117,7 @@ json_object *secrets_public_key(void) {
 Secret *secret_find(const Scope *scope, const char *name) {
     AUTO_FREE char *path = secret_path(scope, name);
 
-    return find(path);
+    return secret_at(path);
 }
 
 Secret *secret_source(const Scope *scope, Secret *attached) {
@@ -249,6 +252,15 @@ static int check_plain_allowed(Error *error) {
                : 0;
 }
 
+/* The text around a reference in a header rule is a plain value, unless it is short. */
+static int check_literals(json_object *entry, Error *error) {
+    AUTO_BINDINGS Bindings own = {0};
+
+    if (bindings_parse(json_member(entry, "bindings"), &own, error) < 0)
+        return -EINVAL;
+    return bindings_literal_length(&own) > SECRET_UNMASKED_MAX ? check_plain_allowed(error) : 0;
+}
+
 /* Ties a header rule's entry to the secret that it refers to, and binds that if it is unbound. */
 static int refer(Batch *batch, const Change *change, json_object *entry, Error *error) {
     Change binding = {{change->scope.organisation, change->scope.project, ""},
@@ -256,15 +268,11 @@ static int refer(Batch *batch, const Change *change, json_object *entry, Error *
                       change->key};
     const Secret *source = secret_find(&binding.scope, binding.name);
     json_object *first_use = json_member(change->traits, "first_use");
-    AUTO_BINDINGS Bindings own = {0};
     json_object *bound = NULL;
 
     if (!source)
         return ERROR_SET(error, ERR_SECRET_NOT_FOUND, "the project has no secret \"%s\"",
                          binding.name);
-    if (bindings_parse(json_member(entry, "bindings"), &own, error) < 0 ||
-        (bindings_literal_length(&own) > SECRET_UNMASKED_MAX && check_plain_allowed(error) < 0))
-        return -EINVAL;
     json_object_object_add(entry, "source_id", json_str(source->id));
     if (source->bindings.count > 0)
         return 0;
@@ -287,12 +295,14 @@ static int set_locked(const Change *change, json_object *definition, Answer *ans
     AUTO_JSON json_object *siblings = entries_of(&change->scope);
     AUTO_JSON json_object *entry = NULL;
     AUTO_BATCH Batch batch = {0};
-    const Secret *old = find(change->path);
+    const Secret *old = secret_at(change->path);
 
     if (!old && json_object_array_length(siblings) >= PER_SCOPE_MAX)
         return ERROR_SET(error, ERR_QUOTA_EXCEEDED, "a scope may have %d secrets", PER_SCOPE_MAX);
     if (entry_make(change, old ? old->entry : NULL, definition, &entry, error) < 0 ||
-        (json_member(entry, "source") && refer(&batch, change, entry, error) < 0))
+        ((json_member(entry, "source") || json_member(change->traits, "conceals")) && check_literals(entry, error) < 0) ||
+        (json_member(entry, "source") && refer(&batch, change, entry, error) < 0) ||
+ (kind_is_keyless(entry) && issuer_prepare(error) < 0))
         return -EINVAL;
     answer->result = entry_describe(entry);
     return batch_commit(&batch, change, TAKE(entry), answer->result, error);
@@ -306,6 +316,7 @@ static int check_traits(const Change *change, json_object *plain, Error *error) 
 
     if (JSON_UNPACK(change->traits, error, FIELD_BOOLEAN("unbound", &flag, OPTIONAL),
                     FIELD_BOOLEAN("unmasked", &flag, OPTIONAL),
+                    FIELD_BOOLEAN("conceals", &flag, OPTIONAL),
                     FIELD_STRING("source", &source, OPTIONAL, 1, NAME_LENGTH_MAX),
                     FIELD_ARRAY("first_use", &unused, OPTIONAL, 1, INT32_MAX),
                     FIELD_OBJECT("metadata", &unused, OPTIONAL, 0, 32)) < 0 ||
@@ -401,7 +412,7 @@ static int delete_locked(Change *change, const char *name, json_object *result, 
     AUTO_FREE char *path = change->path = secret_path(&change->scope, name);
 
     change->name = name;
-    if (!find(path))
+    if (!secret_at(path))
         return ERROR_SET(error, ERR_NOT_FOUND, "the %s has no secret \"%s\"",
                          scope_name(&change->scope), name);
     return batch_commit(&batch, change, NULL, result, error);

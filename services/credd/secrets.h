@@ -4,8 +4,8 @@
 #include "services/common/id.h"
 #include "services/common/secret.h"
 #include "services/common/task.h"
-#include "services/credd/binding.h"
 #include "services/credd/entry.h"
+#include "services/credd/kinds.h"
 #include "services/credd/locked.h"
 
 /* Before a secret's path, it names its entry of the store. */
@@ -22,6 +22,9 @@ typedef struct Secret {
     const char *source;     /* the name of the project's secret whose value it uses, or "" */
     bool unmasked;          /* it is an ordinary header's value, which may well be in a response */
     uint64_t rate, expires; /* uses in a minute, and a time; each 0 for none */
+    Keeping keeping;
+    bool logs_in;
+    Rules issuers; /* the requests that never get its token, since they would yield another */
     json_object *entry;
 } Secret;
 
@@ -37,6 +40,7 @@ void secrets_watch(void (*changed)(void));
 
 /* The secret of that name in just that scope, or NULL. */
 Secret *secret_find(const Scope *scope, const char *name);
+Secret *secret_at(const char *path);
 /* The secret whose value an attached one uses: itself, or the one that it refers to. NULL if that
  * has gone, or has no bindings and is not the attached one's to use. */
 Secret *secret_source(const Scope *scope, Secret *attached);
@@ -48,8 +52,8 @@ int scope_parse(json_object *object, Scope *ret, Error *error);
 /* A record for the ledger, about that scope. The key is the id of the API key that asked. */
 json_object *scope_record(const Scope *scope, const char *event, const char *key);
 
-/* Takes "plain" or "sealed". With "plain", "traits" may have "unbound", "source", "unmasked" and
- * "metadata", which are for E2B's secrets and header rules, and "first_use", the bindings that an
+/* Takes "plain" or "sealed". With "plain", "traits" may have "unbound", "source", "unmasked",
+ * "conceals" and "metadata", which are for E2B's secrets and header rules, and "first_use", the bindings that an
  * unbound source gets.
  *
  * "older_host" names a host of the cluster that knows only the kind "header".

@@ -4,6 +4,7 @@
 #include "services/common/log.h"
 #include "services/common/selftest.h"
 #include "services/credd/holder.h"
+#include "services/credd/minting.h"
 #include "services/credd/worker/worker.h"
 
 #define PER_SANDBOX_MAX 32
@@ -80,10 +81,14 @@ void sessions_end_at(Holder *holder, const Rule *rule) {
 /* The worker's methods */
 
 static int ask_permits(IpcCall *call, Error *error) {
-    const Session *session = ipc_call_userdata(call);
+    Session *session = ipc_call_userdata(call);
+    uint64_t awaited = session->petition.awaited;
     json_object *requests = NULL;
     json_object *result = NULL;
 
+    session->petition.awaited = 0;
+    if (awaited > minting_count())
+        return minting_defer(call, ask_permits, awaited - 1);
     if (JSON_UNPACK(call->params, error,
                     FIELD_ARRAY("requests", &requests, REQUIRED, 0, PERMITS_AT_ONCE)) < 0 ||
         permits_decide(&session->petition, requests, &result, error) < 0)
@@ -163,7 +168,7 @@ static int begin(Holder *holder, const char *host, Session **ret, Error *error) 
     LIST_INSERT_HEAD(&holder->sessions, session, link);
     ipc_call(
         spawner, "spawn",
-        JSON_PACK({"host", json_str(host)},
+        JSON_PACK({"role", json_str("injector")}, {"host", json_str(host)},
                   {"root", streq(host, SELFTEST_HOST) ? json_object_get(selftest_root) : NULL}),
         &fds, OPEN_PATIENCE, on_spawned, session);
     *ret = session;
@@ -254,7 +259,7 @@ int session_open_connection(Holder *holder, IpcCall *call, Error *error) {
     /* The parent of gatewayd lets an honest worker have only half as many. */
     if (bucket_take(&holder->openings, 2 * rate, SEC, loop_now()))
         return ERROR_SET(error, ERR_UNAVAILABLE, "too many connections are being made");
-    if (ipc_fds_put(&fds, "server", ipc_fds_take(&call->fds, "server")) < 0)
+    if (ipc_fds_put_copy(&fds, "server", ipc_fds_get(&call->fds, "server")) < 0)
         return ERROR_SET(error, ERR_INVALID_ARGUMENT, "the socket to the server is missing");
     if (find_or_begin(holder, host, &session, error) < 0)
         return -EINVAL;
@@ -264,8 +269,10 @@ int session_open_connection(Holder *holder, IpcCall *call, Error *error) {
     json_merge(session->petition.masked_hosts, masked_hosts);
     AUTO_JSON json_object *order = JSON_PACK(
         {"port", json_int(port)}, {"plain", json_boolean(plain)}, {"http2", json_boolean(http2)});
-    if (!plain && permits_certificate(&session->petition, attempt.port, order, error) < 0)
-        return -EIO;
+    int r = plain ? 0 : permits_certificate(&session->petition, attempt.port, order, error);
+    if (r < 0)
+        return r;
+    ipc_fds_done(&call->fds);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return ERROR_ERRNO(error, negative_errno(), "cannot make a socket pair");
 

@@ -3,11 +3,11 @@
 
 #include <fcntl.h>
 
-#include "services/common/base64.h"
 #include "services/common/id.h"
 #include "services/common/log.h"
 #include "services/common/task.h"
 #include "services/credd/durable.h"
+#include "services/credd/wrapping.h"
 
 #define MAGIC "bulkhead store 2\n"
 /* Its secrets lack some members, as entry.h says. The next change rewrites it as format 2. */
@@ -16,6 +16,7 @@
 #define KEY_BOX_SIZE (KEY_SIZE + BOX_OVERHEAD)
 #define HEAD_SIZE (MAGIC_SIZE + KEY_BOX_SIZE)
 #define DERIVED "derived/"
+#define SHARED_KEY DERIVED "shared"
 #define STORE_MAX (64 * MIB)
 
 static struct {
@@ -28,20 +29,31 @@ static struct {
     Lock lock;
 } store;
 
-static void compose(const void *master, const char *text, Buffer *file) {
+/* What a store is, or is about to be. */
+typedef struct Contents {
+    Locked data_key;
+    json_object *entries;
+} Contents;
+
+static void contents_done(Contents *contents) {
+    locked_done(&contents->data_key);
+    json_object_put(TAKE(contents->entries));
+}
+
+static void compose(const void *master, const void *data_key, const char *text, Buffer *file) {
     buffer_append(file, MAGIC, MAGIC_SIZE);
-    box_close(master, MAGIC "key", store.data_key.data, KEY_SIZE, file);
+    box_close(master, MAGIC "key", data_key, KEY_SIZE, file);
     box_close(master, MAGIC "entries", text, strlen(text), file);
 }
 
 void store_copy(const void *master, Buffer *file) {
-    compose(master, json_text(store.entries), file);
+    compose(master, store.data_key.data, json_text(store.entries), file);
 }
 
-static int write_file(const void *master, const char *text, Error *error) {
+static int write_file(const void *master, const void *data_key, const char *text, Error *error) {
     AUTO_BUFFER Buffer file = {0};
 
-    compose(master, text, &file);
+    compose(master, data_key, text, &file);
     if (file.size > STORE_MAX)
         return ERROR_SET(error, ERR_NO_CAPACITY, "credd's store is full; delete some secrets");
 
@@ -89,15 +101,56 @@ static int create(Error *error) {
     random_bytes(store.data_key.data, KEY_SIZE);
     store.entries = json_empty();
     log_info("making a new store");
-    return write_file(master_key(&store.masters, 0), "{}", error);
+    return write_file(master_key(&store.masters, 0), store.data_key.data, "{}", error);
+}
+
+/* Pins a derived key or, without a purpose, the shared one. */
+static int keep(const char *purpose, Contents *next, Error *error) {
+    AUTO_FREE char *name = text_format(DERIVED "%s", purpose ? purpose : "shared");
+    AUTO_LOCKED Locked key = {0};
+
+    if ((purpose ? store_derive(purpose, &key, error) : store_shared_key(&key, error)) < 0)
+        return -EIO;
+    json_object_object_add(
+        next->entries, name,
+        JSON_PACK({"key", wrap_under(next->data_key.data, name, key.data, key.size)}));
+    return 0;
+}
+
+/* Yields the entries under a new data key. The keys stay that something outside the store depends
+ * on: records, exported snapshots, clients that seal, and in a cluster the other hosts. */
+static int renew_data_key(Contents *ret, Error *error) {
+    static const char *const lasting[] = {"audit", "snapshots", "seal", "literal", "lineage"};
+
+    if (locked_allocate(KEY_SIZE, &ret->data_key, error) < 0)
+        return -ENOMEM;
+    random_bytes(ret->data_key.data, KEY_SIZE);
+    int r = entries_rewrap(store.entries, store.data_key.data, ret->data_key.data, &ret->entries,
+                           error);
+    if (r >= 0 && store_get(MEMBERSHIP_ENTRY))
+        return keep(NULL, ret, error);
+    for (size_t i = 0; r >= 0 && i < COUNT(lasting); i++)
+        r = keep(lasting[i], ret, error);
+    return r;
+}
+
+static void assume(Contents *next) {
+    store_swap_data_key(&next->data_key);
+    json_object_put(store.entries);
+    store.entries = TAKE(next->entries);
+    store.generation++;
 }
 
 /* Ends a rotation, or a move from the file to a credential, wherever it had got to. */
 static int settle(size_t fitting, Error *error) {
+    CLEANUP(contents_done) Contents next = {0};
+
     if (fitting > 0) {
-        int r = write_file(master_key(&store.masters, 0), json_text(store.entries), error);
-        if (r < 0)
-            return r;
+        if (renew_data_key(&next, error) < 0 ||
+            write_file(master_key(&store.masters, 0), next.data_key.data, json_text(next.entries),
+                       error) < 0)
+            return -EIO;
+        assume(&next);
         log_info("encrypted the store under the new master key");
     }
     if (!store.from_credential)
@@ -156,6 +209,7 @@ void store_unlock(void) {
 
 typedef struct Writing {
     char *text;
+    const void *data_key;
     const MasterKeys *keys;
     size_t listed; /* how many of them to put in their file first, if any */
     Error *error;
@@ -169,13 +223,13 @@ static void write_all_files(void *userdata) {
     if (writing->listed)
         r = master_write(writing->keys, writing->listed, store.directory, writing->error);
     if (r >= 0 && writing->text)
-        r = write_file(master_key(writing->keys, 0), writing->text, writing->error);
+        r = write_file(master_key(writing->keys, 0), writing->data_key, writing->text, writing->error);
     writing->result = r;
 }
 
-static int offload(json_object *entries, const MasterKeys *keys, size_t listed, Error *error) {
-    AUTO_FREE char *text = entries ? must(strdup(json_text(entries))) : NULL;
-    Writing writing = {text, keys, listed, error};
+static int offload(const Contents *contents, const MasterKeys *keys, size_t listed, Error *error) {
+    AUTO_FREE char *text = contents ? must(strdup(json_text(contents->entries))) : NULL;
+    Writing writing = {text, contents ? contents->data_key.data : NULL, keys, listed, error};
 
     int r = task_offload(write_all_files, &writing);
     return r < 0 ? ERROR_ERRNO(error, r, "cannot start writing the store") : writing.result;
@@ -196,7 +250,7 @@ int store_change(json_object *changes, Error *error) {
 
     overlay(next, store.entries);
     overlay(next, owned);
-    int r = offload(next, &store.masters, 0, error);
+    int r = offload(&(Contents){store.data_key, next}, &store.masters, 0, error);
     if (r < 0)
         return r;
     json_object_put(store.entries);
@@ -206,6 +260,7 @@ int store_change(json_object *changes, Error *error) {
 }
 
 int store_rotate_master(Error *error) {
+    CLEANUP(contents_done) Contents next = {0};
     AUTO_MASTER MasterKeys keys = {0};
 
     if (store.from_credential)
@@ -217,46 +272,28 @@ int store_rotate_master(Error *error) {
     /* The file lists both keys for as long as the store may be under either. */
     if (master_generate(&keys, error) < 0 ||
         master_add(&keys, master_key(&store.masters, 0), error) < 0 ||
-        offload(store.entries, &keys, 2, error) < 0)
+        renew_data_key(&next, error) < 0 || offload(&next, &keys, 2, error) < 0)
         return -EIO;
     master_done(&store.masters);
     store.masters = keys;
     keys = (MasterKeys){0};
-    return offload(NULL, &store.masters, 1, error);
+    int r = offload(NULL, &store.masters, 1, error);
+    assume(&next);
+    return r;
 }
 
 json_object *store_wrap(const char *context, const void *data, size_t size) {
-    AUTO_BUFFER Buffer box = {0};
-    uint8_t key[KEY_SIZE];
-
-    mac_compute(store.data_key.data, "wrap", "", 0, key);
-    box_close(key, context, data, size, &box);
-    explicit_bzero(key, sizeof(key));
-
-    AUTO_FREE char *text = base64_encode(box.data, box.size);
-    return json_str(text);
+    return wrap_under(store.data_key.data, context, data, size);
 }
 
 int store_unwrap(const char *context, const char *wrapped, Locked *ret, Error *error) {
-    AUTO_BUFFER Buffer box = {0};
-    Locked plain = {0};
-    uint8_t key[KEY_SIZE];
+    return unwrap_under(store.data_key.data, context, wrapped, ret, error);
+}
 
-    if (base64_decode(wrapped, &box) < 0 || box.size < BOX_OVERHEAD)
-        return ERROR_SET(error, ERR_INTERNAL, "an entry of the store is malformed");
-    int r = locked_allocate(box.size - BOX_OVERHEAD, &plain, error);
-    if (r < 0)
-        return r;
-
-    mac_compute(store.data_key.data, "wrap", "", 0, key);
-    r = box_open(key, context, box.data, box.size, plain.data);
-    explicit_bzero(key, sizeof(key));
-    if (r < 0) {
-        locked_done(&plain);
-        return ERROR_SET(error, ERR_INTERNAL, "an entry of the store does not belong where it is");
-    }
-    *ret = plain;
-    return 0;
+int store_shared_key(Locked *ret, Error *error) {
+    return store_get(SHARED_KEY)
+               ? store_unwrap(SHARED_KEY, json_string(store_get(SHARED_KEY), "key"), ret, error)
+               : locked_copy(store.data_key.data, KEY_SIZE, ret, error);
 }
 
 int store_derive(const char *purpose, Locked *ret, Error *error) {
@@ -264,9 +301,9 @@ int store_derive(const char *purpose, Locked *ret, Error *error) {
 
     if (store_get(name))
         return store_unwrap(name, json_string(store_get(name), "key"), ret, error);
-    int r = locked_allocate(KEY_SIZE, ret, error);
+    int r = store_shared_key(ret, error);
     if (r >= 0)
-        mac_compute(store.data_key.data, "derive", purpose, strlen(purpose), ret->data);
+        mac_compute(ret->data, "derive", purpose, strlen(purpose), ret->data);
     return r;
 }
 

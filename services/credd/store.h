@@ -8,6 +8,8 @@
 #include "services/credd/master.h"
 
 #define STORE_FILE "store"
+/* A host has it once it has been given a cluster's key. */
+#define MEMBERSHIP_ENTRY "cluster/membership"
 
 /* Opens the store in the directory, or makes one, blocking. The keys are those of a systemd
  * credential, perhaps none, and are taken. The directory must stay open. */
@@ -27,7 +29,9 @@ void store_unlock(void);
 /* Takes an object of entries to set, in which null deletes. They take effect together, once they
  * are on the disk. For a task that holds the lock. */
 int store_change(json_object *changes, Error *error);
-/* Encrypts the store under a new master key. For a task that holds the lock. */
+/* Replaces the master key and the data key, and so every entry. For a task that holds the lock,
+ * which must read anew what it has kept of the entries before it next waits, even after a failure.
+ */
 int store_rotate_master(Error *error);
 
 /* Appends what the file would be under another master key. */
@@ -37,7 +41,10 @@ void store_copy(const void *master, Buffer *file);
 json_object *store_wrap(const char *context, const void *data, size_t size);
 int store_unwrap(const char *context, const char *wrapped, Locked *ret, Error *error);
 
-/* A key of KEY_SIZE bytes for that purpose, which stays the same for the life of the store. */
+/* The key that a cluster's hosts have in common, and that the derived ones follow from. It is the
+ * data key, until a host of a cluster replaces that. */
+int store_shared_key(Locked *ret, Error *error);
+/* A key of KEY_SIZE bytes for that purpose, which stays the same for as long as it is needed. */
 int store_derive(const char *purpose, Locked *ret, Error *error);
 
 /* For a host that enters a cluster, whose data key then takes the place of its own. After a swap,

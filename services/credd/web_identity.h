@@ -12,8 +12,8 @@ typedef struct TemporaryCredentials {
     bool renew; /* half of their time is over */
 } TemporaryCredentials;
 
-/* Takes credd's directory, the nursery's client and the host's name, which must all last. */
-void web_identity_start(int directory, IpcClient *nursery, const char *node);
+/* Takes credd's directory and the host's name, which must both last. */
+void web_identity_start(int directory, const char *node);
 
 /* They are borrowed until the caller next waits. The error has the code ERR_STALE while there are
  * none that are valid. */

@@ -1,4 +1,4 @@
-/* Makes certificates that pass the strictest verifiers. Every key made here is ECDSA P-256. */
+/* Makes certificates that pass the strictest verifiers. Their keys are ECDSA P-256. */
 #pragma once
 
 #include <gnutls/abstract.h>
@@ -22,6 +22,10 @@ typedef struct Profile {
     const char *const *names; /* a server's host names and addresses, ending with NULL */
     time_t lifetime;
 } Profile;
+
+/* Returns GnuTLS's code. The results may need releasing even after a failure. */
+int key_generate(gnutls_pk_algorithm_t algorithm, unsigned bits, gnutls_privkey_t *ret,
+                 gnutls_pubkey_t *ret_public, gnutls_datum_t *pem);
 
 /* An identity is an entry of the store: {"certificate": PEM, "key": wrapped, "expires": time}. */
 

@@ -8,6 +8,7 @@
 #include "services/common/spawner.h"
 #include "services/gatewayd/dialer.h"
 #include "services/gatewayd/dialers.h"
+#include "services/gatewayd/errands.h"
 #include "services/gatewayd/journal.h"
 #include "services/gatewayd/lease.h"
 #include "services/gatewayd/outbound.h"
@@ -37,6 +38,7 @@ static const IpcMethod methods[] = {
     {"audit.read", journal_read},
     {"lease.renew", lease_renew},
     {"address.check", outbound_check_address},
+    {"errand.connect", errand_connect},
     {0},
 };
 
@@ -83,6 +85,7 @@ int main(int argc, char **argv) {
     helpers_watch();
     dialers_start(forker);
     outbound_start(&routing);
+    errands_start(json_member(operator_file, "ceiling"));
     tenants_start(ipc_client_adopt("the zygote", zygote), json_member(operator_file, "ceiling"));
     daemon_ready(listener, methods);
     return daemon_run();

@@ -130,6 +130,10 @@ int outbound_check_address(IpcCall *call, Error *error) {
     return 0;
 }
 
+static bool record(const Wish *wish, const Decision *decision) {
+    return !wish->tally || tally_add(wish->tally, decision);
+}
+
 /* The address is NULL before the name has been resolved. A refusal is recorded. */
 static int judge(const Wish *wish, const Address *address, Decision *decision, Error *error) {
     Attempt attempt = {.port = wish->port};
@@ -161,7 +165,7 @@ static int judge(const Wish *wish, const Address *address, Decision *decision, E
         decision->allowed = true;
         return 0;
     }
-    tally_add(wish->tally, decision);
+    record(wish, decision);
     return -EACCES;
 }
 
@@ -271,7 +275,7 @@ static int judge_alias(const Wish *wish, const Address *address, Decision decisi
     decision.allowed = false;
     decision.reason = error->message;
     decision.rule = found ? json_string(names, found) : NULL;
-    tally_add(wish->tally, &decision);
+    record(wish, &decision);
     return -EACCES;
 }
 
@@ -303,7 +307,7 @@ static int find_masked_hosts(const Wish *wish, const Address *address, Decision 
         decision.allowed = false;
         decision.reason = error->message;
         decision.rule = NULL;
-        tally_add(wish->tally, &decision);
+        record(wish, &decision);
         return -EHOSTUNREACH;
     }
     if (json_object_array_length(owners) == 0)
@@ -378,7 +382,7 @@ static int try_address(const Wish *wish, const Address *address, bool resolved, 
                       find_masked_hosts(wish, address, decision, ret_masked_hosts, error) < 0)) ||
         judge(wish, address, &decision, error) < 0)
         return -EACCES;
-    if (!tally_add(wish->tally, &decision))
+    if (!record(wish, &decision))
         return ERROR_SET(error, ERR_DENIED, "too many different attempts to record; try again");
     if (*routing.proxy)
         fd = connect_by_proxy(wish, resolved ? text : wish->host, error);
@@ -394,7 +398,7 @@ static int connect_to_selftest(const Wish *wish, Decision *decision, Destination
                                Error *error) {
     if (*wish->selftest < 0)
         return ERROR_SET(error, ERR_UNREACHABLE, "%s is only for `bulkhead selftest`", wish->host);
-    if (!tally_add(wish->tally, decision))
+    if (!record(wish, decision))
         return ERROR_SET(error, ERR_DENIED, "too many different attempts to record; try again");
     *ret = (Destination){0};
     return take_fd(wish->selftest);

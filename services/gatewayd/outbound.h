@@ -26,7 +26,7 @@ typedef struct Wish {
     bool verifies;        /* the worker will check the server's certificate */
     bool restricted;      /* for requests that a rule denies at some other name */
     const Regime *regime; /* which may change while the connection is being made */
-    Tally *tally;
+    Tally *tally;         /* NULL for a connection of credd's own, which credd records */
     /* The sandbox's calls to the dialer, which takes only so many from all sandboxes together. */
     Lock *share;
     IpcClient *credd; /* the sandbox's channel, for a proxy that has a password */

@@ -1,4 +1,4 @@
-/* The tables `nodes`, `installation`, `vault` and `hold_requests`. */
+/* The tables `nodes`, `installation`, `vault`, `hold_requests` and `minting_turns`. */
 #pragma once
 
 #include "services/api/store/row.h"
@@ -62,6 +62,18 @@ DB_INTEGER(db_hold_requests_last, (), "SELECT max(number) AS number FROM hold_re
 
 DB_RUN(db_hold_requests_delete, (int64_t last), "DELETE FROM hold_requests WHERE number <= $1",
        NUMBER(last));
+
+/* It outlasts all that credd waits for in a mint. A host may take its own again: after a restart,
+ * or to store a refresh token that it could not. */
+DB_FLAG(db_minting_turn_take, (const char *name),
+        "WITH pruned AS (DELETE FROM minting_turns WHERE expires_at < now() AND name <> $1) "
+        "INSERT INTO minting_turns AS t VALUES ($1, this_node(), now() + interval '3 minutes') "
+        "ON CONFLICT (name) DO UPDATE SET node = excluded.node, expires_at = excluded.expires_at "
+        "WHERE t.node = excluded.node OR t.expires_at < now() RETURNING name",
+        name);
+
+DB_RUN(db_minting_turn_end, (const char *name),
+       "DELETE FROM minting_turns WHERE name = $1 AND node = this_node()", name);
 
 /* The table `peer_orders` */
 

@@ -139,6 +139,23 @@ json_object *policy_without_limit(json_object *policy) {
     return copy;
 }
 
+int regime_set_credentials(Regime *regime, json_object *texts, Error *error) {
+    AUTO_JSON json_object *requests = json_array();
+    AUTO_JSON json_object *logins = json_array();
+    int count = each_string(texts, "rule", error);
+
+    rules_done(&regime->credentials);
+    rules_done(&regime->logins);
+    for (int i = 0; i < count; i++) {
+        json_object *text = json_object_get(json_object_array_get_idx(texts, (size_t)i));
+        json_object_array_add(
+            after_prefix(json_object_get_string(text), "tcp://") ? logins : requests, text);
+    }
+    return count < 0 || rules_add(&regime->credentials, requests, error) < 0
+               ? -EINVAL
+               : rules_add(&regime->logins, logins, error);
+}
+
 int regime_parse(json_object *object, Regime *ret, Error *error) {
     json_object *ceiling = json_member(object, "ceiling");
     json_object *within = json_member(json_member(object, "policy"), "within");
@@ -148,7 +165,7 @@ int regime_parse(json_object *object, Regime *ret, Error *error) {
     if (ruleset_add(&regime.own, own, error) < 0 ||
         ruleset_add(&regime.within, within, error) < 0 ||
         ruleset_add(&regime.ceiling, ceiling, error) < 0 ||
-        rules_add(&regime.credentials, json_member(object, "credentials"), error) < 0 ||
+        regime_set_credentials(&regime, json_member(object, "credentials"), error) < 0 ||
         rules_add(&regime.masked, json_member(object, "masked"), error) < 0)
         return -EINVAL;
     *ret = regime;
@@ -161,6 +178,7 @@ void regime_done(Regime *regime) {
     ruleset_done(&regime->within);
     ruleset_done(&regime->ceiling);
     rules_done(&regime->credentials);
+    rules_done(&regime->logins);
     rules_done(&regime->masked);
 }
 
@@ -214,7 +232,22 @@ static bool excuses(const Rule *allowing, const Rule *denying, const Attempt *at
     return allowing && (allowing->name || !attempt->name || !rule_is_partial(denying));
 }
 
-static Verdict decide(const Ruleset *ruleset, const Rules *credentials, const Attempt *attempt) {
+/* The rule by which credd logs in on the connection, if any. It names the very host. */
+static const Rule *find_login(const Regime *regime, const Attempt *attempt) {
+    const Attempt host = {attempt->name, attempt->name ? NULL : attempt->address, attempt->port};
+
+    for (size_t i = 0; !attempt->method && i < regime->logins.count; i++) {
+        const Rule *rule = &regime->logins.items[i];
+        if (!rule->name == !attempt->name && rule_allows(rule, &host))
+            return rule;
+    }
+    return NULL;
+}
+
+/* The ruleset is the ceiling, which no secret widens, or else one of the regime's policies. */
+static Verdict decide(const Regime *regime, const Ruleset *ruleset, const Attempt *attempt) {
+    const Rules *credentials = ruleset == &regime->ceiling ? &(Rules){0} : &regime->credentials;
+    const Rule *login = ruleset == &regime->ceiling ? NULL : find_login(regime, attempt);
     Attempt connection = {attempt->name, attempt->address, attempt->port};
     bool named = attempt->name && rules_allowing(credentials, &connection);
     const Rule *granted = rules_allowing(credentials, attempt);
@@ -228,6 +261,8 @@ static Verdict decide(const Ruleset *ruleset, const Rules *credentials, const At
     if (denying &&
         (attempt->method || !rule_is_partial(denying) || (attempt->name && !denying->name)))
         return (Verdict){PASSAGE_DENIED, denying->text, "a deny rule matches"};
+    if (login)
+        return (Verdict){PASSAGE_INSPECTED, login->text, REASON_SECRET, .brokered = attempt->port};
     /* The port serves two protocols. The gateway's worker reads HTTP and TLS there all the same. */
     if (granted && !attempt->method && !denying && allowing && allowing->scheme == SCHEME_TCP)
         return (Verdict){PASSAGE_OPAQUE, allowing->text, "an allow rule matches"};
@@ -246,12 +281,12 @@ static Verdict decide(const Ruleset *ruleset, const Rules *credentials, const At
 }
 
 static Verdict decide_policy(const Regime *regime, const Attempt *attempt) {
-    Verdict own = decide(&regime->own, &regime->credentials, attempt);
+    Verdict own = decide(regime, &regime->own, attempt);
 
     if (own.passage == PASSAGE_DENIED || !regime->narrows)
         return own;
 
-    Verdict within = decide(&regime->within, &regime->credentials, attempt);
+    Verdict within = decide(regime, &regime->within, attempt);
     within.passage = MIN_OF(within.passage, own.passage);
     within.screened |= own.screened;
     return within;
@@ -263,8 +298,10 @@ static Verdict decide_both(const Regime *regime, const Attempt *attempt) {
     if (verdict.passage == PASSAGE_DENIED)
         return verdict;
 
-    Verdict limit = decide(&regime->ceiling, &(Rules){0}, attempt);
-    if (limit.passage == PASSAGE_DENIED)
+    Verdict limit = decide(regime, &regime->ceiling, attempt);
+    /* A login proves which server it is, so screening has no need to read it. */
+    if (limit.passage == PASSAGE_DENIED ||
+        (verdict.brokered && limit.passage != PASSAGE_OPAQUE && !limit.screened))
         return (Verdict){PASSAGE_DENIED, limit.rule, "the operator's ceiling forbids it"};
     verdict.passage = MIN_OF(verdict.passage, limit.passage);
     verdict.screened_by_ceiling = limit.screened;

@@ -54,11 +54,14 @@ typedef struct Regime {
     bool narrows;
     Ruleset ceiling;
     Rules credentials; /* allowed too, and sent through credd */
+    Rules logins;      /* allowed too, as connections on which credd logs in */
     Rules masked;      /* hosts that may have a secret to show: sent through credd, if allowed */
 } Regime;
 
 /* {"policy", "ceiling", "credentials", "masked"}. Without a ceiling, the internet is the limit. */
 int regime_parse(json_object *object, Regime *ret, Error *error);
+/* Replaces `credentials` and `logins`, which are the rules with tcp://. */
+int regime_set_credentials(Regime *regime, json_object *texts, Error *error);
 void regime_done(Regime *regime);
 #define AUTO_REGIME CLEANUP(regime_done)
 
@@ -77,6 +80,7 @@ typedef struct Verdict {
     const char *rule; /* the one that decided, if any; borrowed from the regime */
     const char *reason;
     bool credentialed;
+    bool brokered;   /* the whole connection goes through credd, which logs in */
     bool masked;     /* a secret is bound to its host, so requests go through credd */
     bool passing;    /* denied by a limit, and only for the moment */
     bool wants_rule; /* denied only for want of an allow rule */

@@ -97,6 +97,8 @@ void relay_start(const RelayHooks *hooks);
 /* Loads the system's roots, and those of a file if it exists. Call it before any TLS, and before
  * confinement; forked workers share the result. */
 int relay_load_tls(const char *ca_file, Error *error);
+/* For a client that does its own TLS. */
+gnutls_certificate_credentials_t relay_roots(void);
 /* Trusts one more certificate, in this process alone. */
 void relay_add_root(const char *pem);
 

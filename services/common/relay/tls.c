@@ -26,8 +26,8 @@ static int choose_certificate(gnutls_session_t session, const gnutls_datum_t *is
                               int issuer_count, const gnutls_pk_algorithm_t *algorithms,
                               int algorithm_count, gnutls_pcert_st **ret_chain, unsigned *ret_count,
                               gnutls_privkey_t *ret_key) {
-    const Link *link = gnutls_transport_get_ptr(session);
-    ClientCertificate *certificate = upstream_options(link->upstream)->certificate;
+    const Link *link = gnutls_session_get_ptr(session);
+    ClientCertificate *certificate = link ? upstream_options(link->upstream)->certificate : NULL;
 
     *ret_chain = certificate ? certificate->chain : NULL;
     *ret_count = certificate ? certificate->count : 0;
@@ -49,6 +49,10 @@ int relay_load_tls(const char *ca_file, Error *error) {
         gnutls_certificate_set_x509_trust_file(roots, ca_file, GNUTLS_X509_FMT_PEM) < 0)
         return ERROR_SET(error, ERR_INVALID_ARGUMENT, "egress.ca_file is not certificates in PEM");
     return 0;
+}
+
+gnutls_certificate_credentials_t relay_roots(void) {
+    return roots;
 }
 
 void relay_add_root(const char *pem) {
@@ -85,6 +89,7 @@ static bool begin(Link *link, unsigned role, gnutls_certificate_credentials_t cr
         link_break(link, ERR_INTERNAL, "cannot begin a TLS session");
         return false;
     }
+    gnutls_session_set_ptr(link->tls, link);
     gnutls_transport_set_ptr(link->tls, link);
     gnutls_transport_set_pull_function(link->tls, pull);
     gnutls_transport_set_push_function(link->tls, push);

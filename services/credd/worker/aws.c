@@ -25,6 +25,22 @@ bool aws_needs_body(const Fields *fields) {
     return !fields_get(fields, PAYLOAD_FIELD);
 }
 
+/* As in [BUCKET.]SERVICE[.REGION].amazonaws.com. A region's name ends in a digit, after a dash. */
+char *aws_scope_of_host(const char *host, const char *service) {
+    const char *end = strstr(host, ".amazonaws.com");
+    AUTO_FREE char *labels = text_format(".%.*s", end ? (int)(end - host) : 0, host);
+    const char *region = "us-east-1";
+    char *last = strrchr(labels, '.');
+
+    if (last > labels && strchr(last, '-') && isdigit((unsigned char)last[strlen(last) - 1])) {
+        region = last + 1;
+        *last = '\0';
+        last = strrchr(labels, '.');
+    }
+    return text_format(SIGV4_ALGORITHM " Credential=any/any/%s/%s/aws4_request", region,
+                       last[1] ? last + 1 : service);
+}
+
 static bool is_name(const char *text) {
     return text && *text && strlen(text) <= SIGV4_NAME_MAX && !text[strspn(text, TAG_LETTERS)];
 }
@@ -176,6 +192,8 @@ int aws_sign(const AwsRequest *request, const char *key_id, const char *secret, 
     fields_remove(fields, "X-Amz-Date");
     fields_remove(fields, "X-Amz-Security-Token");
     fields_add(fields, "X-Amz-Date", request->time);
+    if (request->session_token && *request->session_token)
+        fields_add(fields, "X-Amz-Security-Token", request->session_token);
 
     add_canonical(request, field_lists("s3, s3express, s3-object-lambda, s3-outposts", service),
                   &canonical, &list);

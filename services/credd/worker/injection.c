@@ -12,8 +12,6 @@
 /* Of a body that is held back, and of all that are. */
 #define BODY_MAX (8 * MIB)
 #define BODIES_MAX (32 * MIB)
-#define PUSH_HEAD_MAX (256 * KIB)
-#define FORM_TYPE "application/x-www-form-urlencoded"
 
 typedef struct Injection {
     json_object *values;
@@ -158,7 +156,8 @@ static int apply(Exchange *exchange, Injection *injection, Error *error) {
         return 0;
     int r = aws_sign(&(AwsRequest){exchange->method, exchange->authority, exchange->target,
                                    &exchange->request.fields, &injection->body, sigv4_now(now),
-                                   json_member(signing, "wildcard")},
+                                   json_member(signing, "wildcard"),
+                                   json_string(signing, "session_token")},
                      json_string(signing, "access_key_id"), json_string(signing, "value"),
                      &injection->chunks.signer, error);
     injection->has_chunks = r > 0;

@@ -1,5 +1,6 @@
 /* A worker's connections and requests. Each connection is a link from the gateway's worker, in
  * plain HTTP, and a link to the server, in the same version. */
+#include "services/common/clock.h"
 #include "services/common/hosts.h"
 #include "services/common/secret.h"
 #include "services/common/task.h"
@@ -166,6 +167,8 @@ static void settle(Waiter *waiter, json_object *permit, const Error *error) {
         exchange_refuse(exchange, 503, "egress failed: %s", error->message);
     } else if (json_object_is_type(permit, json_type_array)) {
         inject(exchange, waiter->connection, permit);
+    } else if (json_member(permit, "failure")) {
+        exchange_refuse(exchange, 502, "egress failed: %s", json_string(permit, "failure"));
     } else if (json_member(permit, "reason")) {
         if (delay)
             fields_add(&exchange->response.fields, "Retry-After", json_text(delay));
@@ -179,13 +182,38 @@ static void settle(Waiter *waiter, json_object *permit, const Error *error) {
     free(waiter);
 }
 
+static void mask(json_object *value) {
+    json_object *masks = json_member(value, "masks");
+
+    for (size_t i = 0; i < json_object_array_length(masks); i++)
+        responses_mask(json_object_get_string(json_object_array_get_idx(masks, i)));
+}
+
+/* Otherwise a worker that lasts would gather a token every few minutes. */
+static void forget_ended(void) {
+    int before = json_object_object_length(values);
+    int64_t now = (int64_t)time_now();
+
+    json_object_object_foreach (values, id, value) {
+        if (json_member(value, "until") && json_integer(value, "until") + (int64_t)(60 * SEC) < now)
+            json_object_object_del(values, id);
+    }
+    if (json_object_object_length(values) == before)
+        return;
+    responses_unmask_all();
+    json_object_object_foreach (values, kept, each) {
+        (void)kept;
+        mask(each);
+    }
+}
+
 static void learn(json_object *fresh) {
     json_object_object_foreach (fresh, id, value) {
-        json_object *masks = json_member(value, "masks");
-        for (size_t i = 0; i < json_object_array_length(masks); i++)
-            responses_mask(json_object_get_string(json_object_array_get_idx(masks, i)));
+        mask(value);
         json_object_object_add(values, id, json_object_get(value));
     }
+    if (json_object_object_length(fresh) > 0)
+        forget_ended();
 }
 
 static void on_permits(const Error *error, json_object *result, IpcFds *fds, void *userdata) {

@@ -7,6 +7,8 @@
 
 #include "services/common/buffer.h"
 
+#define FORM_TYPE "application/x-www-form-urlencoded"
+
 /* Each appends the text with that member set or, if the value is NULL, without it. It returns
  * whether a member that it has removed had a placeholder. */
 bool form_set(const char *text, size_t size, const char *name, const char *value, Buffer *out);

@@ -23,6 +23,10 @@ void responses_mask(const char *text) {
     masks_add(&masks, text);
 }
 
+void responses_unmask_all(void) {
+    masks_done(&masks);
+}
+
 /* Requests */
 
 /* Ranges in other units, such as a list's items, are the server's business. */

@@ -5,6 +5,8 @@
 
 /* From now on, this text is masked in every response. */
 void responses_mask(const char *text);
+/* For a caller that masks the remaining texts again at once. */
+void responses_unmask_all(void);
 /* Changes a request so that its response can be read. */
 void responses_prepare(Exchange *exchange);
 

@@ -1,33 +1,29 @@
-/* Trades a web identity token for temporary credentials. It blocks, and the parent ends it if it
- * takes too long. */
+/* Gets temporary credentials from AWS's Security Token Service, or from one with its API. */
 #include "services/credd/worker/sts.h"
 
 #include "services/common/daemon.h"
 #include "services/common/s3_client.h"
+#include "services/credd/worker/aws.h"
+#include "services/credd/worker/errand.h"
 
-#define ANSWER_MAX (48 * KIB)
+const char *sts_known_code(const char *text) {
+    static const char *const codes[] = {
+        "SignatureDoesNotMatch, so the secret key is wrong",
+        "InvalidClientTokenId, so the access key's id is wrong",
+        "InvalidAccessKeyId, so the access key's id is wrong",
+        "UnrecognizedClientException, so the access key's id is wrong",
+        "InvalidSignatureException, so the secret key is wrong",
+        "InvalidIdentityToken, so it does not trust the token's issuer or audience",
+        "IDPCommunicationError, so it cannot fetch the issuer's keys",
+        "ExpiredToken, so the token has expired",
+        "RegionDisabled, so the service is not active in that region",
+        "AccessDenied, so the credential is valid but may not do that",
+    };
 
-static void add_field(Buffer *form, const char *name, const char *value) {
-    buffer_printf(form, "&%s=", name);
-    for (; *value; value++)
-        if (strchr(TAG_LETTERS, *value))
-            buffer_append(form, value, 1);
-        else
-            buffer_printf(form, "%%%02X", (unsigned char)*value);
-}
-
-static void format_request(const S3Url *url, json_object *params, Buffer *out) {
-    AUTO_BUFFER Buffer form = {0};
-
-    buffer_add(&form, "Action=AssumeRoleWithWebIdentity&Version=2011-06-15");
-    add_field(&form, "RoleArn", this_daemon.settings.s3_role);
-    add_field(&form, "RoleSessionName", json_string(params, "session"));
-    add_field(&form, "WebIdentityToken", json_string(params, "token"));
-    buffer_printf(out,
-                  "POST %s HTTP/1.1\r\nHost: %s\r\n"
-                  "Content-Type: application/x-www-form-urlencoded\r\nContent-Length: %zu\r\n\r\n",
-                  *url->path ? url->path : "/", url->endpoint.authority, form.size);
-    buffer_move(out, &form);
+    for (size_t i = 0; i < COUNT(codes); i++)
+        if (memmem(text, strlen(text), codes[i], strcspn(codes[i], ",")))
+            return codes[i];
+    return NULL;
 }
 
 /* The start of an element's text, as far as it has letters, digits and base64's and a time's
@@ -41,41 +37,71 @@ static char *element(Buffer *xml, const char *name) {
     return must(strndup(text, strspn(text, TAG_LETTERS "+/=:")));
 }
 
-static int assume_role(json_object *params, int server, json_object *result, Error *error) {
-    static const char *const names[][2] = {{"key_id", "AccessKeyId"},
-                                           {"secret", "SecretAccessKey"},
-                                           {"session_token", "SessionToken"},
-                                           {"expiration", "Expiration"}};
-    AUTO_BUFFER Buffer body = {0};
-    AUTO_BUFFER Buffer request = {0};
-    CLEANUP(s3_client_close) S3Client client = {0};
+static int assume(Errand *errand, const char *fields, Buffer *form, Error *error) {
+    int status = errand_ask(
+        errand,
+        &(ErrandRequest){"POST", errand_target(errand), fields, FORM_TYPE, buffer_text(form)},
+        error);
+
+    if (status != 200)
+        return status < 0
+                   ? status
+                   : errand_refused(status, sts_known_code(buffer_text(&errand->body)), error);
+
+    AUTO_FREE char *id = element(&errand->body, "AccessKeyId");
+    AUTO_FREE char *secret = element(&errand->body, "SecretAccessKey");
+    AUTO_FREE char *session = element(&errand->body, "SessionToken");
+    AUTO_FREE char *end = element(&errand->body, "Expiration");
+    AUTO_FREE char *token = text_format("%s %s %s", id, secret, session);
+    return errand_yield_until(errand, token, end, error);
+}
+
+static void begin_form(const Errand *errand, const char *action, const char *role, Buffer *form) {
+    form_add(form, "Action", action);
+    form_add(form, "Version", "2011-06-15");
+    form_add(form, "RoleArn", role);
+    form_add(form, "RoleSessionName", json_string(errand->params, "session"));
+}
+
+static int assume_by_identity(Errand *errand, const char *role, Error *error) {
+    AUTO_BUFFER Buffer form = {0};
+
+    begin_form(errand, "AssumeRoleWithWebIdentity", role, &form);
+    form_add(&form, "WebIdentityToken", errand->value);
+    return assume(errand, "", &form, error);
+}
+
+int sts_assume_role(Errand *errand, Error *error) {
+    const char *key_id = json_string(errand->options, "access_key_id");
+    const char *role = json_string(errand->options, "role_arn");
+    AUTO_FREE char *scope = aws_scope_of_host(errand->url.endpoint.host, "sts");
+    CLEANUP(signer_done) Signer signer = {0};
+    AUTO_BUFFER Fields fields = {0};
+    AUTO_BUFFER Buffer lines = {0};
+    AUTO_BUFFER Buffer form = {0};
+    char now[SIGV4_TIME_SIZE];
+
+    if (!*key_id)
+        return assume_by_identity(errand, role, error);
+    begin_form(errand, "AssumeRole", role, &form);
+    form_add(&form, "ExternalId", json_string(errand->options, "external_id"));
+    fields_add(&fields, "Authorization", scope);
+    if (aws_sign(&(AwsRequest){"POST", errand->url.endpoint.authority, errand_target(errand),
+                               &fields, &form, sigv4_now(now)},
+                 key_id, errand->value, &signer, error) < 0)
+        return -EINVAL;
+    FIELDS_EACH (field, &fields)
+        buffer_printf(&lines, "%s: %s\r\n", field.name, field.value);
+    return assume(errand, buffer_text(&lines), &form, error);
+}
+
+int sts_assume_own_role(Errand *errand, int server, Error *error) {
     S3Url url;
 
     if (sts_url_parse(this_daemon.settings.s3_sts_url, &url, error) < 0 ||
-        s3_client_open(&client, server, &url, error) < 0)
+        s3_client_open(&errand->socket, server, &url, error) < 0)
         return -EIO;
-    format_request(&url, params, &request);
-    int status = s3_client_exchange(&client, &request, ANSWER_MAX, &body, error);
-    if (status < 0)
-        return status;
-    /* Its message is left out, since it may quote the token. */
-    AUTO_FREE char *code = element(&body, "Code");
-    if (status != 200)
-        return ERROR_SET(error, status / 100 == 4 ? ERR_PERMISSION_DENIED : ERR_UNAVAILABLE,
-                         "it answers %d %.40s", status, code);
-    for (size_t i = 0; i < COUNT(names); i++) {
-        AUTO_FREE char *text = element(&body, names[i][1]);
-        json_object_object_add(result, names[i][0], json_str(text));
-    }
-    return 0;
-}
-
-void sts_worker_run(json_object *params, IpcFds *fds) {
-    AUTO_JSON json_object *result = json_empty();
-    Error error;
-
-    int r = assume_role(params, ipc_fds_take(fds, "server"), result, &error);
-    AUTO_MESSAGE IpcMessage reply =
-        r < 0 ? ipc_failure(0, &error) : ipc_result(0, TAKE(result), NULL);
-    ipc_send(ipc_fds_get(fds, "parent"), &reply);
+    errand->url.endpoint = url.endpoint;
+    TEXT_COPY(errand->url.target, url.path);
+    return assume_by_identity(errand, this_daemon.settings.s3_role, error);
 }

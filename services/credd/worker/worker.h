@@ -6,11 +6,13 @@
  *
  *   [ID, ...]                     the values to add, which may be none
  *   {"reason", "retry_after"}     a refusal
+ *   {"failure"}                   its token could not be had
  *   {}                            ask again
  *
  * and "values" has {"header", "value", "masks"} for each ID that it has not been sent before.
  * "header" is the place to fill. A value may also have the members of its binding's manner and, if
- * it is a key to sign with, "access_key_id" and whether its host is a "wildcard". Those include the
+ * it is a token, the time "until" which it is masked. A key to sign with has "access_key_id",
+ * perhaps "session_token", and whether its host is a "wildcard". Those include the
  * host's other secrets, which are only masked. After the order "refresh" it asks without requests,
  * to get just those. */
 #pragma once

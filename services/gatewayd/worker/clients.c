@@ -218,6 +218,27 @@ static bool pass_unread(Client *client) {
            !(error_is(&error, ERR_INSPECT) || (bound && !web && may_speak_http(client)));
 }
 
+/* credd's worker speaks the protocol to both sides, and tells the guest why it fails. */
+static void pass_to_broker(Client *client) {
+    Party *party = &client->party;
+    AUTO_JSON json_object *masked_hosts = NULL;
+    AUTO_ANSWER Answer answer = {0};
+    AUTO_FDS IpcFds fds = {0};
+    Error error;
+
+    party->verifies = party->other_protocol = client->sniffed = true;
+    int server = worker_connect(party, &masked_hosts, &error);
+    ipc_fds_put(&fds, "server", server);
+    if (worker_ask_credd("broker.open",
+                         JSON_PACK({"host", json_str(party->host)}, {"port", json_int(party->port)},
+                                   {"failure", server < 0 ? json_str(error.message) : NULL}),
+                         &fds, &answer, &error) < 0)
+        worker_record_refusal("connection", party->host, party->port, error.message);
+    else if (party_passage(party) != PASSAGE_DENIED)
+        party->link =
+            relay_tunnel(take_fd(&client->fd), ipc_fds_take(&answer.fds, "client"), client);
+}
+
 static void inspect(Client *client) {
     Party *party = &client->party;
     uint8_t first = 0;
@@ -241,7 +262,12 @@ static void admit(Client *client) {
     Address literal;
 
     attempt_aim(&attempt, client->party.host, &literal);
-    Passage passage = worker_decide(&attempt, client->party.host).passage;
+    const Verdict verdict = worker_decide(&attempt, client->party.host);
+    Passage passage = verdict.passage;
+    if (verdict.brokered) {
+        pass_to_broker(client);
+        return;
+    }
     if (passage == PASSAGE_OPAQUE && pass_unread(client))
         return;
     /* Each request is judged again, and can be told why it is denied. */

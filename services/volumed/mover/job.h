@@ -11,7 +11,7 @@
 #include "services/volumed/mover/manifest.h"
 
 typedef struct Lane {
-    S3Client client;
+    BlockingSocket client;
     Buffer body;
 } Lane;
 

@@ -51,7 +51,7 @@ int store_request(Step *step, Error *error) {
     if (!lane->client.open)
         return ERROR_SET(error, ERR_INTERNAL, "the mover was given no connection");
     format_request(&url, step->params, puts ? &lane->body : NULL, &request);
-    int status = s3_client_exchange(&lane->client, &request, most, &answer, error);
+    int status = http_exchange(&lane->client, &request, most, &answer, error);
     if (status < 0)
         return status;
 

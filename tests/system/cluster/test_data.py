@@ -263,7 +263,7 @@ def test_a_host_uses_temporary_credentials_that_only_credd_has(cluster, outside,
 
         assert ("not trusted" in renew_by(untrusted), untrusted.asked) == (True, [])
         service.token = "another"
-        assert "400 InvalidIdentityToken" in renew_by(service)
+        assert "400: InvalidIdentityToken" in renew_by(service)
 
         # The store calls them expired, and the next ones come by a new token.
         service.give_token(c)

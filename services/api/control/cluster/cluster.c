@@ -76,7 +76,7 @@ static int read_audit(json_object *params, json_object **ret, Error *error) {
 }
 
 const ClusterCalls cluster_calls = {lease_check_deadline,    node_refuses_sandboxes,
-                                    vault_change_everywhere, object_send,
+                                    vault_change_everywhere, vault_minting_turn, object_send,
                                     object_receive,          move_would_restore};
 
 void cluster_start(const PeerMethod *roots) {

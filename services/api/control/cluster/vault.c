@@ -7,6 +7,8 @@
 #include "services/common/secret.h"
 
 #define PEER_PATIENCE (10 * SEC)
+#define TURN_PATIENCE (90 * SEC)
+#define TURN_INTERVAL (100 * MSEC)
 
 static Lock lock;
 static int64_t cursor;
@@ -95,6 +97,22 @@ int vault_exchange(Error *error) {
     for (size_t i = 0; i < json_length(changed); i++)
         refresh(json_object_get_string(json_object_array_get_idx(changed, i)), &(Error){0});
     return r;
+}
+
+int vault_minting_turn(const char *name, bool takes, Error *error) {
+    uint64_t deadline = loop_now() + TURN_PATIENCE;
+    bool taken = false;
+
+    if (!takes)
+        return vault_exchange(error) < 0 ? -EIO : db_minting_turn_end(name, error);
+    for (;; task_sleep(TURN_INTERVAL)) {
+        if (db_minting_turn_take(name, &taken, error) < 0)
+            return -EIO;
+        if (taken)
+            return vault_exchange(error);
+        if (loop_now() >= deadline)
+            return ERROR_SET(error, ERR_UNAVAILABLE, "another host has not finished minting it");
+    }
 }
 
 typedef struct Broadcast {

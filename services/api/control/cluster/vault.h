@@ -9,3 +9,5 @@ int vault_exchange(Error *error);
 
 /* As vault_change(). */
 int vault_change_everywhere(const char *method, json_object *params, Answer *ret, Error *error);
+/* As minting_turn(). */
+int vault_minting_turn(const char *name, bool takes, Error *error);

@@ -2,6 +2,8 @@
 #include "services/api/control/common/attachments.h"
 
 #include "services/api/wire/json.h"
+#include "services/common/buffer.h"
+#include "services/common/guest.h"
 #include "services/common/id.h"
 
 static int parse_one(json_object *item, json_object **ret, Error *error) {
@@ -21,7 +23,8 @@ static int parse_one(json_object *item, json_object **ret, Error *error) {
                     FIELD_STRING("scope", &scope, OPTIONAL, 1, 64),
                     FIELD_STRING("id", &id, OPTIONAL, ID_LENGTH, ID_LENGTH),
                     FIELD_ARRAY("reserved", &reserved, OPTIONAL, 1, 16),
-                    FIELD_ARRAY("variables", &(json_object *){NULL}, OPTIONAL, 1, 16)) < 0)
+                    FIELD_ARRAY("variables", &(json_object *){NULL}, OPTIONAL, 1, 16),
+ FIELD_STRING("known_hosts", &(const char *){NULL}, OPTIONAL, 1, 16 * KIB)) < 0)
         return -EINVAL;
     if (scope && !streq(scope, "organisation") && !streq(scope, "project") &&
         !streq(scope, "sandbox"))
@@ -78,13 +81,18 @@ static json_object *placeholder_of(json_object *attachment) {
 }
 
 void attachments_add_variables(json_object *attachments, json_object *env) {
+    AUTO_BUFFER Buffer hosts = {0};
+
     JSON_FOREACH(each, attachments) {
+        buffer_add(&hosts, json_string(each, "known_hosts"));
         JSON_FOREACH(name, json_member(each, "variables")) {
             json_object_object_add(env, json_object_get_string(name), placeholder_of(each));
         }
         if (json_member(each, "env"))
             json_object_object_add(env, json_string(each, "env"), placeholder_of(each));
     }
+    if (hosts.size > 0)
+        json_object_object_add(env, GUEST_KNOWN_HOSTS, json_str(buffer_text(&hosts)));
 }
 
 json_object *attachments_placeholders(json_object *attachments) {

@@ -17,6 +17,7 @@ static struct {
 } peers[] = {
     [CREDD] = {"credd", 15 * SEC, {64}},
     [CREDD_AT_LENGTH] = {"credd", 960 * SEC, {1}},
+    [CREDD_TRIALS] = {"credd", 240 * SEC, {16}},
     [GATEWAYD] = {"gatewayd", 60 * SEC, {256}},
     [NETD] = {"netd", 60 * SEC, {256}},
     /* These two may have a whole disk or memory to write. */
@@ -54,7 +55,7 @@ json_object *daemon_probe(Peer peer) {
 static void log_and_hide_paths(Peer peer, Error *error) {
     const Error whole = *error;
 
-    if (peer != CREDD && peer != CREDD_AT_LENGTH && peer != GATEWAYD && error_hide_paths(error))
+    if (!streq(peers[peer].name, "credd") && peer != GATEWAYD && error_hide_paths(error))
         log_warning("%s: %s", peers[peer].name, whole.message);
 }
 

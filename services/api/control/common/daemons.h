@@ -6,6 +6,7 @@
 typedef enum Peer {
     CREDD,
     CREDD_AT_LENGTH, /* for a call that may take minutes */
+    CREDD_TRIALS,    /* for one that waits for a tenant's server */
     GATEWAYD,
     GATEWAYD_AT_ONCE,
     NETD,

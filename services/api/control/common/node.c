@@ -49,6 +49,10 @@ int vault_change(const char *method, json_object *params, Answer *ret, Error *er
                    : daemon_call(CREDD, method, params, NULL, ret, error);
 }
 
+int minting_turn(const char *name, bool takes, Error *error) {
+    return cluster ? cluster->minting_turn(name, takes, error) : 0;
+}
+
 int object_ship(const char *kind, const char *id, int64_t project_id, Error *error) {
     return cluster ? cluster->ship(kind, id, project_id, error) : 0;
 }

@@ -13,6 +13,7 @@ typedef struct ClusterCalls {
     int (*check_lease)(Error *error);
     bool (*is_closing)(void);
     int (*change_secret)(const char *method, json_object *params, Answer *ret, Error *error);
+    int (*minting_turn)(const char *name, bool takes, Error *error);
     int (*ship)(const char *kind, const char *id, int64_t project_id, Error *error);
     int (*fetch)(const char *kind, const char *id, Error *error);
     bool (*move_would_help)(const struct Sandbox *sandbox);
@@ -43,6 +44,9 @@ bool node_is_closing(void);
 /* Calls a method of credd's that changes secrets, and takes the parameters. In a cluster it returns
  * once every host that could use them has the change. */
 int vault_change(const char *method, json_object *params, Answer *ret, Error *error);
+/* Takes or ends this host's turn to mint the token of that name. A host that takes it has all that
+ * the last one stored. */
+int minting_turn(const char *name, bool takes, Error *error);
 /* Returns once the object store has all of a snapshot, a template or a layer. The kind is a
  * directory of the storage, and the project is 0 for `base`. */
 int object_ship(const char *kind, const char *id, int64_t project_id, Error *error);

@@ -111,6 +111,7 @@ int e2b_secret_find(const Project *project, const char *name, json_object **ret,
 /* network.c: their options as our policy, secrets and headers. */
 typedef struct Egress {
     json_object *policy;
+    json_object *tokens;  /* given by the caller: the sandbox's "iam" tokens by name, or NULL */
     json_object *limit;   /* the policy that someone has set, which the options narrow, or NULL */
     const char *origin;   /* for the column egress_origin */
     json_object *secrets; /* those of the project's defaults that the policy has room for */

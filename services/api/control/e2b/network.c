@@ -135,7 +135,7 @@ int e2b_network_parse(const Project *project, json_object *defaults, json_object
                       bool internet, const Sandbox *sandbox, Egress *ret, Error *error) {
     if (options && check_options(options, !sandbox, error) < 0)
         return -EINVAL;
-    *ret = (Egress){.secrets = json_array(), .headers = json_array(), .shown = json_empty()};
+    *ret = (Egress){.tokens = ret->tokens, .secrets = json_array(), .headers = json_array(), .shown = json_empty()};
     JSON_COPY(ret->shown, options, "allowOut", "denyOut", "allowPublicTraffic", "maskRequestHost");
 
     ret->internet = internet;
@@ -342,7 +342,8 @@ int e2b_network_update(Request *request, Error *error) {
     AUTO_JSON json_object *body = NULL;
     AUTO_JSON json_object *defaults = NULL;
     AUTO_JSON json_object *access = json_empty();
-    AUTO_EGRESS Egress egress = {0};
+    AUTO_JSON json_object *tokens = json_object_get(json_member(sandbox->row.e2b, "iam"));
+    AUTO_EGRESS Egress egress = {.tokens = tokens};
     bool internet = true;
 
     if (request_json(request, &body, error) < 0)

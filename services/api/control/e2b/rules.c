@@ -9,6 +9,7 @@
 
 #define PLACEHOLDER "${e2b."
 #define SECRET_REFERENCE PLACEHOLDER "secrets."
+#define TOKEN_REFERENCE PLACEHOLDER "identity.tokens."
 #define REFUSE(error, ...) ERROR_SET(error, ERR_INVALID_ARGUMENT, __VA_ARGS__)
 
 static bool is_below(const char *name, const char *parent) {
@@ -71,8 +72,43 @@ static bool goes_unmasked(const char *header, const char *value, bool has_scheme
     return credential ? strlen(value) < SECRET_VALUE_MIN : strlen(value) <= SECRET_UNMASKED_MAX;
 }
 
+static int use_identity(json_object *token, const char *name, json_object *secret, Error *error) {
+    json_object *plain = json_member(secret, "plain");
+
+    if (!token)
+        return REFUSE(error, "a rule refers to the token \"%.128s\", which is not in \"iam\"", name);
+    json_object_object_add(plain, "kind", json_str(KIND_IDENTITY));
+    json_object_object_add(plain, "options",
+                           JSON_PACK({"audience", json_str(json_string(token, "audience"))}));
+    json_object_object_add(secret, "traits", JSON_PACK({"conceals", json_boolean(true)}));
+    return 0;
+}
+
+static int use_secret(const Project *project, char *name, json_object *secret, Error *error) {
+    AUTO_JSON json_object *found = NULL;
+
+    for (char *at = name; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    if (name_check("secret", name, error) < 0 || e2b_secret_find(project, name, &found, error) < 0)
+        return -EINVAL;
+    if (!found)
+        return REFUSE(error, "a rule refers to the secret \"%s\", which the project does not have",
+                      name);
+    bool unbound = json_length(json_member(found, "bindings")) == 0;
+    json_object_object_add(
+        secret, "traits",
+        JSON_PACK({"source", json_str(name)}, {"first_use", unbound ? json_array() : NULL}));
+    return 0;
+}
+
+/* What a rule may refer to. */
+typedef struct Sources {
+    const Project *project;
+    json_object *tokens;
+} Sources;
+
 /* Splits a header's value into a template and what fills it. Yields the first, allocated. */
-static int split_value(const Project *project, const char *header, const char *value,
+static int split_value(Sources sources, const char *header, const char *value,
                        json_object *secret, char **ret, Error *error) {
     const char *mark = strstr(value, PLACEHOLDER);
 
@@ -86,23 +122,15 @@ static int split_value(const Project *project, const char *header, const char *v
         return 0;
     }
 
-    const char *start = after_prefix(mark, SECRET_REFERENCE);
+    const char *token = after_prefix(mark, TOKEN_REFERENCE);
+    const char *start = token ? token : after_prefix(mark, SECRET_REFERENCE);
     const char *end = start ? strchr(start, '}') : NULL;
     if (!end || strstr(end, PLACEHOLDER))
-        return UNSUPPORTED(error, "identity tokens, or more than one secret, in a header's value");
+        return UNSUPPORTED(error, "anything but one secret or one token in a header's value");
     AUTO_FREE char *name = must(strndup(start, (size_t)(end - start)));
-    AUTO_JSON json_object *found = NULL;
-    for (char *at = name; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    if (name_check("secret", name, error) < 0 || e2b_secret_find(project, name, &found, error) < 0)
+    if ((token ? use_identity(json_member(sources.tokens, name), name, secret, error)
+               : use_secret(sources.project, name, secret, error)) < 0)
         return -EINVAL;
-    if (!found)
-        return REFUSE(error, "a rule refers to the secret \"%s\", which the project does not have",
-                      name);
-    bool unbound = json_length(json_member(found, "bindings")) == 0;
-    json_object_object_add(
-        secret, "traits",
-        JSON_PACK({"source", json_str(name)}, {"first_use", unbound ? json_array() : NULL}));
     *ret = text_format("%.*s{}%s", (int)(mark - value), value, end + 1);
     return 0;
 }
@@ -140,7 +168,7 @@ static int add_host(const Project *project, json_object *policy, const char *hos
             strchr(name, ':'))
             return REFUSE(error, "the header %.64s must have a string of up to %d bytes", name,
                           SECRET_VALUE_MAX);
-        if (split_value(project, name, text, secret, &template, error) < 0)
+        if (split_value((Sources){project, egress->tokens}, name, text, secret, &template, error) < 0)
             return -EINVAL;
         bool harmless =
             strstr(text, PLACEHOLDER) && streq(template + secret_scheme_length(template), "{}");

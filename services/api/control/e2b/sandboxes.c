@@ -10,6 +10,7 @@
 #include "services/api/control/templates/recipes.h"
 #include "services/api/wire/environment.h"
 #include "services/common/clock.h"
+#include "services/common/secret.h"
 #include "services/common/http.h"
 
 #define NO_END "9999-12-31T00:00:00.000Z"
@@ -197,20 +198,37 @@ int e2b_list(Request *request, Error *error) {
 typedef struct CreateOptions {
     SandboxOptions options;
     const char *template;
-    json_object *network;
+    json_object *network, *tokens;
     int64_t timeout, retention;
     bool pauses, keeps_memory, resumes, internet;
 } CreateOptions;
 
+static int parse_iam(json_object *iam, json_object **ret, Error *error) {
+    if (JSON_UNPACK(iam, error, FIELD_OBJECT("tokens", ret, OPTIONAL, 0, SECRETS_ATTACHED_MAX)) < 0)
+        return -EINVAL;
+    if (!*ret)
+        return 0;
+    json_object_object_foreach (*ret, name, token) {
+        const char *text = NULL;
+        if (strlen(name) > 128 || !streq(json_string(token, "tokenType"), "JWT-SVID"))
+            return ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                             "each token in \"iam\" must have a name of up to 128 bytes, and the "
+                             "\"tokenType\" JWT-SVID");
+        if (JSON_UNPACK(token, error, FIELD_STRING("audience", &text, REQUIRED, 1, 512),
+                        FIELD_STRING("tokenType", &text, REQUIRED, 1, 64)) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
 static int parse_create(json_object *body, CreateOptions *wanted, Error *error) {
     SandboxOptions *options = &wanted->options;
     json_object *resume = NULL;
-    json_object *refused = NULL;
+    json_object *iam = NULL;
 
-    if (json_member(body, "mcp") || json_member(body, "iam"))
-        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "Bulkhead does not support the option \"%s\"",
-                         json_member(body, "mcp") ? "mcp" : "iam");
-    /* Every sandbox is "secure". The last two are known only as null. */
+    if (json_member(body, "mcp"))
+        return UNSUPPORTED(error, "the option \"mcp\"");
+    /* Every sandbox is "secure", and "mcp" is known only as null. */
     if (JSON_UNPACK(body, error, FIELD_STRING("templateID", &wanted->template, REQUIRED, 1, 256),
                     FIELD_TIMEOUT(&wanted->timeout, OPTIONAL), FIELD_RETENTION(&wanted->retention),
                     FIELD_INTEGER("cpuCount", &options->cpus, OPTIONAL, 1, CPUS_MAX),
@@ -225,8 +243,9 @@ static int parse_create(json_object *body, CreateOptions *wanted, Error *error) 
                     FIELD_OBJECT("network", &wanted->network, OPTIONAL, 0, 16),
                     FIELD_MOUNTS("volumeMounts", &options->volumes),
                     FIELD_BOOLEAN("secure", &(bool){false}, OPTIONAL),
-                    FIELD_OBJECT("mcp", &refused, OPTIONAL, 0, 0),
-                    FIELD_OBJECT("iam", &refused, OPTIONAL, 0, 0)) < 0 ||
+                    FIELD_OBJECT("mcp", &(json_object *){NULL}, OPTIONAL, 0, 0),
+                    FIELD_OBJECT("iam", &iam, OPTIONAL, 0, 8)) < 0 ||
+ (iam && parse_iam(iam, &wanted->tokens, error) < 0) ||
         (resume &&
          JSON_UNPACK(resume, error, FIELD_BOOLEAN("enabled", &wanted->resumes, OPTIONAL)) < 0) ||
         environment_check(options->env, error) < 0 || labels_check(options->labels, error) < 0)
@@ -283,7 +302,7 @@ static json_object *columns_for(const CreateOptions *wanted, json_object *defaul
                   {"drops_memory", wanted->keeps_memory ? NULL : json_boolean(true)},
                   {"retention", wanted->retention ? json_int(wanted->retention) : NULL},
                   {"rules_pending", json_length(egress->headers) ? json_boolean(true) : NULL},
-                  {"network", json_object_get(egress->shown)});
+                  {"iam", json_object_get(wanted->tokens)}, {"network", json_object_get(egress->shown)});
     return CHANGES(SET(e2b, facts), SET(expires_at, IN_SECONDS(wanted->timeout)),
                    SET(idle_timeout_ms, 0), SET(egress_origin, egress->origin),
                    SET(lifetime_action, wanted->pauses ? "suspend" : "delete"),
@@ -303,8 +322,10 @@ int e2b_create(Request *request, Error *error) {
     AUTO_SANDBOX Sandbox *sandbox = NULL;
     AUTO_EGRESS Egress egress = {0};
 
-    if (request_json(request, &body, error) < 0 || parse_create(body, &wanted, error) < 0 ||
-        db_project_e2b_defaults(project->id, &defaults, error) < 0 ||
+    if (request_json(request, &body, error) < 0 || parse_create(body, &wanted, error) < 0)
+        return -EINVAL;
+    egress.tokens = wanted.tokens;
+    if (db_project_e2b_defaults(project->id, &defaults, error) < 0 ||
         e2b_network_parse(project, defaults, wanted.network, wanted.internet, NULL, &egress,
                           error) < 0)
         return -EINVAL;

@@ -33,8 +33,13 @@ int route_egress_suggest(Request *request, Error *error);
 int route_secret_list(Request *request, Error *error);
 int route_secret_set(Request *request, Error *error);
 int route_secret_delete(Request *request, Error *error);
+int route_secret_test(Request *request, Error *error);
 int route_secret_attach(Request *request, Error *error);
 int route_secret_detach(Request *request, Error *error);
+
+/* issuer.c */
+int route_issuer(Request *request, Error *error);
+int route_issuer_keys(Request *request, Error *error);
 
 /* audit.c */
 int route_audit_egress(Request *request, Error *error);

@@ -1,4 +1,4 @@
-/* Sets, lists and deletes secrets, and attaches them to sandboxes. api only passes a secret on, and
+/* Sets, lists, tests and deletes secrets, and attaches them to sandboxes. api only passes a secret on, and
  * keeps nothing of it: its heap is wiped as it is freed. */
 #include "services/api/control/common/attachments.h"
 #include "services/api/control/common/node.h"
@@ -11,7 +11,7 @@
 typedef struct Target {
     json_object *scope;
     Sandbox *sandbox;
-    const char *cursor; /* borrowed from the request */
+    const char *cursor, *named; /* borrowed from the request; the second is its "scope" */
 } Target;
 
 static void target_done(Target *target) {
@@ -32,6 +32,7 @@ static int read_target(Request *request, bool changes, Target *target, Error *er
         (changes && name_check("secret", request->ids[0], error) < 0))
         return -EINVAL;
 
+    target->named = scope;
     target->scope = project_scope(&caller->project, id);
     if (!scope || streq(scope, id ? "sandbox" : "project"))
         return 0;
@@ -141,6 +142,26 @@ int route_secret_delete(Request *request, Error *error) {
         return -EINVAL;
     return respond_done(request,
                         change(request, &target, "secret.delete", json_empty(), NULL, error));
+}
+
+/* Without a scope, the name means what it would to a sandbox. */
+int route_secret_test(Request *request, Error *error) {
+    AUTO_JSON json_object *body = NULL;
+    AUTO_ANSWER Answer answer = {0};
+    AUTO_TARGET Target target = {0};
+    const char *path = NULL;
+
+    if (request_json(request, &body, error) < 0 || read_target(request, false, &target, error) < 0 ||
+        name_check("secret", request->ids[0], error) < 0 ||
+        JSON_UNPACK(body, error, FIELD_STRING("path", &path, OPTIONAL, 1, 2 * KIB)) < 0)
+        return -EINVAL;
+
+    AUTO_JSON json_object *attachment =
+        JSON_PACK({"name", json_str(request->ids[0])}, {"scope", json_str(target.named)});
+    json_object_object_add(target.scope, "project", json_str(request->caller.project.name));
+    return egress_try_secret(target.scope, attachment, path, &answer, error) < 0
+               ? -EIO
+               : respond_json(request, 200, TAKE(answer.result));
 }
 
 /* Attachments. Each takes an array of the one to attach, or NULL to detach. */

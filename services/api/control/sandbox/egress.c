@@ -3,6 +3,7 @@
 
 #include "services/api/control/access/projects.h"
 #include "services/api/control/common/attachments.h"
+#include "services/api/control/common/courier.h"
 #include "services/api/control/common/daemons.h"
 #include "services/common/log.h"
 
@@ -100,6 +101,21 @@ int egress_pin(const Access *access, Error *error) {
         json_object_array_put_idx(access->secrets, i, pin);
     }
     return 0;
+}
+
+int egress_try_secret(json_object *scope, json_object *attachment, const char *path, Answer *ret,
+                      Error *error) {
+    AUTO_JSON json_object *attachments = json_array_of(json_object_get(attachment));
+    AUTO_ANSWER Answer expanded = {0};
+
+    if (expand(NULL, &expanded, error) < 0)
+        return -EIO;
+    return daemon_call(CREDD_TRIALS, "secret.test",
+                       JSON_PACK({"scope", json_object_get(scope)},
+                                 {"ceiling", json_object_get(json_member(expanded.result, "ceiling"))},
+                                 {"secrets", pins_of(attachments)},
+                                 {"required", names_of(attachments)}, {"path", json_str(path)}),
+                       NULL, ret, error);
 }
 
 static int attach(Sandbox *sandbox, json_object *orders, int channel, Error *error) {
@@ -257,7 +273,7 @@ static void watch(Peer peer) {
     for (unsigned attempts = 0;; task_back_off(&attempts)) {
         AUTO_CLOSE int fd = daemon_connect(peer);
         Error error;
-        if (fd < 0 || daemon_call(peer, "status", NULL, NULL, NULL, &error) < 0)
+        if (fd < 0 || (peer == CREDD ? courier_open(&error) : daemon_call(peer, "status", NULL, NULL, NULL, &error)) < 0)
             continue;
 
         AUTO_SANDBOXES Sandboxes all = sandboxes_all();

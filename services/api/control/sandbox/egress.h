@@ -20,6 +20,10 @@ int egress_preview(const Access *access, json_object **ret, Error *error);
  * must have been through this before they are stored. */
 int egress_pin(const Access *access, Error *error);
 
+/* Has credd try a secret as a sandbox in that scope would use it. The path may be NULL. */
+int egress_try_secret(json_object *scope, json_object *attachment, const char *path, Answer *ret,
+                      Error *error);
+
 /* Puts the sandbox's row into effect, if it has a VM and a project. The caller holds its lock. */
 int egress_apply(Sandbox *sandbox, Error *error);
 /* The same, and after a failure goes on trying in the background. */
