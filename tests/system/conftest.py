@@ -13,7 +13,8 @@ import pytest
 pytest.register_assert_rewrite("rig")
 
 from rig import network  # noqa: E402
-from rig.outside import Outside  # noqa: E402
+from rig.credentials import Secrets  # noqa: E402
+from rig.outside import Outside, programs  # noqa: E402
 from rig.outside.registry import Registry  # noqa: E402
 from rig.stack import Stack, helper_program  # noqa: E402
 
@@ -102,6 +103,35 @@ def api(stack):
     client = stack.client()
     yield client
     client.delete_all()
+
+
+@pytest.fixture
+def keeper(stack, api):
+    return Secrets(stack, api)
+
+
+@pytest.fixture
+def oauth(outside, scratch):
+    with programs.OAuthServer(outside, scratch / "oauth") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def vault(internet, workspace):
+    with programs.Vault(internet, workspace / "vault") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def sshd(internet, workspace):
+    with programs.SshServer(internet, workspace / "sshd") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres(internet, workspace):
+    with programs.PostgresServer(internet, workspace / "postgres") as server:
+        yield server
 
 
 @pytest.fixture
