@@ -6,7 +6,7 @@ host = declare_dependency(
     'engines/choice.c', 'engines/kvm_probe.c', 'engines/store.c', 'setup/database.c',
     'setup/database_files.c', 'setup/image.c', 'setup/loop_device.c', 'setup/up_config.c',
     'setup/runtime.c', 'setup/service_config.c', 'setup/services.c', 'setup/shutdown.c',
-    'setup/storage.c',
+    'setup/storage.c', 'setup/tpm.c',
     dependencies: [cli_base, database_url, egress]),
   dependencies: [cli_base, database_url, egress],
 )

@@ -26,6 +26,11 @@ may be repeated, and may be killed at any point.
 	sparse file _storage.img_ at _storage_. *release* unmounts it. They run when
 	_bulkhead-storage.service_ starts and stops.
 
+*seal*
+	On a host with a TPM, make credd's master key and seal it with *systemd-creds*(1).
+	Does nothing if credd has started before, other than before a restore, or if
+	*secrets.tpm* is *off*. Runs after *storage*, under systemd only.
+
 *database*
 	Make the private PostgreSQL cluster if need be, and become its server, which
 	listens only in _/run/bulkhead/db_. Does nothing if *database.url* is set.
@@ -48,6 +53,9 @@ may be repeated, and may be killed at any point.
 
 _/etc/apt/apt.conf.d/02bulkhead-postgresql_
 	Keeps apt from removing a PostgreSQL server as unneeded.
+
+_/etc/credstore.encrypted/bulkhead-master-key_
+	The sealed master key. Without it, or without the TPM, only a backup has the secrets.
 
 _/var/lib/bulkhead/database_
 	The private cluster.

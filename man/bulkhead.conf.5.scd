@@ -207,6 +207,11 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	a change of engine. With *keep*, the default, it fails and says why. With
 	*boot* the sandbox is booted from its disk, and its reason says why.
 
+*secrets.issuer* = _URL_ (live)
+	The issuer that sandboxes' identity tokens name. Clouds fetch
+	_/.well-known/openid-configuration_ below it, so it must lead to the API. The
+	default is *https://* and the first of *api.names*, or else the host's name.
+
 *secrets.plain_values* = *allow* | *forbid* (live)
 	Whether a secret's value may reach the API without being sealed to credd's
 	key. The default is *allow*.
@@ -214,6 +219,10 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 *secrets.sandbox_rate* = _N_ (live)
 	The most requests with a credential that one sandbox may make in a minute,
 	or 0 for no limit. The default is 12000.
+
+*secrets.tpm* = *auto* | *off*
+	Whether the first start under systemd seals credd's master key to the host's
+	TPM, if there is one. A later change has no effect. The default is *auto*.
 
 *storage.reserve* = _SIZE_ (live)
 	How much of the storage is kept free, in addition to the space that a shutdown

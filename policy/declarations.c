@@ -167,6 +167,12 @@ static const PolicyCalls worker_calls[] = {
     {0},
 };
 
+/* libssh makes its socket blocking. */
+static const PolicyCalls injector_calls[] = {
+    {"fcntl", "F_SETFL, to no flags", 1, UINT32_MAX, F_SETFL, {2, UINT32_MAX, 0}},
+    {0},
+};
+
 /* To find a file's size and holes, and to hear that a thread has ended. */
 static const PolicyCalls mover_calls[] = {
     ALLOW("fstat lseek eventfd2 fadvise64 sync_file_range"),
@@ -425,14 +431,14 @@ const Policy policy_credd = {
 const Policy policy_nursery = {
     .name = "nursery",
     .user = "bulkhead-credd",
-    .calls = CALLS(worker_calls, data_memory, spawner_calls),
+    .calls = CALLS(worker_calls, data_memory, injector_calls, spawner_calls),
     .paths = PATHS({0}),
 };
 
 const Policy policy_injector = {
     .name = "injector",
     .user = "bulkhead-credd",
-    .calls = CALLS(worker_calls, data_memory),
+    .calls = CALLS(worker_calls, data_memory, injector_calls),
     .paths = PATHS({0}),
 };
 

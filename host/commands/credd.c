@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "host/commands/commands.h"
+#include "host/setup/tpm.h"
 #include "services/common/files.h"
 
 int command_rotate_ca(const Arguments *arguments, Error *error) {
@@ -13,7 +14,13 @@ int command_rotate_identity_key(const Arguments *arguments, Error *error) {
 }
 
 int command_rotate_master_key(const Arguments *arguments, Error *error) {
-    return admin_call_credd(arguments, "master.rotate", NULL, NULL, error);
+    Installation installation;
+
+    if (installation_find_as_root(arguments->values[OPTION_STATE_DIR], &installation, error) < 0)
+        return -EINVAL;
+    return tpm_has_keys(&installation)
+               ? tpm_rotate(&installation, error)
+               : installation_call_credd(&installation, "master.rotate", NULL, NULL, error);
 }
 
 static int read_pem(const char *path, json_object *params, const char *name, Error *error) {

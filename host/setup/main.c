@@ -21,6 +21,7 @@ static const Verb verbs[] = {
     {"suspend", setup_suspend, false, "suspend every sandbox, if bulkhead.target has stopped"},
     {"halt", setup_halt, false, "kill every VM"},
     {"storage", setup_storage, true, "make the state directory, and mount btrfs in it if need be"},
+    {"seal", setup_seal, true, "seal a new installation's master key to the TPM, if there is one"},
     {"release", setup_release, false, "unmount what storage mounted"},
     {"database", setup_database, true,
      "make the private PostgreSQL cluster if need be, and run it"},

@@ -1,5 +1,5 @@
 /* The verbs of bulkhead-setup(8). Each may be repeated, and may be killed at any point. Only
- * configure, engines, storage and database read the settings. */
+ * configure, engines, storage, seal and database read the settings. */
 #pragma once
 
 #include "host/base/installation.h"
@@ -13,6 +13,8 @@ int setup_suspend(const Installation *installation, const Settings *settings, Er
 int setup_halt(const Installation *installation, const Settings *settings, Error *error);
 /* Makes the state directory, and btrfs at STATE/storage. */
 int setup_storage(const Installation *installation, const Settings *settings, Error *error);
+/* Before credd's first start, seals its master key to the TPM, if the host has one. */
+int setup_seal(const Installation *installation, const Settings *settings, Error *error);
 /* Unmounts what setup_storage() mounted. */
 int setup_release(const Installation *installation, const Settings *settings, Error *error);
 /* Becomes the private PostgreSQL server. Returns 0 only if database.url names another. */

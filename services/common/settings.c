@@ -80,6 +80,7 @@ static const Setting table[] = {
     {SETTING(secrets, issuer, TEXT, ""), .live = true},
     {SETTING(secrets, plain_values, CHOICE, "allow"), .choices = "allow, forbid", .live = true},
     {SETTING(secrets, sandbox_rate, NUMBER, "12000"), .max = 60000000, .live = true},
+    {SETTING(secrets, tpm, CHOICE, "auto"), .choices = "auto, off"},
     {SETTING(storage, reserve, SIZE, "1G"), .live = true},
     {SETTING(storage, share, RATIO, "0.8"), .min = RATIO_UNIT / 100, .max = RATIO_UNIT,
      .live = true},

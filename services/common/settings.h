@@ -63,6 +63,7 @@ typedef struct Settings {
     char secrets_issuer[SETTING_TEXT_MAX];
     char secrets_plain_values[SETTING_TEXT_MAX];
     uint64_t secrets_sandbox_rate;
+    char secrets_tpm[SETTING_TEXT_MAX];
     uint64_t storage_reserve;
     uint64_t storage_share;
     uint64_t storage_size;

@@ -65,7 +65,7 @@ static int rotate_master_key(IpcCall *call, Answer *answer, Error *error) {
 
     store_lock();
     uint64_t generation = store_generation();
-    int r = store_rotate_master(error);
+    int r = store_rotate_master(json_string(call->params, "keys"), error);
     if (store_generation() != generation && secrets_load(&reloading) < 0)
         daemon_fail(&reloading);
     store_unlock();

@@ -1,6 +1,8 @@
 /* The keys that may open the store. */
 #include "services/credd/master.h"
 
+#include <nettle/memops.h>
+
 #include "services/common/base64.h"
 #include "services/common/id.h"
 #include "services/credd/durable.h"
@@ -20,16 +22,11 @@ static char *extend(MasterKeys *keys, Error *error) {
     return keys->memory.data + keys->count++ * KEY_SIZE;
 }
 
-int master_read(MasterKeys *keys, int directory, const char *name, Error *error) {
-    AUTO_BUFFER Buffer text = {0};
+int master_parse(MasterKeys *keys, Buffer *text, const char *name, Error *error) {
     size_t before = keys->count;
+    char *rest = buffer_text(text);
+    bool valid = strlen(rest) == text->size;
 
-    int r = durable_read(directory, name, 4 * KIB, &text);
-    if (r < 0)
-        return ERROR_ERRNO(error, r, "cannot read the master key from %s", name);
-
-    char *rest = buffer_text(&text);
-    bool valid = strlen(rest) == text.size;
     for (const char *word; valid && (word = strsep(&rest, " \t\r\n"));) {
         if (!*word)
             continue;
@@ -44,6 +41,21 @@ int master_read(MasterKeys *keys, int directory, const char *name, Error *error)
                          "`openssl rand -hex 32` prints",
                          name);
     return 0;
+}
+
+int master_read(MasterKeys *keys, int directory, const char *name, Error *error) {
+    AUTO_BUFFER Buffer text = {0};
+
+    int r = durable_read(directory, name, 4 * KIB, &text);
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot read the master key from %s", name)
+                 : master_parse(keys, &text, name, error);
+}
+
+bool master_lists(const MasterKeys *keys, const void *key) {
+    for (size_t i = 0; i < keys->count; i++)
+        if (memeql_sec(master_key(keys, i), key, KEY_SIZE))
+            return true;
+    return false;
 }
 
 int master_generate(MasterKeys *keys, Error *error) {

@@ -14,8 +14,11 @@ typedef struct MasterKeys {
     size_t count;
 } MasterKeys;
 
+/* Adds the keys of a text, which it spoils. The name is for messages. */
+int master_parse(MasterKeys *keys, Buffer *text, const char *name, Error *error);
 /* Adds the keys of a file. -ENOENT if there is none. */
 int master_read(MasterKeys *keys, int directory, const char *name, Error *error);
+bool master_lists(const MasterKeys *keys, const void *key);
 /* Adds a new key. */
 int master_generate(MasterKeys *keys, Error *error);
 int master_add(MasterKeys *keys, const void *key, Error *error);

@@ -259,25 +259,36 @@ int store_change(json_object *changes, Error *error) {
     return 0;
 }
 
-int store_rotate_master(Error *error) {
+/* The file lists both keys for as long as the store may be under either, and so does a credential. */
+static int list_next_keys(const char *sealed, MasterKeys *keys, Error *error) {
+    AUTO_BUFFER Buffer text = {0};
+
+    if (!store.from_credential)
+        return master_generate(keys, error) < 0
+                   ? -EIO
+                   : master_add(keys, master_key(&store.masters, 0), error);
+    buffer_add(&text, sealed);
+    if (*sealed && master_parse(keys, &text, MASTER_CREDENTIAL, error) < 0)
+        return -EINVAL;
+    return master_lists(keys, master_key(&store.masters, 0))
+               ? 0
+               : ERROR_SET(error, ERR_CONFLICT,
+                           "the master key is a systemd credential that Bulkhead did not seal; put "
+                           "a new key on the line above the old one, restart "
+                           "bulkhead-credd.service, and then remove the old one");
+}
+
+int store_rotate_master(const char *sealed, Error *error) {
     CLEANUP(contents_done) Contents next = {0};
     AUTO_MASTER MasterKeys keys = {0};
 
-    if (store.from_credential)
-        return ERROR_SET(error, ERR_CONFLICT,
-                         "the master key is a systemd credential, which credd cannot write; put a "
-                         "new key on the line above the old one, restart bulkhead-credd.service, "
-                         "and then remove the old one");
-
-    /* The file lists both keys for as long as the store may be under either. */
-    if (master_generate(&keys, error) < 0 ||
-        master_add(&keys, master_key(&store.masters, 0), error) < 0 ||
-        renew_data_key(&next, error) < 0 || offload(&next, &keys, 2, error) < 0)
+    if (list_next_keys(sealed, &keys, error) < 0 || renew_data_key(&next, error) < 0 ||
+        offload(&next, &keys, store.from_credential ? 0 : 2, error) < 0)
         return -EIO;
     master_done(&store.masters);
     store.masters = keys;
     keys = (MasterKeys){0};
-    int r = offload(NULL, &store.masters, 1, error);
+    int r = store.from_credential ? 0 : offload(NULL, &store.masters, 1, error);
     assume(&next);
     return r;
 }

@@ -31,8 +31,9 @@ void store_unlock(void);
 int store_change(json_object *changes, Error *error);
 /* Replaces the master key and the data key, and so every entry. For a task that holds the lock,
  * which must read anew what it has kept of the entries before it next waits, even after a failure.
+ * Where the master key is a credential, root has sealed the new one and gives its text, or else "".
  */
-int store_rotate_master(Error *error);
+int store_rotate_master(const char *sealed, Error *error);
 
 /* Appends what the file would be under another master key. */
 void store_copy(const void *master, Buffer *file);

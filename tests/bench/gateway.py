@@ -14,7 +14,7 @@ import sys
 
 from harness import judge, running_stack
 from rig.egress import set_secret
-from rig.outside import OK
+from rig.outside import OK, issuers
 from rig.outside.nginx import run_nginx
 from rig.tenant import WITH_HOSTS, Tenant
 
@@ -92,15 +92,17 @@ def main():
         parts.enter_context(nginx(outside, "peer", PEER))
         set_secret(client, "token", TOKEN, f"api.test:{PORT}").expect(200)
         set_secret(client, "aws", TOKEN, f"shared.test:{PORT}", **AWS).expect(200)
-        tenant = parts.enter_context(
-            Tenant(stack, client, {"allow": [f"https://ok.test:{PORT}"]}, PORT, ["token", "aws"])
-        )
+        account = issuers.Google(outside.no).account
+        minted = {"kind": "gcp", "options": {"token_url": issuers.Google.URL}}
+        set_secret(client, "minted", account, f"sub.ok.test:{PORT}", **minted).expect(200)
+        policy = {"allow": [f"https://ok.test:{PORT}"]}
+        tenant = parts.enter_context(Tenant(stack, client, policy, PORT, ["token", "aws", "minted"]))
         # wrk sends the name that it connected to as SNI, so the stand-ins go in a hosts file.
         hosts = outside.directory / "hosts"
         hosts.write_text(
             "".join(
                 f"{tenant.resolve(name)} {name}\n"
-                for name in ("ok.test", "api.test", "shared.test")
+                for name in ("ok.test", "api.test", "shared.test", "sub.ok.test")
             )
         )
 
@@ -112,15 +114,14 @@ def main():
         ]
         rates = compare(hosts, origins, "/small", 32, 0)
         speeds = compare(hosts, origins, "/large", 4, 1)
-        signed = compare(
-            hosts, [origins[3], f"https://shared.test:{PORT}"], "/small", 32, 0, "-H", SIGNATURE
-        )
+        kinds = [origins[3], f"https://shared.test:{PORT}", f"https://sub.ok.test:{PORT}"]
+        signed = compare(hosts, kinds, "/small", 32, 0, "-H", SIGNATURE)
         fresh = compare(hosts, origins[:2], "/small", 32, 0, "-H", "Connection: close")
 
     names = ("nginx", "the gateway", "nginx, adding the header", "the gateway, with a credential")
     for name, rate, speed in zip(names, rates, speeds, strict=True):
         print(f"{name:<32} {rate:8.0f} requests of 1 KiB a second {speed / 1e6:8.0f} MB/s")
-    print("requests a second: with a header {:.0f}, with SigV4 {:.0f}".format(*signed))
+    print("requests a second: with a header {:.0f}, with SigV4 {:.0f}, with a token {:.0f}".format(*signed))
     print("new TLS connections a second: nginx {:.0f}, the gateway {:.0f}".format(*fresh))
     return all(
         [
@@ -129,6 +130,7 @@ def main():
             judge("new TLS connections beside nginx", fresh[1] / fresh[0], at_least=1.5),
             judge("requests with a credential beside nginx", rates[3] / rates[2], at_least=1.0),
             judge("requests with SigV4 beside a header", signed[1] / signed[0], at_least=0.7),
+            judge("requests with a token beside a header", signed[2] / signed[0], at_least=0.9),
         ]
     )
 

@@ -7,6 +7,7 @@ fuzz_targets = {
   'http': [],
   'injection': injecting,
   'ipc': [],
+  'logins': injecting,
   'manifest': mover_formats,
   'masking': masking,
   'multipart': api_worker,

@@ -89,6 +89,7 @@ SEEDS = {
         b"c1;chunk-signature=%064d\r\na\r\n0;chunk-signature=%064d\r\n" % (0, 0)
         + b"a:b\r\nx-amz-trailer-signature:%064d\r\n\r\n" % 0,
     ],
+    "logins": [b"sgit-upload-pack 'a/b.git'", b"p\0\0\0\x10\0\3\0\0user\0a\0\0"],
     "manifest": [manifest(patched=False), manifest(patched=True)],
     "multipart": [
         b'multipart/form-data; boundary="b"\n--b\r\nContent-Disposition: form-data; name="file"; '

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import datetime
+import hmac
 import json
 import os
 import re
@@ -11,6 +12,8 @@ import subprocess
 import threading
 
 import pytest
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from rig import hpke
 from rig.api import API
@@ -200,6 +203,37 @@ def test_both_keys_rotate_while_a_sandbox_runs(stack, api, outside):
     stack.daemon("credd").kill()
     wait_until(lambda: curl(sandbox, "https://shared.test")[0] == 200, "credd is back")
     assert {request.get("Authorization") for request in outside.ok.requests} == {"Bearer the-value"}
+
+
+def open_box(key, context, box):
+    return AESGCM(key).decrypt(box[:12], box[12:], context)
+
+
+def read_store(stack):
+    """Returns the key that values are wrapped under, and the entries."""
+    master = bytes.fromhex((stack.state_dir / "credd/master.key").read_text())
+    magic, _, rest = (stack.state_dir / "credd/store").read_bytes().partition(b"\n")
+    data_key = open_box(master, magic + b"\nkey", rest[:60])
+    entries = json.loads(open_box(master, magic + b"\nentries", rest[60:]))
+    return hmac.digest(data_key, b"wrap\0", "sha256"), entries
+
+
+def test_the_old_data_key_opens_no_value_after_a_rotation(stack, api, keeper):
+    old_key, seal_key = read_store(stack)[0], stack.exports()["BULKHEAD_SEAL_KEY"]
+    keeper.set("token", "the-value", host="api.test")
+    stack.output("rotate", "master-key")
+    new_key, entries = read_store(stack)
+    path = "{organisation}/{project}//token".format(**api.request("GET", f"{API}/project").json)
+    box = base64.b64decode(entries[f"secret/{path}"]["value"])
+    assert b"the-value" in open_box(new_key, path.encode(), box)
+    with pytest.raises(InvalidTag):
+        open_box(old_key, path.encode(), box)
+
+    # What depends on the store from outside goes on.
+    stack.daemon("credd").kill()
+    stack.describe("credd")
+    assert stack.exports()["BULKHEAD_SEAL_KEY"] == seal_key
+    assert "are intact" in stack.output("audit", "verify")
 
 
 @pytest.mark.parametrize(

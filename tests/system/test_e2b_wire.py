@@ -220,7 +220,7 @@ def test_a_project_gives_an_unchanged_program_a_policy_a_secret_and_its_old_temp
     ("fields", "name"),
     [
         ({"mcp": {"a": {}}}, "mcp"),
-        ({"iam": {"tokens": {}}}, "iam"),
+        ({"iam": {"tokens": {"a": {"audience": "b", "tokenType": "X509"}}}}, "tokenType"),
         ({"autoPauseMemory": False}, "autoPauseMemory"),
         ({"fromTheFuture": 1}, "fromTheFuture"),
         ({"timeout": -1}, "timeout"),

@@ -52,6 +52,9 @@ def use_administration(api):
 def use_egress(api, sandbox):
     sandbox.allow("ok.test")
     set_secret(api, "name", "value", "api.test").expect(200)
+    api.request("POST", f"{API}/secrets/name/test", {"path": "/hello"}).expect(200)
+    for name in ("openid-configuration", "jwks.json"):
+        api.request("GET", f"/.well-known/{name}").expect(200)
     api.request("PUT", f"{sandbox.path}/secrets/name").expect(200)
     api.request(
         "POST", f"{API}/egress/check", {"attempt": "api.test", "sandbox": sandbox.id}

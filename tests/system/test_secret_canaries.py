@@ -73,9 +73,11 @@ def test_no_kind_leaves_a_trace_outside_credd(
     assert holders <= {"credd-injector", "bulkhead-credd"}
     assert memory_has(stack.vmm(sandbox), spellings(marker))
 
+    earlier = set(stack.subvolumes("snapshots"))
     sandbox.suspend()
+    (snapshot,) = set(stack.subvolumes("snapshots")) - earlier
     wait_until(lambda: github.revoked, "the app's token is revoked")
-    saved = [path for path in stack.volume(sandbox.id).rglob("*") if path.is_file()]
+    saved = [path for path in stack.volume(snapshot, "snapshots").rglob("*") if path.is_file()]
     assert sum(file_has(path, spellings(marker)) for path in saved) >= 2
     places = [each for each in stack.state_dir.iterdir() if each.name != "storage"]
     files = [path for place in [stack.runtime_dir, *places] for path in place.rglob("*")]

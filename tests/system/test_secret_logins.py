@@ -197,7 +197,7 @@ def test_a_server_that_is_not_verified_gets_no_login(keeper, outside):
             ("api.test", b"N", "does not offer TLS"),
             ("misnamed.test", b"S", "certificate"),
             ("untrusted.test", b"S", "certificate"),
-            ("api.test", b"S", "closed"),
+            ("api.test", b"S", "no whole answer"),
         ):
             assert not any(received)
             keeper.set("db", "password", kind="postgres", host=f"{host}:{port}", user="app", widen=True)

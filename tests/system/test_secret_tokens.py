@@ -116,22 +116,25 @@ def test_a_failure_to_mint_is_a_502_that_names_the_cause(stack, api, keeper, oau
     assert outside.private.connections == 0
 
 
-def test_the_server_that_gets_a_secret_cannot_be_changed_unasked(api, keeper, oauth):
+def test_a_new_value_goes_to_no_server_that_its_owner_has_not_named(api, keeper, oauth):
+    """Another user may have changed the token's URL meanwhile."""
     keeper.set("shop", oauth.secret, **as_client(oauth))
-    options = {"token_url": "https://ok.test/token", "client_id": "agent one"}
-    refusal = set_secret(api, "shop", "another", "api.test", options=options)
+    refusal = set_secret(api, "shop", "another", "api.test")
     refusal.expect_error(409, "conflict", "token_url")
 
 
 def test_the_guest_cannot_reach_the_token_endpoint_with_the_credential(stack, api, keeper, oauth):
-    host = f"api.test:{oauth.port}"
-    keeper.set("shop", oauth.secret, **as_client(oauth, host=host, token_url=f"https://{host}/token"))
+    def ask(path, *options):
+        where = ["--resolve", f"{host}:{tenant.resolve('no.test')}", "--path-as-is"]
+        return tenant.run(["curl", "-sS", *where, *options, f"https://{host}{path}"]).stdout
+
+    host = f"no.test:{oauth.port}"
+    keeper.set("shop", oauth.secret, **as_client(oauth, host=host))
     with Tenant(stack, api, {}, oauth.port, ["shop"]) as tenant:
-        for path in ("/token", "/token/", "/a/../token", "/%74oken", "/token?a=b"):
-            status, text = get(tenant, path, "--path-as-is", "-d", "grant_type=client_credentials")
-            assert (status in (400, 403), "egress denied" in text) == (True, True), (path, text)
+        for path in ("/token", "/token/", "/a/../token", "/%74oken", "/token?a=b", "//token", "/Token"):
+            assert "egress denied" in ask(path, "-d", "grant_type=client_credentials"), path
         # The control: the same server's other routes get the token.
-        assert get(tenant, "/.well-known/openid-configuration")[0] == 200
+        assert "token_endpoint" in ask("/.well-known/openid-configuration")
     assert len(oauth.ask("issued")) == 1
 
 

@@ -33,6 +33,7 @@ unit_tests = {
   'ipc': [],
   'lifecycle': [api_control, mover_formats],
   'log': [],
+  'logins': credd_parts,
   'mask': masking,
   'masked_body': [masking, dependency('libbrotlienc')],
   'message': [],

@@ -20,7 +20,8 @@ from rig.outside import NO, OK
 from rig.waiting import LONG, wait_until
 
 WITH_USERS = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/passwd && exec "$@"']
-_ports = itertools.count(7100)
+# Vault takes the next one too.
+_ports = itertools.count(7100, 2)
 
 
 def conda(name):
@@ -137,7 +138,7 @@ class SshServer(Program):
             self.git("init", "--quiet", "--bare", "--initial-branch=main", name)
         become = ["setpriv", "--reuid={user}".format(**NOBODY), "--regid={group}".format(**NOBODY)]
         server = [conda("sshd"), "-D", "-e", "-f", directory / "settings"]
-        self.start([*WITH_USERS, directory / "users", *become, "--clear-groups", *server])
+        self.start([*WITH_USERS, directory / "users", *become, "--groups=tty", *server])
 
     def git(self, *arguments):
         options = {"cwd": self.directory, "env": {"PATH": os.defpath}, "text": True}
