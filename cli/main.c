@@ -93,14 +93,16 @@ static const Command client_commands[] = {
      WITH(HOST) | WITH(HEADER) | WITH(METHOD) | WITH(PATH) | WITH(RATE) | WITH(EXPIRES) |
          WITH(QUERY) | WITH(FORM) | WITH(JSON_FIELD) | WITH(ONLY_PLACEHOLDER) | WITH(SERVICE) |
          WITH(REPOSITORY) | WITH(PUSH) | WITH(KIND) | WITH(ACCESS_KEY_ID) | WITH(GRANT) |
-         WITH(ROLE_ARN) | WITH(EXTERNAL_ID) | WITH(TOKEN_URL) | WITH(CLIENT_ID) | WITH(CLIENT_AUTH) |
-         WITH(OAUTH_SCOPE) | WITH(AUDIENCE) | WITH(APP_ID) | WITH(INSTALLATION) | WITH(PERMISSION) |
-         WITH(API_URL) | WITH(LOGIN) | WITH(HOST_KEY) | WITH(COMMAND) | WITH(DATABASE) | WITH(FROM) |
-         WITH(VAULT_URL) | WITH(WIDEN) | SCOPE_OPTIONS,
-     .remark = "The kinds are header (the default), oauth-client, oauth-refresh, github-app, gcp, aws,\n"
-               "identity, ssh, postgres and client-certificate. bulkhead(1) has an example of each."},
-    {"secret test", command_secret_test, "Try a secret at its server, without a sandbox", "NAME", 1, 1,
-     WITH(TRY_PATH) | SCOPE_OPTIONS},
+         WITH(ROLE_ARN) | WITH(EXTERNAL_ID) | WITH(TOKEN_URL) | WITH(CLIENT_ID) |
+         WITH(CLIENT_AUTH) | WITH(OAUTH_SCOPE) | WITH(AUDIENCE) | WITH(APP_ID) |
+         WITH(INSTALLATION) | WITH(PERMISSION) | WITH(API_URL) | WITH(LOGIN) | WITH(HOST_KEY) |
+         WITH(COMMAND) | WITH(DATABASE) | WITH(FROM) | WITH(VAULT_URL) | WITH(WIDEN) |
+         SCOPE_OPTIONS,
+     .remark =
+         "The kinds are header (the default), oauth-client, oauth-refresh, github-app, gcp, aws,\n"
+         "identity, ssh, postgres and client-certificate. bulkhead(1) has the options of each."},
+    {"secret test", command_secret_test, "Try a secret at its server, without a sandbox", "NAME", 1,
+     1, WITH(TRY_PATH) | SCOPE_OPTIONS},
     {"secret ls", command_secret_ls, "List the secrets, without their values",
      .options = SCOPE_OPTIONS | WITH(JSON)},
     {"secret rm", command_secret_rm, "Revoke a secret", "NAME", 1, 1, SCOPE_OPTIONS},

@@ -21,7 +21,9 @@ API's TLS. It has three kinds of process:
 	A worker for all of one sandbox's connections to a host that a secret is bound
 	to, on any port. It verifies the server, and adds the header where the binding
 	applies. It masks the host's secrets in every response, which it first
-	uncompresses if it is in gzip, deflate, zstd or br.
+	uncompresses if it is in gzip, deflate, zstd or br. Workers of this name also
+	log in for one connection by SSH or to PostgreSQL, and mint or revoke one token
+	or read one value from Vault.
 
 *credd-nursery*
 	Forks the workers. It is itself forked before any key is read.
@@ -40,6 +42,11 @@ be out of date, every secret is held, and so cannot be used. Root lists, removes
 releases held secrets with
 *held.list*, *held.remove* and *held.confirm*. In a cluster, api calls *held.all*
 to hold every secret once root has run *bulkhead held all*.
+
+With *courier.open*, api gives it a channel on which to ask for connections to
+token endpoints and Vault, and for its turn to mint in a cluster. *secret.test*
+tries a secret without a sandbox. *issuer.describe* yields the public keys of
+sandboxes' identity tokens, which root replaces with *issuer.rotate*.
 
 With *audit.append*, api adds records of what its clients have done. They are
 marked as api's, and cannot pass for credd's own.
@@ -73,12 +80,13 @@ reads the proxy's answer. The start of that worker is recorded as *proxy.login*.
 # FILES
 
 _/var/lib/bulkhead/credd/store_
-	The secrets and keys, encrypted.
+	The secrets, keys and minted tokens, encrypted.
 
 _/var/lib/bulkhead/credd/master.key_
 	The key to the store, unless the unit has the credential *master-key*. Both the
 	file and the credential hold keys of 64 hexadecimal digits, one per line. credd
-	opens the store with any of them, and encrypts it under the first.
+	opens the store with any of them, and encrypts it under the first. On a host
+	with a TPM, *bulkhead-setup*(8) makes the credential.
 
 _/var/lib/bulkhead/credd/audit/_
 	The audit chain. It has a line for each use, refusal and change of a secret, for
@@ -118,12 +126,16 @@ guest reads. Whoever takes one over gets its sandbox's secrets that are bound to
 that host or to another host at the same address, and no others. A worker is sent a
 secret only after that has been recorded.
 
+A worker that logs in reads the guest's and the server's SSH or PostgreSQL. One
+that mints reads a token endpoint's answer. Each has the same confinement, is sent
+one secret, and verifies the server before it uses that.
+
 Masking finds a secret as it is, in hexadecimal and in base64, with any JSON,
 percent or HTML escapes. It cannot find one that the server has transformed in
 another way.
 
-The parent reads only messages. Whoever takes it over has every secret and both
-CAs, and can vouch for any exported snapshot. In a cluster, that includes every
+The parent reads only messages. Whoever takes it over has every secret, both
+CAs and the key of identity tokens, and can vouch for any exported snapshot. In a cluster, that includes every
 host's secrets, the cluster's key and the object store's credentials.
 
 A secret that is made through the E2B API has no binding until the API key that

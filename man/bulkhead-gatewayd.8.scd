@@ -35,7 +35,8 @@ of process:
 
 It inherits _/run/bulkhead/gatewayd.sock_, on which api attaches sandboxes,
 replaces policies, asks whether an address is internal (*address.check*) and reads
-records, and root may call *status*. With
+records, and root may call *status*. With *errand.connect*, api gets a connection
+on which credd mints a token; the ceiling and *egress.internal* apply. With
 *selftest.connect*, root gives one sandbox a socket to *bulkhead selftest*.
 
 When gatewayd exits, every connection is closed. After it restarts, api attaches

@@ -261,6 +261,10 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	grants, rate and expiry unless you give new ones. *--rate 0* and *--expires never* remove the
 	rate and the expiry.
 
+*secret test* _NAME_ [*--path* _PATH_]
+	Try a secret without a sandbox. It mints a new token if its kind has any, and
+	then logs in to a bound host or sends it one GET. A failure names its cause.
+
 *secret ls*, *secret rm* _NAME_
 	List the secrets and their bindings, or revoke one. Setting or removing a secret
 	in a sandbox's own scope does the same in its forks.
@@ -435,8 +439,9 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	Fetch the audit record of a host, which may be lost, from the object store into
 	_STATE/credd/audit-copies_, and verify its chain.
 
-*rotate ca*, *rotate master-key*
-	Replace the intermediate CA, or the key of credd's store. Sandboxes keep running.
+*rotate ca*, *rotate master-key*, *rotate identity-key*
+	Replace the intermediate CA, the keys of credd's store, or the key that signs
+	sandboxes' identity tokens. Sandboxes keep running.
 
 *tls import* _CHAIN_ _KEY_, *tls reset*
 	Serve the API with the certificate in those PEM files, or with credd's own
@@ -587,16 +592,46 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	Use the secret only for git, with this repository. git may push only to the
 	branches that match a pattern, and may delete none.
 
-*--kind* _KIND_, *--access-key-id* _ID_
-	*header*, the default, sends the value. *aws* signs each request with the value
-	as the secret key of that id. *client-certificate* takes a certificate and its
-	key in PEM, for mutual TLS.
+*--kind* _KIND_
+	How the value is used. *header*, the default, sends it. *client-certificate*
+	takes a certificate and its key in PEM, for mutual TLS. The other kinds follow.
+
+*--kind oauth-client* | *oauth-refresh*, *--token-url* _URL_, *--client-id* _ID_ [*--oauth-scope* _SCOPE_]... [*--client-auth* *basic* | *post*] [*--audience* _TEXT_]
+	Send an access token. The value is the client's secret, or a refresh token with
+	the client's secret, if any, on a second line.
+
+*--kind github-app*, *--app-id* _ID_, *--installation* _ID_, *--repository* _OWNER_/_NAME_... [*--permission* _NAME_=_LEVEL_]... [*--api-url* _URL_]
+	Send each sandbox's own token to GitHub's API and git, and revoke it with the
+	sandbox. The value is the app's private key.
+
+*--kind gcp* [*--oauth-scope* _SCOPE_]... [*--audience* _URL_]
+	Send an access token or, with an audience, an ID token. The value is a service
+	account's JSON file.
+
+*--kind aws* [*--access-key-id* _ID_] [*--role-arn* _ARN_ [*--external-id* _ID_] [*--token-url* _URL_]]
+	Sign each request, with the value as the secret key of that id, or with a role's
+	credentials. Without a key, the role is assumed with the sandbox's identity.
+
+*--kind identity*, *--audience* _TEXT_
+	Send a JWT that names the organisation, the project and the sandbox. There is
+	no value.
+
+*--kind ssh*, *--user* _NAME_, *--host-key* _KEY_... [*--command* _TEXT_]...
+	Log in with the private key in the value, to a server that has one of those host
+	keys. Only git's commands and those given are allowed; *\** allows any.
+
+*--kind postgres*, *--user* _NAME_ [*--database* _NAME_]
+	Log in with the value as the password, by SCRAM over verified TLS.
+
+*--from* *vault:*_PATH_#_FIELD_, *--vault-url* _URL_
+	Read the secret from OpenBao or Vault when it is used. The value is the token to
+	read it with. The default address is *VAULT_ADDR*.
 
 *--grant* _PROJECT_
 	A project that may use an organisation's secret, or *\** for all.
 
 *--widen*
-	Replace a secret's bindings with exactly those given. Without it, a binding
+	Replace a secret's bindings and options with exactly those given. Without it, a binding
 	that allows more than before is refused.
 
 *--rate* _N_, *--expires* _WHEN_

@@ -90,7 +90,7 @@ static json_object *pack_options(const Arguments *arguments) {
         {"json", json_str(values[OPTION_JSON_FIELD])},
         {"only_placeholder", values[OPTION_ONLY_PLACEHOLDER] ? json_boolean(true) : NULL},
         {"push", json_from_strings(&arguments->all[OPTION_PUSH])},
- {"commands", json_from_strings(&arguments->all[OPTION_COMMAND])});
+        {"commands", json_from_strings(&arguments->all[OPTION_COMMAND])});
 }
 
 /* One for each repository, if there are any. */
@@ -173,15 +173,17 @@ static int add_app(const Arguments *arguments, json_object *bindings, Error *err
     const Strings *repositories = &arguments->all[OPTION_REPOSITORY];
     HttpsUrl url;
 
-    if (values[OPTION_HEADER] || values[OPTION_METHOD] || values[OPTION_PATH] || values[OPTION_SERVICE])
+    if (values[OPTION_HEADER] || values[OPTION_METHOD] || values[OPTION_PATH] ||
+        values[OPTION_SERVICE])
         return ERROR_SET(error, ERR_USAGE,
                          "a github-app is bound to its API and to git, so it takes no --header, "
                          "--method, --path or --service; narrow it with --permission or --push");
-    if (https_url_parse("--api-url", values[OPTION_API_URL] ? values[OPTION_API_URL] : GITHUB_API_URL,
-                        &url, error) < 0)
+    if (https_url_parse("--api-url",
+                        values[OPTION_API_URL] ? values[OPTION_API_URL] : GITHUB_API_URL, &url,
+                        error) < 0)
         return -EINVAL;
     const char *parent = after_prefix(url.endpoint.authority, "api.");
-    const char *host = values[OPTION_HOST]            ? values[OPTION_HOST]
+    const char *host = values[OPTION_HOST]             ? values[OPTION_HOST]
                        : parent && strchr(parent, '.') ? parent
                                                        : url.endpoint.authority;
     AUTO_JSON json_object *git = JSON_PACK(

@@ -68,9 +68,10 @@ static int read_value(const Arguments *arguments, const char *value, json_object
 
     if (arguments->values[OPTION_FROM])
         return 0;
-    return has_kind(arguments, KIND_CERTIFICATE) ? client_certificate_parse(value, &certificate, error)
-           : has_kind(arguments, KIND_GCP)       ? read_account(value, options, error)
-                                                 : 0;
+    return has_kind(arguments, KIND_CERTIFICATE)
+               ? client_certificate_parse(value, &certificate, error)
+           : has_kind(arguments, KIND_GCP) ? read_account(value, options, error)
+                                           : 0;
 }
 
 int secret_options_pack(const Arguments *arguments, const char *value, json_object *definition,
@@ -86,7 +87,8 @@ int secret_options_pack(const Arguments *arguments, const char *value, json_obje
         {"client_id", json_str(values[OPTION_CLIENT_ID])},
         {"client_auth", json_str(values[OPTION_CLIENT_AUTH])},
         {"scope", pack_scope(&arguments->all[OPTION_OAUTH_SCOPE])},
-        {"audience", json_str(values[OPTION_AUDIENCE])}, {"app_id", json_str(values[OPTION_APP_ID])},
+        {"audience", json_str(values[OPTION_AUDIENCE])},
+        {"app_id", json_str(values[OPTION_APP_ID])},
         {"installation", json_str(values[OPTION_INSTALLATION])},
         {"api_url", json_str(values[OPTION_API_URL])},
         {"repositories", has_kind(arguments, KIND_GITHUB_APP)

@@ -152,14 +152,16 @@ static json_object *describe_binding(json_object *secret, json_object *binding) 
     AUTO_FREE char *place = describe_place(secret, binding);
     const char *repository = json_string(binding, "repository");
     AUTO_JSON json_object *commands = join(json_member(binding, "commands"), "");
-    AUTO_FREE char *ssh = text_format("%s%s%s", *repository ? git : "git",
-                                      json_member(binding, "commands") ? "," : "",
-                                      json_object_get_string(commands));
+    AUTO_FREE char *ssh =
+        text_format("%s%s%s", *repository ? git : "git",
+                    json_member(binding, "commands") ? "," : "", json_object_get_string(commands));
     bool is_ssh = streq(json_string(secret, "kind"), KIND_SSH);
 
     return JSON_PACK(
         {"host", json_str(json_string(binding, "host"))},
-        {"methods", join(json_member(binding, "methods"), is_ssh ? ssh : *repository ? git : "any")},
+        {"methods", join(json_member(binding, "methods"), is_ssh        ? ssh
+                                                          : *repository ? git
+                                                                        : "any")},
         {"paths", join(json_member(binding, "paths"), *repository ? repository : "any")},
         {"header", json_str(place)});
 }

@@ -41,8 +41,8 @@ static int flush(const char *path) {
 }
 
 static int unseal(const char *path, Buffer *keys, Error *error) {
-    return process_run_own((const char *[]){"systemd-creds", "decrypt", NAME, path, "-", NULL}, keys,
-                           error);
+    return process_run_own((const char *[]){"systemd-creds", "decrypt", NAME, path, "-", NULL},
+                           keys, error);
 }
 
 /* It is bound to no measurement of the boot, so that an update of the firmware cannot lose it. The

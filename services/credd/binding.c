@@ -164,7 +164,8 @@ static int check_commands(json_object *object, Error *error) {
         if (!command || !*command || !is_printable(command))
             return REFUSE(error, "each of \"commands\" must be a line of printable ASCII");
         if (streq(command, ANY_COMMAND) && json_member(object, "repository"))
-            return REFUSE(error, "a binding that allows any command cannot be held to a repository");
+            return REFUSE(error,
+                          "a binding that allows any command cannot be held to a repository");
     }
     return 0;
 }

@@ -84,7 +84,8 @@ static int ask_login(IpcCall *call, Error *error) {
 
     if (broker->has_secret || broker->has_reported)
         return refuse_repeat(error);
-    int r = login_decide(&broker->petition, broker->port, broker->kind, call->params, &result, error);
+    int r =
+        login_decide(&broker->petition, broker->port, broker->kind, call->params, &result, error);
     if (r == -EAGAIN)
         return minting_defer(call, ask_login, minting_count());
     broker->has_secret = r >= 0;
@@ -188,8 +189,8 @@ static int begin(Holder *holder, IpcCall *call, IpcFds *fds, Broker **ret, Error
     ipc_call(spawner, "spawn",
              JSON_PACK({"role", json_str(broker->kind)}, {"host", json_str(host)},
                        {"failure", json_str(cause)},
-                       {"key", json_object_get(
-                                   json_member(json_member(secret->entry, "guest_key"), "private"))}),
+                       {"key", json_object_get(json_member(json_member(secret->entry, "guest_key"),
+                                                           "private"))}),
              fds, SPAWN_PATIENCE, on_spawned, broker);
     return 0;
 }

@@ -95,7 +95,8 @@ static int choose_bindings(const Change *change, json_object *old, json_object *
              check_bindings(chosen, error) < 0)
         return -EINVAL;
     *ret = json_member(change->traits, "source") || json_member(change->traits, "conceals")
- ? bindings_conceal(chosen) : TAKE(chosen);
+               ? bindings_conceal(chosen)
+               : TAKE(chosen);
     return 0;
 }
 

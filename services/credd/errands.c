@@ -103,7 +103,8 @@ int errand_send(const char *method, const char *verb, json_object *params, Answe
     if (https_url_parse("its address", json_string(params, "url"), &url, error) < 0 ||
         !port_parse(url.endpoint.port, &port))
         return -EINVAL;
-    int server = courier_connect(url.endpoint.host, port, verb, *url.target ? url.target : "/", error);
+    int server =
+        courier_connect(url.endpoint.host, port, verb, *url.target ? url.target : "/", error);
     if (server >= 0 && errand_run(method, TAKE(owned), server, ret, error) >= 0)
         return 0;
     return ERROR_SET(error, error->code, "%.300s: %.400s", url.endpoint.authority, error->message);

@@ -66,7 +66,8 @@ static void end_lost(Holder *holder, json_object *before, json_object *after) {
     rules_add(&kept, after, &ignored);
     for (size_t i = 0; i < old.count; i++)
         if (!rules_include(&kept, &old.items[i]))
-            (old.items[i].scheme == SCHEME_TCP ? brokers_end_at : sessions_end_at)(holder, &old.items[i]);
+            (old.items[i].scheme == SCHEME_TCP ? brokers_end_at : sessions_end_at)(holder,
+                                                                                   &old.items[i]);
 }
 
 void grants_review(Holder *holder) {

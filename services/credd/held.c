@@ -81,8 +81,9 @@ void held_read_restore(int directory, MasterKeys *keys) {
         master_done(keys);
         return;
     }
-    if (store_open(restored, keys, &error) < 0 || store_derive("lineage", &previous.lineage, &error) < 0 ||
- locked_copy(store_data_key(), KEY_SIZE, &previous.data_key, &error) < 0) {
+    if (store_open(restored, keys, &error) < 0 ||
+        store_derive("lineage", &previous.lineage, &error) < 0 ||
+        locked_copy(store_data_key(), KEY_SIZE, &previous.data_key, &error) < 0) {
         log_warning("cannot read the store from before the restore: %s", error.message);
     } else {
         previous.entries = json_object_get(store_entries());

@@ -23,7 +23,8 @@ static json_object *find_entry(json_object *entries, const char *name, const cha
 static int add_hosts(Rules *hosts, const Secret *secret, Error *error) {
     AUTO_JSON json_object *texts = json_array();
 
-    for (size_t i = 0; secret && !secret->unmasked && !secret->logs_in && i < secret->bindings.count; i++) {
+    for (size_t i = 0;
+         secret && !secret->unmasked && !secret->logs_in && i < secret->bindings.count; i++) {
         const Rule *rule = secret->bindings.items[i].rules.items;
         AUTO_FREE char *host = attempt_to_rule(&(Attempt){rule->name, &rule->network.first});
         AUTO_FREE char *text = text_format("%s%s", rule->wildcard ? "*." : "", host);
@@ -48,7 +49,8 @@ static int add_attached(History *history, const Pin *pin, const Secret *secret, 
 
 /* The secret may be NULL. */
 static void add_other(History *history, const Secret *secret) {
-    if (secret && !secret->unmasked && !secret->logs_in && !find_entry(history->entries, secret->name, secret->id))
+    if (secret && !secret->unmasked && !secret->logs_in &&
+        !find_entry(history->entries, secret->name, secret->id))
         json_object_array_add(history->entries, JSON_PACK({"name", json_str(secret->name)},
                                                           {"scope", json_str(secret->scope)},
                                                           {"id", json_str(secret->id)}));

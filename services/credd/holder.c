@@ -213,8 +213,10 @@ static int try_broker(IpcCall *call, Error *error) {
 
 /* A sandbox has one worker at a time, so this ends the last one's channel. */
 static int open_channel(IpcCall *call, Error *error) {
-    static const IpcMethod methods[] = {
-        {"certificate.issue", issue_certificate}, {"connection.open", open_connection}, {"broker.open", open_broker}, {0}};
+    static const IpcMethod methods[] = {{"certificate.issue", issue_certificate},
+                                        {"connection.open", open_connection},
+                                        {"broker.open", open_broker},
+                                        {0}};
     AUTO_FDS IpcFds fds = {0};
 
     int fd = ipc_pair(&fds, "channel");

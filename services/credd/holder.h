@@ -98,8 +98,7 @@ typedef struct Petition {
 
 /* Takes [[METHOD, PATH, PORT, TLS], ...]. Yields {"permits", "values"}, as worker/worker.h
  * describes. */
-int permits_decide(Petition *petition, json_object *requests, json_object **ret,
-                   Error *error);
+int permits_decide(Petition *petition, json_object *requests, json_object **ret, Error *error);
 /* Records the use of the client certificate that is bound to the port, if there is one, and then
  * adds its "certificate" and "certificate_id" to the order. With -EAGAIN it is on its way. */
 int permits_certificate(Petition *petition, uint16_t port, json_object *order, Error *error);

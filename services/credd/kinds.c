@@ -13,7 +13,7 @@ typedef struct Kind {
     const char *name;
     int (*check_options)(json_object *options, Error *error);
     int (*check_value)(const char *value, Error *error); /* NULL if it has none */
-    const char *const *refused;                          /* the members that a binding may not have */
+    const char *const *refused; /* the members that a binding may not have */
     const char *const *variables;
     Keeping keeping;
     const char *usual_url; /* at which its tokens are minted */
@@ -71,7 +71,8 @@ static int check_password(const char *value, Error *error) {
 static const Kind kinds[] = {
     {KIND_HEADER, options_check_none, check_line, NAMES("commands")},
     {KIND_AWS, options_check_aws, check_line, NAMES(PLACES, "repository", "commands"),
-     NAMES("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), .usual_url = "https://sts.amazonaws.com/"},
+     NAMES("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+     .usual_url = "https://sts.amazonaws.com/"},
     {KIND_CERTIFICATE, options_check_none, check_certificate,
      NAMES(OF_REQUESTS, "repository", "commands")},
     {KIND_OAUTH_CLIENT, options_check_oauth, check_line, NAMES("commands"), NULL, KEEPING_SHARED},
@@ -259,7 +260,8 @@ void kind_list_issuers(json_object *entry, const Bindings *bindings, Rules *rule
         return;
     AUTO_FREE char *path =
         https_url_below(&url, streq(kind_of(entry), KIND_GITHUB_APP) ? "/app/installations" : "");
-    AUTO_FREE char *exact = text_format("POST https://%s%s", url.endpoint.authority, *path ? path : "/");
+    AUTO_FREE char *exact =
+        text_format("POST https://%s%s", url.endpoint.authority, *path ? path : "/");
     AUTO_FREE char *below = text_format("%s/*", exact);
     json_object_array_add(texts, json_str(exact));
     if (*path)
@@ -291,10 +293,10 @@ static json_object *render_aws(json_object *entry, const Binding *binding, const
     const char *secret = assumes_role(entry) ? strsep(&rest, " ") : value;
     json_object *rendered = binding_render(binding, secret);
 
-    AUTO_JSON json_object *more = JSON_PACK(
-        {"value", json_str(secret)}, {"access_key_id", json_str(id)},
-        {"session_token", assumes_role(entry) ? json_str(rest) : NULL},
-        {"wildcard", binding->rules.items->wildcard ? json_boolean(true) : NULL});
+    AUTO_JSON json_object *more =
+        JSON_PACK({"value", json_str(secret)}, {"access_key_id", json_str(id)},
+                  {"session_token", assumes_role(entry) ? json_str(rest) : NULL},
+                  {"wildcard", binding->rules.items->wildcard ? json_boolean(true) : NULL});
     json_merge(rendered, more);
     if (assumes_role(entry))
         json_object_array_add(json_member(rendered, "masks"), json_str(rest));
@@ -309,7 +311,8 @@ json_object *kind_render(json_object *entry, const Binding *binding, const char 
 }
 
 bool kind_is_extended(json_object *entry) {
-    return json_member(entry, "kind") || json_member(entry, "options") || json_member(entry, "projects") ||
+    return json_member(entry, "kind") || json_member(entry, "options") ||
+           json_member(entry, "projects") ||
            find_member(entry,
                        NAMES("query", "form", "json", "only_placeholder", "remove", "repository"));
 }

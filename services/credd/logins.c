@@ -73,7 +73,8 @@ Secret *login_find(const Holder *holder, const char *host, uint16_t port) {
 }
 
 static bool has_user(const Secret *secret, const Wish *wish) {
-    return wish->user && streq(json_string(json_member(secret->entry, "options"), "user"), wish->user);
+    return wish->user &&
+           streq(json_string(json_member(secret->entry, "options"), "user"), wish->user);
 }
 
 /* Of those that allow it, the first for the guest's user is chosen, or else the first. */
@@ -83,8 +84,8 @@ static int choose(Use *use, const char *kind, const Wish *wish, Error *error) {
     error_format(error, ERR_DENIED, "no attached secret is bound to that host");
     for (size_t i = 0; i < SECRETS_ATTACHED_MAX; i++) {
         Secret *secret = use->petition->holder->secrets[i];
-        for (size_t b = 0; secret && streq(kind_of(secret->entry), kind) && b < secret->bindings.count;
-             b++) {
+        for (size_t b = 0;
+             secret && streq(kind_of(secret->entry), kind) && b < secret->bindings.count; b++) {
             const Binding *binding = binding_at(secret, &use->attempt, b);
             if (binding && check_wish(secret, binding, wish, error) >= 0 &&
                 (!best->secret || (has_user(secret, wish) && !has_user(best->secret, wish))))
@@ -123,11 +124,13 @@ int login_decide(Petition *petition, uint16_t port, const char *kind, json_objec
     Wish wish = {0};
     Address literal;
 
-    if (JSON_UNPACK(params, error, FIELD_STRING("user", &wish.user, json_member(params, "database"), 0, KIB),
-                    FIELD_STRING("database", &wish.database, OPTIONAL, 0, KIB),
-                    FIELD_STRING("git", &wish.git, OPTIONAL, 1, 64),
-                    FIELD_STRING("repository", &wish.repository, json_member(params, "git"), 1, 8 * KIB),
-                    FIELD_STRING("command", &wish.command, OPTIONAL, 0, 8 * KIB)) < 0)
+    if (JSON_UNPACK(
+            params, error,
+            FIELD_STRING("user", &wish.user, json_member(params, "database"), 0, KIB),
+            FIELD_STRING("database", &wish.database, OPTIONAL, 0, KIB),
+            FIELD_STRING("git", &wish.git, OPTIONAL, 1, 64),
+            FIELD_STRING("repository", &wish.repository, json_member(params, "git"), 1, 8 * KIB),
+            FIELD_STRING("command", &wish.command, OPTIONAL, 0, 8 * KIB)) < 0)
         return -EINVAL;
     holder_refresh(petition->holder);
     attempt_aim(&use.attempt, petition->host, &literal);

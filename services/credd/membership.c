@@ -20,7 +20,8 @@
 #define KEY_BOX_SIZE (KEY_SIZE + BOX_OVERHEAD)
 
 /* The derived keys are there if the first host had replaced its data key before it joined. */
-static const char *const roots[] = {"ca/root", "api/root", NODE_ROOT, "derived/snapshots", "derived/seal", "derived/literal", NULL};
+static const char *const roots[] = {
+    "ca/root", "api/root", NODE_ROOT, "derived/snapshots", "derived/seal", "derived/literal", NULL};
 static int home = -EBADF;
 
 static bool has_entered(void) {
@@ -197,7 +198,8 @@ static int enter(const char *box, Error *error) {
     AUTO_LOCKED Locked key = {0};
     AUTO_LOCKED Locked own = {0};
 
-    if (store_shared_key(&own, error) < 0 || open_box(box, &key, &shared, error) < 0 || read_credentials(&credentials, error) < 0)
+    if (store_shared_key(&own, error) < 0 || open_box(box, &key, &shared, error) < 0 ||
+        read_credentials(&credentials, error) < 0)
         return -EIO;
     if (!*this_daemon.settings.s3_role && !json_member(credentials, "access_key_id"))
         return ERROR_SET(error, ERR_PERMISSION_DENIED,

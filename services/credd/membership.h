@@ -1,6 +1,6 @@
 /* This host's part in a cluster. All of a cluster's credds have one shared key, under which
- * an entry of one store goes to the others. The first puts that key and the roots in a box under the
- * cluster's key, and api keeps the box in the database for the others. */
+ * an entry of one store goes to the others. The first puts that key and the roots in a box under
+ * the cluster's key, and api keeps the box in the database for the others. */
 #pragma once
 
 #include "services/common/task.h"

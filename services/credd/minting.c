@@ -95,7 +95,8 @@ static json_object *options_of(const Mint *mint) {
 static int record(const Mint *mint, const char *event, const Error *failure, Error *error) {
     json_object *copy = JSON_PACK({"event", json_str(event)});
 
-    JSON_COPY(copy, mint->record, "organisation", "project", "sandbox", "secret", "scope", "version");
+    JSON_COPY(copy, mint->record, "organisation", "project", "sandbox", "secret", "scope",
+              "version");
     json_object_object_add(copy, "result", json_str(failure ? "failed" : "ok"));
     if (failure)
         json_object_object_add(copy, "reason", json_str(failure->message));
@@ -153,11 +154,10 @@ static int ask_server(const Mint *mint, const char *value, Answer *ret, Error *e
     AUTO_LOCKED Locked refresh = {0};
     /* AWS's records show it, and allow it 64 characters. */
     AUTO_FREE char *session = text_format(
-        "bulkhead-%.55s",
-        json_string(mint->record, mint->keeping == KEEPING_SHARED ||
-                                          !json_member(mint->record, "sandbox")
-                                      ? "secret"
-                                      : "sandbox"));
+        "bulkhead-%.55s", json_string(mint->record, mint->keeping == KEEPING_SHARED ||
+                                                            !json_member(mint->record, "sandbox")
+                                                        ? "secret"
+                                                        : "sandbox"));
 
     if (*rotated && token_reveal(mint->name, rotated, &refresh, error) < 0)
         return -EIO;
@@ -178,7 +178,8 @@ static int ask(const Mint *mint, Answer *ret, Error *error) {
         return -EIO;
     if (kind_token_url(mint->entry))
         return ask_server(mint, value.data, ret, error);
-    ret->result = JSON_PACK({"token", json_str(value.data)}, {"seconds", json_int(IDENTITY_SECONDS)});
+    ret->result =
+        JSON_PACK({"token", json_str(value.data)}, {"seconds", json_int(IDENTITY_SECONDS)});
     return 0;
 }
 
@@ -225,9 +226,8 @@ static int read_token(const Mint *mint, json_object *answer, NewToken *token, Er
 static int keep(Mint *mint, json_object *answer, Error *error) {
     AUTO_JSON json_object *owned = json_object_get(answer);
     const char *refresh = json_string(answer, "refresh");
-    AUTO_JSON json_object *lent =
-        JSON_PACK({"record", json_object_get(mint->record)},
-                  {"url", json_str(kind_token_url(mint->entry))});
+    AUTO_JSON json_object *lent = JSON_PACK({"record", json_object_get(mint->record)},
+                                            {"url", json_str(kind_token_url(mint->entry))});
     NewToken token = {.refresh = is_sound(refresh, 1) ? refresh : NULL,
                       .more = mint->keeping == KEEPING_LENT ? lent : NULL};
 
@@ -366,9 +366,10 @@ int minting_obtain(Bearer bearer, const Secret *secret, json_object **ret, Error
         return 0;
     }
     int r = outcome_of(mint, error);
-    return r < 0 ? r
-                 : FAILED(error, "the token of the secret %s has ended as soon as it came; try again",
-                          secret->name);
+    return r < 0
+               ? r
+               : FAILED(error, "the token of the secret %s has ended as soon as it came; try again",
+                        secret->name);
 }
 
 void minting_force(Bearer bearer, const Secret *secret) {

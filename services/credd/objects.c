@@ -86,7 +86,8 @@ int objects_manifest_key(IpcCall *call, Error *error) {
 
     if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id),
                     FIELD_STRING("wrapped", &wrapped, OPTIONAL, 1, 256)) < 0 ||
-        id_check(id, error) < 0 || membership_check(error) < 0 || store_shared_key(&shared, error) < 0)
+        id_check(id, error) < 0 || membership_check(error) < 0 ||
+        store_shared_key(&shared, error) < 0)
         return -EINVAL;
     AUTO_FREE char *context = text_format("manifest 1 %s", id);
     if ((wrapped ? unwrap_under(shared.data, context, wrapped, &key, error)
@@ -96,11 +97,12 @@ int objects_manifest_key(IpcCall *call, Error *error) {
         random_bytes(key.data, KEY_SIZE);
 
     hex_encode(key.data, KEY_SIZE, text);
-    ipc_reply(call,
-              JSON_PACK({"key", json_str(text)},
-                        {"wrapped",
-                         wrapped ? json_str(wrapped) : wrap_under(shared.data, context, key.data, KEY_SIZE)}),
-              NULL);
+    ipc_reply(
+        call,
+        JSON_PACK({"key", json_str(text)},
+                  {"wrapped", wrapped ? json_str(wrapped)
+                                      : wrap_under(shared.data, context, key.data, KEY_SIZE)}),
+        NULL);
     explicit_bzero(text, sizeof(text));
     return 0;
 }

@@ -93,7 +93,8 @@ int options_check_github(json_object *options, Error *error) {
         return -EINVAL;
     json_object_object_foreach (permissions ? permissions : options, name, level) {
         const char *text = json_object_get_string(level);
-        if (permissions && !(text && (streq(text, "read") || streq(text, "write") || streq(text, "admin"))))
+        if (permissions &&
+            !(text && (streq(text, "read") || streq(text, "write") || streq(text, "admin"))))
             return REFUSE(error, "the permission %.64s must be read, write or admin", name);
     }
     return check_url(options, "api_url", error);

@@ -10,7 +10,7 @@
 #include "services/credd/rates.h"
 #include "services/credd/use.h"
 
-#define OUT_OF_RECORDS \
+#define OUT_OF_RECORDS                                                                             \
     "the sandbox has used up the audit records that audit.records allows it for now"
 #define REFUSE(error, ...) ERROR_SET(error, ERR_DENIED, __VA_ARGS__)
 
@@ -32,8 +32,9 @@ static void find_matches(Use *use) {
     Secret *const *secrets = use->petition->holder->secrets;
 
     for (size_t i = 0; i < SECRETS_ATTACHED_MAX; i++) {
-        const Binding *binding =
-            secrets[i] && !secrets[i]->logs_in ? bindings_match(&secrets[i]->bindings, &use->attempt) : NULL;
+        const Binding *binding = secrets[i] && !secrets[i]->logs_in
+                                     ? bindings_match(&secrets[i]->bindings, &use->attempt)
+                                     : NULL;
         for (size_t j = 0; binding && j < use->count; j++)
             if (strcasecmp(use->matches[j].binding->header, binding->header) == 0)
                 binding = NULL;
@@ -112,7 +113,8 @@ static json_object *check_lost_at(const Use *use, const Attempt *host) {
         const Secret *source = attached ? source_of(use, attached) : NULL;
         if (attached && !source)
             return refuse_stale_rule(use, attached);
-        if (!source || !secret_may_reach_host(attached, host) || !secret_may_reach_host(source, host))
+        if (!source || !secret_may_reach_host(attached, host) ||
+            !secret_may_reach_host(source, host))
             return refuse(
                 use, source, 0,
                 text_format("the secret %s %s, so the host's answers cannot be masked; "
@@ -240,8 +242,7 @@ static uint16_t port_of(json_object *request) {
     return (uint16_t)json_object_get_int(item_at(request, 2));
 }
 
-int permits_decide(Petition *petition, json_object *requests, json_object **ret,
-                   Error *error) {
+int permits_decide(Petition *petition, json_object *requests, json_object **ret, Error *error) {
     AUTO_JSON json_object *permits = json_array();
     AUTO_JSON json_object *values = json_empty();
     Address literal;

@@ -119,12 +119,14 @@ json_object *pins_describe(const Scope *scope, const Pins *pins) {
     for (const Pin *pin = pins->items; pin < pins->items + pins->count; pin++) {
         const Secret *secret = pin_secret(scope, pin);
         json_object_array_add(
-            array, JSON_PACK({"name", json_str(pin->name)},
-                             {"scope", json_str(*pin->scope ? pin->scope : NULL)},
-                             {"id", json_str(pin->id)},
-                             {"reserved", pin->reserved ? describe_reserved(pin->reserved) : NULL},
-                             {"variables", secret ? kind_variables(secret->entry) : NULL},
- {"known_hosts", secret ? guest_key_known_hosts(secret->entry, &secret->bindings) : NULL}));
+            array,
+            JSON_PACK({"name", json_str(pin->name)},
+                      {"scope", json_str(*pin->scope ? pin->scope : NULL)},
+                      {"id", json_str(pin->id)},
+                      {"reserved", pin->reserved ? describe_reserved(pin->reserved) : NULL},
+                      {"variables", secret ? kind_variables(secret->entry) : NULL},
+                      {"known_hosts",
+                       secret ? guest_key_known_hosts(secret->entry, &secret->bindings) : NULL}));
     }
     return array;
 }

@@ -24,7 +24,7 @@
 
 static bool is_shared(const char *name) {
     return after_prefix(name, "secret/") || after_prefix(name, SHARED_PREFIX) ||
- after_prefix(name, SIGNER_PREFIX) || streq(name, "api/imported");
+           after_prefix(name, SIGNER_PREFIX) || streq(name, "api/imported");
 }
 
 /* A sandbox's own secrets come and go with it, so the stamps of those that have gone do too.
@@ -77,8 +77,9 @@ typedef struct Keys {
 } Keys;
 
 static int keys_load(Keys *keys, Error *error) {
-    return store_derive("replica", &keys->replica, error) < 0 ? -EIO
-                                                              : store_shared_key(&keys->shared, error);
+    return store_derive("replica", &keys->replica, error) < 0
+               ? -EIO
+               : store_shared_key(&keys->shared, error);
 }
 
 static void keys_done(Keys *keys) {
@@ -118,8 +119,8 @@ int replica_outbox(IpcCall *call, Error *error) {
             break;
         if (stamped ? !json_member(entry, "unsent") : !is_shared(name) || stamp_of(name))
             continue;
-        json_object *change =
-            pack(&keys, stamped ? stamped : name, stamped ? json_string(entry, "at") : FIRST_STAMP, error);
+        json_object *change = pack(&keys, stamped ? stamped : name,
+                                   stamped ? json_string(entry, "at") : FIRST_STAMP, error);
         if (!change)
             return -EIO;
         bytes += strlen(json_text(change));
@@ -146,7 +147,8 @@ static int unpack(const Keys *keys, json_object *change, json_object **ret, Erro
         box_open(keys->replica.data, context, box.data, box.size, text) < 0)
         return ERROR_SET(error, ERR_INTERNAL, "the database's copy of %.200s is not authentic",
                          name);
-    if (box.size > BOX_OVERHEAD && json_parse_object(text, box.size - BOX_OVERHEAD, &entry, error) < 0)
+    if (box.size > BOX_OVERHEAD &&
+        json_parse_object(text, box.size - BOX_OVERHEAD, &entry, error) < 0)
         return -EINVAL;
     return entry_rewrap(name, entry, keys->shared.data, store_data_key(), ret, error);
 }

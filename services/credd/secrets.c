@@ -52,12 +52,13 @@ static int remember(const char *path, json_object *stored, Error *error) {
                      .source = json_string(entry, "source"),
                      .unmasked = json_object_get_boolean(json_member(entry, "unmasked")),
                      .rate = (uint64_t)json_integer(entry, "rate_per_minute"),
- .keeping = kind_keeping(entry), .logs_in = kind_logs_in(entry)};
+                     .keeping = kind_keeping(entry),
+                     .logs_in = kind_logs_in(entry)};
 
     if ((*expires && time_parse(expires, &parsed.expires, error) < 0) ||
         (json_object_array_length(json_member(entry, "bindings")) > 0 &&
          bindings_parse(json_member(entry, "bindings"), &parsed.bindings, error) < 0) ||
- kind_adapt(entry, &parsed.bindings, error) < 0)
+        kind_adapt(entry, &parsed.bindings, error) < 0)
         return -EINVAL;
     parsed.path = must(strdup(path));
     parsed.entry = json_object_get(entry);
@@ -300,9 +301,10 @@ static int set_locked(const Change *change, json_object *definition, Answer *ans
     if (!old && json_object_array_length(siblings) >= PER_SCOPE_MAX)
         return ERROR_SET(error, ERR_QUOTA_EXCEEDED, "a scope may have %d secrets", PER_SCOPE_MAX);
     if (entry_make(change, old ? old->entry : NULL, definition, &entry, error) < 0 ||
-        ((json_member(entry, "source") || json_member(change->traits, "conceals")) && check_literals(entry, error) < 0) ||
+        ((json_member(entry, "source") || json_member(change->traits, "conceals")) &&
+         check_literals(entry, error) < 0) ||
         (json_member(entry, "source") && refer(&batch, change, entry, error) < 0) ||
- (kind_is_keyless(entry) && issuer_prepare(error) < 0))
+        (kind_is_keyless(entry) && issuer_prepare(error) < 0))
         return -EINVAL;
     answer->result = entry_describe(entry);
     return batch_commit(&batch, change, TAKE(entry), answer->result, error);

@@ -53,8 +53,8 @@ int scope_parse(json_object *object, Scope *ret, Error *error);
 json_object *scope_record(const Scope *scope, const char *event, const char *key);
 
 /* Takes "plain" or "sealed". With "plain", "traits" may have "unbound", "source", "unmasked",
- * "conceals" and "metadata", which are for E2B's secrets and header rules, and "first_use", the bindings that an
- * unbound source gets.
+ * "conceals" and "metadata", which are for E2B's secrets and header rules, and "first_use", the
+ * bindings that an unbound source gets.
  *
  * "older_host" names a host of the cluster that knows only the kind "header".
  *

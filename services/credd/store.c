@@ -223,7 +223,8 @@ static void write_all_files(void *userdata) {
     if (writing->listed)
         r = master_write(writing->keys, writing->listed, store.directory, writing->error);
     if (r >= 0 && writing->text)
-        r = write_file(master_key(writing->keys, 0), writing->data_key, writing->text, writing->error);
+        r = write_file(master_key(writing->keys, 0), writing->data_key, writing->text,
+                       writing->error);
     writing->result = r;
 }
 
@@ -259,7 +260,8 @@ int store_change(json_object *changes, Error *error) {
     return 0;
 }
 
-/* The file lists both keys for as long as the store may be under either, and so does a credential. */
+/* The file lists both keys for as long as the store may be under either, and so does a credential.
+ */
 static int list_next_keys(const char *sealed, MasterKeys *keys, Error *error) {
     AUTO_BUFFER Buffer text = {0};
 

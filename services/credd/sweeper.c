@@ -31,9 +31,9 @@ void sweeper_wake(void) {
 /* Lent tokens */
 
 static int record(json_object *about, const Error *failure) {
-    json_object *copy = JSON_PACK({"event", json_str("revoke")},
-                                  {"result", json_str(failure ? "failed" : "ok")},
-                                  {"reason", failure ? json_str(failure->message) : NULL});
+    json_object *copy =
+        JSON_PACK({"event", json_str("revoke")}, {"result", json_str(failure ? "failed" : "ok")},
+                  {"reason", failure ? json_str(failure->message) : NULL});
 
     JSON_COPY(copy, about, "organisation", "project", "sandbox", "secret", "scope", "version");
     ledger_add(copy);
@@ -43,12 +43,13 @@ static int record(json_object *about, const Error *failure) {
 static int revoke_one(const char *name, json_object *set, const char *id, Error *error) {
     AUTO_LOCKED Locked token = {0};
 
-    if (json_member(failed, id) || token_reveal(name, id, &token, error) < 0 || record(json_member(set, "record"), NULL) < 0)
+    if (json_member(failed, id) || token_reveal(name, id, &token, error) < 0 ||
+        record(json_member(set, "record"), NULL) < 0)
         return -EIO;
     int r = errand_send(
         "revoke", NULL,
-        JSON_PACK({"url", json_str(json_string(set, "url"))}, {"value", json_str(token.data)}), NULL,
-        error);
+        JSON_PACK({"url", json_str(json_string(set, "url"))}, {"value", json_str(token.data)}),
+        NULL, error);
     if (r < 0) {
         record(json_member(set, "record"), error);
         json_object_object_add(failed, id, json_boolean(true));

@@ -121,8 +121,9 @@ static void drop_ended(json_object *draft) {
     for (size_t i = count_of(draft); i-- > 0;)
         if ((uint64_t)json_integer(token_at(draft, i), "mask_until") <= time_now())
             drop(draft, i);
-    while (count_of(draft) > TOKENS_MAX ||
-           (count_of(draft) > 1 && strlen(json_text(json_member(draft, "texts"))) > TOKENS_BYTES_MAX))
+    while (
+        count_of(draft) > TOKENS_MAX ||
+        (count_of(draft) > 1 && strlen(json_text(json_member(draft, "texts"))) > TOKENS_BYTES_MAX))
         drop(draft, 0);
 }
 

@@ -8,8 +8,8 @@
  *   "value"     {ID: TEXT}, wrapped
  *   "record"    what a record about it says, and "url" where it is revoked; only if it is lent
  *
- * Its name is a prefix, ORGANISATION/PROJECT/VERSION and, if it is one sandbox's, /OWNER. The prefix
- * says where it is kept; see Keeping. */
+ * Its name is a prefix, ORGANISATION/PROJECT/VERSION and, if it is one sandbox's, /OWNER. The
+ * prefix says where it is kept; see Keeping. */
 #pragma once
 
 #include "services/credd/secrets.h"

@@ -70,10 +70,11 @@ static int try_minting(Trial *trial, Error *error) {
 /* NULL unless the rule allows a GET of the wanted path, or has a path that needs no choice. */
 static char *target_within(const Trial *trial, const Rule *rule, const Binding *binding) {
     const char *own = rule->path ? rule->path : "/";
-    AUTO_FREE char *target =
-        trial->path ? must(strdup(trial->path))
-                    : text_format("%.*s%s", (int)strcspn(own, "*"), own,
-                                  json_member(binding->manner, "repository") ? "?service=git-upload-pack" : "");
+    AUTO_FREE char *target = trial->path ? must(strdup(trial->path))
+                                         : text_format("%.*s%s", (int)strcspn(own, "*"), own,
+                                                       json_member(binding->manner, "repository")
+                                                           ? "?service=git-upload-pack"
+                                                           : "");
 
     return rule_allows(rule, &(Attempt){rule->name, rule->name ? NULL : &rule->network.first,
                                         rule->first_port, SCHEME_HTTPS, "GET", target})
@@ -86,7 +87,8 @@ static char *placeholder_field(const Secret *secret, const Binding *binding, con
     AUTO_FREE char *scope = aws_scope_of_host(host, "s3");
 
     if (streq(kind_of(secret->entry), KIND_AWS))
-        return text_format("Authorization: %s\r\nX-Amz-Content-Sha256: " DIGEST_OF_NOTHING "\r\n", scope);
+        return text_format("Authorization: %s\r\nX-Amz-Content-Sha256: " DIGEST_OF_NOTHING "\r\n",
+                           scope);
     return binding->header[strspn(binding->header, TAG_LETTERS)]
                ? must(strdup(""))
                : text_format("%s: " SECRET_PLACEHOLDER "test\r\n", binding->header);
@@ -100,10 +102,12 @@ static void aim(Trial *trial, const Secret *secret) {
         const Binding *binding = &secret->bindings.items[b];
         for (size_t i = 0; !trial->target && i < binding->rules.count; i++) {
             const Rule *rule = &binding->rules.items[i];
-            trial->target = secret->logs_in || rule->wildcard ? NULL : target_within(trial, rule, binding);
+            trial->target =
+                secret->logs_in || rule->wildcard ? NULL : target_within(trial, rule, binding);
             if (rule->wildcard || (*trial->host && !trial->target))
                 continue;
-            TEXT_COPY(trial->host, rule->name ? rule->name : address_format(&rule->network.first, address));
+            TEXT_COPY(trial->host,
+                      rule->name ? rule->name : address_format(&rule->network.first, address));
             trial->port = rule->first_port;
             trial->field = trial->target ? placeholder_field(secret, binding, trial->host) : NULL;
         }
@@ -113,16 +117,17 @@ static void aim(Trial *trial, const Secret *secret) {
 /* Trying */
 
 static int try_request(Trial *trial, const char *authority, int worker, Error *error) {
-    AUTO_FREE char *request = text_format("GET %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: Bulkhead\r\n%s\r\n",
-                                          trial->target, authority, trial->field);
+    AUTO_FREE char *request =
+        text_format("GET %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: Bulkhead\r\n%s\r\n", trial->target,
+                    authority, trial->field);
     AUTO_ANSWER Answer answer = {0};
 
     if (errand_run("probe", JSON_PACK({"request", json_str(request)}), worker, &answer, error) < 0)
         return -EIO;
     int status = (int)json_integer(answer.result, "status");
     const char *code = json_string(answer.result, "code");
-    AUTO_FREE char *line = text_format("GET https://%s%s answers %d%s%.200s", authority, trial->target,
-                                       status, *code ? ": " : "", code);
+    AUTO_FREE char *line = text_format("GET https://%s%s answers %d%s%.200s", authority,
+                                       trial->target, status, *code ? ": " : "", code);
     if (json_member(answer.result, "refusal"))
         return FAILED(error, "%s", json_string(answer.result, "refusal"));
     if (*code ? !after_prefix(code, "AccessDenied") : status == 401 || status == 403)
@@ -141,16 +146,18 @@ static int try_server(Trial *trial, Error *error) {
     AUTO_ANSWER Answer answer = {0};
     AUTO_FDS IpcFds fds = {0};
 
-    if (ipc_fds_put(&fds, "server", courier_connect(trial->host, trial->port, NULL, NULL, error)) < 0 ||
+    if (ipc_fds_put(&fds, "server", courier_connect(trial->host, trial->port, NULL, NULL, error)) <
+            0 ||
         task_call(trial->channel, trial->logs_in ? "broker.try" : "connection.open",
                   JSON_PACK({"host", json_str(trial->host)}, {"port", json_int(trial->port)}), &fds,
                   PATIENCE, &answer, error) < 0)
         return -EIO;
     if (trial->target)
         return try_request(trial, authority, ipc_fds_take(&answer.fds, "client"), error);
-    add_step(trial, text_format(trial->logs_in ? "logged in to %s"
-                                               : "verified %s, where no binding allows a GET to try",
-                                authority));
+    add_step(trial,
+             text_format(trial->logs_in ? "logged in to %s"
+                                        : "verified %s, where no binding allows a GET to try",
+                         authority));
     return 0;
 }
 

@@ -105,7 +105,8 @@ static bool is_at_host(const char *text, const Attempt *host) {
     HttpsUrl url;
 
     return text && https_url_parse("", text, &url, &(Error){0}) >= 0 &&
-           streq(url.endpoint.host, host->name ? host->name : address_format(host->address, address));
+           streq(url.endpoint.host,
+                 host->name ? host->name : address_format(host->address, address));
 }
 
 /* What buys a token is not given to a host's worker, unless that very host has been sent it. */
@@ -119,7 +120,8 @@ static bool is_sent_to(const Secret *secret, const Attempt *host) {
 
 static int provide_grant_masks(const Use *use, Match match, json_object *set, json_object *values,
                                Error *error) {
-    AUTO_JSON json_object *refresh = JSON_PACK({"id", json_object_get(json_member(set, "refresh"))});
+    AUTO_JSON json_object *refresh =
+        JSON_PACK({"id", json_object_get(json_member(set, "refresh"))});
 
     match.binding = NULL;
     int r = provide_mask(use, &match, values, error);
@@ -142,7 +144,8 @@ static int provide_masks_of(const Use *use, Match match, const Attempt *host, js
     int r = is_sent_to(secret, host) ? provide_grant_masks(use, match, set, values, error) : 0;
     if (r >= 0 && secret->keeping == KEEPING_SIGNED)
         r = provide_mask(use, &(Match){match.secret, match.attached}, values, error);
-    if (r >= 0 && secret->keeping == KEEPING_FETCHED && !streq(match.binding->header, PLACE_CERTIFICATE))
+    if (r >= 0 && secret->keeping == KEEPING_FETCHED &&
+        !streq(match.binding->header, PLACE_CERTIFICATE))
         r = match_find_token(use->petition, &match, error);
     for (size_t i = 0; r >= 0 && (match.token = token_at(set, i)); i++)
         if ((uint64_t)json_integer(match.token, "mask_until") > now)

@@ -48,7 +48,8 @@ static int adopt(json_object *result, Error *error) {
     char *rest = token;
 
     for (size_t i = 0; i < COUNT(words); i++)
-        if (!(words[i] = strsep(&rest, " ")) || !*words[i] || words[i][strspn(words[i], WORD_LETTERS)])
+        if (!(words[i] = strsep(&rest, " ")) || !*words[i] ||
+            words[i][strspn(words[i], WORD_LETTERS)])
             return ERROR_SET(error, ERR_UNAVAILABLE, "its answer has no whole credentials");
     if (seconds <= 0)
         return ERROR_SET(error, ERR_UNAVAILABLE,

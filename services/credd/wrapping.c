@@ -18,7 +18,8 @@ json_object *wrap_under(const void *data_key, const char *context, const void *d
     return json_str(text);
 }
 
-int unwrap_under(const void *data_key, const char *context, const char *wrapped, Locked *ret, Error *error) {
+int unwrap_under(const void *data_key, const char *context, const char *wrapped, Locked *ret,
+                 Error *error) {
     AUTO_BUFFER Buffer box = {0};
     Locked plain = {0};
     uint8_t key[KEY_SIZE];

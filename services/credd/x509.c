@@ -176,7 +176,8 @@ static json_object *pack_identity(const char *certificate, gnutls_datum_t key, t
                      {"expires", json_int(expires)});
 }
 
-int key_generate(gnutls_pk_algorithm_t algorithm, unsigned bits, gnutls_privkey_t *ret, gnutls_pubkey_t *ret_public, gnutls_datum_t *pem) {
+int key_generate(gnutls_pk_algorithm_t algorithm, unsigned bits, gnutls_privkey_t *ret,
+                 gnutls_pubkey_t *ret_public, gnutls_datum_t *pem) {
     gnutls_x509_privkey_t exported = NULL;
 
     int r = gnutls_privkey_init(ret);
@@ -200,7 +201,8 @@ int identity_create(const Profile *profile, json_object *issuer, json_object **r
     AUTO_DATUM gnutls_datum_t pem = {0};
     AUTO_FREE char *certificate = NULL;
 
-    int r = key_generate(GNUTLS_PK_ECDSA, GNUTLS_CURVE_TO_BITS(GNUTLS_ECC_CURVE_SECP256R1), &key, &public, &pem);
+    int r = key_generate(GNUTLS_PK_ECDSA, GNUTLS_CURVE_TO_BITS(GNUTLS_ECC_CURVE_SECP256R1), &key,
+                         &public, &pem);
     if (r < 0)
         return failure(error, "make a key", r);
     r = issuer ? certificate_issue(profile, public, issuer, &certificate, error)

@@ -26,7 +26,11 @@ static int connect_for_credd(IpcCall *call, Answer *answer, Error *error) {
     Attempt request = {.scheme = SCHEME_HTTPS, .target = "/"};
     AUTO_REGIME Regime regime = {0};
     DeniedNames denied = {0};
-    Wish wish = {"", .verifies = true, .regime = &regime, .share = &(Lock){0}, .denied = &denied,
+    Wish wish = {"",
+                 .verifies = true,
+                 .regime = &regime,
+                 .share = &(Lock){0},
+                 .denied = &denied,
                  .selftest = &(int){-EBADF}};
     int64_t port = 0;
 

@@ -23,7 +23,7 @@ PORT, PEER_PORT = 9443, 9444
 TOKEN = "sk-0123456789abcdef0123456789abcdef"
 AWS = {"kind": "aws", "options": {"access_key_id": "AKIDOFTHERIG"}}
 SIGNATURE = "Authorization: AWS4-HMAC-SHA256 Credential=any/20300131/eu-west-1/s3/aws4_request"
-SETTINGS = {"secrets.sandbox_rate": 0, "egress.connection_rate": 100000}
+SETTINGS = {"secrets.sandbox_rate": 0, "egress.connection_rate": 100000, "audit.records": 10**10}
 UNITS = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
 
 SERVER = "access_log off; server {{ listen {address}:{port} ssl; root {home}; }}"
@@ -96,7 +96,9 @@ def main():
         minted = {"kind": "gcp", "options": {"token_url": issuers.Google.URL}}
         set_secret(client, "minted", account, f"sub.ok.test:{PORT}", **minted).expect(200)
         policy = {"allow": [f"https://ok.test:{PORT}"]}
-        tenant = parts.enter_context(Tenant(stack, client, policy, PORT, ["token", "aws", "minted"]))
+        tenant = parts.enter_context(
+            Tenant(stack, client, policy, PORT, ["token", "aws", "minted"])
+        )
         # wrk sends the name that it connected to as SNI, so the stand-ins go in a hosts file.
         hosts = outside.directory / "hosts"
         hosts.write_text(
@@ -121,7 +123,11 @@ def main():
     names = ("nginx", "the gateway", "nginx, adding the header", "the gateway, with a credential")
     for name, rate, speed in zip(names, rates, speeds, strict=True):
         print(f"{name:<32} {rate:8.0f} requests of 1 KiB a second {speed / 1e6:8.0f} MB/s")
-    print("requests a second: with a header {:.0f}, with SigV4 {:.0f}, with a token {:.0f}".format(*signed))
+    print(
+        "requests a second: with a header {:.0f}, with SigV4 {:.0f}, with a token {:.0f}".format(
+            *signed
+        )
+    )
     print("new TLS connections a second: nginx {:.0f}, the gateway {:.0f}".format(*fresh))
     return all(
         [

@@ -57,7 +57,9 @@ def test_no_kind_leaves_a_trace_outside_credd(
         "-Atc 'SELECT user'; sync"
     ).split() == ["git", "app"]
 
-    (identity,) = (each.get("Authorization") for each in outside.ok.requests if each.path == "/identity")
+    (identity,) = (
+        each.get("Authorization") for each in outside.ok.requests if each.path == "/identity"
+    )
     tokens = [*github.issued, *google.issued, identity.rpartition(".")[2]]
     tokens += [sts.issued[0][name] for name in ("SecretAccessKey", "SessionToken")]
     issued = oauth.ask("issued")

@@ -52,7 +52,9 @@ def test_a_guests_own_git_works_over_ssh_with_no_setup(api, keeper, sshd):
     assert [each["command"].split()[0] for each in uses] == ["git-upload-pack", "git-receive-pack"]
 
 
-def test_git_reaches_one_repository_and_pushes_only_some_branches(stack, api, keeper, sshd, scratch):
+def test_git_reaches_one_repository_and_pushes_only_some_branches(
+    stack, api, keeper, sshd, scratch
+):
     def git(*arguments, cwd=scratch / "work"):
         env = {"GIT_SSH_COMMAND": " ".join([*SSH, "-p", str(sshd.port)])}
         return tenant.run(["git", *IDENTITY, *arguments], env=env, cwd=cwd)
@@ -97,7 +99,9 @@ def test_only_the_commands_that_are_allowed_run_and_nothing_is_forwarded(
 
         # The control: the server itself runs them.
         keeper.set("deploy", sshd.key, **for_sshd(sshd, command="*", widen=True))
-        result = ssh(tenant, "api.test", "cat; echo oh >&2; touch made; exit 7", input="x" * 3000000)
+        result = ssh(
+            tenant, "api.test", "cat; echo oh >&2; touch made; exit 7", input="x" * 3000000
+        )
         assert (len(result.stdout), result.stderr, result.returncode) == (3000000, "oh\n", 7)
         (sshd.directory / "made").unlink()
         assert "/dev/pts/" in ssh(tenant, "-tt", "api.test", "tty").stdout
@@ -140,7 +144,10 @@ def test_psql_works_without_a_password(stack, api, keeper, postgres, scratch, mo
         rows = "".join(f"{number}\n" for number in range(500000))
         copying = "CREATE TEMP TABLE t (n int); COPY t FROM STDIN; COPY t TO STDOUT"
         assert rows in psql(tenant, copying, settings, input=rows).stdout
-        for more, cause in (("dbname=postgres", "only for the database shop"), ("replication=1", "replication")):
+        for more, cause in (
+            ("dbname=postgres", "only for the database shop"),
+            ("replication=1", "replication"),
+        ):
             assert cause in psql(tenant, "SELECT 1", f"{settings} {more}").stderr
     assert {each.get("database") for each in records(api, "secrets")} == {None, "admin"}
 
@@ -200,6 +207,8 @@ def test_a_server_that_is_not_verified_gets_no_login(keeper, outside):
             ("api.test", b"S", "no whole answer"),
         ):
             assert not any(received)
-            keeper.set("db", "password", kind="postgres", host=f"{host}:{port}", user="app", widen=True)
+            keeper.set(
+                "db", "password", kind="postgres", host=f"{host}:{port}", user="app", widen=True
+            )
             assert cause in keeper.fails("db")
     assert b"app" in received[-1]

@@ -131,7 +131,15 @@ def test_the_guest_cannot_reach_the_token_endpoint_with_the_credential(stack, ap
     host = f"no.test:{oauth.port}"
     keeper.set("shop", oauth.secret, **as_client(oauth, host=host))
     with Tenant(stack, api, {}, oauth.port, ["shop"]) as tenant:
-        for path in ("/token", "/token/", "/a/../token", "/%74oken", "/token?a=b", "//token", "/Token"):
+        for path in (
+            "/token",
+            "/token/",
+            "/a/../token",
+            "/%74oken",
+            "/token?a=b",
+            "//token",
+            "/Token",
+        ):
             assert "egress denied" in ask(path, "-d", "grant_type=client_credentials"), path
         # The control: the same server's other routes get the token.
         assert "token_endpoint" in ask("/.well-known/openid-configuration")
@@ -146,7 +154,9 @@ def as_app(**more):
     return options | {"api_url": "https://api.test/api/v3"} | more
 
 
-def test_an_apps_token_serves_the_api_and_git_and_ends_with_the_sandbox(api, keeper, outside, scratch):
+def test_an_apps_token_serves_the_api_and_git_and_ends_with_the_sandbox(
+    api, keeper, outside, scratch
+):
     github = issuers.GitHub(outside.ok)
     remote = services.host_git(outside.ok, scratch)
     keeper.set("app", github.key, **as_app(permission="contents=write", push="agent/*"))
@@ -176,7 +186,9 @@ def test_an_apps_token_serves_the_api_and_git_and_ends_with_the_sandbox(api, kee
     assert ("revoke", "ok") in events(api, "app")
 
 
-def test_a_token_is_revoked_though_credd_was_down_when_its_sandbox_went(stack, api, keeper, outside):
+def test_a_token_is_revoked_though_credd_was_down_when_its_sandbox_went(
+    stack, api, keeper, outside
+):
     github = issuers.GitHub(outside.ok)
     keeper.set("app", github.key, **as_app())
     with Tenant(stack, api, {}, attached=["app"]) as tenant:
@@ -260,7 +272,9 @@ def test_an_identity_names_its_sandbox_and_anyone_can_verify_it(stack, api, keep
     with Tenant(stack, api, {}, attached=["me"]) as tenant:
         token = bearer(tenant, outside)
         claims = issuers.verified_by_discovery(token, api)
-        wanted = {name: owner[name] for name in ("organisation", "project")} | {"sandbox": tenant.id}
+        wanted = {name: owner[name] for name in ("organisation", "project")} | {
+            "sandbox": tenant.id
+        }
         assert (wanted | {"aud": "https://cloud.test"}).items() <= claims.items()
         assert claims["sub"].endswith("/{organisation}/{project}/{sandbox}".format(**wanted))
         assert claims["exp"] <= time.time() + 600

@@ -9,7 +9,7 @@ typedef struct AwsRequest {
     Fields *fields;
     const Buffer *body; /* all of it, if aws_needs_body() */
     const char *time;
-    bool by_wildcard; /* the binding does not name the host itself */
+    bool by_wildcard;          /* the binding does not name the host itself */
     const char *session_token; /* NULL or empty for none */
 } AwsRequest;
 
@@ -20,8 +20,8 @@ typedef struct AwsChunks {
     bool has_ended; /* its last chunk has come, and only trailers may follow */
 } AwsChunks;
 
-/* The start of a signature, which is all that aws_sign() reads of one, for the region and service in
- * that host's name. The service is for a name that has none. It is allocated. */
+/* The start of a signature, which is all that aws_sign() reads of one, for the region and service
+ * in that host's name. The service is for a name that has none. It is allocated. */
 char *aws_scope_of_host(const char *host, const char *service);
 /* Whether the fields say nothing of the body, so that its digest has to be computed. */
 bool aws_needs_body(const Fields *fields);

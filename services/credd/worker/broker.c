@@ -22,8 +22,8 @@ int broker_ask(const IpcFds *fds, const char *method, json_object *params, json_
 }
 
 void broker_report(const IpcFds *fds, const Error *error) {
-    broker_ask(fds, "outcome", JSON_PACK({"failure", error ? json_str(error->message) : NULL}), NULL,
-               &(Error){0});
+    broker_ask(fds, "outcome", JSON_PACK({"failure", error ? json_str(error->message) : NULL}),
+               NULL, &(Error){0});
 }
 
 int broker_check_server(json_object *params, Error *error) {

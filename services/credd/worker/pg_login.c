@@ -10,7 +10,12 @@
 #define GREETING_MAX (64 * KIB)
 #define FAILED(error, ...) ERROR_SET(error, ERR_HANDSHAKE, __VA_ARGS__)
 
-enum { LOGGED_IN = 0, SASL_BEGIN = 10, SASL_CONTINUE = 11, SASL_FINAL = 12 };
+enum {
+    LOGGED_IN = 0,
+    SASL_BEGIN = 10,
+    SASL_CONTINUE = 11,
+    SASL_FINAL = 12
+};
 
 typedef struct Login {
     BlockingSocket *server;
@@ -70,7 +75,8 @@ static int step(Login *login, uint32_t request, const char *data, size_t size, E
     char *output = NULL;
     size_t length = 0;
 
-    int r = login->scram ? gsasl_step(login->scram, data, size, &output, &length) : GSASL_NO_CALLBACK;
+    int r =
+        login->scram ? gsasl_step(login->scram, data, size, &output, &length) : GSASL_NO_CALLBACK;
     if (request == SASL_BEGIN) {
         buffer_append(&contents, MECHANISM, sizeof(MECHANISM));
         pg_add_number(&contents, (uint32_t)length);

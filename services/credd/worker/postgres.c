@@ -87,8 +87,7 @@ static json_object *describe_wish(json_object *wanted) {
 
     text_sanitize(user);
     text_sanitize(database);
-    return JSON_PACK({"user", json_str(user)},
-                     {"database", json_str(*database ? database : user)});
+    return JSON_PACK({"user", json_str(user)}, {"database", json_str(*database ? database : user)});
 }
 
 static int log_in(Connection *connection, Buffer *greeting, Error *error) {

@@ -25,7 +25,8 @@ static bool read_some(ssh_channel from, int stream, Buffer *out) {
     int waiting = ssh_channel_poll(from, stream);
     uint32_t size = (uint32_t)MIN_OF(PIECE, waiting > 0 ? (size_t)waiting : 0);
 
-    int count = size ? ssh_channel_read_nonblocking(from, buffer_reserve(out, size), size, stream) : 0;
+    int count =
+        size ? ssh_channel_read_nonblocking(from, buffer_reserve(out, size), size, stream) : 0;
     out->size += count > 0 ? (size_t)count : 0;
     return count > 0;
 }
@@ -71,7 +72,7 @@ static int check_push(Bridge *bridge, Buffer *input) {
         refuse_push(bridge, &refusal);
     if (r == -EAGAIN)
         return input->size > PUSH_HEAD_MAX || ssh_channel_is_eof(bridge->guest.channel) ? -EPROTO
-                                                                                         : read;
+                                                                                        : read;
     bridge->checks_push = false;
     return r < 0 ? r : 1;
 }

@@ -97,12 +97,12 @@ static int on_key(ssh_session session, const char *user, struct ssh_key_struct *
 }
 
 int ssh_meet_guest(Bridge *bridge, int fd, const char *key) {
-    static struct ssh_server_callbacks_struct callbacks = {
-        .size = sizeof(callbacks),
-        .auth_none_function = on_no_login,
-        .auth_password_function = on_password,
-        .auth_pubkey_function = on_key,
-        .channel_open_request_session_function = on_session};
+    static struct ssh_server_callbacks_struct callbacks = {.size = sizeof(callbacks),
+                                                           .auth_none_function = on_no_login,
+                                                           .auth_password_function = on_password,
+                                                           .auth_pubkey_function = on_key,
+                                                           .channel_open_request_session_function =
+                                                               on_session};
     static ssh_bind listener;
     ssh_session session = bridge->guest.session = must(ssh_new());
     ssh_key own = NULL;

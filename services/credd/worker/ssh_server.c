@@ -88,10 +88,10 @@ static void on_close(ssh_session session, ssh_channel channel, void *bridge) {
 }
 
 int ssh_start_command(Bridge *bridge, Error *error) {
-    static struct ssh_channel_callbacks_struct callbacks = {
-        .size = sizeof(callbacks),
-        .channel_close_function = on_close,
-        .channel_exit_status_function = on_status};
+    static struct ssh_channel_callbacks_struct callbacks = {.size = sizeof(callbacks),
+                                                            .channel_close_function = on_close,
+                                                            .channel_exit_status_function =
+                                                                on_status};
     ssh_channel channel = bridge->server.channel = must(ssh_channel_new(bridge->server.session));
 
     callbacks.userdata = bridge;

@@ -31,7 +31,8 @@ static int find_versioned_mount(Errand *errand, const char *path, Error *error) 
     json_object *mount = json_member(errand->json, "data");
     const char *start = strstr(path, json_string(mount, "path"));
 
-    if (status != 200 || !start || !streq(json_string(json_member(mount, "options"), "version"), "2"))
+    if (status != 200 || !start ||
+        !streq(json_string(json_member(mount, "options"), "version"), "2"))
         return MIN_OF(status, 0);
     /* A namespace may come first. */
     return (int)(start - path) + (int)strlen(json_string(mount, "path"));
@@ -45,8 +46,8 @@ int vault_read(Errand *errand, Error *error) {
     int mount = find_versioned_mount(errand, path, error);
     if (mount < 0)
         return mount;
-    AUTO_FREE char *prefix = text_format("%.*s%s", mount, path,
-                                         mount && !after_prefix(path + mount, "data/") ? "data/" : "");
+    AUTO_FREE char *prefix = text_format(
+        "%.*s%s", mount, path, mount && !after_prefix(path + mount, "data/") ? "data/" : "");
     int status = get(errand, prefix, path + mount, error);
     if (status != 200)
         return status < 0 ? status : errand_refused(status, cause_of(status), error);

@@ -75,9 +75,9 @@ static int read_audit(json_object *params, json_object **ret, Error *error) {
     return r;
 }
 
-const ClusterCalls cluster_calls = {lease_check_deadline,    node_refuses_sandboxes,
-                                    vault_change_everywhere, vault_minting_turn, object_send,
-                                    object_receive,          move_would_restore};
+const ClusterCalls cluster_calls = {
+    lease_check_deadline, node_refuses_sandboxes, vault_change_everywhere, vault_minting_turn,
+    object_send,          object_receive,         move_would_restore};
 
 void cluster_start(const PeerMethod *roots) {
     static Chore upkeep = {keep_up, INTERVAL, "cannot keep up with the cluster"};

@@ -24,7 +24,7 @@ static int parse_one(json_object *item, json_object **ret, Error *error) {
                     FIELD_STRING("id", &id, OPTIONAL, ID_LENGTH, ID_LENGTH),
                     FIELD_ARRAY("reserved", &reserved, OPTIONAL, 1, 16),
                     FIELD_ARRAY("variables", &(json_object *){NULL}, OPTIONAL, 1, 16),
- FIELD_STRING("known_hosts", &(const char *){NULL}, OPTIONAL, 1, 16 * KIB)) < 0)
+                    FIELD_STRING("known_hosts", &(const char *){NULL}, OPTIONAL, 1, 16 * KIB)) < 0)
         return -EINVAL;
     if (scope && !streq(scope, "organisation") && !streq(scope, "project") &&
         !streq(scope, "sandbox"))

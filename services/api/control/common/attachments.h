@@ -1,6 +1,6 @@
 /* The secrets that are attached to a sandbox, as its row lists them: [{"name", "env"}], and once
- * egress_pin() has pinned them "id", "scope" and perhaps "reserved", "variables" and "known_hosts"; see
- * credd/pins.h. */
+ * egress_pin() has pinned them "id", "scope" and perhaps "reserved", "variables" and "known_hosts";
+ * see credd/pins.h. */
 #pragma once
 
 #include "libipc/fields.h"

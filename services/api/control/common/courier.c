@@ -5,8 +5,8 @@
 #include "services/api/control/common/node.h"
 
 static int fetch_socket(IpcCall *call, Answer *answer, Error *error) {
-    return daemon_call(GATEWAYD, "errand.connect", json_object_get(call->params), &call->fds, answer,
-                       error);
+    return daemon_call(GATEWAYD, "errand.connect", json_object_get(call->params), &call->fds,
+                       answer, error);
 }
 
 static int take_turn(IpcCall *call, Answer *answer, Error *error) {

@@ -135,7 +135,10 @@ int e2b_network_parse(const Project *project, json_object *defaults, json_object
                       bool internet, const Sandbox *sandbox, Egress *ret, Error *error) {
     if (options && check_options(options, !sandbox, error) < 0)
         return -EINVAL;
-    *ret = (Egress){.tokens = ret->tokens, .secrets = json_array(), .headers = json_array(), .shown = json_empty()};
+    *ret = (Egress){.tokens = ret->tokens,
+                    .secrets = json_array(),
+                    .headers = json_array(),
+                    .shown = json_empty()};
     JSON_COPY(ret->shown, options, "allowOut", "denyOut", "allowPublicTraffic", "maskRequestHost");
 
     ret->internet = internet;

@@ -76,7 +76,8 @@ static int use_identity(json_object *token, const char *name, json_object *secre
     json_object *plain = json_member(secret, "plain");
 
     if (!token)
-        return REFUSE(error, "a rule refers to the token \"%.128s\", which is not in \"iam\"", name);
+        return REFUSE(error, "a rule refers to the token \"%.128s\", which is not in \"iam\"",
+                      name);
     json_object_object_add(plain, "kind", json_str(KIND_IDENTITY));
     json_object_object_add(plain, "options",
                            JSON_PACK({"audience", json_str(json_string(token, "audience"))}));
@@ -108,8 +109,8 @@ typedef struct Sources {
 } Sources;
 
 /* Splits a header's value into a template and what fills it. Yields the first, allocated. */
-static int split_value(Sources sources, const char *header, const char *value,
-                       json_object *secret, char **ret, Error *error) {
+static int split_value(Sources sources, const char *header, const char *value, json_object *secret,
+                       char **ret, Error *error) {
     const char *mark = strstr(value, PLACEHOLDER);
 
     if (!mark) {
@@ -168,7 +169,8 @@ static int add_host(const Project *project, json_object *policy, const char *hos
             strchr(name, ':'))
             return REFUSE(error, "the header %.64s must have a string of up to %d bytes", name,
                           SECRET_VALUE_MAX);
-        if (split_value((Sources){project, egress->tokens}, name, text, secret, &template, error) < 0)
+        if (split_value((Sources){project, egress->tokens}, name, text, secret, &template, error) <
+            0)
             return -EINVAL;
         bool harmless =
             strstr(text, PLACEHOLDER) && streq(template + secret_scheme_length(template), "{}");

@@ -10,8 +10,8 @@
 #include "services/api/control/templates/recipes.h"
 #include "services/api/wire/environment.h"
 #include "services/common/clock.h"
-#include "services/common/secret.h"
 #include "services/common/http.h"
+#include "services/common/secret.h"
 
 #define NO_END "9999-12-31T00:00:00.000Z"
 
@@ -245,7 +245,7 @@ static int parse_create(json_object *body, CreateOptions *wanted, Error *error) 
                     FIELD_BOOLEAN("secure", &(bool){false}, OPTIONAL),
                     FIELD_OBJECT("mcp", &(json_object *){NULL}, OPTIONAL, 0, 0),
                     FIELD_OBJECT("iam", &iam, OPTIONAL, 0, 8)) < 0 ||
- (iam && parse_iam(iam, &wanted->tokens, error) < 0) ||
+        (iam && parse_iam(iam, &wanted->tokens, error) < 0) ||
         (resume &&
          JSON_UNPACK(resume, error, FIELD_BOOLEAN("enabled", &wanted->resumes, OPTIONAL)) < 0) ||
         environment_check(options->env, error) < 0 || labels_check(options->labels, error) < 0)
@@ -295,14 +295,14 @@ static json_object *columns_for(const CreateOptions *wanted, json_object *defaul
 
     if (closed && json_member(egress->shown, "allowPublicTraffic"))
         json_object_object_add(egress->shown, "allowPublicTraffic", json_boolean(false));
-    AUTO_JSON json_object *facts =
-        JSON_PACK({"template", json_str(wanted->template)}, {"public", json_boolean(!closed)},
-                  {"mask", json_object_get(json_member(wanted->network, "maskRequestHost"))},
-                  {"allowInternetAccess", json_boolean(wanted->internet)},
-                  {"drops_memory", wanted->keeps_memory ? NULL : json_boolean(true)},
-                  {"retention", wanted->retention ? json_int(wanted->retention) : NULL},
-                  {"rules_pending", json_length(egress->headers) ? json_boolean(true) : NULL},
-                  {"iam", json_object_get(wanted->tokens)}, {"network", json_object_get(egress->shown)});
+    AUTO_JSON json_object *facts = JSON_PACK(
+        {"template", json_str(wanted->template)}, {"public", json_boolean(!closed)},
+        {"mask", json_object_get(json_member(wanted->network, "maskRequestHost"))},
+        {"allowInternetAccess", json_boolean(wanted->internet)},
+        {"drops_memory", wanted->keeps_memory ? NULL : json_boolean(true)},
+        {"retention", wanted->retention ? json_int(wanted->retention) : NULL},
+        {"rules_pending", json_length(egress->headers) ? json_boolean(true) : NULL},
+        {"iam", json_object_get(wanted->tokens)}, {"network", json_object_get(egress->shown)});
     return CHANGES(SET(e2b, facts), SET(expires_at, IN_SECONDS(wanted->timeout)),
                    SET(idle_timeout_ms, 0), SET(egress_origin, egress->origin),
                    SET(lifetime_action, wanted->pauses ? "suspend" : "delete"),

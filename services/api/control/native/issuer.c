@@ -43,13 +43,13 @@ int route_issuer(Request *request, Error *error) {
     const char *url = json_string(issuer, "issuer");
     AUTO_FREE char *keys = text_format("%.*s/.well-known/jwks.json",
                                        (int)strlen(url) - (url[strlen(url) - 1] == '/'), url);
-    return respond_json(
-        request, 200,
-        JSON_PACK({"issuer", json_str(url)}, {"jwks_uri", json_str(keys)},
-                  {"response_types_supported", words("id_token")},
-                  {"subject_types_supported", words("public")},
-                  {"id_token_signing_alg_values_supported", words("RS256")},
-                  {"claims_supported", words("iss sub aud iat exp jti organisation project sandbox")}));
+    return respond_json(request, 200,
+                        JSON_PACK({"issuer", json_str(url)}, {"jwks_uri", json_str(keys)},
+                                  {"response_types_supported", words("id_token")},
+                                  {"subject_types_supported", words("public")},
+                                  {"id_token_signing_alg_values_supported", words("RS256")},
+                                  {"claims_supported",
+                                   words("iss sub aud iat exp jti organisation project sandbox")}));
 }
 
 int route_issuer_keys(Request *request, Error *error) {

@@ -1,5 +1,5 @@
-/* Sets, lists, tests and deletes secrets, and attaches them to sandboxes. api only passes a secret on, and
- * keeps nothing of it: its heap is wiped as it is freed. */
+/* Sets, lists, tests and deletes secrets, and attaches them to sandboxes. api only passes a secret
+ * on, and keeps nothing of it: its heap is wiped as it is freed. */
 #include "services/api/control/common/attachments.h"
 #include "services/api/control/common/node.h"
 #include "services/api/control/lifecycle/lifecycle.h"
@@ -151,7 +151,8 @@ int route_secret_test(Request *request, Error *error) {
     AUTO_TARGET Target target = {0};
     const char *path = NULL;
 
-    if (request_json(request, &body, error) < 0 || read_target(request, false, &target, error) < 0 ||
+    if (request_json(request, &body, error) < 0 ||
+        read_target(request, false, &target, error) < 0 ||
         name_check("secret", request->ids[0], error) < 0 ||
         JSON_UNPACK(body, error, FIELD_STRING("path", &path, OPTIONAL, 1, 2 * KIB)) < 0)
         return -EINVAL;

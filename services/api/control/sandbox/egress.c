@@ -110,12 +110,13 @@ int egress_try_secret(json_object *scope, json_object *attachment, const char *p
 
     if (expand(NULL, &expanded, error) < 0)
         return -EIO;
-    return daemon_call(CREDD_TRIALS, "secret.test",
-                       JSON_PACK({"scope", json_object_get(scope)},
-                                 {"ceiling", json_object_get(json_member(expanded.result, "ceiling"))},
-                                 {"secrets", pins_of(attachments)},
-                                 {"required", names_of(attachments)}, {"path", json_str(path)}),
-                       NULL, ret, error);
+    return daemon_call(
+        CREDD_TRIALS, "secret.test",
+        JSON_PACK({"scope", json_object_get(scope)},
+                  {"ceiling", json_object_get(json_member(expanded.result, "ceiling"))},
+                  {"secrets", pins_of(attachments)}, {"required", names_of(attachments)},
+                  {"path", json_str(path)}),
+        NULL, ret, error);
 }
 
 static int attach(Sandbox *sandbox, json_object *orders, int channel, Error *error) {
@@ -273,7 +274,8 @@ static void watch(Peer peer) {
     for (unsigned attempts = 0;; task_back_off(&attempts)) {
         AUTO_CLOSE int fd = daemon_connect(peer);
         Error error;
-        if (fd < 0 || (peer == CREDD ? courier_open(&error) : daemon_call(peer, "status", NULL, NULL, NULL, &error)) < 0)
+        if (fd < 0 || (peer == CREDD ? courier_open(&error)
+                                     : daemon_call(peer, "status", NULL, NULL, NULL, &error)) < 0)
             continue;
 
         AUTO_SANDBOXES Sandboxes all = sandboxes_all();

@@ -25,7 +25,9 @@ def rsa_key(name):
 
 
 def pem(key, form=serialization.PrivateFormat.PKCS8):
-    return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()
+    return key.private_bytes(
+        serialization.Encoding.PEM, form, serialization.NoEncryption()
+    ).decode()
 
 
 def unpack(text):
@@ -124,10 +126,18 @@ class Google:
 def is_signed_with(request, secret):
     """By Signature Version 4, for a request without a query or an odd path."""
     scope, names, signature = re.search(
-        r"Credential=[^/]+/(\S+), ?SignedHeaders=(\S+), ?Signature=(\w+)", request.get("Authorization")
+        r"Credential=[^/]+/(\S+), ?SignedHeaders=(\S+), ?Signature=(\w+)",
+        request.get("Authorization"),
     ).groups()
     fields = "".join(f"{name}:{request.get(name)}\n" for name in names.split(";"))
-    parts = [request.method, request.path, "", fields, names, hashlib.sha256(request.body).hexdigest()]
+    parts = [
+        request.method,
+        request.path,
+        "",
+        fields,
+        names,
+        hashlib.sha256(request.body).hexdigest(),
+    ]
     digest = hashlib.sha256("\n".join(parts).encode()).hexdigest()
     key = f"AWS4{secret}".encode()
     text = "\n".join(["AWS4-HMAC-SHA256", request.get("X-Amz-Date"), scope, digest])

@@ -126,7 +126,9 @@ class SshServer(Program):
         self.key, public = ssh_key(directory / "user")
         self.rsa_key, rsa_public = ssh_key(directory / "rsa", "rsa")
         (directory / "allowed").write_text(f"{public}\n{rsa_public}\n")
-        (directory / "users").write_text("git:x:{user}:{group}::{0}:/bin/sh\n".format(directory, **NOBODY))
+        (directory / "users").write_text(
+            "git:x:{user}:{group}::{0}:/bin/sh\n".format(directory, **NOBODY)
+        )
         (directory / "settings").write_text(
             f"ListenAddress {OK}:{self.port}\nHostKey {directory}/host\nPidFile none\n"
             f"AuthorizedKeysFile {directory}/allowed\nStrictModes no\nAcceptEnv GIT_PROTOCOL\n"
@@ -159,7 +161,16 @@ class PostgresServer(Program):
         for path in [directory, *directory.iterdir()]:
             os.chown(path, NOBODY["user"], NOBODY["group"])
             path.chmod(0o700)
-        initdb = [self.programs / "initdb", "-U", "admin", "-E", "UTF8", "-N", "--no-locale", "data"]
+        initdb = [
+            self.programs / "initdb",
+            "-U",
+            "admin",
+            "-E",
+            "UTF8",
+            "-N",
+            "--no-locale",
+            "data",
+        ]
         subprocess.run(initdb, check=True, capture_output=True, cwd=directory, **NOBODY)
         (directory / "data/pg_hba.conf").write_text(
             "local all all trust\nhostssl all plain all password\nhostssl all all all scram-sha-256\n"
