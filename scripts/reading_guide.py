@@ -102,21 +102,24 @@ PROCESSES = [
     Part(
         "credd's worker",
         "Adds secrets to one sandbox's requests to one host, and masks them in the responses. "
-        "With `sts`, a worker of the same kind calls a cluster's token service.",
+        "A worker of the same kind runs one errand (`errand` to `vault`) or one login.",
         [
             "services/credd/worker: worker main injection places pushes aws sigv4 responses "
-            "body mask pattern escapes *"
+            "body mask pattern escapes decoder grpc ranges websocket errand jwt oauth github sts "
+            "vault broker *"
         ],
         "injector",
     ),
     Part(
         "credd",
-        "Holds the secrets, the CAs and the audit chain. The files after `attest` are for "
-        "restores and clusters.",
+        "Holds the secrets, the CAs and the audit chain. The files from `errands` to `trial` are "
+        "for minted tokens and logins, and those after `attest` for restores and clusters.",
         [
-            "services/credd: main locked durable master store entry binding kinds rendering "
-            "narrowing literal secrets batch holder pins history sessions permits rates grants "
-            "ledger actions chain chain_search x509 authority listener attest held membership *"
+            "services/credd: main locked durable master store wrapping entry binding kinds options "
+            "rendering narrowing literal secrets batch holder pins history sessions use permits "
+            "values use_records rates grants errands minting tokens sweeper issuer brokers logins "
+            "guest_key trial ledger actions chain chain_search x509 authority listener attest held "
+            "membership *"
         ],
         "credd",
     ),

@@ -12,7 +12,7 @@
 /* Where systemd looks for the name that credd's unit gives. */
 #define DIRECTORY "/etc/credstore.encrypted"
 #define SEALED DIRECTORY "/bulkhead-master-key"
-#define NEXT SEALED ".new"
+#define NEXT (SEALED ".new")
 #define NAME "--name=master-key"
 #define LINE_SIZE (2 * KEY_SIZE + 1)
 

@@ -17,6 +17,7 @@ def secret_names():
     return [each["name"] for each in json.loads(bulkhead("secret", "ls", "--json"))]
 
 
+@pytest.mark.short
 def test_the_master_key_is_sealed_from_the_first_start_and_rotates(running):
     if not Path("/dev/tpmrm0").exists():
         assert (SEALED.exists(), (CREDD / "master.key").exists()) == (False, True)

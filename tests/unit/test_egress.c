@@ -156,15 +156,6 @@ static void the_decision_for_each_kind_of_rule(void **state) {
         {"{'policy':{'allow':['0.0.0.0/0:443']},'credentials':['https://a.test']}", "a.test", 443,
          NULL, PASSAGE_INSPECTED},
         {"{'credentials':['https://a.test'],'ceiling':{}}", "a.test", 443, "GET", PASSAGE_DENIED},
-        {"{'credentials':['tcp://a.test:22']}", "a.test", 22, NULL, PASSAGE_INSPECTED},
-        {"{'credentials':['tcp://a.test:22']}", "a.test", 22, "GET", PASSAGE_DENIED},
-        {"{'credentials':['tcp://a.test:22']}", "a.test", 23, NULL, PASSAGE_DENIED},
-        {"{'credentials':['tcp://a.test:22'],'policy':{'deny':['a.test']}}", "a.test", 22, NULL,
-         PASSAGE_DENIED},
-        {"{'credentials':['tcp://a.test:22'],'ceiling':{'allow':['https://a.test:22']}}", "a.test",
-         22, NULL, PASSAGE_DENIED},
-        {"{'credentials':['tcp://a.test:22'],'ceiling':{'allow':['tcp://a.test:22']}}", "a.test",
-         22, NULL, PASSAGE_INSPECTED},
         {"{'policy':{'internet':true,'deny':['b.test']}}", "a.test", 22, NULL, PASSAGE_INSPECTED},
         {"{'policy':{'internet':true,'deny':['203.0.113.1']}}", "a.test", 22, NULL, PASSAGE_OPAQUE},
         {"{'policy':{'allow':['tcp://a.test:22'],'deny':['b.test']}}", "a.test", 22, NULL,
@@ -201,6 +192,20 @@ static void the_decision_for_each_kind_of_rule(void **state) {
 static bool note_method(const char *method, void *userdata) {
     text_copy(userdata, METHOD_SIZE, method);
     return true;
+}
+
+static void a_login_is_allowed_only_as_a_connection_within_every_limit(void **state) {
+#define LOGIN "{'credentials':['tcp://a.test:22']"
+    assert_int_equal(decide(LOGIN "}", "a.test", 22, NULL), PASSAGE_INSPECTED);
+    assert_int_equal(decide(LOGIN "}", "a.test", 22, "GET"), PASSAGE_DENIED);
+    assert_int_equal(decide(LOGIN "}", "a.test", 23, NULL), PASSAGE_DENIED);
+    assert_int_equal(decide(LOGIN ",'policy':{'deny':['a.test']}}", "a.test", 22, NULL),
+                     PASSAGE_DENIED);
+    assert_int_equal(
+        decide(LOGIN ",'ceiling':{'allow':['https://a.test:22']}}", "a.test", 22, NULL),
+        PASSAGE_DENIED);
+    assert_int_equal(decide(LOGIN ",'ceiling':{'allow':['tcp://a.test:22']}}", "a.test", 22, NULL),
+                     PASSAGE_INSPECTED);
 }
 
 static void an_override_is_found_wherever_its_body_is_cut(void **state) {
@@ -253,6 +258,7 @@ int main(void) {
         cmocka_unit_test(a_doubtful_path_is_enough_to_deny_and_not_to_allow),
         cmocka_unit_test(an_escape_within_a_star_hides_no_other_doubt),
         cmocka_unit_test(the_decision_for_each_kind_of_rule),
+        cmocka_unit_test(a_login_is_allowed_only_as_a_connection_within_every_limit),
         cmocka_unit_test(an_override_is_found_wherever_its_body_is_cut),
         cmocka_unit_test(a_bucket_gives_its_rate_at_once_and_then_refills),
     };

@@ -173,7 +173,8 @@ class PostgresServer(Program):
         ]
         subprocess.run(initdb, check=True, capture_output=True, cwd=directory, **NOBODY)
         (directory / "data/pg_hba.conf").write_text(
-            "local all all trust\nhostssl all plain all password\nhostssl all all all scram-sha-256\n"
+            "local all all trust\nhostssl all plain all password\n"
+            "hostssl all all all scram-sha-256\n"
         )
         tls = ["--ssl=on", "--ssl_cert_file=../server.crt", "--ssl_key_file=../server.key"]
         where = ["-D", "data", "-h", OK, "-p", str(self.port), "-k", directory]
