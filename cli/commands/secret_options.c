@@ -57,8 +57,9 @@ static int read_account(const char *value, json_object *options, Error *error) {
     if (json_parse_bounded(value, strlen(value), &account, error) < 0)
         return ERROR_SET(error, ERR_INVALID_ARGUMENT,
                          "the value must be the JSON file of a service account's key");
-    if (!json_member(options, "token_url") && *json_string(account, "token_uri"))
-        json_object_object_add(options, "token_url", json_str(json_string(account, "token_uri")));
+    const char *url = json_string(account, "token_uri");
+    if (!json_member(options, "token_url") && *url && !streq(url, GOOGLE_TOKEN_URL))
+        json_object_object_add(options, "token_url", json_str(url));
     return 0;
 }
 

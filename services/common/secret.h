@@ -25,6 +25,7 @@
 #define KIND_SSH "ssh"
 #define KIND_POSTGRES "postgres"
 
+#define GOOGLE_TOKEN_URL "https://oauth2.googleapis.com/token"
 #define GITHUB_API_URL "https://api.github.com"
 /* The option "from" is this, a path, # and a field. */
 #define FROM_VAULT "vault:"

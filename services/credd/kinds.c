@@ -82,7 +82,7 @@ static const Kind kinds[] = {
      NAMES("GH_TOKEN", "GITHUB_TOKEN"), KEEPING_LENT, GITHUB_API_URL},
     {KIND_GCP, options_check_gcp, check_account, NAMES("commands"),
      NAMES("CLOUDSDK_AUTH_ACCESS_TOKEN", "GOOGLE_OAUTH_ACCESS_TOKEN"), KEEPING_SHARED,
-     "https://oauth2.googleapis.com/token"},
+     GOOGLE_TOKEN_URL},
     {KIND_IDENTITY, options_check_identity, NULL, NAMES("commands"), NULL, KEEPING_SIGNED},
     {KIND_SSH, options_check_ssh, check_key, NAMES(OF_REQUESTS, "remove"), .port = "22"},
     {KIND_POSTGRES, options_check_postgres, check_password,

@@ -96,9 +96,11 @@ static int choose(Use *use, const char *kind, const Wish *wish, Error *error) {
     return best->secret ? 0 : -EACCES;
 }
 
-static json_object *describe(const Wish *wish) {
+static json_object *describe(const Wish *wish, const Secret *secret) {
+    json_object *fixed = json_member(json_member(secret->entry, "options"), "database");
+    const char *database = fixed ? json_object_get_string(fixed) : wish->database;
     AUTO_FREE char *git = wish->git ? text_format("%s %s", wish->git, wish->repository) : NULL;
-    const char *text = git ? git : wish->command ? wish->command : wish->database;
+    const char *text = git ? git : wish->command ? wish->command : database;
     char copy[RECORDED_TEXT_MAX + 1];
 
     text_copy_for_record(copy, sizeof(copy), text ? text : "");
@@ -141,12 +143,13 @@ int login_decide(Petition *petition, uint16_t port, const char *kind, json_objec
     if (r < 0)
         use_add_refusal(&use, match->secret, error->message);
     else
-        use_take(&use, wish.database ? "database" : "command", describe(&wish));
+        use_take(&use, wish.database ? "database" : "command", describe(&wish, match->secret));
     if (ledger_commit(r < 0 ? &(Error){0} : error) < 0 || r < 0 ||
         match_reveal(petition->holder, match, &value, error) < 0)
         return -EACCES;
 
-    *ret = JSON_PACK({"value", json_str(value.data)});
+    bool any = lists(json_member(match->binding->manner, "commands"), ANY_COMMAND);
+    *ret = JSON_PACK({"value", json_str(value.data)}, {"terminal", any ? json_boolean(true) : NULL});
     JSON_COPY(*ret, match->secret->entry, "options");
     JSON_COPY(*ret, match->binding->manner, "repository", "push");
     return 0;

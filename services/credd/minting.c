@@ -19,7 +19,8 @@
 #define FETCHED_LIFE (40 * SEC)
 /* For a token whose server does not say how long it lasts. */
 #define ASSUMED_LIFE (600 * SEC)
-#define LIFE_MAX (86400 * SEC)
+#define USE_MAX (86400 * SEC)
+#define LIFE_MAX (3660 * USE_MAX)
 #define MARGIN_MAX (30 * SEC)
 /* For a server whose clock is behind. */
 #define MASK_GRACE (300 * SEC)
@@ -215,10 +216,11 @@ static int read_token(const Mint *mint, json_object *answer, NewToken *token, Er
         return FAILED(error, "the server's token has expired by this host's clock");
 
     uint64_t life = is_fetched ? FETCHED_LIFE : has_end ? (uint64_t)seconds * SEC : ASSUMED_LIFE;
+    uint64_t use = MIN_OF(life, USE_MAX);
     token->text = text;
-    token->renew_at = mint->began + life / 4 * 3;
-    token->use_until = mint->began + life - (is_fetched ? 0 : MIN_OF(life / 10, MARGIN_MAX));
-    token->mask_until = mint->began + (is_fetched ? life : has_end ? life + MASK_GRACE : LIFE_MAX);
+    token->renew_at = mint->began + use / 4 * 3;
+    token->use_until = mint->began + use - (is_fetched ? 0 : MIN_OF(use / 10, MARGIN_MAX));
+    token->mask_until = mint->began + (is_fetched ? life : has_end ? life + MASK_GRACE : USE_MAX);
     return 0;
 }
 

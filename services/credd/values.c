@@ -49,10 +49,14 @@ int match_reveal(const Holder *holder, const Match *match, Locked *ret, Error *e
     return token_reveal(name, json_string(match->token, "id"), ret, error);
 }
 
+/* A worker forgets a token at its end, so one that a server has prolonged counts as a new one. */
 char *match_id(const Match *match) {
-    return text_format("%s/%s/%td%s", match->secret->version, match->attached->version,
+    int64_t end =
+        match->secret->keeping > KEEPING_FETCHED ? json_integer(match->token, "mask_until") : 0;
+
+    return text_format("%s/%s/%td%s/%jx", match->secret->version, match->attached->version,
                        match->binding ? match->binding - match->attached->bindings.items : -1,
-                       json_string(match->token, "id"));
+                       json_string(match->token, "id"), (uintmax_t)end);
 }
 
 /* Without a binding, the value is only to be masked. Returns whether it has been added. */

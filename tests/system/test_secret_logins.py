@@ -82,9 +82,11 @@ def test_git_reaches_one_repository_and_pushes_only_some_branches(
 def test_only_the_commands_that_are_allowed_run_and_nothing_is_forwarded(
     stack, api, keeper, sshd, outside
 ):
-    keeper.set("deploy", sshd.key, **for_sshd(sshd, command="id -un"))
+    keeper.set("deploy", sshd.key, **for_sshd(sshd, command=["id -un", "tty"]))
     with Tenant(stack, api, {}, sshd.port, ["deploy"]) as tenant:
         assert ssh(tenant, "root@api.test", "id -un").stdout == "git\n"
+        # At a terminal, a command may start a pager, and that a shell.
+        assert ssh(tenant, "-tt", "api.test", "tty").stdout == "not a tty\n"
         for words in (
             ["api.test", "touch made"],
             ["api.test", "id -un; touch made"],
@@ -149,7 +151,7 @@ def test_psql_works_without_a_password(stack, api, keeper, postgres, scratch, mo
             ("replication=1", "replication"),
         ):
             assert cause in psql(tenant, "SELECT 1", f"{settings} {more}").stderr
-    assert {each.get("database") for each in records(api, "secrets")} == {None, "admin"}
+    assert {each.get("database") for each in records(api, "secrets")} == {None, "shop"}
 
 
 def sleeper(tenant, postgres):

@@ -15,6 +15,7 @@ from rig.outside import issuers, services
 from rig.outside.pages import Response
 from rig.tenant import Tenant
 from rig.waiting import wait_until
+from test_credd import read_store
 from test_e2b_secrets import rules
 
 SIGNING = ["--aws-sigv4", "aws:amz:eu-west-1:sqs", "-u", "any:any"]
@@ -74,6 +75,28 @@ def test_a_token_is_renewed_before_it_ends_and_the_old_one_stays_masked(
         wait_until(lambda: bearer(tenant, outside) != first, "it is renewed")
         outside.ok.pages["/kept"] = lambda _: Response(first.encode())
         assert get(tenant, "/kept") == (200, "*" * len(first))
+
+
+def test_a_token_that_lasts_for_weeks_is_masked_for_as_long(stack, keeper, oauth):
+    oauth.ask("lifetime", month := 30 * 86400)
+    keeper.set("shop", oauth.secret, **as_client(oauth))
+    keeper.works("shop")
+    sets = [each for name, each in read_store(stack)[1].items() if name.startswith("token/")]
+    token = sets[-1]["tokens"][0]
+    assert token["renew_at"] / 1e6 < time.time() + 86400
+    assert token["mask_until"] / 1e6 > time.time() + month
+
+
+def test_a_worker_is_told_when_a_server_prolongs_the_same_token(stack, api, keeper, outside):
+    """It forgets a token at the end that it knows of."""
+    outside.no.pages["/same"] = lambda _: issuers.answer(200, access_token="same", expires_in=600)
+    options = {"kind": "oauth-client", "token_url": "https://no.test/same", "client_id": "a"}
+    keeper.set("shop", "the-secret", host="api.test", **options)
+    with Tenant(stack, api, {}, attached=["shop"]) as tenant:
+        assert bearer(tenant, outside) == "same"
+        before = events(api, "shop").count(("mask", "ok"))
+        keeper.works("shop")
+        wait_until(lambda: events(api, "shop").count(("mask", "ok")) > before, "it is sent again")
 
 
 @pytest.mark.parametrize("client", ["agent one", "public"])
@@ -226,6 +249,14 @@ def test_a_service_account_buys_access_and_id_tokens(stack, api, keeper, outside
     keeper.set("gcp", google.account_with("other"), kind="gcp", host="api.test")
     complaint = keeper.fails("gcp")
     assert ("invalid_grant" in complaint, "eyJ" in complaint) == (True, False)
+
+
+def test_a_service_accounts_key_is_rotated_like_any_secret(keeper):
+    """Google's own files name its usual endpoint. Nothing is minted here."""
+    usual = {"client_email": "a@ok.test", "token_uri": "https://oauth2.googleapis.com/token"}
+    for key, options in (("google", {"kind": "gcp"}), ("other", {})):
+        account = json.dumps(usual | {"private_key": issuers.pem(issuers.rsa_key(key))})
+        keeper.set("gcp", account, host="api.test", **options)
 
 
 # AWS's roles, and the sandbox's identity

@@ -29,8 +29,9 @@ static int log_in(Bridge *bridge, json_object *params, IpcFds *fds, Error *error
     bridge->checks_push =
         json_member(login, "repository") && streq(json_string(wish, "git"), "git-receive-pack");
     bridge->patterns = json_object_get(json_member(login, "push"));
-    /* A terminal would turn some bytes of a push that has been checked into others. */
-    if (json_member(wish, "git"))
+    /* A terminal would turn some bytes of a push that has been checked into others. At one, a
+     * listed command may also start a pager, and that a shell. */
+    if (json_member(wish, "git") || !json_member(login, "terminal"))
         free(TAKE(bridge->terminal));
 
     if (ssh_log_in(bridge, ipc_fds_get(fds, "server"), host, login, error) < 0 ||
