@@ -101,13 +101,23 @@ PROCESSES = [
     ),
     Part(
         "credd's worker",
-        "Adds secrets to one sandbox's requests to one host, and masks them in the responses. "
-        "A worker of the same kind runs one errand (`errand` to `vault`) or one login.",
+        "Adds secrets to one sandbox's requests to one host, and masks them in the responses.",
         [
             "services/credd/worker: worker main injection places pushes aws sigv4 responses "
-            "body mask pattern escapes decoder grpc ranges websocket errand jwt oauth github sts "
-            "vault broker *"
+            "body mask pattern escapes decoder grpc ranges websocket *"
         ],
+        "injector",
+    ),
+    Part(
+        "credd's errand",
+        "Gets one token or value from a server. It also uses the worker's `places` and `aws`.",
+        ["services/credd/worker/errands: errand jwt oauth github sts vault *"],
+        "injector",
+    ),
+    Part(
+        "credd's broker",
+        "Logs one connection in, by SSH or to PostgreSQL. It also uses the worker's `pushes`.",
+        ["services/credd/worker/logins: broker *"],
         "injector",
     ),
     Part(

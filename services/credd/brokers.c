@@ -1,5 +1,5 @@
 /* The workers that log in, as the parent sees them. One serves one connection, and is sent one
- * secret; see worker/broker.h. */
+ * secret; see worker/logins/broker.h. */
 #include "services/common/daemon.h"
 #include "services/credd/authority.h"
 #include "services/credd/logins.h"

@@ -1,5 +1,5 @@
 /* Conversations with a server that no guest takes part in, such as for a token. A worker has each
- * one; see worker/errand.h. For use in tasks.
+ * one; see worker/errands/errand.h. For use in tasks.
  *
  * credd has no network, so api gets each socket from gatewayd. In a cluster, api also lets one host
  * at a time mint a token. It does both on a channel that it opens here, as credd's "courier". */

@@ -6,7 +6,7 @@
 #include "services/common/https_url.h"
 #include "services/credd/ledger.h"
 #include "services/credd/store.h"
-#include "services/credd/worker/jwt.h"
+#include "services/credd/worker/errands/jwt.h"
 #include "services/credd/x509.h"
 
 /* RS256 is the one algorithm that every cloud takes. */

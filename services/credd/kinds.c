@@ -284,7 +284,7 @@ json_object *kind_variables(json_object *entry) {
     return json_object_array_length(names) > 0 ? TAKE(names) : NULL;
 }
 
-/* A role's token is three words; see worker/errand.h. */
+/* A role's token is three words; see worker/errands/errand.h. */
 static json_object *render_aws(json_object *entry, const Binding *binding, const char *value) {
     AUTO_FREE char *copy = must(strdup(value));
     char *rest = copy;

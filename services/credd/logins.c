@@ -149,7 +149,8 @@ int login_decide(Petition *petition, uint16_t port, const char *kind, json_objec
         return -EACCES;
 
     bool any = lists(json_member(match->binding->manner, "commands"), ANY_COMMAND);
-    *ret = JSON_PACK({"value", json_str(value.data)}, {"terminal", any ? json_boolean(true) : NULL});
+    *ret =
+        JSON_PACK({"value", json_str(value.data)}, {"terminal", any ? json_boolean(true) : NULL});
     JSON_COPY(*ret, match->secret->entry, "options");
     JSON_COPY(*ret, match->binding->manner, "repository", "push");
     return 0;

@@ -31,8 +31,8 @@
 #include "services/credd/sweeper.h"
 #include "services/credd/trial.h"
 #include "services/credd/web_identity.h"
-#include "services/credd/worker/broker.h"
-#include "services/credd/worker/errand.h"
+#include "services/credd/worker/errands/errand.h"
+#include "services/credd/worker/logins/broker.h"
 #include "services/credd/worker/proxy.h"
 #include "services/credd/worker/worker.h"
 

@@ -10,7 +10,7 @@ masking = declare_dependency(
 # What reads or changes a guest's request in a worker, which the unit tests and the fuzzer link too.
 injecting = declare_dependency(
   link_with: static_library('injecting', 'worker/sigv4.c', 'worker/aws.c', 'worker/places.c', 'worker/pushes.c',
-                            'worker/pg_wire.c', 'worker/ssh_words.c',
+                            'worker/logins/pg_wire.c', 'worker/logins/ssh_words.c',
                             dependencies: relay),
   dependencies: relay,
 )
@@ -31,9 +31,9 @@ executable(
   'membership.c', 'node_identity.c', 'objects.c', 'replica.c',
   'brokers.c', 'guest_key.c', 'logins.c', 'trial.c', 'use_records.c', 'values.c',
   'errands.c', 'issuer.c', 'minting.c', 'sweeper.c', 'tokens.c',
-  'worker/errand.c', 'worker/github.c', 'worker/jwt.c', 'worker/oauth.c', 'worker/sts.c', 'worker/vault.c',
-  'worker/broker.c', 'worker/pg_login.c', 'worker/postgres.c',
-  'worker/ssh.c', 'worker/ssh_bridge.c', 'worker/ssh_guest.c', 'worker/ssh_server.c',
+  'worker/errands/errand.c', 'worker/errands/github.c', 'worker/errands/jwt.c', 'worker/errands/oauth.c', 'worker/errands/sts.c', 'worker/errands/vault.c',
+  'worker/logins/broker.c', 'worker/logins/pg_login.c', 'worker/logins/postgres.c',
+  'worker/logins/ssh.c', 'worker/logins/ssh_bridge.c', 'worker/logins/ssh_guest.c', 'worker/logins/ssh_server.c',
   'chain_copy.c', 'web_identity.c', 'proxy_login.c', 'worker/proxy.c',
   'secrets.c', 'sessions.c', 'x509.c', 'worker/injection.c', 'worker/main.c', 'worker/responses.c', wiping_heap,
   dependencies: [credd_parts, hpke, libgsasl, libssh, masking], install: true, install_dir: libexec)

@@ -1,8 +1,8 @@
 /* What a guest sends before credd logs in for it. The first byte chooses the protocol. A message
  * that is accepted is written again as the same parameters, and git's command has no other quote.
  */
-#include "services/credd/worker/pg_wire.h"
-#include "services/credd/worker/ssh_words.h"
+#include "services/credd/worker/logins/pg_wire.h"
+#include "services/credd/worker/logins/ssh_words.h"
 #include "tests/fuzz/fuzz.h"
 
 static int read_startup(Buffer *in, json_object **ret) {

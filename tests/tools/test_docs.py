@@ -171,7 +171,7 @@ def test_the_reading_guide_has_every_kind_of_process_and_every_folder_of_roots()
     policies = " ".join(part.policies for part in GUIDE.PROCESSES + GUIDE.SHARED).split()
     folders = {str(path.parent.relative_to(TOP)) for path in TOP.glob("host/**/*.c")}
 
-    assert sorted(policies) == sorted(declared)
+    assert sorted(set(policies)) == sorted(declared)
     assert GUIDE.ROOT_FOLDERS.keys() == folders
 
 
@@ -179,6 +179,6 @@ def test_the_reading_guide_has_every_kind_of_process_and_every_folder_of_roots()
     "policy", ["front", "peerfront", "guestworker", "mover", "worker", "injector"]
 )
 def test_a_process_that_reads_hostile_bytes_has_at_most_5000_lines_of_its_own(policy):
-    (process,) = (part for part in GUIDE.PROCESSES if part.policies == policy)
+    sizes = [GUIDE.size(GUIDE.own(part)) for part in GUIDE.PROCESSES if part.policies == policy]
 
-    assert 0 < GUIDE.size(GUIDE.own(process)) <= 5000
+    assert 0 < min(sizes) <= max(sizes) <= 5000

@@ -1,7 +1,7 @@
 /* What credd's workers read of SSH and PostgreSQL, and the options of each kind of secret. */
 #include "services/credd/kinds.h"
-#include "services/credd/worker/pg_wire.h"
-#include "services/credd/worker/ssh_words.h"
+#include "services/credd/worker/logins/pg_wire.h"
+#include "services/credd/worker/logins/ssh_words.h"
 #include "tests/unit/support.h"
 
 /* Takes JSON with ' for ". */

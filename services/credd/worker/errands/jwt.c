@@ -1,5 +1,5 @@
 /* Signs a JSON Web Token. */
-#include "services/credd/worker/jwt.h"
+#include "services/credd/worker/errands/jwt.h"
 
 #include <gnutls/abstract.h>
 #include <time.h>

@@ -1,10 +1,10 @@
 /* Gets temporary credentials from AWS's Security Token Service, or from one with its API. */
-#include "services/credd/worker/sts.h"
+#include "services/credd/worker/errands/sts.h"
 
 #include "services/common/daemon.h"
 #include "services/common/s3_client.h"
 #include "services/credd/worker/aws.h"
-#include "services/credd/worker/errand.h"
+#include "services/credd/worker/errands/errand.h"
 
 const char *sts_known_code(const char *text) {
     static const char *const codes[] = {

@@ -3,9 +3,9 @@
 #include <sys/socket.h>
 
 #include "services/common/leaf.h"
-#include "services/credd/worker/broker.h"
-#include "services/credd/worker/pg_login.h"
-#include "services/credd/worker/pg_wire.h"
+#include "services/credd/worker/logins/broker.h"
+#include "services/credd/worker/logins/pg_login.h"
+#include "services/credd/worker/logins/pg_wire.h"
 
 #define TLS_HANDSHAKE 22
 /* SQLSTATEs */

@@ -1,7 +1,7 @@
 /* Gets a token from an OAuth 2.0 server (RFC 6749), or from Google's by a signed assertion. */
 #include "services/common/base64.h"
-#include "services/credd/worker/errand.h"
-#include "services/credd/worker/jwt.h"
+#include "services/credd/worker/errands/errand.h"
+#include "services/credd/worker/errands/jwt.h"
 
 #define GOOGLE_SCOPE "https://www.googleapis.com/auth/cloud-platform"
 #define GOOGLE_SECONDS 3600

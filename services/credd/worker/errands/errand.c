@@ -1,11 +1,11 @@
 /* The worker that runs one errand. */
-#include "services/credd/worker/errand.h"
+#include "services/credd/worker/errands/errand.h"
 
 #include "libipc/loop.h"
 #include "services/common/clock.h"
 #include "services/common/relay/relay.h"
 #include "services/common/secret.h"
-#include "services/credd/worker/sts.h"
+#include "services/credd/worker/errands/sts.h"
 
 #define ANSWER_MAX (256 * KIB)
 

@@ -1,6 +1,6 @@
 /* Passes a session's bytes both ways. Nothing is read that the other side has no room for, so
  * neither direction can hold up the other. */
-#include "services/credd/worker/ssh_bridge.h"
+#include "services/credd/worker/logins/ssh_bridge.h"
 
 #include "services/credd/worker/pushes.h"
 

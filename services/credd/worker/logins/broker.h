@@ -5,7 +5,7 @@
  * take the "failure" to tell the guest. Without "client" it only logs in. It asks its parent:
  *
  *   login        once, with what the guest wants. The answer has the secret's "value", its
- *                "options", and the members of its binding's manner.
+ *                "options", the members of its binding's manner, and "terminal" if it allows one.
  *   certificate  for PostgreSQL, once, with a "key". The answer has the "chain".
  *   outcome      once the server has taken the login, or else with the "failure" */
 #pragma once

@@ -1,5 +1,5 @@
 /* The texts that the worker for SSH has to understand. */
-#include "services/credd/worker/ssh_words.h"
+#include "services/credd/worker/logins/ssh_words.h"
 
 #include "services/common/buffer.h"
 #include "services/common/id.h"

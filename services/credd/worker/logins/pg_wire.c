@@ -1,5 +1,5 @@
 /* The messages with which a connection to PostgreSQL begins. */
-#include "services/credd/worker/pg_wire.h"
+#include "services/credd/worker/logins/pg_wire.h"
 
 #include <arpa/inet.h>
 

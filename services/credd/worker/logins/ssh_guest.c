@@ -1,6 +1,6 @@
 /* The guest's side of SSH. Any login is taken, since the connection says which sandbox it is. What
  * has no callback here, libssh refuses: forwarding of ports, of X11 and of an agent. */
-#include "services/credd/worker/ssh_bridge.h"
+#include "services/credd/worker/logins/ssh_bridge.h"
 
 #define FAREWELL_MS 5000
 

@@ -1,7 +1,7 @@
 /* The worker for one connection by SSH, which carries one command. */
-#include "services/credd/worker/broker.h"
-#include "services/credd/worker/ssh_bridge.h"
-#include "services/credd/worker/ssh_words.h"
+#include "services/credd/worker/logins/broker.h"
+#include "services/credd/worker/logins/ssh_bridge.h"
+#include "services/credd/worker/logins/ssh_words.h"
 
 /* ssh's own for a failure that is not the command's. */
 #define STATUS_FAILED 255

@@ -1,6 +1,6 @@
 /* Gets and revokes the token of a GitHub App's installation. */
-#include "services/credd/worker/errand.h"
-#include "services/credd/worker/jwt.h"
+#include "services/credd/worker/errands/errand.h"
+#include "services/credd/worker/errands/jwt.h"
 
 /* GitHub allows ten minutes. */
 #define ASSERTION_SECONDS 300

@@ -1,5 +1,5 @@
 /* What the workers that log in have in common. */
-#include "services/credd/worker/broker.h"
+#include "services/credd/worker/logins/broker.h"
 
 #include <poll.h>
 

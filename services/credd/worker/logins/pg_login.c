@@ -1,10 +1,10 @@
 /* Logs in to PostgreSQL. GNU SASL does SCRAM. */
-#include "services/credd/worker/pg_login.h"
+#include "services/credd/worker/logins/pg_login.h"
 
 #include <gsasl.h>
 
 #include "services/common/relay/relay.h"
-#include "services/credd/worker/pg_wire.h"
+#include "services/credd/worker/logins/pg_wire.h"
 
 #define MECHANISM "SCRAM-SHA-256"
 #define GREETING_MAX (64 * KIB)

@@ -1,6 +1,6 @@
 /* The server's side of SSH. */
-#include "services/credd/worker/ssh_bridge.h"
-#include "services/credd/worker/ssh_words.h"
+#include "services/credd/worker/logins/ssh_bridge.h"
+#include "services/credd/worker/logins/ssh_words.h"
 
 #define FAILED(error, ...) ERROR_SET(error, ERR_HANDSHAKE, __VA_ARGS__)
 

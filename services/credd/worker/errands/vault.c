@@ -1,6 +1,6 @@
 /* Reads one field of a secret from OpenBao or Vault. The value is the token to read it with. */
 #include "services/common/secret.h"
-#include "services/credd/worker/errand.h"
+#include "services/credd/worker/errands/errand.h"
 
 static const char *cause_of(int status) {
     switch (status) {
