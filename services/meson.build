@@ -1,3 +1,5 @@
+embed = [find_program('embed.py'), '@OUTPUT@']
+
 subdir('common')
 
 daemons = ['api', 'credd', 'gatewayd', 'netd', 'vmd', 'volumed']

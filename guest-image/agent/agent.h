@@ -50,6 +50,9 @@ void layout_name_host(const char *name);
 /* login.c: installs the scripts by which a login shell keeps a command's variables. */
 void login_prepare(void);
 
+/* sftp.c: takes the place of an exec, and serves standard input and output. */
+_Noreturn void sftp_serve(void);
+
 /* connections.c: ends those TCP connections whose peers no longer know them. */
 void connections_probe(void);
 

@@ -138,6 +138,10 @@ int files_serve(const struct passwd *account, Frame *request) {
         return watcher_ask((FrameFileVerb)verb, &file);
     case FILE_COMPOSE:
         return file_compose(&file);
+    case FILE_PACK:
+        return file_pack(&file);
+    case FILE_UNPACK:
+        return file_unpack(&file);
     case FILE_REMOVE:
         return remove_path(&file);
     case FILE_MKDIR:

@@ -77,6 +77,8 @@ static FrameStep execute(const Description *description, const Ends *ends) {
         return STEP_DIRECTORY;
 
     set_environment(description, account);
+    if (!(description->flags & RUN_SHELL) && streq(words[0], SFTP_COMMAND))
+        sftp_serve();
     if (description->flags & RUN_SHELL) {
         execl("/bin/bash", "/bin/bash", "-l", "-c", words[0], NULL);
         execl("/bin/sh", "/bin/sh", "-c", words[0], NULL);

@@ -98,6 +98,8 @@ static int concatenate(Frame sources, int fd) {
 }
 
 static int receive_into(const FileRequest *request, int fd) {
+    if (request->fill)
+        return request->fill(fd, request->userdata);
     if (request->sources.size > 0)
         return concatenate(request->sources, fd);
     frame_put(&host.out, FRAME_DONE, NULL, 0);
@@ -152,7 +154,8 @@ static int copy_over(const FileRequest *request, int from, const char *path) {
  * The file keeps its owner, and its mode unless another is given. */
 static int replace(const FileRequest *request, const char *path, const struct stat *old) {
     uint64_t mode = request->numbers[0];
-    const char *directory = dirname(must(strdup(path)));
+    AUTO_FREE char *copy = must(strdup(path));
+    const char *directory = dirname(copy);
     AUTO_CLOSE int fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
 
     /* Some file systems cannot, and a file may be writable in a directory that is not. */
@@ -175,7 +178,7 @@ static int replace(const FileRequest *request, const char *path, const struct st
     if ((r = give_to_user(fd, request)) < 0)
         return r;
 
-    const char *draft = text_format("%s/" DRAFT_PREFIX "%d", directory, getpid());
+    AUTO_FREE char *draft = text_format("%s/" DRAFT_PREFIX "%d", directory, getpid());
     if (linkat(fd, "", AT_FDCWD, draft, AT_EMPTY_PATH) < 0 &&
         linkat(AT_FDCWD, text_format("/proc/self/fd/%d", fd), AT_FDCWD, draft, AT_SYMLINK_FOLLOW) <
             0)
@@ -185,18 +188,24 @@ static int replace(const FileRequest *request, const char *path, const struct st
     return r;
 }
 
-int file_upload(const FileRequest *request) {
-    const char *followed = realpath(request->path, NULL);
+int file_store(const FileRequest *request) {
+    AUTO_FREE char *followed = realpath(request->path, NULL);
     const char *path = followed ? followed : request->path;
     struct stat status;
 
     bool exists = stat(path, &status) == 0;
     if (!exists)
         make_parents(path);
-    int r = request->numbers[1] != WRITE_REPLACE || (exists && !S_ISREG(status.st_mode))
-                ? write_in_place(request, path)
-                : replace(request, path, exists ? &status : NULL);
-    if (r < 0 || (r = checked(stat(path, &status))) < 0)
+    return request->numbers[1] != WRITE_REPLACE || (exists && !S_ISREG(status.st_mode))
+               ? write_in_place(request, path)
+               : replace(request, path, exists ? &status : NULL);
+}
+
+int file_upload(const FileRequest *request) {
+    struct stat status;
+
+    int r = file_store(request);
+    if (r < 0 || (r = checked(stat(request->path, &status))) < 0)
         return r;
     entry_put(request, request->path, &status);
     return 0;

@@ -26,6 +26,8 @@ typedef struct FileRequest {
     bool as_root;
     Frame metadata; /* names and values */
     Frame sources;  /* paths, whose contents an upload takes in place of the host's */
+    int (*fill)(int fd, void *userdata); /* if set, it writes the contents in place of either */
+    void *userdata;
 } FileRequest;
 
 /* Each queues its answer, or fails with a negative errno. */
@@ -33,11 +35,16 @@ int files_serve(const struct passwd *account, Frame *request);
 int port_serve(Frame *request);
 int file_download(const FileRequest *request);
 int file_upload(const FileRequest *request);
+int file_pack(const FileRequest *request);
+int file_unpack(const FileRequest *request);
 int file_compose(FileRequest *request);
 int file_watch(const FileRequest *request);
 int watcher_create(const FileRequest *request);
 /* For FILE_WATCHER_POLL and FILE_WATCHER_REMOVE. */
 int watcher_ask(FrameFileVerb verb, const FileRequest *request);
+
+/* An upload without its answer. */
+int file_store(const FileRequest *request);
 
 /* watch.c. The first returns a descriptor that is readable when the second has changes to queue for
  * the host. That returns whether it had any. */

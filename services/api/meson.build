@@ -12,11 +12,10 @@ foreach name : ['code-interpreter-v1.Dockerfile', 'interpreter/contexts.py', 'in
                 'interpreter/server.py', 'interpreter/extension/result_charts.py',
                 'interpreter/extension/result_formats.py', 'interpreter/extension/result_values.py',
                 'desktop.Dockerfile', 'desktop.sh',
-                'docker.Dockerfile', 'runc.py']
+                'docker.Dockerfile', 'runc.py', 'agents.Dockerfile']
   guest_recipes += files('../../guest-image/recipes' / name)
 endforeach
 
-embed = [find_program('embed.py'), '@OUTPUT@']
 embedded = [
   # A released migration never changes; a later one amends it.
   custom_target(input: [
@@ -50,6 +49,7 @@ embedded = [
     'store/migrations/0028_usage_samples.sql',
     'store/migrations/0029_paused_retention.sql',
     'store/migrations/0030_minting_turns.sql',
+    'store/migrations/0031_sandbox_names.sql',
   ], output: 'migrations.c',
                 command: [embed, 'migrations', '@INPUT@']),
   custom_target(input: 'openapi.json', output: 'openapi.c', command: [embed, 'openapi', '@INPUT@']),

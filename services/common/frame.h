@@ -60,7 +60,7 @@ typedef enum FrameType {
 
     /* To the host. */
     FRAME_DONE = 64,
-    FRAME_FAILED = 65,  /* {FrameStep, errno} */
+    FRAME_FAILED = 65,  /* {FrameStep, errno, and for an archive the path at fault} */
     FRAME_STARTED = 66, /* {pid} */
     FRAME_STDOUT = 67,
     FRAME_STDERR = 68,
@@ -76,6 +76,9 @@ typedef enum FrameType {
 
 /* In the guest, with the drive's number. */
 #define DRIVE_LINK "/dev/drive%d"
+
+/* A command of this name is the agent's own server of SFTP. */
+#define SFTP_COMMAND "bulkhead-sftp"
 
 #define SAMPLE_SECONDS 5
 /* How many a guest keeps. */
@@ -141,6 +144,10 @@ typedef enum FrameFileVerb {
     FILE_WATCHER_CREATE, /* as for FILE_WATCH: DONE */
     FILE_WATCHER_POLL,   /* the directory's ENTRY, the CHANGEs since the last poll, END */
     FILE_WATCHER_REMOVE, /* DONE */
+    /* Whether the top is named ".", whether with a report; the second path has a line for each
+     * pattern to exclude: DONE, DATA..., END. tree_archive.h has the form. */
+    FILE_PACK,
+    FILE_UNPACK, /* DONE; then DATA..., END: DONE */
 } FrameFileVerb;
 
 #define CHANGES_PER_POLL 4096

@@ -12,8 +12,10 @@ egress = declare_dependency(
   link_with: static_library(
     'egress', 'blocking_socket.c', 'client_certificate.c', 'cluster.c', 'hosts.c', 'http_client.c',
     'https_url.c', 'leaf.c',
-    'egress/host.c', 'egress/path.c', 'egress/policy_file.c', 'egress/routing.c',
+    'egress/host.c', 'egress/path.c', 'egress/policy_change.c', 'egress/policy_file.c', 'egress/routing.c',
     'egress/override.c', 'egress/proxy.c', 'egress/rule.c', 'egress/ruleset.c', 'egress/tally.c', 's3_client.c',
+    custom_target(input: 'egress/profiles.json', output: 'profiles.c',
+                  command: [embed, 'built_in_profiles', '@INPUT@']),
     dependencies: [common, gnutls]),
   dependencies: [common, gnutls],
 )
@@ -24,6 +26,12 @@ relay = declare_dependency(
     'relay/http1_server.c', 'relay/http2.c', 'relay/link.c', 'relay/tls.c', 'relay/tunnel.c',
     'relay/upstream.c', dependencies: [egress, libnghttp2]),
   dependencies: [egress, libnghttp2],
+)
+
+archives = declare_dependency(
+  link_with: static_library('archives', 'tree_archive.c', 'tree_walk.c',
+                            dependencies: [common, libarchive]),
+  dependencies: [common, libarchive],
 )
 
 database_url = declare_dependency(

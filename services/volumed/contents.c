@@ -84,6 +84,14 @@ int contents_grow_disk(const Volume *sandbox, int64_t disk_mib, Error *error) {
     return r < 0 ? ERROR_ERRNO(error, r, "cannot grow the disk") : 0;
 }
 
+int contents_extend_disk(const Volume *sandbox, int64_t disk_mib, Error *error) {
+    AUTO_CLOSE int disk = store_open_file(sandbox, FILE_DISK, O_RDONLY);
+
+    return disk >= 0 && lseek(disk, 0, SEEK_END) < disk_mib * (off_t)MIB
+               ? contents_grow_disk(sandbox, disk_mib, error)
+               : 0;
+}
+
 int contents_take_dump(const Volume *sandbox, Error *error) {
     AUTO_CLOSE int dump = store_open_file(sandbox, FILE_DUMP, O_RDONLY | O_CREAT);
     off_t size = dump < 0 ? -1 : lseek(dump, 0, SEEK_END);

@@ -17,6 +17,8 @@ int contents_revert_disk(const Volume *volume, const Volume *source, Error *erro
 int contents_finish_disk(const Volume *volume, Error *error);
 /* The guest grows the file system itself, when it boots. */
 int contents_grow_disk(const Volume *sandbox, int64_t disk_mib, Error *error);
+/* The same, but a disk that is larger already is left so. */
+int contents_extend_disk(const Volume *sandbox, int64_t disk_mib, Error *error);
 
 /* A Firecracker that an earlier release started saves all its memory to the dump. If there is one,
  * the first makes it the memory. Both empty the dump. */

@@ -79,6 +79,12 @@ static int run_clear(Order *order, Error *error) {
     return contents_clear(&order->volume, order->memory_mib, error);
 }
 
+static int run_prepare_boot(Order *order, Error *error) {
+    return contents_extend_disk(&order->volume, order->disk_mib, error) < 0
+               ? -EIO
+               : run_clear(order, error);
+}
+
 static int run_blank(Order *order, Error *error) {
     if (store_snapshot(&order->volume, &order->source, error) < 0 ||
         contents_clear_disk(&order->volume, order->disk_mib, error) < 0 ||
@@ -250,11 +256,11 @@ static int sandbox_blank(IpcCall *call, Error *error) {
 }
 
 static int sandbox_clear(IpcCall *call, Error *error) {
-    Order order = {run_clear};
+    Order order = {run_prepare_boot};
     const char *id = "";
 
-    if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id), FIELD_MEMORY(&order.memory_mib)) <
-            0 ||
+    if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id), FIELD_MEMORY(&order.memory_mib),
+                    FIELD_DISK(&order.disk_mib, OPTIONAL)) < 0 ||
         name_volume(STORAGE_SANDBOXES, id, &order.volume, error) < 0)
         return -EINVAL;
     return order_place(call, &order);

@@ -64,6 +64,8 @@ SEEDS = [
     request("file.read", "?path=a&user=u", b"", ENTRY + DATA + END, headers=["Range", "bytes=1-3"]),
     request("file.read", "?path=a&sparse", b"", ENTRY + GAP + DATA + END),
     request("file.write", "?path=%ff&mode=600&offset=1", b"abc", DONE, ENTRY),
+    request("archive.read", "?path=a/.&report&exclude=b", b"", DONE + DATA + END),
+    request("archive.write", "?path=a", b"abc", DONE, DONE),
     request("file.remove", "?path=a&recursive", b"", DONE),
     request("file.stat", "?path=a", b"", ENTRY),
     request("file.list", "?path=a&depth=2", b"", DONE + ENTRY * 2 + END),

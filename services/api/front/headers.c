@@ -152,7 +152,7 @@ static bool overreaches(const char *name, const char *value) {
 static bool is_from_worker(const char *name, const char *value) {
     return strcasecmp(name, "Content-Type") == 0
                ? IS_AMONG(value, "application/json", "application/octet-stream",
-                          "text/event-stream", CONNECT_STREAM_TYPE)
+                          "application/x-tar", "text/event-stream", CONNECT_STREAM_TYPE)
                : IS_AMONG(name, "Content-Range", "X-Accel-Buffering");
 }
 

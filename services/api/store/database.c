@@ -107,6 +107,9 @@ static int check_result(Connection *connection, const PGresult *result, Error *e
         return 0;
     if (!state || !cause || PQstatus(connection->link) != CONNECTION_OK)
         return lost(connection, error);
+    const char *constraint = PQresultErrorField(result, PG_DIAG_CONSTRAINT_NAME);
+    if (constraint && streq(constraint, "sandbox_names"))
+        return ERROR_SET(error, ERR_ALREADY_EXISTS, "another sandbox has just taken that name");
     /* Class 53 is a lack of resources, and 57 an operator's intervention. */
     if (after_prefix(state, "53") || after_prefix(state, "57"))
         return give_up(connection, cause, error);

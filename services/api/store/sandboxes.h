@@ -18,7 +18,7 @@
     X(INTEGER, unattended_timeout_ms) X(TEXT, quarantined_at) X(TEXT, quarantine_snapshot) \
     X(FLAG, helper) X(FLAG, unfrozen) X(FLAG, owes_seed) X(FLAG, owes_volumes) \
     X(FLAG, awaits_storage) X(TEXT, node) X(INTEGER, generation) X(TEXT, arriving) X(TEXT, home) \
-    X(TEXT, retained_until) \
+    X(TEXT, retained_until) X(TEXT, name) \
     X(TEXT, cursor) X(FLAG, more) X(TEXT, pool)
 ROW_TYPE(SandboxRow, SANDBOX_ROW);
 #define SECRET_LIST_ROW(X) X(INTEGER, project_id) X(TEXT, sandbox) X(JSON, secrets)
@@ -30,11 +30,11 @@ ROW_TYPE(SecretListRow, SECRET_LIST_ROW);
     "project_id, state, reason, base_id, snapshot_id, engine, env, labels, egress, secrets, "      \
     "secret_rate_per_minute, idempotency_key, request_sha256, idle_timeout_ms, idle_action, "      \
     "auto_wake, expires_at, lifetime_action, wake_lifetime_ms, owns_secrets, e2b, image, "         \
-    "egress_origin, secret_history, unattended_timeout_ms, created_at"
+    "egress_origin, secret_history, unattended_timeout_ms, created_at, name"
 #define SANDBOX_AMENDABLE                                                                          \
     SANDBOX_COLUMNS                                                                                \
     ", port_token, quarantined_at, quarantine_snapshot, home, owes_seed, unfrozen, "               \
-    "awaits_storage, owes_volumes, retained_until"
+    "awaits_storage, owes_volumes, retained_until, cpus, memory_mib, disk_mib"
 
 /* For CHANGE() and CHANGES(). CLEAR() makes the column null, which is how the flags `helper`,
  * `unfrozen`, `owes_seed`, `owes_volumes` and `awaits_storage` are turned off. */
@@ -78,6 +78,7 @@ typedef struct Listing {
     json_object *labels;
     const char *states; /* an array of SQL's */
     const char *template;
+    const char *match; /* a name, or the start of an id */
     const char *created_after;
     bool newest_first;
 } Listing;
@@ -94,13 +95,17 @@ DB_INTEGER(db_sandbox_owner, (const char *id),
 
 DB_LIST(db_sandboxes_page_for_root,
         (int64_t limit, int64_t time, const char *id, json_object *labels, const char *states),
-        "SELECT s.id, o.name AS organisation, p.name AS project, state, template, cpus, "
+        "SELECT s.id, s.name, o.name AS organisation, p.name AS project, state, template, cpus, "
         "    memory_mib, disk_mib, engine, nullif(node, '') AS node, s.created_at, cursor "
         "FROM (SELECT *, " LISTING_CURSOR " AS cursor FROM sandboxes "
         "      WHERE (created_at, id) > " LISTING_PLACE ") s, " WITH_OWNERS
         " WHERE p.id = s.project_id AND helper IS NULL AND labels @> $4 "
         "AND ($5::text[] IS NULL OR state = ANY ($5)) ORDER BY s.created_at, s.id LIMIT $1",
         NUMBER(limit), NUMBER(time), id, labels ? json_text(labels) : "{}", states);
+
+DB_TEXT(db_sandbox_named, (int64_t project_id, const char *name),
+        "SELECT id FROM sandboxes WHERE project_id = $1 AND name = $2 AND state <> 'deleting'",
+        NUMBER(project_id), name);
 
 /* Yields only `id`, `node` and `request_sha256`. */
 DB_ROW(db_sandbox_find_by_idempotency_key, (int64_t project_id, const char *key), SandboxRow,

@@ -132,6 +132,7 @@ int db_repeats_prune(Error *error) {
     "    AND helper IS NULL AND labels @> $6 AND ($7::text[] IS NULL OR state = ANY ($7)) "        \
     "    AND ($8::text IS NULL OR $8 IN (template, e2b ->> 'template')) "                          \
     "    AND ($9::timestamptz IS NULL OR created_at >= $9) "                                       \
+    "    AND ($10::text IS NULL OR name = $10 OR starts_with(id, $10)) "                           \
     "  WINDOW sorted AS (ORDER BY created_at " direction ", id " direction ") "                    \
     "  ORDER BY created_at " direction ", id " direction " LIMIT $4) page "                        \
     "WHERE coalesce(bytes_before, 0) < $5 ORDER BY created_at " direction ", id " direction
@@ -165,7 +166,7 @@ int db_sandboxes_page(const Listing *listing, int64_t time, const char *id, int6
 #define PAGE_PARAMS                                                                                \
     NUMBER(listing->project_id), NUMBER(time), id, NUMBER(limit), NUMBER(PAGE_BYTES),              \
         listing->labels ? json_text(listing->labels) : "{}", listing->states, listing->template,   \
-        listing->created_after
+        listing->created_after, listing->match
     return listing->newest_first
                ? GET_ROWS(SandboxRows, ret, error, SANDBOX_PAGE("<", "DESC"), PAGE_PARAMS)
                : GET_ROWS(SandboxRows, ret, error, SANDBOX_PAGE(">", "ASC"), PAGE_PARAMS);

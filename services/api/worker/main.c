@@ -24,6 +24,8 @@ static const struct {
     {"command.resize", serve_command_resize},
     {"file.read", serve_file_read},
     {"file.write", serve_file_write},
+    {"archive.read", serve_archive_read},
+    {"archive.write", serve_archive_write},
     {"file.remove", serve_file_remove},
     {"file.stat", serve_file_stat},
     {"file.list", serve_file_list},

@@ -6,6 +6,8 @@
 #include "services/common/files.h"
 #include "services/common/id.h"
 
+extern const char *const built_in_profiles[];
+
 /* Every other byte keeps its place, so that an error's offset still finds its line. */
 static void blank_comments(char *text, size_t size) {
     bool quoted = false;
@@ -89,6 +91,13 @@ int operator_file_load(const char *path, json_object **ret, Error *error) {
     return load(path, check_operator_file, ret, error);
 }
 
+json_object *profile_built_in(const char *name) {
+    static json_object *profiles;
+
+    profiles = profiles ? profiles : must(json_tokener_parse(built_in_profiles[0]));
+    return json_member(profiles, name);
+}
+
 static int add_profiles(json_object *file, json_object *policy, json_object **ret, Error *error) {
     AUTO_RULESET Ruleset ruleset = {0};
     json_object *names = json_member(policy, "profiles");
@@ -97,9 +106,11 @@ static int add_profiles(json_object *file, json_object *policy, json_object **re
     for (size_t i = 0; r >= 0 && names && i < json_object_array_length(names); i++) {
         const char *name = json_object_get_string(json_object_array_get_idx(names, i));
         json_object *profile = json_member(json_member(file, "profiles"), name);
+        profile = profile ? profile : profile_built_in(name);
         r = profile ? ruleset_add(&ruleset, profile, error)
                     : ERROR_SET(error, ERR_INVALID_ARGUMENT,
-                                "there is no profile \"%s\" in the operator's egress.policy_file",
+                                "there is no profile \"%s\" in Bulkhead or in the operator's "
+                                "egress.policy_file",
                                 name);
     }
     if (r >= 0)

@@ -13,5 +13,7 @@ int policy_file_load(const char *path, json_object **ret, Error *error);
 
 /* The operator's file: {"ceiling": POLICY, "profiles": {NAME: POLICY}}. */
 int operator_file_load(const char *path, json_object **ret, Error *error);
+/* One that Bulkhead ships, or NULL. The operator's of the same name takes its place. */
+json_object *profile_built_in(const char *name);
 /* Yields {"policy", "ceiling"}, with the profiles that the policy names merged into it. */
 int operator_expand(json_object *file, json_object *policy, json_object **ret, Error *error);

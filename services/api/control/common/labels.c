@@ -24,6 +24,23 @@ int labels_check(json_object *labels, Error *error) {
     return 0;
 }
 
+int labels_change(json_object *labels, json_object *changes, json_object **ret, Error *error) {
+    AUTO_JSON json_object *changed = json_empty();
+
+    json_merge(changed, labels);
+    json_merge(changed, changes);
+    json_object_object_foreach (changed, name, value) {
+        if (!value)
+            json_object_object_del(changed, name);
+    }
+    if (json_object_object_length(changed) > LABELS_MAX)
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "a sandbox may have %d labels", LABELS_MAX);
+    if (labels_check(changed, error) < 0)
+        return -EINVAL;
+    *ret = TAKE(changed);
+    return 0;
+}
+
 json_object *labels_from_query(json_object *query) {
     json_object *labels = json_empty();
 

@@ -130,6 +130,31 @@ int admission_readmit(Sandbox *sandbox, Reservation *quota, Error *error) {
     return 0;
 }
 
+static int64_t growth(int64_t from, int64_t to) {
+    return to - MIN_OF(from, to);
+}
+
+int admission_resize(const Sandbox *sandbox, Load size, Reservation *quota, Load *ret,
+                     Error *error) {
+    const Load held = sandbox_occupies(sandbox) ? sandbox->size : (Load){0};
+    const Load more = {1 - held.sandboxes, growth(held.cpus, size.cpus),
+                       growth(held.memory_mib, size.memory_mib),
+                       growth(held.disk_mib, size.disk_mib)};
+    SpaceNeeded need = {more.memory_mib, .starts_vm = true, .graceful = true};
+
+    *quota = (Reservation){sandbox->project_id, 0, more.cpus, more.memory_mib};
+    if (quota_reserve(quota, error) < 0 || space_check(sandbox->project_id, need, error) < 0)
+        return -EINVAL;
+    Load others = *sandboxes_load();
+    load_add(&others, held, -1);
+    if (admission_check((Load){0}, error) < 0 && !error_is(error, ERR_HOST_BUSY))
+        return -EBUSY;
+    if (capacity_check(&this_daemon.settings, admission_host(), &others, &size, error) < 0)
+        return -EBUSY;
+    *ret = admission_hold(more);
+    return 0;
+}
+
 void admission_close(uint64_t until) {
     closed_until = until;
     event_raise(sandboxes_room());

@@ -18,6 +18,11 @@ int admission_check(Load wanted, Error *error);
 /* For a sandbox without a VM, which is counted from now until it is unlocked. */
 int admission_readmit(Sandbox *sandbox, Reservation *quota, Error *error);
 
+/* For a sandbox that is about to boot at another size. It does not wait. Yields what it holds
+ * beyond the sandbox's present load, for admission_release(). */
+int admission_resize(const Sandbox *sandbox, Load size, Reservation *quota, Load *ret,
+                     Error *error);
+
 /* Room for the boot of a template, from when it has been admitted until the end of a block. */
 Load admission_hold(Load admitted);
 void admission_release(const Load *held);

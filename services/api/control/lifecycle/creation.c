@@ -41,7 +41,7 @@ static SandboxRow new_row(const SandboxOptions *options) {
                 SET(labels, options->labels ? options->labels : no_members),
                 SET(egress, options->egress ? options->egress : no_members),
                 SET(secrets, options->secrets ? options->secrets : no_items),
-                SET(idempotency_key, options->idempotency_key),
+                SET(name, options->name), SET(idempotency_key, options->idempotency_key),
                 SET(request_sha256, options->request_sha256),
                 SET(idle_timeout_ms, (int64_t)(this_daemon.settings.sandbox_idle_timeout / MSEC)),
                 SET(idle_action, "suspend"), SET(auto_wake, true), SET(lifetime_action, "delete"),
@@ -319,7 +319,9 @@ static int create(const SandboxOptions *options, Sandbox **ret, Error *error) {
     AUTO_SNAPSHOT Snapshot snapshot = {0};
     AUTO_CLAIM Claim claim = {0};
 
-    if (choose_template(options->project_id, options, &row, error) < 0 ||
+    if ((options->name &&
+         sandbox_check_name(options->project_id, options->name, NULL, error) < 0) ||
+        choose_template(options->project_id, options, &row, error) < 0 ||
         volumes_claim(options->project_id, options->volumes, &claim, error) < 0)
         return -EINVAL;
     if (claim.mounts)
@@ -407,6 +409,23 @@ static int record_forks(const Sandboxes *forks, Error *error) {
     return r;
 }
 
+/* Allocated, or NULL if the columns have no name. */
+static char *name_of_fork(json_object *columns, size_t count, size_t index) {
+    const char *name = json_string(columns, "name");
+
+    return !*name ? NULL : count > 1 ? text_format("%s-%zu", name, index + 1) : must(strdup(name));
+}
+
+static int check_fork_names(const Sandbox *parent, json_object *columns, size_t count,
+                            Error *error) {
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *name = name_of_fork(columns, count, i);
+        if (name && sandbox_check_name(parent->project_id, name, NULL, error) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
 static int prepare_forks(Sandbox *parent, size_t count, json_object *changes, ForkBatch *batch,
                          Error *error) {
     AUTO_ROW SandboxRow row = new_row(&(SandboxOptions){parent->project_id});
@@ -423,9 +442,12 @@ static int prepare_forks(Sandbox *parent, size_t count, json_object *changes, Fo
            FROM(old, secret_history), SET(forked_from, parent->machine.id));
     json_merge(row.json, changes);
     SandboxRow_fill(&row, 0);
-    for (; batch->forks.count < count; batch->forks.count++)
+    for (; batch->forks.count < count; batch->forks.count++) {
+        AUTO_FREE char *name = name_of_fork(changes, count, batch->forks.count);
+        ROW_UPDATE(SandboxRow, &row, SET(name, name));
         if (track_new(&row, &batch->forks.items[batch->forks.count], error) < 0)
             return -EINVAL;
+    }
 
     if (parent->state != STATE_SUSPENDED)
         return snapshot_capture_extra(parent, NULL, &batch->snapshot, error);
@@ -460,8 +482,8 @@ int sandbox_fork(Sandbox *parent, size_t count, json_object *columns, Sandboxes 
         return ERROR_SET(
             error, ERR_CONFLICT,
             "a sandbox that writes a volume cannot be forked, since a volume has one writer");
-    if (quota_reserve(&quota, error) < 0 || await_room(&parent->row, count, error) < 0 ||
-        sandbox_lock_for_change(parent, error) < 0)
+    if (check_fork_names(parent, columns, count, error) < 0 || quota_reserve(&quota, error) < 0 ||
+        await_room(&parent->row, count, error) < 0 || sandbox_lock_for_change(parent, error) < 0)
         return -EINVAL;
     ForkBatch batch = {{must(calloc(count, sizeof(Sandbox *)))}, .error = error};
     if (sandbox_settle(parent, error) < 0 ||

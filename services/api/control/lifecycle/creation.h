@@ -8,6 +8,7 @@
 
 typedef struct SandboxOptions {
     int64_t project_id;
+    const char *name;
     const char *template; /* NULL for `base`, or with a snapshot */
     const char *snapshot;
     bool boots;                         /* from the snapshot's disk, without its memory */
@@ -25,7 +26,8 @@ typedef struct SandboxOptions {
 /* Returns once the sandbox can run a command. A failure leaves nothing. */
 int sandbox_create(const SandboxOptions *options, Sandbox **ret, Error *error);
 
-/* Makes all of the copies or none. Their rows are the parent's, but for the columns, if any. */
+/* Makes all of the copies or none. Their rows are the parent's, but for the columns, if any. Of
+ * several, each has its number after the name. */
 int sandbox_fork(Sandbox *parent, size_t count, json_object *columns, Sandboxes *ret, Error *error);
 
 /* Makes a sandbox of no project, from the owner's template, warms it up and pauses it. */

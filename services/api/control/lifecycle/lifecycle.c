@@ -129,7 +129,8 @@ static int take_disk_from_snapshot(Sandbox *sandbox, Error *error) {
                           error);
 }
 
-static int reboot(Sandbox *sandbox, Error *error) {
+/* The columns are those of a new size, for which the caller has found room, or NULL. */
+static int reboot_as(Sandbox *sandbox, json_object *columns, Error *error) {
     AUTO_RESERVATION Reservation quota = {0};
 
     if (sandbox_check_here(sandbox, error) < 0 ||
@@ -142,11 +143,45 @@ static int reboot(Sandbox *sandbox, Error *error) {
         (sandbox->state == STATE_PAUSED && machine_resume(&sandbox->machine, error) >= 0))
         guest_sync(&sandbox->machine, SYNC_PATIENCE, error);
     if (machine_check_wanted(&sandbox->machine, error) < 0 ||
-        (!state_occupies(sandbox->state) && admission_readmit(sandbox, &quota, error) < 0) ||
+        (!columns && !state_occupies(sandbox->state) &&
+         admission_readmit(sandbox, &quota, error) < 0) ||
         (sandbox->state == STATE_SUSPENDED && take_disk_from_snapshot(sandbox, error) < 0) ||
-        transition_and_settle(sandbox, STATE_REBOOTING, NULL, error) < 0)
+        transition_and_settle(sandbox, STATE_REBOOTING, json_object_get(columns), error) < 0)
         return -EIO;
     return require_running(sandbox, error);
+}
+
+static int reboot(Sandbox *sandbox, Error *error) {
+    return reboot_as(sandbox, NULL, error);
+}
+
+static int resize(Sandbox *sandbox, Load asked, Error *error) {
+    const Load old = sandbox->size;
+    const Load size = {1, asked.cpus ? asked.cpus : old.cpus,
+                       asked.memory_mib ? asked.memory_mib : old.memory_mib,
+                       asked.disk_mib ? asked.disk_mib : old.disk_mib};
+    AUTO_JSON json_object *columns = CHANGES(SET(cpus, size.cpus), SET(memory_mib, size.memory_mib),
+                                             SET(disk_mib, size.disk_mib));
+    AUTO_RESERVATION Reservation quota = {0};
+    AUTO_ROOM Load room = {0};
+
+    if (size.disk_mib < old.disk_mib)
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                         "a disk can only grow, and this one has %d MiB", (int)old.disk_mib);
+    if (memcmp(&size, &old, sizeof(size)) == 0)
+        return 0;
+    if (sandbox_check_free(sandbox, error) < 0 ||
+        admission_resize(sandbox, size, &quota, &room, error) < 0)
+        return -EINVAL;
+    return reboot_as(sandbox, columns, error);
+}
+
+int sandbox_resize(Sandbox *sandbox, Load size, Error *error) {
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+    int r = resize(sandbox, size, error);
+    sandbox_unlock(sandbox);
+    return r;
 }
 
 int sandbox_reboot_locked(Sandbox *sandbox, Error *error) {

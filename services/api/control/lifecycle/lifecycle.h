@@ -29,6 +29,8 @@ typedef struct Rollback {
 /* Each returns once it can run a command. A reboot boots it afresh from its disk. */
 int sandbox_reboot(Sandbox *sandbox, Error *error);
 int sandbox_reboot_locked(Sandbox *sandbox, Error *error);
+/* Reboots it at that size, unless it has it. What is 0 there stays as it is. */
+int sandbox_resize(Sandbox *sandbox, Load size, Error *error);
 int sandbox_roll_back(Sandbox *sandbox, const Snapshot *snapshot, Rollback how, Error *error);
 
 /* Waits for any change of state to end, and fails unless the sandbox is then running. It may wake

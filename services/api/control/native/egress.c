@@ -4,7 +4,7 @@
 #include "services/api/control/e2b/e2b.h"
 #include "services/api/control/native/native.h"
 #include "services/api/store/audit.h"
-#include "services/common/egress/ruleset.h"
+#include "services/common/egress/policy_change.h"
 
 int route_egress_set(Request *request, Error *error) {
     Sandbox *sandbox = request->sandbox;
@@ -19,6 +19,37 @@ int route_egress_set(Request *request, Error *error) {
     sandbox_unlock(sandbox);
     if (r >= 0)
         respond_json(request, 200, TAKE(policy));
+    return r;
+}
+
+/* A policy that narrows another goes on doing so. */
+static int change_locked(Request *request, json_object *added, json_object *removed, Error *error) {
+    Sandbox *sandbox = request->sandbox;
+    AUTO_JSON json_object *before = json_object_get(sandbox->row.egress);
+    AUTO_JSON json_object *own = policy_without_limit(before);
+    AUTO_JSON json_object *policy = NULL;
+
+    if (policy_change(own, added, removed, &policy, error) < 0)
+        return -EINVAL;
+    JSON_COPY(policy, before, "within");
+    if (egress_preview(&(Access){.policy = policy}, NULL, error) < 0 ||
+        e2b_network_replace(&request->caller, sandbox, policy, error) < 0)
+        return -EINVAL;
+    return respond_json(request, 200, TAKE(policy));
+}
+
+int route_egress_change(Request *request, Error *error) {
+    AUTO_JSON json_object *body = NULL;
+    json_object *added = NULL;
+    json_object *removed = NULL;
+
+    if (request_json(request, &body, error) < 0 ||
+        JSON_UNPACK(body, error, FIELD_OBJECT("add", &added, OPTIONAL, 0, 16),
+                    FIELD_OBJECT("remove", &removed, OPTIONAL, 0, 16)) < 0 ||
+        sandbox_lock_for_change(request->sandbox, error) < 0)
+        return -EINVAL;
+    int r = change_locked(request, added, removed, error);
+    sandbox_unlock(request->sandbox);
     return r;
 }
 

@@ -2,12 +2,14 @@
 #include "services/api/control/native/native.h"
 
 #include "services/api/control/access/redaction.h"
+#include "services/api/control/common/labels.h"
 #include "services/api/control/lifecycle/creation.h"
 #include "services/api/control/lifecycle/pools.h"
 #include "services/api/control/lifecycle/quarantine.h"
 #include "services/api/control/lifecycle/timers.h"
 #include "services/api/control/requests/actions.h"
 #include "services/api/control/requests/repeats.h"
+#include "services/api/wire/environment.h"
 #include "services/common/clock.h"
 
 #define NO_FIELDS ((const JsonField[]){{0}})
@@ -20,14 +22,45 @@ int respond_sandbox(Request *request, int result) {
     return result;
 }
 
+/* Adds the sandbox's labels with those changes, if there are any, to the columns. */
+static int add_labels(const Sandbox *sandbox, json_object *changes, json_object *columns,
+                      Error *error) {
+    AUTO_JSON json_object *labels = NULL;
+
+    int r = changes ? labels_change(sandbox->row.labels, changes, &labels, error) : 0;
+    CHANGE(columns, SET(labels, labels));
+    return r;
+}
+
 int route_sandbox_update(Request *request, Error *error) {
+    Sandbox *sandbox = request->sandbox;
     AUTO_JSON json_object *body = NULL;
     AUTO_JSON json_object *columns = NULL;
+    json_object *labels = NULL;
+    const char *name = NULL;
 
     if (request_json(request, &body, error) < 0 || timers_take_columns(body, &columns, error) < 0 ||
-        json_unpack(body, NO_FIELDS, error) < 0)
+        JSON_UNPACK(body, error, FIELD_NAME(&name), FIELD_LABELS("labels", &labels)) < 0 ||
+        (name && sandbox_check_name(sandbox->project_id, name, sandbox->machine.id, error) < 0) ||
+        sandbox_lock_for_change(sandbox, error) < 0)
         return -EINVAL;
-    return respond_sandbox(request, sandbox_update(request->sandbox, TAKE(columns), error));
+    action_note_text(request, "name", name);
+    int r = add_labels(sandbox, labels, CHANGE(columns, SET(name, name)), error);
+    if (r >= 0)
+        r = sandbox_amend(sandbox, TAKE(columns), error);
+    sandbox_unlock(sandbox);
+    return respond_sandbox(request, r);
+}
+
+int route_sandbox_resize(Request *request, Error *error) {
+    AUTO_JSON json_object *body = NULL;
+    Load size = {0};
+
+    if (request_json(request, &body, error) < 0 ||
+        JSON_UNPACK(body, error, FIELD_SIZES(&size.cpus, &size.memory_mib, &size.disk_mib)) < 0)
+        return -EINVAL;
+    action_note(request, "size", json_object_get(body));
+    return respond_sandbox(request, sandbox_resize(request->sandbox, size, error));
 }
 
 static int move(Request *request, State wanted, Error *error) {
@@ -69,16 +102,36 @@ int route_sandbox_rollback(Request *request, Error *error) {
     return respond_sandbox(request, sandbox_roll_back(sandbox, &snapshot, how, error));
 }
 
+static int add_variables(const Sandbox *parent, json_object *own, json_object *columns,
+                         Error *error) {
+    AUTO_JSON json_object *all = JSON_PACK({"env", json_empty()});
+    json_object *env = json_member(all, "env");
+
+    if (!own)
+        return 0;
+    json_merge(env, parent->row.env);
+    json_merge(env, own);
+    CHANGE(columns, SET(env, env));
+    return JSON_UNPACK(all, error, FIELD_ENV(&env)) < 0 ? -EINVAL : environment_check(env, error);
+}
+
 static int fork_anew(Repeat *repeat, json_object *body, SandboxRows *ret, Error *error) {
     const Request *request = repeat->request;
     AUTO_SANDBOX Sandbox *sandbox = NULL;
     AUTO_JSON json_object *columns = NULL;
+    json_object *labels = NULL;
+    json_object *env = NULL;
+    const char *name = NULL;
     int64_t count = 1;
 
     if (sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error) < 0 ||
         timers_take_columns(body, &columns, error) < 0 ||
-        JSON_UNPACK(body, error, FIELD_INTEGER("count", &count, OPTIONAL, 1, FORKS_MAX)) < 0)
+        JSON_UNPACK(body, error, FIELD_INTEGER("count", &count, OPTIONAL, 1, FORKS_MAX),
+                    FIELD_NAME(&name), FIELD_LABELS("labels", &labels), FIELD_ENV(&env)) < 0 ||
+        add_labels(sandbox, labels, columns, error) < 0 ||
+        add_variables(sandbox, env, columns, error) < 0)
         return -EINVAL;
+    CHANGE(columns, SET(name, name));
     return repeat_fork(repeat, sandbox, (size_t)count, columns, ret, error);
 }
 

@@ -25,6 +25,7 @@ int route_key_revoke(Request *request, Error *error);
 
 /* egress.c */
 int route_egress_set(Request *request, Error *error);
+int route_egress_change(Request *request, Error *error);
 int route_egress_check(Request *request, Error *error);
 int route_authority(Request *request, Error *error);
 int route_egress_suggest(Request *request, Error *error);
@@ -72,6 +73,7 @@ int route_sandbox_suspend(Request *request, Error *error);
 int route_sandbox_resume(Request *request, Error *error);
 int route_sandbox_rollback(Request *request, Error *error);
 int route_sandbox_reboot(Request *request, Error *error);
+int route_sandbox_resize(Request *request, Error *error);
 int route_quarantine(Request *request, Error *error);
 int route_release(Request *request, Error *error);
 int route_sandbox_fork(Request *request, Error *error);

@@ -27,7 +27,7 @@ int route_sandbox_create(Request *request, Error *error) {
     if (timers_take_columns(body, &columns, error) < 0 ||
         JSON_UNPACK(body, error,
                     FIELD_STRING("template", &options.template, OPTIONAL, 1, REFERENCE_LENGTH_MAX),
-                    FIELD_MOUNTS("volumes", &options.volumes),
+                    FIELD_MOUNTS("volumes", &options.volumes), FIELD_NAME(&options.name),
                     FIELD_STRING("snapshot", &options.snapshot, OPTIONAL, 1, NAME_LENGTH_MAX),
                     FIELD_BOOLEAN("boot", &options.boots, OPTIONAL),
                     FIELD_SIZES(&options.cpus, &options.memory_mib, &options.disk_mib),
@@ -68,6 +68,7 @@ int route_sandbox_list(Request *request, Error *error) {
     AUTO_JSON json_object *labels = labels_from_query(query);
     if (JSON_UNPACK(query, error, FIELD_STRING("limit", &listing.limit, OPTIONAL, 1, 20),
                     FIELD_STRING("cursor", &listing.cursor, OPTIONAL, 1, 64),
+                    FIELD_STRING("match", &listing.match, OPTIONAL, 1, NAME_LENGTH_MAX),
                     FIELD_STRING("state", &state, OPTIONAL, 1, 256)) < 0 ||
         labels_check(labels, error) < 0 ||
         (state && listing_parse_states(state, &states, error) < 0))

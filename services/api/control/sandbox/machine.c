@@ -197,10 +197,11 @@ static int launch(Machine *machine, const Shape *shape, const Origin *origin, Er
 }
 
 int machine_boot(Machine *machine, const Shape *shape, Error *error) {
-    int r = daemon_call(
-        VOLUMED, "sandbox.clear",
-        JSON_PACK({"id", json_str(machine->id)}, {"memory_mib", json_int(shape->memory_mib)}), NULL,
-        NULL, error);
+    int r = daemon_call(VOLUMED, "sandbox.clear",
+                        JSON_PACK({"id", json_str(machine->id)},
+                                  {"memory_mib", json_int(shape->memory_mib)},
+                                  {"disk_mib", json_int(shape->disk_mib)}),
+                        NULL, NULL, error);
 
     return r < 0 ? r : launch(machine, shape, NULL, error);
 }

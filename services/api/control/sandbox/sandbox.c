@@ -113,6 +113,21 @@ int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error
     return 0;
 }
 
+int sandbox_check_name(int64_t project_id, const char *name, const char *own, Error *error) {
+    AUTO_FREE char *holder = NULL;
+
+    if (name_check("sandbox", name, error) < 0 ||
+        db_sandbox_named(project_id, name, &holder, error) < 0)
+        return -EINVAL;
+    if (id_is_valid(name) || long_id_token(name))
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                         "the name \"%s\" would be taken for an id; put a dash in it", name);
+    return holder && (!own || !streq(holder, own))
+               ? ERROR_SET(error, ERR_ALREADY_EXISTS, "the sandbox %s is called %s already", holder,
+                           name)
+               : 0;
+}
+
 /* Takes the row. Whichever task has read it, the copy counts for its project. */
 static SandboxRow copy_to_keep(SandboxRow *row) {
     Meter *before = task_set_meter(kept_meter(row->project_id));
@@ -133,6 +148,9 @@ void sandbox_assume(Sandbox *sandbox, State state, SandboxRow *taken) {
         row_done(&sandbox->row);
         sandbox->row = copy_to_keep(taken);
         sandbox->project_id = row->project_id;
+        load_add(&load, sandbox->size, -sandbox->counted);
+        sandbox->size = sandbox_size(row);
+        load_add(&load, sandbox->size, sandbox->counted);
         sandbox->activity.timeout = (uint64_t)row->idle_timeout_ms * MSEC;
         sandbox->activity.expiry = 0;
         if (*row->expires_at)
@@ -329,14 +347,16 @@ json_object *mounts_describe(json_object *mounts) {
 
 json_object *sandbox_describe(const SandboxRow *row) {
     return JSON_PACK(
-        FROM(row, id), FROM(row, state), FROM(row, reason), FROM(row, template), FROM(row, cpus),
-        FROM(row, memory_mib), FROM(row, env), FROM(row, engine), FROM(row, created_at),
-        FROM(row, labels), FROM(row, disk_mib), FROM(row, egress), FROM(row, secrets),
-        FROM(row, secret_rate_per_minute), FROM(row, forked_from), FROM(row, idle_timeout_ms),
-        FROM(row, idle_action), FROM(row, auto_wake), FROM(row, expires_at),
-        FROM(row, lifetime_action), FROM(row, quarantined_at), FROM(row, quarantine_snapshot),
-        FROM(row, unattended_timeout_ms), {"node", json_str(*row->node ? row->node : NULL)},
+        FROM(row, id), FROM(row, name), FROM(row, state), FROM(row, reason), FROM(row, template),
+        FROM(row, cpus), FROM(row, memory_mib), FROM(row, env), FROM(row, engine),
+        FROM(row, created_at), FROM(row, labels), FROM(row, disk_mib), FROM(row, egress),
+        FROM(row, secrets), FROM(row, secret_rate_per_minute), FROM(row, forked_from),
+        FROM(row, idle_timeout_ms), FROM(row, idle_action), FROM(row, auto_wake),
+        FROM(row, expires_at), FROM(row, lifetime_action), FROM(row, quarantined_at),
+        FROM(row, quarantine_snapshot), FROM(row, unattended_timeout_ms),
+        {"node", json_str(*row->node ? row->node : NULL)},
         {"template_version", json_str(row->image && *row->template_id ? row->template_id : NULL)},
+        {"user", json_object_get(json_member(row->image, "user"))},
         {"volumes", row->mounts ? mounts_describe(row->mounts) : NULL},
         {"warning", json_str(streq(row->engine, "qemu-tcg") ? EMULATION_WARNING : NULL)});
 }

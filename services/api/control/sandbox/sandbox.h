@@ -60,6 +60,10 @@ Sandbox *sandbox_peek(const char *id);
 /* Returns a reference. Another project's sandbox is not found, and nor is a workshop. */
 int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error);
 
+#define FIELD_NAME(out) FIELD_STRING("name", out, OPTIONAL, 1, NAME_LENGTH_MAX)
+/* Fails unless the name is well formed and free. `own` is the id of a sandbox that may have it. */
+int sandbox_check_name(int64_t project_id, const char *name, const char *own, Error *error);
+
 /* A member of its notes, which is made blank on first use. */
 json_object *sandbox_notes(Sandbox *sandbox, const char *name, json_object *(*blank)(void));
 

@@ -6,8 +6,8 @@
 #include "services/api/control/templates/builds.h"
 
 #define RECIPE_MEMORY_MIB 1024
-/* It has a browser. */
-#define DESKTOP_MEMORY_MIB 2048
+/* For a browser, or for an agent beside a project's tests. */
+#define LARGE_MEMORY_MIB 2048
 /* E2B's SDKs give a request 60 s in all, whatever arrives meanwhile. The sandbox needs the rest. */
 #define SDK_PATIENCE (50 * SEC)
 /* As the whole of a line, it stands for the text of the file whose name follows. */
@@ -25,7 +25,7 @@ static const char *text_of(const char *name, size_t length, const char *suffix) 
 
 bool recipe_complete(const char *name, json_object *order) {
     const char *text = text_of(name, strcspn(name, ":"), ".Dockerfile");
-    bool is_desktop = after_prefix(name, "desktop");
+    bool is_large = after_prefix(name, "desktop") || after_prefix(name, "agents");
     AUTO_BUFFER Buffer whole = {0};
 
     if (!text)
@@ -41,7 +41,7 @@ bool recipe_complete(const char *name, json_object *order) {
     json_object_object_add(order, "dockerfile", json_str(buffer_text(&whole)));
     if (!json_member(order, "memory_mib"))
         json_object_object_add(order, "memory_mib",
-                               json_int(is_desktop ? DESKTOP_MEMORY_MIB : RECIPE_MEMORY_MIB));
+                               json_int(is_large ? LARGE_MEMORY_MIB : RECIPE_MEMORY_MIB));
     /* Its steps only install packages. */
     if (!json_member(order, "egress"))
         json_object_object_add(order, "egress", JSON_PACK({"internet", json_boolean(true)}));

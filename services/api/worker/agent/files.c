@@ -34,7 +34,8 @@ static int explain(const FileCall *call, Error *error) {
                  {EXDEV, ERR_INVALID_ARGUMENT},
                  {ENAMETOOLONG, ERR_INVALID_ARGUMENT},
                  {ESPIPE, ERR_INVALID_ARGUMENT},
-                 {ENXIO, ERR_INVALID_ARGUMENT}};
+                 {ENXIO, ERR_INVALID_ARGUMENT},
+                 {EBADMSG, ERR_INVALID_ARGUMENT}};
     FrameStep step = STEP_OTHER;
     int number = agent_failure(&call->agent, &step);
     ErrorCode code = ERR_GUEST_FAILED;
@@ -47,8 +48,19 @@ static int explain(const FileCall *call, Error *error) {
     for (size_t i = 0; i < COUNT(codes); i++)
         if (codes[i].number == number)
             code = codes[i].code;
-    return ERROR_SET(error, code, "%.500s: %s", call->path,
-                     number == ESPIPE ? "it is not a regular file" : strerror(number));
+    Frame rest = call->agent.frame;
+    const char *part =
+        rest.type == FRAME_FAILED && frame_take_numbers(&rest, (uint64_t[2]){0}, 2) >= 0
+            ? frame_take_string(&rest)
+            : NULL;
+    AUTO_FREE char *path = must(strndup(part ? part : call->path, 500));
+    if (part)
+        text_sanitize(path);
+    return ERROR_SET(error, code, "%s: %s", path,
+                     number == ESPIPE ? "it is not a regular file"
+                     : number == EBADMSG
+                         ? "the archive is no tar, is cut short, or has .. in a name"
+                         : strerror(number));
 }
 
 /* For a verb that an old agent lacks. */
@@ -67,8 +79,8 @@ static int expect(FileCall *call, FrameType type, Error *error) {
 
 static int ask(FileCall *call, FrameFileVerb verb, uint64_t first, uint64_t second,
                const char *other, Error *error) {
-    bool looks =
-        verb == FILE_STAT || verb == FILE_LIST || verb == FILE_WATCH || verb >= FILE_WATCHER_CREATE;
+    bool looks = verb == FILE_STAT || verb == FILE_LIST || verb == FILE_WATCH ||
+                 (verb >= FILE_WATCHER_CREATE && verb <= FILE_WATCHER_REMOVE);
     Buffer *out = &call->agent.out;
     AUTO_STRINGS Strings texts = {0};
 
@@ -83,7 +95,8 @@ static int ask(FileCall *call, FrameFileVerb verb, uint64_t first, uint64_t seco
         &call->agent,
         looks ? NULL
               : JSON_PACK({"path", json_for_record(call->path)},
-                          {"other_path", json_for_record(verb == FILE_READ ? NULL : other)},
+                          {"other_path",
+                           json_for_record(verb == FILE_READ || verb == FILE_PACK ? NULL : other)},
                           {"user", json_for_record(call->user)}),
         error);
 }
@@ -169,6 +182,35 @@ int file_compose(FileCall *call, size_t count, Entry *ret, Error *error) {
     if (ask(call, FILE_COMPOSE, count, 0, buffer_text(&sources), error) < 0)
         return -EIO;
     return unless_too_old(call, expect_entry(call, ret, error), error);
+}
+
+/* Archives */
+
+int file_take_archive(FileCall *call, Error *error) {
+    if (ask(call, FILE_UNPACK, 0, 0, NULL, error) < 0 ||
+        unless_too_old(call, expect(call, FRAME_DONE, error), error) < 0)
+        return -EIO;
+    int sent = agent_upload(&call->agent, FILE_PATIENCE, error);
+    if (sent != 0)
+        return sent < 0 ? sent : explain(call, error);
+    frame_put(&call->agent.out, FRAME_END, NULL, 0);
+    return expect(call, FRAME_DONE, error);
+}
+
+int file_serve_archive(FileCall *call, bool reports, const char *excluded, Error *error) {
+    const char *slash = strrchr(call->path, '/');
+    bool contents = streq(slash ? slash + 1 : call->path, ".");
+    const Frame *frame = &call->agent.frame;
+    int r = 0;
+
+    if (ask(call, FILE_PACK, contents, reports, excluded, error) < 0 ||
+        unless_too_old(call, expect(call, FRAME_DONE, error), error) < 0)
+        return -EIO;
+    job_begin(call->agent.job, 200, "application/x-tar", UNKNOWN_LENGTH);
+    while (r >= 0 && (r = agent_next(&call->agent, FILE_PATIENCE, error)) >= 0 &&
+           frame->type == FRAME_DATA)
+        r = job_write(call->agent.job, frame->data, frame->size, error);
+    return r < 0 || frame->type == FRAME_END ? r : explain(call, error);
 }
 
 /* Directories */

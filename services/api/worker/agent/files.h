@@ -36,6 +36,8 @@ int file_remove(FileCall *call, bool recursive, Error *error);
  * last of those has returned. */
 int file_write_begin(FileCall *call, uint64_t mode, uint64_t offset, Error *error);
 int file_write_end(FileCall *call, int sent, Entry *ret, Error *error);
+/* Unpacks the request's body at the path. */
+int file_take_archive(FileCall *call, Error *error);
 /* Makes the file out of those that are in the place of the call's metadata, and removes them. */
 int file_compose(FileCall *call, size_t count, Entry *ret, Error *error);
 
@@ -57,5 +59,7 @@ int file_serve_listing(FileCall *call, uint64_t depth, json_object *(*describe)(
                        Error *error);
 /* With the file, or the request's Range of it. */
 int file_serve(FileCall *call, Error *error);
+/* With a tree as tar; see FILE_PACK. The patterns may be NULL. */
+int file_serve_archive(FileCall *call, bool reports, const char *excluded, Error *error);
 /* With the whole file, as records that leave out its holes. openapi.json has their form. */
 int file_serve_sparse(FileCall *call, Error *error);

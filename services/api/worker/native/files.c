@@ -111,6 +111,24 @@ int serve_file_write(Job *job, Error *error) {
     return job_respond(job, 200, describe(&entry));
 }
 
+int serve_archive_read(Job *job, Error *error) {
+    FILE_REQUEST(request, job);
+    bool reports = false;
+
+    if (READ_QUERY(&request, error, "report", "exclude") < 0 ||
+        query_flag("report", request.options[0], &reports, error) < 0)
+        return -EINVAL;
+    return file_serve_archive(&request.call, reports, request.options[1], error);
+}
+
+int serve_archive_write(Job *job, Error *error) {
+    FILE_REQUEST(request, job);
+
+    if (READ_QUERY(&request, error, NULL) < 0 || file_take_archive(&request.call, error) < 0)
+        return -EINVAL;
+    return job_respond(job, 204, NULL);
+}
+
 /* Directories */
 
 int serve_file_list(Job *job, Error *error) {

@@ -17,6 +17,8 @@ int serve_command_resize(Job *job, Error *error);
 /* files.c */
 int serve_file_read(Job *job, Error *error);
 int serve_file_write(Job *job, Error *error);
+int serve_archive_read(Job *job, Error *error);
+int serve_archive_write(Job *job, Error *error);
 int serve_file_remove(Job *job, Error *error);
 int serve_file_stat(Job *job, Error *error);
 int serve_file_list(Job *job, Error *error);
