@@ -1,11 +1,13 @@
 /* bulkhead(1). */
 #include "cli/base/host_commands.h"
+#include "cli/base/spelling.h"
 #include "cli/base/terminal.h"
 #include "cli/client/root_key.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/contexts.h"
 #include "cli/commands/policy.h"
+#include "cli/commands/selection.h"
 #include "services/common/files.h"
-#include "services/common/id.h"
 
 #define ENV_OPTIONS (WITH(ENV) | WITH(ENV_FILE))
 #define SIZE_OPTIONS (WITH(CPUS) | WITH(MEMORY) | WITH(DISK))
@@ -19,26 +21,46 @@
 #define USER_OPTIONS (WITH(USER) | WITH(CWD))
 #define EXEC_OPTIONS                                                                               \
     (USER_OPTIONS | WITH(TIMEOUT) | WITH(INTERACTIVE) | WITH(TTY) | WITH(BACKGROUND))
+#define FILE_OPTIONS (WITH(PROJECT_FILE) | WITH(TRUST))
 #define ANY_PROJECT .in_any_project = true
 
 static int command_help(const Arguments *arguments, Error *error);
 
 static const Command client_commands[] = {
+    {"init", command_init, "Write a bulkhead.yaml for this repository", .options = WITH(FORCE)},
+    {"work", command_work, "Run an agent or a shell on this repository, in a sandbox of that name",
+     "[NAME] [-- COMMAND...]", 0, MANY,
+     ((CREATE_OPTIONS | EXEC_OPTIONS) & ~(WITH(SNAPSHOT) | WITH(BOOT) | WITH(CWD) | WITH(USER))) |
+         FILE_OPTIONS | WITH(COPIES) | WITH(NO_CACHE),
+     .runs_command = true,
+     .remark =
+         "If the sandbox exists, the command runs there. NAME defaults to REPOSITORY-BRANCH."},
+    {"diff", command_diff, "Show what has changed in a sandbox since `work` or `push`", "ID", 1, 1,
+     WITH(STAT)},
+    {"pull", command_pull, "Bring a sandbox's work here, as the branch bulkhead/NAME", "ID", 1, 1,
+     WITH(FORCE)},
+    {"push", command_push, "Merge this branch's newer commits into a sandbox's work", "ID", 1, 1},
     {"run", command_run, "Run a command in a new sandbox, then delete the sandbox", "-- COMMAND...",
-     1, MANY, CREATE_OPTIONS | EXEC_OPTIONS, .runs_command = true},
-    {"create", command_create, "Create a sandbox and print its id", .options = CREATE_OPTIONS},
+     1, MANY, CREATE_OPTIONS | EXEC_OPTIONS | FILE_OPTIONS | WITH(NAME), .runs_command = true},
+    {"create", command_create, "Create a sandbox and print its id",
+     .options = CREATE_OPTIONS | FILE_OPTIONS | WITH(NAME)},
     {"exec", command_exec, "Run a command in a sandbox", "ID -- COMMAND...", 2, MANY,
-     EXEC_OPTIONS | ENV_OPTIONS, .runs_command = true},
+     EXEC_OPTIONS | ENV_OPTIONS | WITH(LABEL), .runs_command = true, .by_label = true,
+     .remark = "With --label in place of ID, it runs in each such sandbox in turn."},
     {"shell", command_shell, "Open a login shell in a sandbox", "ID", 1, 1,
      USER_OPTIONS | ENV_OPTIONS, .runs_command = true},
+    {"ssh", command_ssh, "Connect to a sandbox with ssh", "ID [-- COMMAND...]", 1, MANY,
+     WITH(USER) | WITH(TTY) | WITH(STDIO), .runs_command = true},
+    {"ssh-config", command_ssh_config, "Print what ~/.ssh/config needs to reach NAME.bulkhead"},
     {"ps", command_ps, "List the commands that a sandbox remembers", "ID", 1, 1, WITH(JSON)},
     {"attach", command_attach, "Print a command's output from its start, and follow it", "ID PID",
      2, 2, WITH(INTERACTIVE), .runs_command = true},
     {"wait", command_wait, "Wait for a command to end", "ID PID", 2, 2, .runs_command = true},
     {"kill", command_kill, "Kill a command and all that it has started", "ID PID", 2, 2,
      WITH(SIGNAL)},
-    {"cp", command_cp, "Copy a file or a tree into a sandbox, or out of one", "[ID:]FROM [ID:]TO",
-     2, 2, WITH(USER) | WITH(UNSAFE_LINKS) | WITH(NO_LANDLOCK)},
+    {"cp", command_cp, "Copy files and trees into a sandbox, or out of one", "[ID:]FROM... [ID:]TO",
+     2, MANY, WITH(USER) | WITH(EXCLUDE) | WITH(UNSAFE_LINKS) | WITH(NO_LANDLOCK),
+     .remark = "In place of the local path, - is a stream of tar."},
     {"forward", command_forward, "Pass local TCP connections to a sandbox's port",
      "ID [[HOST:]LOCAL:]PORT", 2, 2},
     {"url", command_url, "Print the address of a sandbox's HTTP port, with its token", "ID PORT", 2,
@@ -46,21 +68,26 @@ static const Command client_commands[] = {
     {"mcp", command_mcp, "Serve the Model Context Protocol on standard input and output",
      .options = CREATE_OPTIONS | WITH(SANDBOXES)},
     {"ls", command_ls, "List the project's sandboxes",
-     .options = WITH(LABEL) | WITH(STATE) | WITH(ALL_PROJECTS) | WITH(JSON), ANY_PROJECT},
+     .options = WITH(LABEL) | WITH(STATE) | WITH(ALL_PROJECTS) | WITH(QUIET) | WITH(JSON),
+     ANY_PROJECT},
     {"inspect", command_inspect, "Describe a sandbox", "ID", 1, 1, WITH(JSON)},
     {"usage", command_usage, "Show a sandbox's use of CPU, memory and disk", "ID", 1, 1,
      WITH(JSON)},
     {"reboot", command_reboot, "Boot a sandbox again from its disk", "ID", 1, 1},
-    {"rm", command_rm, "Delete sandboxes", "ID...", 1, MANY},
+    {"resize", command_resize, "Reboot a sandbox with other CPUs, memory or a larger disk", "ID", 1,
+     1, SIZE_OPTIONS, .remark = "What is not given stays as it is."},
+    {"rm", command_rm, "Delete sandboxes", "ID...", 1, MANY, WITH(LABEL), .by_label = true},
     {"pause", command_pause, "Stop a sandbox's CPUs, keeping its memory on the host", "ID", 1, 1},
-    {"suspend", command_suspend, "Store a sandbox durably, and free all else that it uses", "ID", 1,
-     1},
+    {"suspend", command_suspend, "Store sandboxes durably, and free all else that they use",
+     "ID...", 1, MANY, WITH(LABEL), .by_label = true},
     {"resume", command_resume, "Continue a paused or suspended sandbox", "ID", 1, 1},
-    {"set", command_set, "Change a sandbox's idle timeout or lifetime", "ID", 1, 1, TIMER_OPTIONS,
+    {"set", command_set, "Change a sandbox's name, labels or timers", "ID", 1, 1,
+     TIMER_OPTIONS | WITH(NAME) | WITH(LABEL) | WITH(REMOVE_LABEL),
      .remark = "The defaults are those of a new sandbox. What is not given here stays as it is."},
     {"fork", command_fork, "Copy a sandbox with its running processes, and print the ids", "ID", 1,
-     1, WITH(COPIES) | TIMER_OPTIONS,
-     .remark = "A timer that is not given is copied from the sandbox, whatever its default."},
+     1, WITH(COPIES) | TIMER_OPTIONS | WITH(NAME) | WITH(LABEL) | ENV_OPTIONS,
+     .remark = "What is not given is copied from the sandbox. Several copies are NAME-1, NAME-2 "
+               "and so on."},
     {"rollback", command_rollback, "Take a sandbox back to a snapshot", "ID SNAPSHOT", 2, 2,
      WITH(BOOT) | WITH(WITH_VOLUMES)},
     {"quarantine", command_quarantine, "Cut a sandbox off and keep it, and print its snapshot's id",
@@ -82,6 +109,10 @@ static const Command client_commands[] = {
     {"pool ls", command_pool_ls, "List the warm pools", .options = WITH(JSON), ANY_PROJECT},
     {"policy show", command_policy_show, "Print a sandbox's egress policy", "ID", 1, 1, WITH(JSON)},
     {"policy set", command_policy_set, "Replace a sandbox's egress policy", "ID", 1, 1,
+     POLICY_OPTIONS},
+    {"policy add", command_policy_add, "Add rules to a sandbox's egress policy", "ID", 1, 1,
+     POLICY_OPTIONS},
+    {"policy rm", command_policy_rm, "Take rules from a sandbox's egress policy", "ID", 1, 1,
      POLICY_OPTIONS},
     {"policy check", command_policy_check, "Explain what a policy decides, without any traffic",
      "[METHOD] URL", 1, 2, POLICY_OPTIONS | WITH(SECRET) | WITH(SANDBOX) | WITH(JSON)},
@@ -109,13 +140,16 @@ static const Command client_commands[] = {
     {"secret attach", command_secret_attach, "Let a sandbox use a secret", "ID NAME[=VAR]", 2, 2},
     {"secret detach", command_secret_detach, "Take a secret from a sandbox", "ID NAME", 2, 2},
     {"audit", command_audit, "Show the records of actions, egress and secrets, or verify the chain",
-     "[verify]", 0, 1, WITH(SANDBOX) | WITH(SINCE) | WITH(FOLLOW) | WITH(JSON), ANY_PROJECT},
+     "[verify]", 0, 1,
+     WITH(SANDBOX) | WITH(SINCE) | WITH(UNTIL) | WITH(DENIED) | WITH(BY_KEY) | WITH(OF_SECRET) |
+         WITH(FOLLOW) | WITH(JSON),
+     ANY_PROJECT},
     {"key create", command_key_create, "Make an API key and print it", "NAME", 1, 1,
      WITH(PROJECT) | WITH(ORGANISATION) | WITH(ROLE) | WITH(READS_VALUES) | WITH(EXPIRES) |
          WITH(EXPORTS) | WITH(JSON)},
     {"key ls", command_key_ls, "List the API keys", .options = WITH(JSON)},
     {"key revoke", command_key_revoke,
-     "Revoke an API key, its tokens and the keys that it has made", "ID", 1, 1,
+     "Revoke an API key, its tokens and the keys that it has made", "KEY", 1, 1,
      WITH(KEEP_CHILDREN)},
     {"project create", command_project_create, "Make a project", "NAME", 1, 1},
     {"project ls", command_project_ls, "List the organisation's projects",
@@ -160,6 +194,12 @@ static const Command client_commands[] = {
      ANY_PROJECT},
     {"volume rm", command_volume_rm, "Delete volumes and their files", "NAME...", 1, MANY,
      ANY_PROJECT},
+    {"context add", command_context_add, "Save $BULKHEAD_URL, its key and its roots under a name",
+     "NAME", 1, 1},
+    {"context use", command_context_use, "Use a saved installation from now on, or none", "NAME", 1,
+     1},
+    {"context ls", command_context_ls, "List the saved installations", .options = WITH(JSON)},
+    {"context rm", command_context_rm, "Forget a saved installation", "NAME", 1, 1},
     {"help", command_help, "Describe a command", "[COMMAND]", 0, 2},
 };
 
@@ -198,9 +238,25 @@ static void print_overview(FILE *out, const char *group) {
     }
     fputs("\nEach command takes --help, and `bulkhead --version` prints the version.\n", out);
     if (!group)
-        fputs("Sandboxes are reached at $BULKHEAD_URL with $BULKHEAD_API_KEY. Without those, or\n"
-              "with --state-dir, root uses the installation on this host.\n",
+        fputs("Sandboxes are reached at $BULKHEAD_URL with $BULKHEAD_API_KEY, or by a saved\n"
+              "context. Without those, or with --state-dir, root uses the installation on this "
+              "host.\n"
+              "Wherever ID stands, a sandbox's name or the start of its id will do.\n",
               out);
+}
+
+static int refuse_unknown(const char *group, const char *word, Error *error) {
+    AUTO_FREE char *given = group ? text_format("%s %s", group, word) : must(strdup(word));
+    AUTO_STRINGS Strings names = {0};
+    Nearest nearest = {given};
+
+    for (const Command *command = commands; command->name; command++) {
+        strings_add(&names,
+                    must(strndup(command->name, group ? SIZE_MAX : strcspn(command->name, " "))));
+        if (!group || command_is_in_group(command, group))
+            nearest_offer(&nearest, names.items[names.count - 1]);
+    }
+    return ERROR_SET(error, ERR_USAGE, "unknown command \"%s\"%s", given, nearest_hint(&nearest));
 }
 
 /* For words that name no command: nothing, a group, or a mistake. */
@@ -208,36 +264,14 @@ static int print_choices(const Strings *words, bool asked, Error *error) {
     const char *group = words->count > 0 && is_group(words->items[0]) ? words->items[0] : NULL;
 
     if (words->count > 0 && !group)
-        return ERROR_SET(error, ERR_USAGE, "unknown command \"%s\"", words->items[0]);
+        return refuse_unknown(NULL, words->items[0], error);
     if (words->count > 1)
-        return ERROR_SET(error, ERR_USAGE, "unknown command \"%s %s\"", group, words->items[1]);
+        return refuse_unknown(group, words->items[1], error);
     print_overview(asked ? stdout : stderr, group);
     return asked ? EXIT_SUCCESS : EXIT_USAGE;
 }
 
-/* Wherever a sandbox's id is taken, so is the long id that E2B's SDKs show. */
-static void shorten_ids(Arguments *arguments) {
-    static const Option options[] = {OPTION_SANDBOX, OPTION_FROM_SANDBOX};
-    const char *synopsis =
-        arguments->command && arguments->command->synopsis ? arguments->command->synopsis : "";
-
-    for (size_t i = 0; i < arguments->operands.count; i++) {
-        char *operand = arguments->operands.items[i];
-        if (after_prefix(synopsis, "[ID:]")
-                ? long_id_token(operand) && operand[LONG_ID_LENGTH] == ':'
-                : after_prefix(synopsis, i == 0 ? "ID" : "ID...") != NULL)
-            id_shorten(operand);
-    }
-    for (size_t i = 0; i < COUNT(options); i++) {
-        const Strings *given = &arguments->all[options[i]];
-        if (given->count > 0) {
-            id_shorten(given->items[given->count - 1]);
-            arguments->values[options[i]] = given->items[given->count - 1];
-        }
-    }
-}
-
-static int dispatch(const Arguments *arguments, Error *error) {
+static int dispatch(Arguments *arguments, Error *error) {
     bool wants_help = arguments->values[OPTION_HELP] != NULL;
 
     if (!arguments->command)
@@ -246,9 +280,11 @@ static int dispatch(const Arguments *arguments, Error *error) {
         command_print_help(arguments->command);
         return EXIT_SUCCESS;
     }
-    int r = root_select_from_arguments(arguments, error);
-    if (r >= 0)
-        r = arguments->command->run(arguments, error);
+    int r = context_apply(arguments, error) < 0 ||
+                    root_select_from_arguments(arguments, error) < 0 ||
+                    selection_resolve(arguments, error) < 0
+                ? -EINVAL
+                : arguments->command->run(arguments, error);
     root_key_revoke();
     return r;
 }
@@ -283,7 +319,7 @@ int main(int argc, char **argv) {
 
     join_tables();
     int r = arguments_parse(commands, argv + (argc > 0), &arguments, &error);
-    shorten_ids(&arguments);
+    selection_shorten(&arguments);
     if (r >= 0 && arguments.command && !arguments.command->run && !arguments.values[OPTION_HELP])
         r = execute_host_program(argv, &error);
     else if (r >= 0)

@@ -1,10 +1,8 @@
 /* The command line. */
 #include "cli/base/arguments.h"
 
+#include "cli/base/spelling.h"
 #include "cli/base/terminal.h"
-
-/* Where the exit status is a sandboxed command's, this one stands for any failure of ours. */
-#define EXIT_OWN_FAILURE 125
 
 static const struct {
     const char *name;
@@ -17,8 +15,10 @@ static const struct {
     [OPTION_BOOT] = {"--boot", NULL, "boot from the snapshot's disk, without its memory"},
     [OPTION_WITH_VOLUMES] = {"--with-volumes", NULL,
                              "overwrite its volumes with the snapshot's too"},
-    [OPTION_NAME] = {"--name", "NAME", "what to call the snapshot"},
+    [OPTION_NAME] = {"--name", "NAME", "what to call it"},
     [OPTION_FILE] = {"--file", "FILE", "or -f: the Dockerfile (default: DIR/Dockerfile)", 'f'},
+    [OPTION_PROJECT_FILE] = {"--file", "FILE", "or -f: take options from this bulkhead.yaml", 'f'},
+    [OPTION_TRUST] = {"--trust", NULL, "grant what that file asks for, without a question"},
     [OPTION_BUILD_ARG] = {"--build-arg", "NAME=VALUE", "for an ARG; may be repeated"},
     [OPTION_TARGET] = {"--target", "STAGE", "the stage to build (default: the last)"},
     [OPTION_IMAGE] = {"--image", "REFERENCE", "from this image in a registry"},
@@ -35,9 +35,10 @@ static const struct {
     [OPTION_MEMORY] = {"--memory", "SIZE", "such as 512M or 2G (default: sandbox.memory)"},
     [OPTION_DISK] = {"--disk", "SIZE", "such as 10G (default: sandbox.disk)"},
     [OPTION_VOLUME] = {"--volume", "NAME:PATH", "mount it; with :ro, for reading; may be repeated"},
-    [OPTION_ENV] = {"--env", "NAME=VALUE", "set an environment variable; may be repeated"},
+    [OPTION_ENV] = {"--env", "NAME=VALUE", "or -e: set a variable; may be repeated", 'e'},
     [OPTION_ENV_FILE] = {"--env-file", "FILE", "read NAME=VALUE lines; may be repeated"},
     [OPTION_LABEL] = {"--label", "KEY=VALUE", "a label that the sandbox has; may be repeated"},
+    [OPTION_REMOVE_LABEL] = {"--remove-label", "KEY", "take that label away; may be repeated"},
     [OPTION_IDLE_TIMEOUT] = {"--idle-timeout", "TIME", "or never (default: sandbox.idle_timeout)"},
     [OPTION_IDLE_ACTION] = {"--idle-action", "VERB", "pause, suspend or delete (default: suspend)"},
     [OPTION_AUTO_WAKE] = {"--auto-wake", "yes|no", "whether a request resumes it (default: yes)"},
@@ -46,7 +47,7 @@ static const struct {
     [OPTION_ALLOW] = {"--allow", "RULE", "such as example.com or tcp://host:22; may be repeated"},
     [OPTION_DENY] = {"--deny", "RULE", "wins over whatever allows; may be repeated"},
     [OPTION_INTERNET] = {"--internet", NULL, "allow every public host that no rule denies"},
-    [OPTION_PROFILE] = {"--profile", "NAME", "add one of the operator's policies; may be repeated"},
+    [OPTION_PROFILE] = {"--profile", "NAME", "add a named policy, such as openai; may be repeated"},
     [OPTION_POLICY] = {"--policy", "FILE", "start from the policy in this JSON file"},
     [OPTION_SECRET] = {"--secret", "NAME[=VAR]",
                        "attach it, with a placeholder in VAR; may be repeated"},
@@ -92,7 +93,11 @@ static const struct {
     [OPTION_EXPIRES] = {"--expires", "WHEN", "such as 30d or 2030-01-31T12:00:00Z"},
     [OPTION_SCOPE] = {"--scope", "SCOPE", "project, which is the default, or organisation"},
     [OPTION_SANDBOX] = {"--sandbox", "ID", "for this sandbox alone"},
-    [OPTION_SINCE] = {"--since", "WHEN", "such as 10m or 2030-01-31T12:00:00Z"},
+    [OPTION_SINCE] = {"--since", "WHEN", "such as 10m, yesterday or '2030-01-31 12:00'"},
+    [OPTION_UNTIL] = {"--until", "WHEN", "likewise; a whole day counts to its end"},
+    [OPTION_DENIED] = {"--denied", NULL, "only what was denied or refused"},
+    [OPTION_BY_KEY] = {"--key", "KEY", "only what was done with the API key of this id"},
+    [OPTION_OF_SECRET] = {"--secret", "NAME", "only what concerns this secret"},
     [OPTION_FOLLOW] = {"--follow", NULL, "or -f: go on as more arrives", 'f'},
     [OPTION_ROLE] = {"--role", "ROLE", "admin, user or auditor (default: user)"},
     [OPTION_READS_VALUES] = {"--reads-values", NULL,
@@ -104,9 +109,12 @@ static const struct {
     [OPTION_TTY] = {"--tty", NULL, "or -t: give the command a terminal", 't'},
     [OPTION_BACKGROUND] = {"--background", NULL, "or -d: leave the command running", 'd'},
     [OPTION_USER] = {"--user", "NAME", "run as this user of the sandbox (default: root)"},
-    [OPTION_CWD] = {"--cwd", "DIR", "run in this directory of the sandbox"},
+    [OPTION_CWD] = {"--cwd", "DIR", "or -w: run in this directory of the sandbox", 'w'},
     [OPTION_TIMEOUT] = {"--timeout", "TIME", "kill the command after that long, such as 30s or 5m"},
     [OPTION_SIGNAL] = {"--signal", "NAME", "send this signal instead, such as TERM or 15"},
+    [OPTION_STDIO] = {"--stdio", NULL, "be the server, as ssh's ProxyCommand"},
+    [OPTION_STAT] = {"--stat", NULL, "only count the changes in each file"},
+    [OPTION_EXCLUDE] = {"--exclude", "PATTERN", "leave out what matches; may be repeated"},
     [OPTION_UNSAFE_LINKS] = {"--unsafe-links", NULL, "accept links that lead out of the copy"},
     [OPTION_NO_LANDLOCK] = {"--no-landlock", NULL, "copy out on a kernel that lacks Landlock"},
     [OPTION_STATE] = {"--state", "STATES", "only these, such as running or running,failed"},
@@ -132,9 +140,11 @@ static const struct {
     [OPTION_SHA256] = {"--sha256", "SUM", "the checksum that it must have"},
     [OPTION_CHECK] = {"--check", NULL, "only check that the backup is whole"},
     [OPTION_BENCH] = {"--bench", NULL, "measure speed and memory instead"},
+    [OPTION_QUIET] = {"--quiet", NULL, "or -q: print only the ids", 'q'},
     [OPTION_JSON] = {"--json", NULL, "print JSON"},
     [OPTION_STATE_DIR] = {"--state-dir", "DIR",
                           "default: $BULKHEAD_STATE_DIR, or /var/lib/bulkhead"},
+    [OPTION_CONTEXT] = {"--context", "NAME", "use this saved installation"},
     [OPTION_HELP] = {"--help", NULL, "print this text", 'h'},
 };
 
@@ -143,6 +153,8 @@ const char *option_name(Option option) {
 }
 
 static bool takes(const Command *command, Option option) {
+    if (option == OPTION_CONTEXT)
+        return command->run;
     if (command->in_any_project && (option == OPTION_PROJECT || option == OPTION_ORGANISATION))
         return true;
     return option >= OPTION_STATE_DIR || (command->options >> option & 1);
@@ -182,6 +194,32 @@ static int read_letters(const char *word, Arguments *arguments, Error *error) {
     return 1;
 }
 
+static int refuse_unknown(const Command *command, const char *word, Error *error) {
+    AUTO_FREE char *name = must(strndup(word, strcspn(word, "=")));
+    Nearest nearest = {name};
+
+    for (Option option = 0; option < OPTION_COUNT; option++)
+        if (command && takes(command, option))
+            nearest_offer(&nearest, options[option].name);
+    return ERROR_SET(error, ERR_USAGE, "unknown option %s%s", word, nearest_hint(&nearest));
+}
+
+void arguments_add(Arguments *arguments, Option option, const char *value) {
+    Strings *all = &arguments->all[option];
+
+    STRINGS_ADD(all, value);
+    arguments->values[option] = all->items[all->count - 1];
+}
+
+void arguments_extend(Arguments *arguments, const Arguments *more) {
+    for (Option option = 0; option < OPTION_COUNT; option++) {
+        for (size_t i = 0; i < more->all[option].count; i++)
+            arguments_add(arguments, option, more->all[option].items[i]);
+        if (more->values[option] && more->all[option].count == 0)
+            arguments_add(arguments, option, more->values[option]);
+    }
+}
+
 /* Returns how many words it used. */
 static int read_option(char *const *words, Arguments *arguments, Error *error) {
     const char *equals = strchr(words[0], '=');
@@ -192,7 +230,7 @@ static int read_option(char *const *words, Arguments *arguments, Error *error) {
     else if (words[0][1] != '-')
         return read_letters(words[0], arguments, error);
     if (option == OPTION_COUNT)
-        return ERROR_SET(error, ERR_USAGE, "unknown option %s", words[0]);
+        return refuse_unknown(arguments->command, words[0], error);
     if (!options[option].value) {
         arguments->values[option] = "";
         return equals ? ERROR_SET(error, ERR_USAGE, "%s takes no value", options[option].name) : 1;
@@ -202,8 +240,7 @@ static int read_option(char *const *words, Arguments *arguments, Error *error) {
     if (!value || !*value)
         return ERROR_SET(error, ERR_USAGE, "%s needs %s", options[option].name,
                          options[option].value);
-    arguments->values[option] = value;
-    STRINGS_ADD(&arguments->all[option], value);
+    arguments_add(arguments, option, value);
     return equals ? 1 : 2;
 }
 
@@ -238,6 +275,21 @@ static void read_operand(const Command *commands, const char *word, Arguments *a
         }
 }
 
+static bool goes_by_label(const Arguments *arguments) {
+    return arguments->command->by_label && arguments->values[OPTION_LABEL];
+}
+
+/* After an operand. Returns whether the rest is a command to run. */
+static bool has_reached_command(Arguments *arguments, bool literal) {
+    const Command *command = arguments->command;
+
+    if (!command || !command->runs_command || command->max != MANY || literal)
+        return literal;
+    size_t most = after_prefix(command->synopsis, "--") || goes_by_label(arguments) ? 0 : 1;
+    arguments->own_operands = MIN_OF(arguments->operands.count, most);
+    return arguments->operands.count > most;
+}
+
 static int check(const Arguments *arguments, Error *error) {
     const Command *command = arguments->command;
 
@@ -248,7 +300,11 @@ static int check(const Arguments *arguments, Error *error) {
     if (arguments->values[OPTION_ALL_PROJECTS] &&
         (arguments->values[OPTION_PROJECT] || arguments->values[OPTION_ORGANISATION]))
         return ERROR_SET(error, ERR_USAGE, "--all-projects takes no --project or --organisation");
-    if (arguments->operands.count < command->min)
+    if (goes_by_label(arguments) &&
+        (command->runs_command ? arguments->own_operands : arguments->operands.count) > 0)
+        return ERROR_SET(error, ERR_USAGE, "%s takes a sandbox or --label, not both",
+                         command->name);
+    if (arguments->operands.count + goes_by_label(arguments) < command->min)
         return ERROR_SET(error, ERR_USAGE, "%s needs %s", command->name, command->synopsis);
     if (arguments->operands.count > command->max)
         return ERROR_SET(error, ERR_USAGE, "%s does not take \"%s\"", command->name,
@@ -271,12 +327,9 @@ int arguments_parse(const Command *commands, char *const *words, Arguments *argu
             read_operand(commands, *words, arguments);
         if (used < 0)
             return used;
+        if (used == 1 && (*words)[0] != '-')
+            literal = has_reached_command(arguments, literal);
         words += used;
-
-        const Command *command = arguments->command;
-        if (command && command->runs_command && command->max == MANY &&
-            arguments->operands.count >= command->min)
-            literal = true;
     }
     return arguments->command && !arguments->values[OPTION_HELP] ? check(arguments, error) : 0;
 }

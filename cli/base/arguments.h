@@ -10,6 +10,8 @@ typedef enum Option {
     OPTION_WITH_VOLUMES,
     OPTION_NAME,
     OPTION_FILE,
+    OPTION_PROJECT_FILE,
+    OPTION_TRUST,
     OPTION_BUILD_ARG,
     OPTION_TARGET,
     OPTION_IMAGE,
@@ -29,6 +31,7 @@ typedef enum Option {
     OPTION_ENV,
     OPTION_ENV_FILE,
     OPTION_LABEL,
+    OPTION_REMOVE_LABEL,
     OPTION_IDLE_TIMEOUT,
     OPTION_IDLE_ACTION,
     OPTION_AUTO_WAKE,
@@ -79,6 +82,10 @@ typedef enum Option {
     OPTION_SCOPE,
     OPTION_SANDBOX,
     OPTION_SINCE,
+    OPTION_UNTIL,
+    OPTION_DENIED,
+    OPTION_BY_KEY,
+    OPTION_OF_SECRET,
     OPTION_FOLLOW,
     OPTION_ROLE,
     OPTION_READS_VALUES,
@@ -91,6 +98,9 @@ typedef enum Option {
     OPTION_CWD,
     OPTION_TIMEOUT,
     OPTION_SIGNAL,
+    OPTION_STDIO,
+    OPTION_STAT,
+    OPTION_EXCLUDE,
     OPTION_UNSAFE_LINKS,
     OPTION_NO_LANDLOCK,
     OPTION_STATE,
@@ -113,17 +123,22 @@ typedef enum Option {
     OPTION_CHECK,
     OPTION_BENCH,
     OPTION_SHA256,
+    OPTION_QUIET,
     OPTION_JSON,
     /* Every command takes the rest. */
     OPTION_STATE_DIR,
+    OPTION_CONTEXT,
     OPTION_HELP,
     OPTION_COUNT,
 } Option;
 
 __extension__ typedef unsigned __int128 Options;
+_Static_assert(OPTION_STATE_DIR <= 128, "each option that a command may list needs a bit");
 #define WITH(option) ((Options)1 << OPTION_##option)
 #define MANY SIZE_MAX
 #define EXIT_USAGE 2
+/* Where the exit status is a sandboxed command's, this one stands for any failure of ours. */
+#define EXIT_OWN_FAILURE 125
 
 typedef struct Arguments Arguments;
 
@@ -141,11 +156,13 @@ typedef struct Command {
     const char *remark; /* for the end of its help */
     /* It takes --project and --organisation, with which root runs it in that project. */
     bool in_any_project;
+    bool by_label; /* --label may stand for its first operand */
 } Command;
 
 struct Arguments {
     const Command *command; /* NULL if the words name none */
     Strings operands;       /* without a command, those words */
+    size_t own_operands;    /* how many of them stand before a command to run */
     /* NULL if absent, "" for a flag, and the last of an option that was repeated. */
     const char *values[OPTION_COUNT];
     Strings all[OPTION_COUNT]; /* every value of each option, in order */
@@ -154,6 +171,10 @@ struct Arguments {
 /* The table ends with an empty entry. Even after a failure, the command is set if it is known. */
 int arguments_parse(const Command *commands, char *const *words, Arguments *arguments,
                     Error *error);
+/* As if the option had been given once more. A flag's value is "". */
+void arguments_add(Arguments *arguments, Option option, const char *value);
+/* Adds all the options of the second. */
+void arguments_extend(Arguments *arguments, const Arguments *more);
 void arguments_done(Arguments *arguments);
 #define AUTO_ARGUMENTS CLEANUP(arguments_done)
 

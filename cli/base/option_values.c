@@ -38,6 +38,7 @@ int option_values_add(const Arguments *arguments, json_object *wanted, Error *er
         Form form;
         const char *member;
     } values[] = {
+        {OPTION_NAME, FORM_TEXT, "name"},
         {OPTION_TEMPLATE, FORM_TEXT, "template"},
         {OPTION_SNAPSHOT, FORM_TEXT, "snapshot"},
         {OPTION_BOOT, FORM_FLAG, "boot"},

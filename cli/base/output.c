@@ -3,9 +3,10 @@
 
 #include <stdarg.h>
 
+#include "cli/base/human.h"
 #include "services/common/buffer.h"
 
-#define COLUMNS_MAX 9
+#define COLUMNS_MAX 10
 
 static void print_json_text(const char *text) {
     AUTO_FREE char *escaped = text_escape_json(text);
@@ -34,7 +35,12 @@ static char *printable(json_object *value) {
 static char *cell(json_object *rows, size_t row, const Column *column) {
     if (row == 0)
         return must(strdup(column->title));
-    return printable(json_member(json_object_array_get_idx(rows, row - 1), column->member));
+    json_object *value = json_member(json_object_array_get_idx(rows, row - 1), column->member);
+    AUTO_JSON json_object *human = !column->is_human ? NULL
+                                   : streq(column->member, "created_at")
+                                       ? human_age(json_object_get_string(value))
+                                       : human_value(column->member, value);
+    return printable(human ? human : value);
 }
 
 void print_table(json_object *rows, const Column *columns) {
@@ -63,7 +69,9 @@ void print_members(json_object *object) {
         AUTO_FREE char *text = printable(value);
 
         text_sanitize(label);
-        printf("%-12s %s\n", label, text);
+        AUTO_JSON json_object *human = human_value(name, value);
+        printf(human ? "%-12s %s (%s)\n" : "%-12s %s%s\n", label, text,
+               human ? json_object_get_string(human) : "");
     }
 }
 

@@ -7,6 +7,7 @@
 typedef struct Column {
     const char *title;
     const char *member;
+    bool is_human; /* a size or a duration is shown for people, and "created_at" as an age */
 } Column;
 
 /* Control characters are escaped. The second prints one line. */

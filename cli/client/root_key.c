@@ -89,7 +89,7 @@ static char *named_sandbox(const Arguments *arguments) {
     const char *synopsis = arguments->command->synopsis ? arguments->command->synopsis : "";
     const char *option = arguments->values[OPTION_SANDBOX];
 
-    if (after_prefix(synopsis, "ID"))
+    if (after_prefix(synopsis, "ID") && arguments->operands.count > 0)
         return must(strdup(arguments->operands.items[0]));
     for (size_t i = 0; after_prefix(synopsis, "[ID:]") && i < arguments->operands.count; i++) {
         const char *operand = arguments->operands.items[i];

@@ -5,6 +5,7 @@
 #include "cli/base/output.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/sandboxes.h"
+#include "services/common/clock.h"
 
 #define FOLLOW_INTERVAL (300 * MSEC)
 #define SOURCES 3
@@ -15,6 +16,53 @@ typedef struct Source {
     size_t next;
     bool dry; /* it has nothing more for now */
 } Source;
+
+typedef struct Filter {
+    const Arguments *arguments;
+    char *until;
+    bool has_seen; /* any record, wanted or not */
+} Filter;
+
+static void filter_done(Filter *filter) {
+    free(filter->until);
+}
+
+static bool is_denial(json_object *record) {
+    const char *result = json_string(record, "result");
+
+    return json_member(record, "kind") ? !json_object_get_boolean(json_member(record, "allowed"))
+                                       : streq(result, "refused") || streq(result, "denied");
+}
+
+/* A record of attaching lists several secrets, and one of an action has the name among its details.
+ */
+static bool concerns_secret(json_object *record, const char *name) {
+    AUTO_FREE char *listed = must(strdup(json_string(record, "secrets")));
+
+    for (char *rest = listed, *each; (each = strsep(&rest, ", []\""));)
+        if (streq(each, name))
+            return true;
+    return streq(json_string(record, "secret"), name) ||
+           (after_prefix(json_string(record, "action"), "secret.") &&
+            streq(json_string(json_member(record, "details"), "name"), name));
+}
+
+static bool is_wanted(const Filter *filter, json_object *record) {
+    const char *const *values = filter->arguments->values;
+
+    return (!values[OPTION_DENIED] || is_denial(record)) &&
+           (!values[OPTION_BY_KEY] || streq(json_string(record, "key"), values[OPTION_BY_KEY])) &&
+           (!values[OPTION_OF_SECRET] || concerns_secret(record, values[OPTION_OF_SECRET]));
+}
+
+static bool is_too_late(const Filter *filter, json_object *record) {
+    uint64_t time = 0;
+    uint64_t until = 0;
+
+    return filter->until && time_parse_exactly(filter->until, &until, &(Error){0}) >= 0 &&
+           time_parse_exactly(json_string(record, "time"), &time, &(Error){0}) >= 0 &&
+           time >= until;
+}
 
 static void put(Buffer *line, const char *before, json_object *record, const char *member,
                 const char *after) {
@@ -80,7 +128,7 @@ static int peek(Api *api, Source *source, const char *query, json_object **ret, 
 }
 
 static int print_available(Api *api, Source sources[static SOURCES], const char *query,
-                           bool as_json, Error *error) {
+                           Filter *filter, Error *error) {
     for (json_object *records[SOURCES];;) {
         size_t first = 0;
         for (size_t i = 0; i < SOURCES; i++) {
@@ -90,11 +138,14 @@ static int print_available(Api *api, Source sources[static SOURCES], const char 
                                                          json_string(records[first], "time")) < 0))
                 first = i;
         }
-        if (!records[first])
+        filter->has_seen |= records[first] != NULL;
+        if (!records[first] || is_too_late(filter, records[first]))
             return fflush(stdout) == 0 ? 0 : ERROR_ERRNO(error, negative_errno(), "cannot write");
         sources[first].next++;
         json_object_object_add(records[first], "source", json_str(sources[first].name));
-        if (as_json)
+        if (!is_wanted(filter, records[first]))
+            continue;
+        if (filter->arguments->values[OPTION_JSON])
             print_json_line(records[first]);
         else
             print_record(records[first]);
@@ -119,8 +170,27 @@ static int verify(const Arguments *arguments, Error *error) {
     return EXIT_SUCCESS;
 }
 
+/* A sandbox that has gone is known for as long as any of its actions is on record. */
+static int check_known(Api *api, const char *id, Error *error) {
+    AUTO_FREE char *path = text_format("/audit/actions?limit=1&sandbox=%s", id);
+    AUTO_JSON json_object *page = NULL;
+
+    if (sandbox_request(api, id, "GET", "", NULL, NULL, error) >= 0 ||
+        !error_is(error, ERR_NOT_FOUND))
+        return 0;
+    if (api_request(api, &(Request){"GET", path}, &page, error) < 0)
+        return -EIO;
+    return json_object_get_boolean(json_member(page, "more")) ||
+                   !streq(json_text(json_member(page, "records")), "[]")
+               ? 0
+               : ERROR_SET(error, ERR_NOT_FOUND,
+                           "this project has no sandbox %s, and no record of one", id);
+}
+
 int command_audit(const Arguments *arguments, Error *error) {
-    AUTO_FREE char *since = since_pack(arguments);
+    const char *sandbox = arguments->values[OPTION_SANDBOX];
+    CLEANUP(filter_done) Filter filter = {arguments};
+    AUTO_FREE char *since = NULL;
     Source sources[SOURCES] = {{"egress"}, {"secrets"}, {"actions"}};
     AUTO_FREE char *query = must(strdup(""));
     AUTO_API Api api = {0};
@@ -130,14 +200,19 @@ int command_audit(const Arguments *arguments, Error *error) {
                    ? verify(arguments, error)
                    : ERROR_SET(error, ERR_USAGE,
                                "audit takes only \"verify\"; name a sandbox with --sandbox");
-    query_add(&query, "sandbox", arguments->values[OPTION_SANDBOX]);
+    if (arguments->values[OPTION_UNTIL] && arguments->values[OPTION_FOLLOW])
+        return ERROR_SET(error, ERR_USAGE, "give one of --until and --follow");
+    if (time_pack(arguments, OPTION_SINCE, &since, error) < 0 ||
+        time_pack(arguments, OPTION_UNTIL, &filter.until, error) < 0)
+        return -EINVAL;
+    query_add(&query, "sandbox", sandbox);
     query_add(&query, "since", since);
 
     int r = api_open(&api, arguments->values[OPTION_STATE_DIR], error);
-    while (r >= 0 &&
-           (r = print_available(&api, sources, query, arguments->values[OPTION_JSON], error)) >=
-               0 &&
+    while (r >= 0 && (r = print_available(&api, sources, query, &filter, error)) >= 0 &&
+           (filter.has_seen || !sandbox || (r = check_known(&api, sandbox, error)) >= 0) &&
            arguments->values[OPTION_FOLLOW]) {
+        filter.has_seen = true;
         usleep(FOLLOW_INTERVAL);
         for (size_t i = 0; i < SOURCES; i++)
             sources[i].dry = false;

@@ -4,10 +4,23 @@
 #include "cli/base/arguments.h"
 #include "libipc/fields.h"
 
+int command_init(const Arguments *arguments, Error *error);
+int command_work(const Arguments *arguments, Error *error);
+int command_diff(const Arguments *arguments, Error *error);
+int command_pull(const Arguments *arguments, Error *error);
+int command_push(const Arguments *arguments, Error *error);
+
+int command_context_add(const Arguments *arguments, Error *error);
+int command_context_use(const Arguments *arguments, Error *error);
+int command_context_ls(const Arguments *arguments, Error *error);
+int command_context_rm(const Arguments *arguments, Error *error);
+
 int command_run(const Arguments *arguments, Error *error);
 int command_exec(const Arguments *arguments, Error *error);
 
 int command_shell(const Arguments *arguments, Error *error);
+int command_ssh(const Arguments *arguments, Error *error);
+int command_ssh_config(const Arguments *arguments, Error *error);
 int command_ps(const Arguments *arguments, Error *error);
 int command_attach(const Arguments *arguments, Error *error);
 int command_wait(const Arguments *arguments, Error *error);
@@ -18,6 +31,7 @@ int command_url(const Arguments *arguments, Error *error);
 int command_mcp(const Arguments *arguments, Error *error);
 int command_usage(const Arguments *arguments, Error *error);
 int command_reboot(const Arguments *arguments, Error *error);
+int command_resize(const Arguments *arguments, Error *error);
 int command_create(const Arguments *arguments, Error *error);
 int command_ls(const Arguments *arguments, Error *error);
 int command_inspect(const Arguments *arguments, Error *error);
@@ -63,6 +77,8 @@ int command_volume_rm(const Arguments *arguments, Error *error);
 
 int command_policy_show(const Arguments *arguments, Error *error);
 int command_policy_set(const Arguments *arguments, Error *error);
+int command_policy_add(const Arguments *arguments, Error *error);
+int command_policy_rm(const Arguments *arguments, Error *error);
 int command_policy_check(const Arguments *arguments, Error *error);
 int command_policy_suggest(const Arguments *arguments, Error *error);
 int command_policy_ca(const Arguments *arguments, Error *error);

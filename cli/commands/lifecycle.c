@@ -7,24 +7,47 @@
 #include "cli/client/events.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/sandboxes.h"
+#include "cli/commands/selection.h"
 #include "services/common/quantity.h"
 
 int command_pause(const Arguments *arguments, Error *error) {
     return sandbox_call(arguments, &(Request){"POST", "/pause"}, NULL, error);
 }
 
+static int suspend_one(Api *api, const char *id, const Arguments *arguments, Error *error) {
+    return sandbox_request(api, id, "POST", "/suspend", NULL, NULL, error);
+}
+
 int command_suspend(const Arguments *arguments, Error *error) {
-    return sandbox_call(arguments, &(Request){"POST", "/suspend"}, NULL, error);
+    return selection_each(arguments, suspend_one, error);
 }
 
 int command_resume(const Arguments *arguments, Error *error) {
     return sandbox_call(arguments, &(Request){"POST", "/resume"}, NULL, error);
 }
 
+/* What `set` and `fork` change. */
+static int pack_changes(const Arguments *arguments, json_object *changes, Error *error) {
+    const Strings *removed = &arguments->all[OPTION_REMOVE_LABEL];
+    AUTO_JSON json_object *labels = json_empty();
+    json_object *variables = NULL;
+
+    for (size_t i = 0; i < removed->count; i++)
+        json_without(labels, removed->items[i]);
+    if (pairs_add(&arguments->all[OPTION_LABEL], "--label", labels, error) < 0 ||
+        environment_pack(arguments, &variables, error) < 0)
+        return -EINVAL;
+    AUTO_JSON json_object *more =
+        JSON_PACK({"labels", json_object_object_length(labels) > 0 ? TAKE(labels) : NULL},
+                  {"env", variables});
+    json_merge(changes, more);
+    return option_values_add(arguments, changes, error);
+}
+
 int command_set(const Arguments *arguments, Error *error) {
     AUTO_JSON json_object *changes = json_empty();
 
-    if (option_values_add(arguments, changes, error) < 0)
+    if (pack_changes(arguments, changes, error) < 0)
         return -EINVAL;
     if (json_object_object_length(changes) == 0)
         return ERROR_SET(error, ERR_USAGE, "set needs an option to set");
@@ -36,7 +59,7 @@ int command_fork(const Arguments *arguments, Error *error) {
     AUTO_JSON json_object *answer = NULL;
     AUTO_JSON json_object *forks = json_array();
 
-    if (option_values_add(arguments, wanted, error) < 0 ||
+    if (pack_changes(arguments, wanted, error) < 0 ||
         sandbox_call(arguments, &(Request){"POST", "/fork", wanted}, &answer, error) < 0)
         return -EINVAL;
     json_array_extend(forks, json_member(answer, "sandboxes"));
@@ -112,9 +135,11 @@ int command_events(const Arguments *arguments, Error *error) {
     bool follows = arguments->values[OPTION_FOLLOW];
     Listener listener = {.as_json = arguments->values[OPTION_JSON]};
     AUTO_FREE char *path = text_format("/events?follow=%s", follows ? "true" : "false");
-    AUTO_FREE char *since = since_pack(arguments);
+    AUTO_FREE char *since = NULL;
     AUTO_API Api api = {0};
 
+    if (time_pack(arguments, OPTION_SINCE, &since, error) < 0)
+        return -EINVAL;
     query_add(&path, "sandbox", arguments->values[OPTION_SANDBOX]);
     query_add(&path, "since", since || follows ? since : "1970-01-02T00:00:00Z");
     if (api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0)
@@ -140,8 +165,8 @@ int command_pool_ls(const Arguments *arguments, Error *error) {
     static const Column columns[] = {
         {"TEMPLATE", "template"},
         {"CPUS", "cpus"},
-        {"MEMORY_MIB", "memory_mib"},
-        {"DISK_MIB", "disk_mib"},
+        {"MEMORY", "memory_mib", true},
+        {"DISK", "disk_mib", true},
         {"SIZE", "size"},
         {"READY", "ready"},
         {"PROBLEM", "problem"},

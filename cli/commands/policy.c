@@ -78,6 +78,28 @@ int command_policy_set(const Arguments *arguments, Error *error) {
     return sandbox_call(arguments, &(Request){"PUT", "/egress", policy}, NULL, error);
 }
 
+static int change_policy(const Arguments *arguments, const char *how, Error *error) {
+    json_object *rules = NULL;
+
+    if (policy_pack(arguments, &rules, error) < 0)
+        return -EINVAL;
+    if (!rules)
+        return ERROR_SET(error, ERR_USAGE, "%s needs --allow, --deny, --profile or --internet",
+                         arguments->command->name);
+    if (streq(json_string(rules, "precedence"), "deny"))
+        json_object_object_del(rules, "precedence");
+    AUTO_JSON json_object *change = JSON_PACK({how, rules});
+    return sandbox_call(arguments, &(Request){"PATCH", "/egress", change}, NULL, error);
+}
+
+int command_policy_add(const Arguments *arguments, Error *error) {
+    return change_policy(arguments, "add", error);
+}
+
+int command_policy_rm(const Arguments *arguments, Error *error) {
+    return change_policy(arguments, "remove", error);
+}
+
 int command_policy_check(const Arguments *arguments, Error *error) {
     char *const *words = arguments->operands.items;
     AUTO_FREE char *attempt = text_format("%s %s", words[0], words[1] ? words[1] : "");

@@ -1,12 +1,14 @@
-/* `bulkhead create`, `ls`, `inspect`, `usage`, `reboot` and `rm`. */
+/* `bulkhead ls`, `inspect`, `usage`, `reboot`, `resize` and `rm`, and making a sandbox. */
 #include "cli/commands/sandboxes.h"
 
 #include "cli/base/env_file.h"
+#include "cli/base/human.h"
 #include "cli/base/output.h"
 #include "cli/base/terminal.h"
 #include "cli/client/root_key.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/policy.h"
+#include "cli/commands/selection.h"
 #include "services/common/clock.h"
 #include "services/common/quantity.h"
 
@@ -41,15 +43,15 @@ int expiry_pack(const Arguments *arguments, json_object **ret, Error *error) {
     return 0;
 }
 
-char *since_pack(const Arguments *arguments) {
-    const char *since = arguments->values[OPTION_SINCE];
-    char time[TIME_TEXT_SIZE];
-    uint64_t age = 0;
-    Error ignored;
+int time_pack(const Arguments *arguments, Option option, char **ret, Error *error) {
+    const char *given = arguments->values[option];
+    char text[TIME_TEXT_SIZE];
+    uint64_t time = 0;
 
-    if (since && parse_duration(since, &age, &ignored) >= 0)
-        since = time_format(time_now() - MIN_OF(age, time_now() - SEC), time);
-    return since ? must(strdup(since)) : NULL;
+    if (given && human_parse_time(given, option == OPTION_UNTIL, &time, error) < 0)
+        return ERROR_SET(error, ERR_USAGE, "%s: %s", option_name(option), error->message);
+    *ret = given ? must(strdup(time_format(time, text))) : NULL;
+    return 0;
 }
 
 int pairs_add(const Strings *items, const char *option, json_object *object, Error *error) {
@@ -122,16 +124,12 @@ int sandbox_pack(const Arguments *arguments, json_object **ret, Error *error) {
     return 0;
 }
 
-int sandbox_create(Api *api, const Arguments *arguments, uint64_t unattended,
-                   char id[static ID_SIZE], Error *error) {
-    AUTO_JSON json_object *wanted = NULL;
+int sandbox_create(Api *api, json_object *wanted, uint64_t unattended, json_object **ret,
+                   Error *error) {
     AUTO_JSON json_object *sandbox = NULL;
     /* A program that reads our stderr expects the sandboxed command's bytes alone. */
     bool watched = isatty(STDERR_FILENO);
 
-    int r = sandbox_pack(arguments, &wanted, error);
-    if (r < 0)
-        return r;
     if (unattended)
         json_object_object_add(wanted, "unattended_timeout_ms",
                                json_int((int64_t)(unattended / MSEC)));
@@ -139,33 +137,55 @@ int sandbox_create(Api *api, const Arguments *arguments, uint64_t unattended,
     if (watched)
         progress_begin("creating the sandbox; the first of each size has to boot", 2 * SEC);
     /* The server undoes a create whose client has left, but not one that it has just answered. */
-    r = api_request(api, &(Request){"POST", "/sandboxes", wanted, .interrupt_grace = SEC}, &sandbox,
-                    error);
+    int r = api_request(api, &(Request){"POST", "/sandboxes", wanted, .interrupt_grace = SEC},
+                        &sandbox, error);
     progress_end();
     if (r < 0 || id_check(json_string(sandbox, "id"), error) < 0)
         return -EINVAL;
 
     if (watched && *json_string(sandbox, "warning"))
         say("warning: %s", json_string(sandbox, "warning"));
-    text_copy(id, ID_SIZE, json_string(sandbox, "id"));
+    *ret = TAKE(sandbox);
     return 0;
 }
 
-int sandbox_delete(Api *api, const char *id, Error *error) {
+int sandbox_request(Api *api, const char *id, const char *method, const char *suffix,
+                    json_object *body, json_object **ret, Error *error) {
+    AUTO_JSON json_object *owned = body;
     AUTO_FREE char *path = NULL;
 
-    int r = sandbox_path(id, "", &path, error);
-    return r < 0 ? r : api_request(api, &(Request){"DELETE", path}, NULL, error);
+    int r = sandbox_path(id, suffix, &path, error);
+    return r < 0 ? r : api_request(api, &(Request){method, path, owned}, ret, error);
 }
 
-int command_create(const Arguments *arguments, Error *error) {
-    AUTO_API Api api = {0};
-    char id[ID_SIZE];
+int sandbox_delete(Api *api, const char *id, Error *error) {
+    return sandbox_request(api, id, "DELETE", "", NULL, NULL, error);
+}
 
-    if (api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
-        sandbox_create(&api, arguments, 0, id, error) < 0)
-        return -EINVAL;
-    puts(id);
+static json_object *join_labels(json_object *labels) {
+    AUTO_BUFFER Buffer line = {0};
+
+    if (!json_object_is_type(labels, json_type_object))
+        return NULL;
+    json_object_object_foreach (labels, name, value) {
+        if (!after_prefix(name, OWN_LABELS))
+            buffer_printf(&line, "%s%s=%.60s", line.size ? "," : "", name,
+                          json_object_get_string(value));
+    }
+    return json_str(line.size ? buffer_text(&line) : NULL);
+}
+
+static int print_sandboxes(const Arguments *arguments, json_object *sandboxes,
+                           const Column *columns) {
+    for (size_t i = 0; !arguments->values[OPTION_JSON] && i < json_object_array_length(sandboxes);
+         i++) {
+        json_object *sandbox = json_object_array_get_idx(sandboxes, i);
+        json_object_object_add(sandbox, "labels", join_labels(json_member(sandbox, "labels")));
+        if (arguments->values[OPTION_QUIET])
+            print_line("%s", json_string(sandbox, "id"));
+    }
+    if (arguments->values[OPTION_JSON] || !arguments->values[OPTION_QUIET])
+        print_rows(arguments, sandboxes, columns);
     return EXIT_SUCCESS;
 }
 
@@ -175,11 +195,12 @@ static int list_all_projects(const Arguments *arguments, json_object *labels, Er
                                      {"ORGANISATION", "organisation"},
                                      {"PROJECT", "project"},
                                      {"STATE", "state"},
+                                     {"NAME", "name"},
                                      {"TEMPLATE", "template"},
                                      {"CPUS", "cpus"},
-                                     {"MEMORY_MIB", "memory_mib"},
-                                     {"DISK_MIB", "disk_mib"},
-                                     {"CREATED", "created_at"},
+                                     {"MEMORY", "memory_mib", true},
+                                     {"DISK", "disk_mib", true},
+                                     {"AGE", "created_at", true},
                                      {0}};
     AUTO_JSON json_object *sandboxes = NULL;
 
@@ -187,41 +208,29 @@ static int list_all_projects(const Arguments *arguments, json_object *labels, Er
         arguments, "sandbox.list",
         JSON_PACK({"labels", labels}, {"state", json_str(arguments->values[OPTION_STATE])}),
         &sandboxes, error);
-    if (r >= 0)
-        print_rows(arguments, sandboxes, columns);
-    return r;
+    return r < 0 ? r : print_sandboxes(arguments, sandboxes, columns);
 }
 
 int command_ls(const Arguments *arguments, Error *error) {
     static const Column columns[] = {
-        {"ID", "id"},
-        {"STATE", "state"},
-        {"TEMPLATE", "template"},
-        {"CPUS", "cpus"},
-        {"MEMORY_MIB", "memory_mib"},
-        {"ENGINE", "engine"},
-        {"CREATED", "created_at"},
-        {0},
+        {"ID", "id"},         {"STATE", "state"},
+        {"NAME", "name"},     {"TEMPLATE", "template"},
+        {"CPUS", "cpus"},     {"MEMORY", "memory_mib", true},
+        {"ENGINE", "engine"}, {"AGE", "created_at", true},
+        {"LABELS", "labels"}, {0},
     };
     AUTO_JSON json_object *sandboxes = json_array();
     AUTO_JSON json_object *labels = json_empty();
-    AUTO_FREE char *path = must(strdup("/sandboxes"));
     AUTO_API Api api = {0};
 
     if (pairs_add(&arguments->all[OPTION_LABEL], "--label", labels, error) < 0)
         return -EINVAL;
     if (arguments->values[OPTION_ALL_PROJECTS])
         return list_all_projects(arguments, TAKE(labels), error);
-    json_object_object_foreach (labels, name, value) {
-        AUTO_FREE char *parameter = text_format("label.%s", name);
-        query_add(&path, parameter, json_object_get_string(value));
-    }
-    query_add(&path, "state", arguments->values[OPTION_STATE]);
     if (api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
-        api_list(&api, path, "sandboxes", sandboxes, error) < 0)
+        sandboxes_find(&api, labels, arguments->values[OPTION_STATE], sandboxes, error) < 0)
         return -EINVAL;
-    print_rows(arguments, sandboxes, columns);
-    return EXIT_SUCCESS;
+    return print_sandboxes(arguments, sandboxes, columns);
 }
 
 static int show(const Arguments *arguments, const char *suffix, Error *error) {
@@ -245,19 +254,20 @@ int command_reboot(const Arguments *arguments, Error *error) {
     return sandbox_call(arguments, &(Request){"POST", "/reboot"}, NULL, error);
 }
 
+int command_resize(const Arguments *arguments, Error *error) {
+    AUTO_JSON json_object *size = json_empty();
+
+    if (option_values_add(arguments, size, error) < 0)
+        return -EINVAL;
+    if (json_object_object_length(size) == 0)
+        return ERROR_SET(error, ERR_USAGE, "resize needs --cpus, --memory or --disk");
+    return sandbox_call(arguments, &(Request){"POST", "/resize", size}, NULL, error);
+}
+
+static int delete_one(Api *api, const char *id, const Arguments *arguments, Error *error) {
+    return sandbox_delete(api, id, error);
+}
+
 int command_rm(const Arguments *arguments, Error *error) {
-    int status = EXIT_SUCCESS;
-
-    for (size_t i = 0; i < arguments->operands.count; i++) {
-        AUTO_API Api api = {0};
-
-        root_select_sandbox(arguments->operands.items[i]);
-        if (api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0)
-            return -EINVAL;
-        if (sandbox_delete(&api, arguments->operands.items[i], error) < 0) {
-            say("%s", error->message);
-            status = EXIT_FAILURE;
-        }
-    }
-    return status;
+    return selection_each(arguments, delete_one, error);
 }

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "cli/client/root_key.h"
 #include "policy/policy.h"
 
 static bool is_sudo_caller(uid_t uid) {
@@ -38,7 +39,17 @@ static int become_owner(int directory, const char *name) {
     return checked(setresuid(owner.st_uid, owner.st_uid, owner.st_uid));
 }
 
-int copy_drop_privileges(int directory, const char *name, Error *error) {
+/* Only root can replace its own key, so a request does that first if it has been revoked. */
+static int renew_key_if_revoked(Api *api, Error *error) {
+    int r = api->renewable ? api_request(api, &(Request){"GET", "/project"}, NULL, error) : 0;
+
+    api->renewable = false;
+    return r;
+}
+
+int copy_drop_privileges(Api *api, int directory, const char *name, Error *error) {
+    if (renew_key_if_revoked(api, error) < 0 || root_key_fork_revoker(error) < 0)
+        return -EINVAL;
     int r = geteuid() == 0 ? become_owner(directory, name) : 0;
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot become the owner of the destination");

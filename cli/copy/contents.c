@@ -4,7 +4,9 @@
 #include <endian.h>
 
 #include "services/common/blocks.h"
+#include "services/common/clock.h"
 
+#define SIZE_UNLISTED UINT64_MAX
 /* The files of /proc announce no size. This is the most that those of one copy may come to. */
 #define UNSIZED_BYTES_MAX (16 * MIB)
 
@@ -22,7 +24,6 @@ static bool is_zero(const char *data, size_t size) {
     return !*data && memcmp(data, data + 1, size - 1) == 0;
 }
 
-/* An agent in an old snapshot sends holes as zeroes. */
 static int write_sparsely(int fd, const char *data, size_t size, uint64_t at) {
     size_t first = 0;
 
@@ -49,10 +50,8 @@ static int begin_record(Contents *contents, Error *error) {
     contents->header_size = 0;
     if (!contents->begun) {
         contents->begun = true;
-        if (contents->announced == SIZE_UNLISTED) {
+        if (contents->announced == SIZE_UNLISTED)
             contents->announced = offset;
-            contents->copy->total_bytes += offset;
-        }
         contents->limit = contents->announced || offset
                               ? contents->announced
                               : UNSIZED_BYTES_MAX - contents->copy->unsized_bytes;
@@ -92,9 +91,12 @@ static int consume(const char *data, size_t size, void *userdata, Error *error) 
     return 0;
 }
 
-int contents_fetch(Copy *copy, const char *from, uint64_t size, int fd, Error *error) {
+static int fetch(Copy *copy, void *entry, int fd, Error *error) {
+    AUTO_FREE char *from = entry_bytes(entry, "path");
     AUTO_FREE char *route = copy_path(copy, "", from);
-    Contents contents = {copy, fd, size};
+    Contents contents = {copy, fd,
+                         json_member(entry, "size") ? (uint64_t)json_integer(entry, "size")
+                                                    : SIZE_UNLISTED};
 
     query_add(&route, "sparse", "true");
     int r =
@@ -104,6 +106,43 @@ int contents_fetch(Copy *copy, const char *from, uint64_t size, int fd, Error *e
 
     uint64_t end = contents.exceeded ? contents.announced : contents.at;
     copy->unsized_bytes += contents.announced ? 0 : end;
+    if (contents.exceeded)
+        copy_complain(from, TREE_CHANGED, copy);
     r = checked(ftruncate(fd, (off_t)end));
-    return r < 0 ? ERROR_ERRNO(error, r, "cannot write the copy of %s", from) : contents.exceeded;
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot write the copy of %s", from) : 0;
+}
+
+Arrival contents_arrival(json_object *entry, const char *target) {
+    const char *type = json_string(entry, "type");
+    mode_t mode = (mode_t)strtoul(json_string(entry, "mode"), NULL, 8) & ALLPERMS;
+    uint64_t time = 0;
+
+    time_parse(json_string(entry, "modified_at"), &time, &(Error){0});
+    mode |= streq(type, "file")        ? S_IFREG
+            : streq(type, "directory") ? S_IFDIR
+            : streq(type, "symlink")   ? S_IFLNK
+                                       : 0;
+    return (Arrival){mode, {(time_t)(time / SEC)}, target, fetch, entry};
+}
+
+int contents_unpack(Copy *copy, void *source, int fd, Error *error) {
+    const Member *member = source;
+    la_int64_t announced = archive_entry_size(member->entry);
+    const void *data = NULL;
+    la_int64_t offset = 0;
+    size_t size = 0;
+    int status = ARCHIVE_OK;
+    int r = 0;
+
+    while (r >= 0 &&
+           (status = archive_read_data_block(member->archive, &data, &size, &offset)) ==
+               ARCHIVE_OK &&
+           offset >= 0 && offset <= announced && size <= (uint64_t)(announced - offset)) {
+        r = write_sparsely(fd, data, size, (uint64_t)offset);
+        copy_advance(copy, size);
+    }
+    if (r >= 0 && status != ARCHIVE_EOF)
+        return ERROR_SET(error, ERR_GUEST_FAILED, "the sandbox sent a broken archive");
+    r = r < 0 ? r : checked(ftruncate(fd, announced));
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot write the copy") : 0;
 }

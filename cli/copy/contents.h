@@ -1,11 +1,17 @@
-/* Writes one file's contents as they arrive from a sandbox. */
+/* Writes one file's contents as they arrive from a sandbox, with a hole wherever it has zeroes. */
 #pragma once
 
-#include "cli/copy/copy.h"
+#include "cli/copy/placing.h"
+#include "services/common/tree_archive.h"
 
-/* For a file that no listing has, whose size is the one that its download begins with. */
-#define SIZE_UNLISTED UINT64_MAX
+/* For an entry as the API describes it, whose contents take a request of their own. Without a
+ * "size", it is the one that the download begins with. It borrows both arguments. */
+Arrival contents_arrival(json_object *entry, const char *target);
 
-/* Fills the empty file, and leaves a hole wherever it has zeroes. Returns 1 if the guest had more
- * than the size that it announced; the file then ends at that size. */
-int contents_fetch(Copy *copy, const char *from, uint64_t size, int fd, Error *error);
+typedef struct Member {
+    struct archive *archive;
+    struct archive_entry *entry;
+} Member;
+
+/* An Arrival's `fill`, whose source is a Member. */
+int contents_unpack(Copy *copy, void *source, int fd, Error *error);

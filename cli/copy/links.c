@@ -13,7 +13,7 @@
 #define LINKS_MAX 40 /* the kernel's limit for one path */
 
 typedef struct Walk {
-    json_object *tree;
+    json_object *tree, *occupied;
     int top;
     char *at; /* a path of the tree, or one that is free */
     unsigned links;
@@ -40,8 +40,12 @@ static bool descend(Walk *walk, const char *name) {
     walk->at = text_format("%s/%s", parent, name);
     if (json_member(walk->tree, walk->at))
         return !tree_has(walk->tree, walk->at, TREE_LEFT_OUT);
-    return !git_is_dot_git(name) &&
-           fstatat(walk->top, walk->at + 1, &status, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
+    if (git_is_dot_git(name))
+        return false;
+    if (fstatat(walk->top, walk->at + 1, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT;
+    return S_ISREG(status.st_mode) && tree_has(walk->tree, parent, TREE_DIRECTORY) &&
+           !json_member(walk->occupied, parent);
 }
 
 /* Moves from a link to where it leads. */
@@ -66,8 +70,8 @@ static bool follow(Walk *walk) {
     return true;
 }
 
-bool link_stays_inside(json_object *tree, int top, const char *path) {
-    Walk walk = {tree, top, must(strdup(path))};
+bool link_stays_inside(json_object *tree, json_object *occupied, int top, const char *path) {
+    Walk walk = {tree, occupied, top, must(strdup(path))};
 
     bool stays = follow(&walk);
     free(walk.at);

@@ -1,20 +1,19 @@
-/* `bulkhead run`, `exec` and `shell`. */
+/* `bulkhead exec` and `shell`. */
+#include "cli/exec/execute.h"
+
 #include <inttypes.h>
 
 #include "cli/base/terminal.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/sandboxes.h"
+#include "cli/commands/selection.h"
 #include "cli/exec/raw_mode.h"
-#include "cli/exec/session.h"
 #include "services/common/quantity.h"
 
 /* The user's shell is named in the guest's /etc/passwd, and a template may have only sh. */
 #define LOGIN_SHELL                                                                                \
     "shell=$(getent passwd \"$(id -u)\" 2>/dev/null | cut -d: -f7); "                              \
     "[ -x \"$shell\" ] || shell=/bin/sh; SHELL=$shell exec \"$shell\" -l"
-
-/* If `run` is killed, the server deletes its sandbox, but not while `run` might still come back. */
-#define UNATTENDED_TIMEOUT (RECONNECT_TIMEOUT + 5 * SEC)
 
 static int describe_command(const Arguments *arguments, char *const *words, json_object **ret,
                             Error *error) {
@@ -52,11 +51,19 @@ static void add_terminal(json_object *command) {
     json_object_object_add(command, "terminal", screen_size());
 }
 
-/* Returns the exit status. A command in the background has only its pid filled in. */
-static int execute(const Arguments *arguments, Session *session, json_object *command,
-                   Error *error) {
+int execute_check(const Arguments *arguments, char *const *words, Error *error) {
+    AUTO_JSON json_object *command = NULL;
+
+    return describe_command(arguments, words, &command, error);
+}
+
+int execute(const Arguments *arguments, Session *session, char *const *words, Error *error) {
+    static char *const shell[] = {"/bin/sh", "-c", LOGIN_SHELL, NULL};
+    AUTO_JSON json_object *command = NULL;
     Follower *follower = &session->follower;
 
+    if (describe_command(arguments, words && *words ? words : shell, &command, error) < 0)
+        return -EINVAL;
     session->owner = true;
     session->input |= arguments->values[OPTION_INTERACTIVE] != NULL;
     session->terminal |= arguments->values[OPTION_TTY] != NULL;
@@ -73,66 +80,34 @@ static int execute(const Arguments *arguments, Session *session, json_object *co
     return session_run(session, command, error);
 }
 
-static int execute_in(const Arguments *arguments, Session *session, char *const *words,
-                      Error *error) {
-    AUTO_JSON json_object *command = NULL;
-    AUTO_API Api api = {0};
+static int execute_words(Api *api, const char *id, const Arguments *arguments, Error *error) {
+    bool by_label = arguments->values[OPTION_LABEL];
+    Session session = {{api, id}};
 
-    if (describe_command(arguments, words, &command, error) < 0 ||
-        api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0)
-        return -EINVAL;
-
-    session->follower = (Follower){&api, arguments->operands.items[0]};
-    int r = execute(arguments, session, command, error);
+    if (by_label)
+        say("in %s", id);
+    int r = execute(arguments, &session, arguments->operands.items + !by_label, error);
     if (r == EXIT_SUCCESS && arguments->values[OPTION_BACKGROUND])
-        printf("%" PRId64 "\n", session->follower.pid);
-    session->follower.api = NULL;
+        printf("%" PRId64 "\n", session.follower.pid);
     return r;
 }
 
 int command_exec(const Arguments *arguments, Error *error) {
-    return execute_in(arguments, &(Session){0}, arguments->operands.items + 1, error);
+    AUTO_API Api api = {0};
+
+    if (execute_check(arguments, arguments->operands.items, error) < 0)
+        return -EINVAL;
+    if (arguments->values[OPTION_LABEL])
+        return selection_each(arguments, execute_words, error);
+    int r = api_open(&api, arguments->values[OPTION_STATE_DIR], error);
+    return r < 0 ? r : execute_words(&api, arguments->operands.items[0], arguments, error);
 }
 
 /* As with ssh, input that is no terminal is a script. */
 int command_shell(const Arguments *arguments, Error *error) {
-    return execute_in(arguments, &(Session){.input = true, .terminal = isatty(STDIN_FILENO)},
-                      (char *const[]){"/bin/sh", "-c", LOGIN_SHELL, NULL}, error);
-}
-
-/* Lets the sandbox outlive this process. */
-static int clear_unattended_timeout(Api *api, const char *id, Error *error) {
-    AUTO_JSON json_object *body = JSON_PACK({"unattended_timeout_ms", json_int(0)});
-    AUTO_FREE char *path = NULL;
-
-    int r = sandbox_path(id, "", &path, error);
-    return r < 0 ? r : api_request(api, &(Request){"PATCH", path, body}, NULL, error);
-}
-
-int command_run(const Arguments *arguments, Error *error) {
-    AUTO_JSON json_object *command = NULL;
     AUTO_API Api api = {0};
-    char id[ID_SIZE];
-    Error cleanup;
+    Session session = {{&api, arguments->operands.items[0]}, true, isatty(STDIN_FILENO)};
 
-    if (describe_command(arguments, arguments->operands.items, &command, error) < 0 ||
-        api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0)
-        return -EINVAL;
-
-    interrupts_catch();
-    if (sandbox_create(&api, arguments, UNATTENDED_TIMEOUT, id, error) < 0)
-        return -EINVAL;
-    int r = interrupted ? EXIT_FAILURE : execute(arguments, &(Session){{&api, id}}, command, error);
-    if (r == EXIT_SUCCESS && arguments->values[OPTION_BACKGROUND] && !interrupted &&
-        (r = clear_unattended_timeout(&api, id, error)) >= 0) {
-        puts(id);
-        return r;
-    }
-
-    interrupts_block();
-    if (sandbox_delete(&api, id, &cleanup) >= 0 || error_is(&cleanup, ERR_NOT_FOUND))
-        return r;
-    say("%s", cleanup.message);
-    say("the sandbox may be left; delete it with `bulkhead rm %s`", id);
-    return r < 0 ? r : ERROR_SET(error, ERR_INTERNAL, "the command itself ended with status %d", r);
+    int r = api_open(&api, arguments->values[OPTION_STATE_DIR], error);
+    return r < 0 ? r : execute(arguments, &session, NULL, error);
 }

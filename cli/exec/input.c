@@ -35,7 +35,8 @@ static void fill(Input *input, int timeout) {
     if (input->ended || poll(fds, COUNT(fds), timeout) <= 0 || session->stopping)
         return;
 
-    int r = buffer_read(raw_mode_is_on() ? &keys : &input->pending, STDIN_FILENO, READ_SIZE);
+    int r = buffer_read(raw_mode_is_on() && !session->no_escape ? &keys : &input->pending,
+                        STDIN_FILENO, READ_SIZE);
     if (r == -EAGAIN || r == -EINTR)
         return;
     if (r < 0 && !session->terminal)

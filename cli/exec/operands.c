@@ -46,12 +46,12 @@ int parse_forward(const char *text, char **ret_address, uint16_t *ret_port, Erro
     return 0;
 }
 
-const char *parse_remote(const char *text, char id[static ID_SIZE]) {
-    char prefix[ID_SIZE];
+const char *parse_remote(const char *text, char name[static NAME_LENGTH_MAX + 1]) {
+    size_t length = strcspn(text, ":");
+    AUTO_FREE char *before = must(strndup(text, length));
 
-    TEXT_COPY(prefix, text);
-    if (!id_is_valid(prefix) || text[ID_LENGTH] != ':')
+    if (!text[length] || name_check("", before, &(Error){0}) < 0)
         return NULL;
-    text_copy(id, ID_SIZE, prefix);
-    return text + ID_LENGTH + 1;
+    text_copy(name, NAME_LENGTH_MAX + 1, before);
+    return text + length + 1;
 }

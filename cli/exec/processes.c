@@ -52,7 +52,7 @@ static void summarise(json_object *command) {
 int command_ps(const Arguments *arguments, Error *error) {
     static const Column columns[] = {
         {"PID", "pid"},      {"STATE", "state"},
-        {"USER", "user"},    {"OUTPUT_BYTES", "output_bytes"},
+        {"USER", "user"},    {"OUTPUT", "output_bytes", true},
         {"COMMAND", "line"}, {0},
     };
     AUTO_JSON json_object *commands = json_array();

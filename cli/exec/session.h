@@ -20,6 +20,7 @@ typedef struct Session {
     /* The command is ours: it gets our signals and the end of our input, and does not outlive us.
      */
     bool owner;
+    bool no_escape; /* the keys come from a program that has an escape of its own */
 
     pthread_t thread;
     Helper input_helper, signal_helper;

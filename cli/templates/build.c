@@ -1,4 +1,6 @@
 /* `bulkhead template build`, and following a build. */
+#include "cli/templates/build.h"
+
 #include <inttypes.h>
 
 #include "cli/base/output.h"
@@ -77,7 +79,8 @@ static json_object *shell_command(const char *script) {
     return argv;
 }
 
-static int add_dockerfile(Api *api, const Arguments *arguments, json_object *order, Error *error) {
+static int add_dockerfile(Api *api, const Arguments *arguments, json_object *only,
+                          json_object *order, Error *error) {
     const char *directory = arguments->operands.items[1];
     const char *given = arguments->values[OPTION_FILE];
     AUTO_FREE char *path = given ? must(strdup(given)) : text_format("%s/Dockerfile", directory);
@@ -85,7 +88,7 @@ static int add_dockerfile(Api *api, const Arguments *arguments, json_object *ord
     char digest[DIGEST_SIZE];
 
     if (text_load(path, &text, error) < 0 ||
-        (directory && context_upload(api, directory, path, digest, error) < 0))
+        (directory && context_upload(api, directory, path, only, digest, error) < 0))
         return -EINVAL;
     json_object_object_add(order, "dockerfile", json_str(text));
     json_object_object_add(order, "context", json_str(directory ? digest : NULL));
@@ -121,12 +124,11 @@ static int pack_build_request(const Arguments *arguments, json_object *order, Er
     return option_values_add(arguments, order, error);
 }
 
-int command_template_build(const Arguments *arguments, Error *error) {
+int template_build(Api *api, const Arguments *arguments, json_object *only, Error *error) {
     const char *const *values = arguments->values;
     bool has_dockerfile = arguments->operands.count == 2 || values[OPTION_FILE];
     AUTO_JSON json_object *order = json_empty();
     AUTO_JSON json_object *build = NULL;
-    AUTO_API Api api = {0};
     char digest[DIGEST_SIZE];
 
     if (has_dockerfile + !!values[OPTION_IMAGE] + !!values[OPTION_ARCHIVE] +
@@ -135,14 +137,14 @@ int command_template_build(const Arguments *arguments, Error *error) {
         return ERROR_SET(error, ERR_USAGE,
                          "give just one of a directory, --image, --archive and --from-sandbox");
     if (pack_build_request(arguments, order, error) < 0 ||
-        api_open(&api, values[OPTION_STATE_DIR], error) < 0 ||
-        (has_dockerfile && add_dockerfile(&api, arguments, order, error) < 0) ||
-        (values[OPTION_ARCHIVE] && archive_upload(&api, values[OPTION_ARCHIVE], digest, error) < 0))
+        (!api->url && api_open(api, values[OPTION_STATE_DIR], error) < 0) ||
+        (has_dockerfile && add_dockerfile(api, arguments, only, order, error) < 0) ||
+        (values[OPTION_ARCHIVE] && archive_upload(api, values[OPTION_ARCHIVE], digest, error) < 0))
         return -EINVAL;
     json_object_object_add(order, "archive", json_str(values[OPTION_ARCHIVE] ? digest : NULL));
 
     interrupts_catch();
-    if (api_request(&api, &(Request){"POST", "/builds", order, .interrupt_grace = 5 * SEC}, &build,
+    if (api_request(api, &(Request){"POST", "/builds", order, .interrupt_grace = 5 * SEC}, &build,
                     error) < 0 ||
         id_check(json_string(build, "id"), error) < 0)
         return -EINVAL;
@@ -151,12 +153,18 @@ int command_template_build(const Arguments *arguments, Error *error) {
         print_line("%s", id);
         return EXIT_SUCCESS;
     }
-    int r = follow(&api, id, stderr, error);
+    int r = follow(api, id, stderr, error);
     if (r < 0 && interrupted) {
         interrupts_block();
-        cancel(&api, id, &(Error){0});
+        cancel(api, id, &(Error){0});
     }
     return r;
+}
+
+int command_template_build(const Arguments *arguments, Error *error) {
+    AUTO_API Api api = {0};
+
+    return template_build(&api, arguments, NULL, error);
 }
 
 int command_template_logs(const Arguments *arguments, Error *error) {

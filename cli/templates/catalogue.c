@@ -29,7 +29,7 @@ int command_template_ls(const Arguments *arguments, Error *error) {
                                      {"VERSION", "version"},
                                      {"TAGS", "tags"},
                                      {"CPUS", "cpus"},
-                                     {"MEMORY_MIB", "memory_mib"},
+                                     {"MEMORY", "memory_mib", true},
                                      {"CREATED", "created_at"},
                                      {0}};
     const char *name = arguments->operands.count ? arguments->operands.items[0] : NULL;
@@ -107,7 +107,7 @@ int command_volume_create(const Arguments *arguments, Error *error) {
 
 int command_volume_ls(const Arguments *arguments, Error *error) {
     static const Column columns[] = {{"NAME", "name"},
-                                     {"SIZE_MIB", "size_mib"},
+                                     {"SIZE", "size_mib", true},
                                      {"CREATED", "created_at"},
                                      {"SANDBOXES", "sandboxes"},
                                      {0}};

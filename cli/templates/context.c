@@ -152,14 +152,17 @@ static void fts_closep(FTS **walk) {
 }
 
 /* In one order, so that equal trees give equal archives. Each name ends with NUL. */
-static int list_files(const char *directory, const Strings *patterns, Buffer *names, Error *error) {
+static int list_files(const char *directory, const Strings *patterns, json_object *only,
+                      Buffer *names, Error *error) {
     AUTO_FREE char *top = text_format("%s/.", directory);
     CLEANUP(fts_closep)
     FTS *walk = must(fts_open((char *[]){top, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name));
 
     for (FTSENT *entry; (entry = fts_read(walk));) {
         const char *name = entry->fts_level > 0 ? entry->fts_path + strlen(top) + 1 : NULL;
-        if (name && ignore_excludes(patterns, name)) {
+        if (name && only && !json_member(only, name)) {
+            fts_set(walk, entry, FTS_SKIP);
+        } else if (name && ignore_excludes(patterns, name)) {
             if (!ignore_has_exceptions(patterns))
                 fts_set(walk, entry, FTS_SKIP);
         } else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_NS ||
@@ -173,13 +176,13 @@ static int list_files(const char *directory, const Strings *patterns, Buffer *na
     return 0;
 }
 
-int context_upload(Api *api, const char *directory, const char *dockerfile,
+int context_upload(Api *api, const char *directory, const char *dockerfile, json_object *only,
                    char ret[static DIGEST_SIZE], Error *error) {
     AUTO_STRINGS Strings patterns = {0};
     AUTO_BUFFER Buffer names = {0};
 
     if (load_patterns(directory, dockerfile, &patterns, error) < 0 ||
-        list_files(directory, &patterns, &names, error) < 0)
+        list_files(directory, &patterns, only, &names, error) < 0)
         return -EINVAL;
     AUTO_CLOSE int list = checked(memfd_create("names", MFD_CLOEXEC));
     int r = list < 0 ? list : write_all(list, names.data, names.size);
