@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("rig")
 
 from rig import network  # noqa: E402
 from rig.credentials import Secrets  # noqa: E402
+from rig.developer import Developer  # noqa: E402
 from rig.outside import Outside, programs  # noqa: E402
 from rig.outside.registry import Registry  # noqa: E402
 from rig.stack import Stack, helper_program  # noqa: E402
@@ -108,6 +109,11 @@ def api(stack):
 @pytest.fixture
 def keeper(stack, api):
     return Secrets(stack, api)
+
+
+@pytest.fixture
+def developer(stack, api, scratch):
+    return Developer(stack, api, scratch)
 
 
 @pytest.fixture

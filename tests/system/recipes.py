@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import tarfile
 import threading
 from pathlib import Path
 from urllib.parse import unquote
@@ -21,6 +22,7 @@ from rig.outside.pages import Response
 from rig.outside.services import host_file
 from rig.templates import BUILDS, Build, build
 from rig.waiting import LONG, eventually, wait_until
+from test_agents import fixes_the_login
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FROM_THE_MIRROR = {"build_args": {"BASE": "mirrored"}, "egress": {"allow": ["ok.test"]}}
@@ -44,14 +46,15 @@ def project(api, outside):
     outside.ok.pages["/mirror/"] = serve
     links = "".join(f'<a href="{each.name}"></a>' for each in directory.glob("*.whl"))
     host_file(outside.ok, "/mirror/index.html", links.encode(), "text/html")
-    for tarball in directory.glob("typescript-*.tgz"):
-        version = tarball.stem.partition("-")[2]
-        release = {
-            "version": version,
-            "dist": {"tarball": f"https://ok.test/mirror/{tarball.name}"},
-        }
-        listing = json.dumps({"versions": {version: release | {"name": "typescript"}}})
-        host_file(outside.ok, "/mirror/typescript", listing.encode(), "application/json")
+    listings = {}
+    for tarball in directory.glob("*.tgz"):
+        with tarfile.open(tarball) as archive:
+            release = json.load(archive.extractfile("package/package.json"))
+        release["dist"] = {"tarball": f"https://ok.test/mirror/{tarball.name}"}
+        listings.setdefault(release["name"].replace("/", "%2f"), {})[release["version"]] = release
+    for name, versions in listings.items():
+        listing = json.dumps({"versions": versions}).encode()
+        host_file(outside.ok, f"/mirror/{name}", listing, "application/json")
     build(api, "mirrored", MIRRORED, memory_mib=1024).succeeded()
     return api
 
@@ -63,6 +66,17 @@ def run_javascript(clients, scenario):
 def through_the_proxy(sandbox, port):
     headers = {"X-Bulkhead-Sandbox": sandbox.id, "X-Bulkhead-Port": str(port)}
     return Wire(sandbox.client).send("GET", "/", headers=sandbox.client.headers | headers).json
+
+
+def test_claude_code_does_a_task_in_the_template_for_agents(project, developer, outside):
+    build(project, "agents", memory_mib=2048, **FROM_THE_MIRROR).succeeded()
+    for program in ("codex", "opencode"):
+        assert developer.output("run", "--template", "agents", program, "--version")
+
+    secret = ("anthropic", "--service", "anthropic", "--host", "api.test")
+    variables = ("-e", "ANTHROPIC_BASE_URL=https://api.test", "-e", "PIP_NO_INDEX=0")
+    claude = ("claude", "--dangerously-skip-permissions", "--print", "Fix the login.")
+    fixes_the_login(developer, outside, secret, *variables, "--", *claude)
 
 
 def test_containers_use_the_gateway_and_compose_survives_a_suspend(project, outside, registries):

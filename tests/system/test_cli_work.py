@@ -12,42 +12,8 @@ import termios
 
 import pytest
 
+from rig.terminal import Terminal
 from rig.waiting import SHORT, eventually
-
-
-class Terminal:
-    """The CLI on a terminal, at which the test sits."""
-
-    def __init__(self, stack, *arguments):
-        self.master, self.slave = pty.openpty()
-        self.modes = termios.tcgetattr(self.slave)
-        self.resize(33, 111)
-        self.process = stack.spawn(
-            *arguments,
-            stdin=self.slave,
-            stdout=self.slave,
-            stderr=self.slave,
-            env={"TERM": "xterm"},
-            start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
-        )
-
-    def resize(self, rows, columns):
-        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-
-    def type(self, keys, *, until):
-        seen = b""
-        os.write(self.master, keys)
-        while until not in seen:
-            assert select.select([self.master], [], [], SHORT)[0], seen
-            seen += os.read(self.master, 4096)
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-        os.close(self.master)
-        os.close(self.slave)
-
 
 # It polls, since curses sleeps through a resize that comes between its drawing and its reading.
 FULL_SCREEN = b"""
@@ -161,7 +127,7 @@ def test_a_tree_is_copied_both_ways(stack, own, scratch):
     with contextlib.closing(
         Terminal(stack, "cp", f"{own.id}:/srv/tree", scratch / "new")
     ) as terminal:
-        terminal.type(b"", until=b"2 files, 0.3 of 0.3 MiB\r\n")
+        terminal.type(b"", until=b"2 files, 0.3 MiB\r\n")
 
 
 def test_a_copy_says_what_it_left_out_without_control_characters(stack, own, scratch):

@@ -7,6 +7,7 @@ import pwd
 import stat
 import struct
 import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -193,6 +194,7 @@ def test_a_file_ends_at_its_announced_size(stack, taken, scratch):
     impostor.take_over(
         taken,
         entry("/t", stat.S_IFDIR | 0o755),
+        impostor.TOO_OLD,
         listing,
         flood("a", 1 << 40, b""),
         flood("b", 20, frame(impostor.GAP, 1 << 40)),
@@ -252,8 +254,10 @@ def test_a_copy_cannot_write_where_only_a_capability_would_let_it(stack, own, sc
 
 def test_the_kernel_keeps_a_copy_in_its_destination(stack, taken, scratch):
     """A directory that the copy has open is moved away, which only Landlock notices."""
-    listing = entry("/t/a", stat.S_IFDIR | 0o755) + entry("/t/a/file", stat.S_IFREG | 0o644)
-    stalling = [entry("/t", stat.S_IFDIR | 0o755), frame(DONE) + listing + frame(END), b""]
+    directory, file = tarfile.TarInfo("a"), tarfile.TarInfo("a/file")
+    directory.type, file.size = tarfile.DIRTYPE, MIB
+    begun = frame(DATA, directory.tobuf() + file.tobuf())
+    stalling = [entry("/t", stat.S_IFDIR | 0o755), frame(DONE) + begun]
     impostor.take_over(taken, *stalling, *stalling)
 
     def removes_its_draft_outside(name, *options):

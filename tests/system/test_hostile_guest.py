@@ -3,6 +3,7 @@
 import contextlib
 import random
 import stat
+import tarfile
 
 import pytest
 
@@ -151,7 +152,11 @@ def test_a_bare_download_stays_within_what_was_asked_for(api):
 
 def test_a_tree_from_a_guest_stays_in_its_destination(stack, scratch):
     def tree(*entries):
-        return entry("/t", stat.S_IFDIR | 0o755), frame(DONE) + b"".join(entries) + frame(END)
+        listing = frame(DONE) + b"".join(entries) + frame(END)
+        return entry("/t", stat.S_IFDIR | 0o755), impostor.TOO_OLD, listing
+
+    def packed(*members):
+        return entry("/t", stat.S_IFDIR | 0o755), impostor.archive(*members)
 
     file = stat.S_IFREG | 0o6777
     contents = entry("/t/x", file) + frame(DATA, b"new") + frame(END)
@@ -165,6 +170,10 @@ def test_a_tree_from_a_guest_stays_in_its_destination(stack, scratch):
         tree(entry(f"/t/{victim}", file)),
         tree(link, entry("/t/link/victim", file)),
         tree(entry("/t/link/made", stat.S_IFDIR | 0o755)),
+        packed(("./../../victim", tarfile.REGTYPE, "new")),
+        packed((str(victim), tarfile.REGTYPE, "new")),
+        packed(("link", tarfile.SYMTYPE, str(scratch)), ("link/victim", tarfile.REGTYPE, "new")),
+        packed(("hard", tarfile.LNKTYPE, str(victim))),
     ]
     over_a_link = tree(entry("/t/x", stat.S_IFLNK | 0o777, str(victim)), entry("/t/x", file))
     sandbox = stack.client("default", organisation="default").create()

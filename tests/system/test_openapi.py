@@ -51,6 +51,7 @@ def use_administration(api):
 
 def use_egress(api, sandbox):
     sandbox.allow("ok.test")
+    api.request("PATCH", f"{sandbox.path}/egress", {"add": {"deny": ["no.test"]}}).expect(200)
     set_secret(api, "name", "value", "api.test").expect(200)
     api.request("POST", f"{API}/secrets/name/test", {"path": "/hello"}).expect(200)
     for name in ("openid-configuration", "jwks.json"):
@@ -86,6 +87,10 @@ def use_workspace(api, sandbox):
     sandbox.file("POST", "/chmod", "b", mode="700").expect(200)
     sandbox.file("POST", "/move", "a", to="d").expect(200)
     sandbox.file("DELETE", "", "d").expect(204)
+    sandbox.file("PUT", "/archive", "e", sandbox.file("GET", "/archive", "b").expect(200)).expect(
+        204
+    )
+    sandbox.act("resize", cpus=sandbox.created["cpus"]).expect(200)
     for path in (
         f"commands/{pid}/exit",
         f"commands/{pid}",

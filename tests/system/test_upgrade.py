@@ -130,6 +130,20 @@ def test_a_suspended_sandbox_goes_on_with_its_process_and_can_be_copied(old):
     copy.delete()
 
 
+def test_a_tree_is_copied_both_ways_with_an_agent_that_knows_no_archives(old, scratch):
+    (scratch / "tree/sub").mkdir(parents=True)
+    (scratch / "tree/sub/file").write_text("text")
+    (scratch / "tree/link").symlink_to("sub/file")
+    (scratch / "tree/left.log").touch()
+    old.fork.file("GET", "/archive", "/etc").expect_error(501, "not_implemented")
+
+    old.stack.output("cp", "--exclude", "*.log", scratch / "tree", f"{old.fork.id}:/tmp")
+    old.stack.output("cp", f"{old.fork.id}:/tmp/tree", scratch / "back")
+
+    assert sorted(os.listdir(scratch / "back")) == ["link", "sub"]
+    assert (scratch / "back/link").read_text() == "text"
+
+
 def test_a_snapshot_and_its_export_have_their_memory(old):
     headers = old.admin.headers | {"Content-Type": "application/octet-stream"}
     imported = old.admin.request("POST", SNAPSHOTS, old.export, headers).expect(201)["id"]

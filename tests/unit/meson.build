@@ -11,6 +11,7 @@ unit_tests = {
   'block_map': block_map,
   'blocks': [],
   'buffer': [],
+  'client': cli_commands,
   'cluster': [api_control, egress, mover_formats],
   'controller': [api_control, declare_dependency(sources: files('fakes.c'))],
   'credd': credd_parts,

@@ -1,7 +1,10 @@
 """Root in a guest stops the agent, takes its socket, and answers in its place."""
 
+import errno
+import io
 import json
 import struct
+import tarfile
 
 DATA, END, DONE, STARTED, STDOUT, EXITED, GAP, COMMAND, ENTRY, RESPONSE = (
     34,
@@ -15,7 +18,7 @@ DATA, END, DONE, STARTED, STDOUT, EXITED, GAP, COMMAND, ENTRY, RESPONSE = (
     72,
     75,
 )
-BULK = 76
+FAILED, BULK = 65, 76
 
 PROGRAM = """
 import ctypes, json, os, socket, sys, threading
@@ -60,6 +63,22 @@ def frame(kind, *parts):
 
 def entry(path, mode, target="", size=0):
     return frame(ENTRY, mode, size, 0, 0, path, "root", "root", target)
+
+
+# From an agent that lacks the verb.
+TOO_OLD = frame(FAILED, 0, errno.EOPNOTSUPP)
+
+
+def archive(*members):
+    """Each is a name, a type of tarfile's, and the contents or the target."""
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as writer:
+        for name, kind, rest in members:
+            member, data = tarfile.TarInfo(name), rest.encode() * (kind == tarfile.REGTYPE)
+            member.type, member.mode, member.size = kind, 0o6777, len(data)
+            member.linkname = "" if data else rest
+            writer.addfile(member, io.BytesIO(data))
+        end = packed.tell() + 2 * tarfile.BLOCKSIZE
+    return frame(DONE) + frame(DATA, packed.getvalue()[:end]) + frame(END)
 
 
 def take_over(sandbox, *replies):
