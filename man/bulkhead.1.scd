@@ -14,8 +14,8 @@ A sandbox is a virtual machine with its own kernel and disk, in which commands
 run as root. *bulkhead* is a client of the HTTP API that makes and uses
 sandboxes, and the tool that administers the installation on this host.
 
-Commands use *BULKHEAD_URL* and *BULKHEAD_API_KEY*. Without those, or with
-*--state-dir*, root uses the installation on this host.
+Commands use *BULKHEAD_URL* and *BULKHEAD_API_KEY*. Without those, they use the
+current context. Without that too, or with *--state-dir*, root uses the installation on this host.
 
 The commands under "This host", *pool set*, *project rm* and *organisation limit*
 work only on the host, where *bulkhead-host*(8) runs them. They never use
@@ -24,14 +24,42 @@ fail and change nothing; unset it, or give *--state-dir*. A stopped installation
 no address to compare, so with a URL on this machine they name the state directory
 and go on. *env* and *restore --check* ignore the variable.
 
-A sandbox's _ID_ may also be the long id that the E2B SDKs show.
+A sandbox's _ID_ may also be its name, four or more letters from the start of its
+id, or the long id that the E2B SDKs show.
 
-Root on the host may name the _ID_ of any project's sandbox. With *--project* and
+Root on the host may give the whole id of any project's sandbox. With *--project* and
 *--organisation*, root runs *ls*, *events*, *audit*, *pool ls* and the commands on
 existing snapshots, templates, uploads and volumes in that project. Each such
 command is in that project's records, under the key *root*.
 
 # COMMANDS
+
+## A repository
+
+If root runs these, it first becomes the owner of the repository.
+
+*init* [*--force*]
+	Write a *bulkhead.yaml*(5) for what is in this repository.
+
+*work* [_NAME_] [_OPTION_]... [*--* _COMMAND_...]
+	Run the command, or a shell, on this repository in the sandbox _NAME_, which stays
+	afterwards. If there is none, make it as *bulkhead.yaml*(5) and the options of
+	*create* say, and send it the history and every file that git does not ignore.
+	The commands *claude*, *codex* and *opencode* get the template *agents* and their
+	service's secret. With *--count* _N_, make the forks _NAME_-1 to _NAME_-_N_, and
+	start the command in each in the background. *--no-cache* runs setup again.
+
+*diff* _ID_ [*--stat*]
+	Show how the sandbox's files differ from those that were sent.
+
+*pull* _ID_ [*--force*]
+	Bring the sandbox's commits and uncommitted work here, as the branch
+	*bulkhead/*_NAME_. No working file changes. Without *--force*, it drops no commit
+	of the branch that came from elsewhere.
+
+*push* _ID_
+	Send this branch's commits, and merge them into the sandbox's work. On a conflict
+	it fails, and leaves them there as *host/*_BRANCH_.
 
 ## Sandboxes
 
@@ -40,12 +68,12 @@ command is in that project's records, under the key *root*.
 	of both *create* and *exec*. If *run* is killed or disconnected, the host deletes
 	the sandbox 35 seconds later.
 
-*create* [*--template* _NAME_ | *--snapshot* _NAME_ [*--boot*]] [*--cpus* _N_] [*--memory* _SIZE_] [*--disk* _SIZE_] [*--label* _KEY_=_VALUE_]... [*--env* _NAME_=_VALUE_]... [_POLICY_] [*--secret* _NAME_[=_VAR_]]... [*--volume* _NAME_:_PATH_[*:ro*]]... [_TIMERS_]
+*create* [*--name* _NAME_] [*--file* _FILE_ [*--trust*]] [*--template* _NAME_ | *--snapshot* _NAME_ [*--boot*]] [*--cpus* _N_] [*--memory* _SIZE_] [*--disk* _SIZE_] [*--label* _KEY_=_VALUE_]... [*--env* _NAME_=_VALUE_]... [_POLICY_] [*--secret* _NAME_[=_VAR_]]... [*--volume* _NAME_:_PATH_[*:ro*]]... [_TIMERS_]
 	Create a sandbox and print its id. Without a policy it can reach nothing.
 
-*ls* [*--label* _KEY_=_VALUE_]... [*--state* _STATES_] [*--all-projects*] [*--json*]
+*ls* [*--label* _KEY_=_VALUE_]... [*--state* _STATES_] [*--all-projects*] [*-q* | *--quiet*] [*--json*]
 	List the project's sandboxes that have all those labels and one of those
-	states.
+	states. With *-q*, print only their ids.
 
 *inspect* _ID_ [*--json*]
 	Describe a sandbox.
@@ -57,8 +85,11 @@ command is in that project's records, under the key *root*.
 	Boot a sandbox again from its disk, even if it has failed or is suspended.
 	Its memory is lost.
 
-*rm* _ID_...
-	Delete sandboxes, with their disks.
+*resize* _ID_ [*--cpus* _N_] [*--memory* _SIZE_] [*--disk* _SIZE_]
+	Reboot a sandbox at another size. A disk can only grow.
+
+*rm* _ID_... | *--label* _KEY_=_VALUE_...
+	Delete sandboxes, or all that have those labels, with their disks.
 
 ## Lifecycle
 
@@ -69,7 +100,7 @@ _TIMERS_ are any of *--idle-timeout*, *--idle-action*, *--auto-wake*,
 	Stop a sandbox's CPUs. Its memory stays on the host, and is lost if the host
 	goes down.
 
-*suspend* _ID_
+*suspend* _ID_... | *--label* _KEY_=_VALUE_...
 	Store a sandbox's disk and memory durably, and end its VM. This needs as much
 	free storage as the sandbox has memory, beyond *storage.reserve*.
 
@@ -77,12 +108,13 @@ _TIMERS_ are any of *--idle-timeout*, *--idle-action*, *--auto-wake*,
 	Continue a paused or suspended sandbox. If its memory cannot be restored, it
 	stays suspended, and *reboot* boots it from its disk.
 
-*set* _ID_ _TIMERS_
-	Change the given timers, and leave the others as they are.
+*set* _ID_ [*--name* _NAME_] [*--label* _KEY_=_VALUE_]... [*--remove-label* _KEY_]... [_TIMERS_]
+	Change what is given, and leave the rest as it is.
 
-*fork* _ID_ [*--count* _N_] [_TIMERS_]
+*fork* _ID_ [*--count* _N_] [*--name* _NAME_] [*--label* _KEY_=_VALUE_]... [*--env* _NAME_=_VALUE_]... [_TIMERS_]
 	Copy a sandbox with its running processes, and print the ids. Each copy has
-	the parent's environment, labels, policy, secrets and timers. Either all the
+	the parent's environment, labels, policy, secrets and timers, with those that are
+	given set over them. Several are named _NAME_-1, _NAME_-2 and so on. Either all the
 	copies are made, or none.
 
 *rollback* _ID_ _SNAPSHOT_ [*--boot*] [*--with-volumes*]
@@ -140,7 +172,7 @@ A _SNAPSHOT_ is a name or an id.
 
 *template build* _NAME_[:_TAG_] [_DIR_] [*-f* | *--file* _FILE_] [*--build-arg* _NAME_=_VALUE_]... [*--target* _STAGE_] [_BUILD OPTIONS_]
 	Build a template from a Dockerfile, with the directory's files as its
-	context. _FILE_ may be *-*. Without _DIR_ and _FILE_, _NAME_ must be *docker*, *desktop* or
+	context. _FILE_ may be *-*. Without _DIR_ and _FILE_, _NAME_ must be *agents*, *docker*, *desktop* or
 	*code-interpreter-v1*, for which Bulkhead has a recipe. The Dockerfile is read
 	as BuildKit reads it. *RUN --mount=type=secret* gets a placeholder for the
 	*--secret* that its id names.
@@ -181,10 +213,20 @@ A _SNAPSHOT_ is a name or an id.
 
 *exec* [*-itd*] [*--user* _NAME_] [*--cwd* _DIR_] [*--env* _NAME_=_VALUE_]... [*--timeout* _TIME_] _ID_ *--* _COMMAND_...
 	Run a command in a sandbox, print its output, and exit with its status. Signals
-	are forwarded to the command, and the third interrupt kills it.
+	are forwarded to the command, and the third interrupt kills it. With *--label* in
+	place of _ID_, it runs in each such sandbox in turn, and exits with the last status
+	that was not 0.
 
 *shell* _ID_
 	Open a login shell. To disconnect, type Enter, *~* and *.*, as in *ssh*(1).
+
+*ssh* [*-t*] [*--user* _NAME_] _ID_ [*--* _COMMAND_...]
+	Connect with *ssh*(1), through the API. The sandbox needs no server.
+
+*ssh-config*
+	Print the lines for _~/.ssh/config_ by which ssh, scp, sftp, rsync and editors reach
+	each sandbox as _NAME_*.bulkhead*. Its *ProxyCommand* is *bulkhead ssh --stdio*. The
+	user *default* is the template's own.
 
 *ps* _ID_ [*--json*]
 	List the running commands, and those that have ended recently.
@@ -195,11 +237,14 @@ A _SNAPSHOT_ is a name or an id.
 *kill* [*--signal* _NAME_] _ID_ _PID_
 	Kill a command and all that it has started, or send it that signal.
 
-*cp* [*--user* _NAME_] [*--unsafe-links*] [*--no-landlock*] [_ID_:]_FROM_ [_ID_:]_TO_
-	Copy a file or a tree into a sandbox, or out of one. If _TO_ is a directory,
+*cp* [*--user* _NAME_] [*--unsafe-links*] [*--no-landlock*] [*--exclude* _PATTERN_]... [_ID_:]_FROM_... [_ID_:]_TO_
+	Copy files and trees, with their modes and times, into a sandbox, or out of one. If _TO_ is a directory,
 	the copy goes into it, and a _FROM_ that ends in */.* stands for its contents.
 	Devices, sockets and FIFOs are never copied. If anything is skipped, *cp* copies
-	the rest and then fails.
+	the rest and then fails. In place of the local path, *-* is a stream of tar.
+
+	A _PATTERN_ is as the shell's. It is for a name at any depth or, with a slash before
+	its end, for the path from _FROM_. With a slash at its end it is only for directories.
 
 	When it copies out of a sandbox, *cp* drops all capabilities and can write only
 	below _TO_. If root starts it, it runs as the owner of _TO_. It keeps holes, and
@@ -234,6 +279,9 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	Replace a sandbox's policy, and return once the connections that the new policy
 	forbids are closed.
 
+*policy add* _ID_ _POLICY_, *policy rm* _ID_ _POLICY_
+	Add rules or remove them, and keep the others.
+
 *policy check* [_POLICY_] [*--sandbox* _ID_] [_METHOD_] _URL_
 	Explain whether a policy allows a request, without sending any traffic. Fails
 	if the request would be denied.
@@ -245,9 +293,11 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 *policy ca*
 	Print the root certificate that sandboxes trust.
 
-*audit* [*--sandbox* _ID_] [*--since* _WHEN_] [*--follow*] [*--json*]
+*audit* [*--sandbox* _ID_] [*--since* _WHEN_] [*--until* _WHEN_] [*--denied*] [*--key* _KEY_] [*--secret* _NAME_] [*--follow*] [*--json*]
 	Show the project's records of actions, egress and secrets, oldest first. The
-	JSON is one object a line.
+	JSON is one object a line. _WHEN_ is a duration before now, *today*, *yesterday*, a
+	local date with or without a time, or RFC 3339. *--until* includes a whole day.
+	_KEY_ is an id from *key ls*.
 
 *audit verify*
 	Verify credd's audit chain. Fails if a record is altered or missing. Needs root, or a
@@ -285,7 +335,7 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 *key ls*
 	List the API keys, each with the key that made it as its parent.
 
-*key revoke* _ID_ [*--keep-children*]
+*key revoke* _KEY_ [*--keep-children*]
 	Revoke a key. Its tokens stop working and its open streams are closed. The
 	keys that it created are revoked too, and so on down the chain, unless
 	*--keep-children* is given.
@@ -316,6 +366,15 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	A policy or a list of secrets replaces the earlier one, while aliases are added
 	to the earlier ones. A program's own network options can only narrow the
 	policy. Without a default policy, these sandboxes may reach the internet.
+
+## Contexts
+
+*context add* _NAME_
+	Try the installation that the environment names, and save its address, key and
+	roots in _~/.config/bulkhead/contexts.json_. The first becomes the current one.
+
+*context use* _NAME_ | *none*, *context ls* [*--json*], *context rm* _NAME_
+	Choose the current context, list them, or forget one.
 
 ## This host
 
@@ -496,7 +555,11 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	for writing. They are overwritten with the snapshot's copies.
 
 *--name* _NAME_
-	What to call a snapshot. It must be unique in the project.
+	What to call a sandbox or a snapshot. It must be unique in the project.
+
+*-f*, *--file* _FILE_, *--trust*
+	For *create*, *run* and *work*, a *bulkhead.yaml*(5). With *--trust*, it gets the
+	secrets and the wide rules that it asks for without a question.
 
 *--count* _N_
 	How many forks to make, up to 64. The default is 1.
@@ -518,7 +581,7 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	The sandbox's size, such as *2*, *1G* and *10G*. The defaults are the settings
 	*sandbox.cpus*, *sandbox.memory* and *sandbox.disk*.
 
-*--env* _NAME_=_VALUE_
+*-e*, *--env* _NAME_=_VALUE_
 	Set a variable for the command or, with *create*, for all of the sandbox's
 	commands.
 
@@ -536,7 +599,7 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	Leave the command running, and print its pid. *run* keeps the sandbox, and
 	prints its id.
 
-*--user* _NAME_, *--cwd* _DIR_
+*--user* _NAME_, *-w*, *--cwd* _DIR_
 	The user and the directory in the sandbox. The default user is root.
 
 *--timeout* _TIME_
@@ -563,7 +626,7 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	covers only HTTP and HTTPS, and another protocol needs an allow rule.
 
 *--profile* _NAME_, *--policy* _FILE_
-	Add one of the operator's named policies, or start from one in a JSON file.
+	Add a named policy, Bulkhead's or the operator's, or start from one in a JSON file.
 
 *--secret* _NAME_[=_VAR_], *--secret-rate* _N_
 	*--secret* attaches a secret, allows the requests that it is bound to, and puts
@@ -698,6 +761,9 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 *--state-dir* _DIR_
 	The installation to use. Several can run side by side under *up*.
 
+*--context* _NAME_
+	The saved installation to use, whatever the environment says.
+
 *--help*, *--version*
 	Describe the command, or print the version.
 
@@ -705,6 +771,9 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 
 *BULKHEAD_URL*, *BULKHEAD_API_KEY*
 	The API and the key to use.
+
+*BULKHEAD_CONTEXT*
+	The default for *--context*.
 
 *BULKHEAD_CA_CERT*
 	The only root, in PEM, to trust for the API's certificate.
@@ -737,7 +806,7 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 
 # EXIT STATUS
 
-*run*, *exec*, *shell*, *attach* and *wait* exit with the command's status, or
+*work*, *run*, *exec*, *shell*, *ssh*, *attach* and *wait* exit with the command's status, or
 with 124 for a timeout, 125 for a failure of Bulkhead, 126 if the command cannot
 be executed and 127 if it is not found. Other commands exit with 0, with 1 for a
 failure, or with 2 for a mistake in their arguments. *up* exits with 3 if KVM
@@ -758,6 +827,6 @@ bulkhead rm "$id"
 
 # SEE ALSO
 
-*bulkhead.conf*(5), *bulkhead-api*(8), *bulkhead-credd*(8),
+*bulkhead.conf*(5), *bulkhead.yaml*(5), *bulkhead-api*(8), *bulkhead-credd*(8),
 *bulkhead-gatewayd*(8), *bulkhead-netd*(8), *bulkhead-vmd*(8),
 *bulkhead-volumed*(8), *bulkhead-host*(8), *bulkhead-setup*(8), *bulkhead-image*(8)

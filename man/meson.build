@@ -1,7 +1,7 @@
 scdoc = find_program('scdoc')
 
 pages = ['bulkhead.1', 'bulkhead.conf.5', 'bulkhead-agent.8', 'bulkhead-host.8', 'bulkhead-image.8',
-         'bulkhead-pod.8', 'bulkhead-setup.8', 'bulkhead-supervisor.8']
+         'bulkhead-pod.8', 'bulkhead-setup.8', 'bulkhead-supervisor.8', 'bulkhead.yaml.5']
 foreach daemon : daemons
   pages += 'bulkhead-@0@.8'.format(daemon)
 endforeach
