@@ -257,14 +257,28 @@ static int read_document(Reader *reader, bool *seen) {
                : 0;
 }
 
+/* What an editor or a web page leaves, and libyaml's words do not name. */
+static const char *likely_cause(const char *text, size_t size) {
+    static const char *const causes[][2] = {{"\n\t", "; indent with spaces, not tabs"},
+                                            {"\xc2\xa0", "; replace its no-break spaces"},
+                                            {"```", "; remove the lines with ```"}};
+
+    for (size_t i = 0; i < COUNT(causes); i++)
+        if (memmem(text, size, causes[i][0], strlen(causes[i][0])))
+            return causes[i][1];
+    return "";
+}
+
 /* A fault in the encoding has an offset, and no line. */
-static int refuse_syntax(Reader *reader, const yaml_parser_t *parser, const char *text) {
+static int refuse_syntax(Reader *reader, const yaml_parser_t *parser, const char *text,
+                         size_t size) {
+    bool is_encoding = parser->error == YAML_READER_ERROR;
+
     reader->line = parser->problem_mark.line + 1;
-    for (size_t i = 0; parser->error == YAML_READER_ERROR && i < parser->problem_offset; i++)
+    for (size_t i = 0; is_encoding && i < MIN_OF(parser->problem_offset, size); i++)
         reader->line += text[i] == '\n';
-    return REFUSE(reader, "%s%s%s%s", parser->context ? parser->context : "",
-                  parser->context ? ": " : "", parser->problem ? parser->problem : "out of memory",
-                  parser->error == YAML_READER_ERROR ? "; save it as UTF-8" : "");
+    return REFUSE(reader, "%s%s", parser->problem ? parser->problem : "out of memory",
+                  is_encoding ? "; save it as UTF-8" : likely_cause(text, size));
 }
 
 int project_file_parse(const char *path, const char *text, size_t size, ProjectFile *file,
@@ -283,7 +297,7 @@ int project_file_parse(const char *path, const char *text, size_t size, ProjectF
     yaml_parser_set_input_string(&parser, (const unsigned char *)text, size);
     for (bool more = true; more && r >= 0;) {
         if (!yaml_parser_load(&parser, &reader.document)) {
-            r = refuse_syntax(&reader, &parser, text);
+            r = refuse_syntax(&reader, &parser, text, size);
             break;
         }
         more = yaml_document_get_root_node(&reader.document);

@@ -102,6 +102,5 @@ def test_the_tutorial_leads_to_a_branch_that_passes(stack, developer, outside):
     )
 
     assert [each in output for each in (key, ".env", ".gitignore")] == [False, False, True]
-    assert [each in output for each in ("It was denied.", "secret openai")] == [True, True]
+    assert [each in output for each in ("egress denied", "secret openai")] == [True, True]
     assert output.endswith("tests pass")
-    print(output)

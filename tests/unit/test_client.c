@@ -52,7 +52,7 @@ static void a_fault_in_a_project_file_has_its_line(void **state) {
         {"env: {A: \"a\\0b\"}", "f:1: a variable's value must be"},
         {"setup: &a [*a]", "f:1: a command must be"},
         {"cpus: 1\n---\ncpus: 2", "f:3: the file must be one document"},
-        {"cpus: 1\n\tmemory: 1G", "f:2: "},
+        {"env:\n\tA: 1", "f:2: found character that cannot start any token; indent with spaces"},
         {"cpus: 1\n# caf\xe9 au lait\n", "f:2: "},
     };
 
