@@ -246,7 +246,7 @@ static void print_overview(FILE *out, const char *group) {
 }
 
 static int refuse_unknown(const char *group, const char *word, Error *error) {
-    AUTO_FREE char *given = group ? text_format("%s %s", group, word) : must(strdup(word));
+    AUTO_FREE char *given = text_format("%s%s%s", group ? group : "", group ? " " : "", word);
     AUTO_STRINGS Strings names = {0};
     Nearest nearest = {given};
 

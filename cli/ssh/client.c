@@ -30,7 +30,8 @@ static int list_settings(const Arguments *arguments, Strings *settings, Error *e
             add_word(&proxy, arguments->values[passed[i]]);
         }
     buffer_add(&proxy, " '%h'");
-    STRINGS_ADD(settings, buffer_text(&proxy), "User " TEMPLATES_USER, "StrictHostKeyChecking no",
+    strings_add(settings, text_format("User %s", TEMPLATES_USER));
+    STRINGS_ADD(settings, buffer_text(&proxy), "StrictHostKeyChecking no",
                 "UserKnownHostsFile /dev/null", "LogLevel ERROR", "ForwardAgent no",
                 "ForwardX11 no");
     return 0;

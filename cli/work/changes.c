@@ -200,6 +200,8 @@ int command_push(const Arguments *arguments, Error *error) {
     json_object *labels = json_empty();
     free(exchange.guest.base);
     exchange.guest.base = TAKE(exchange.bases[0]);
+    free(exchange.guest.start);
+    exchange.guest.start = must(strdup(exchange.repository.modules->head));
     guest_label(&exchange.guest, labels);
     return sandbox_request(&exchange.api, exchange.guest.id, "PATCH", "",
                            JSON_PACK({"labels", labels}), NULL, error);

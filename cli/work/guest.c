@@ -9,7 +9,7 @@
 #include "cli/work/programs.h"
 #include "services/common/files.h"
 
-/* Its value is a version, the commit and the directory, with a space between them. */
+/* Its value is a version, the base, the start and the directory, with a space between them. */
 #define LABEL OWN_LABELS "work"
 #define LINE_MAX_BYTES (64 * KIB)
 
@@ -22,22 +22,35 @@ void guest_identify(Guest *guest, json_object *sandbox) {
 }
 
 int guest_from(Api *api, json_object *sandbox, Guest *guest, Error *error) {
-    const char *label = after_prefix(json_string(json_member(sandbox, "labels"), LABEL), "1 ");
-    const char *space = label ? strchr(label, ' ') : NULL;
+    AUTO_FREE char *label = must(strdup(json_string(json_member(sandbox, "labels"), LABEL)));
+    char *rest = label;
+    const char *version = strsep(&rest, " ");
+    const char *base = strsep(&rest, " ");
+    const char *start = strsep(&rest, " ");
 
     guest->api = api;
     guest_identify(guest, sandbox);
     guest->name = must(strdup(json_string(sandbox, json_member(sandbox, "name") ? "name" : "id")));
-    guest->base = space ? must(strndup(label, (size_t)(space - label))) : NULL;
-    if (!space || !git_is_object_name(guest->base))
+    if (!rest || !streq(version, "1") || !git_is_object_name(base) || !git_is_object_name(start))
         return ERROR_SET(error, ERR_CONFLICT,
                          "the sandbox %s has no repository from `bulkhead work`", guest->name);
-    guest->directory = must(strdup(space + 1));
+    guest->base = must(strdup(base));
+    guest->start = must(strdup(start));
+    guest->directory = must(strdup(rest));
     return name_check("sandbox", guest->name, error);
 }
 
+int guest_check_origin(const Guest *guest, const Module *top, Error *error) {
+    if (GIT(IN(top->directory), error, "cat-file", "-e", guest->start) >= 0)
+        return 0;
+    return ERROR_SET(
+        error, ERR_CONFLICT,
+        "the sandbox %s has another repository, in %s: this one lacks its commit %.12s",
+        guest->name, guest->directory, guest->start);
+}
+
 void guest_label(const Guest *guest, json_object *labels) {
-    AUTO_FREE char *value = text_format("1 %s %s", guest->base, guest->directory);
+    AUTO_FREE char *value = text_format("1 %s %s %s", guest->base, guest->start, guest->directory);
 
     json_object_object_add(labels, LABEL, json_str(value));
 }
@@ -47,6 +60,7 @@ void guest_done(Guest *guest) {
     free(guest->user);
     free(guest->directory);
     free(guest->base);
+    free(guest->start);
 }
 
 const char *guest_script(const char *name) {

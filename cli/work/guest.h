@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "cli/client/api.h"
+#include "cli/work/repository.h"
 #include "services/common/id.h"
 #include "services/common/string_list.h"
 
@@ -12,6 +12,7 @@ typedef struct Guest {
     char *name;      /* the sandbox's, or its id */
     char *user;      /* its template's, or NULL for root */
     char *directory; /* as ~/NAME */
+    char *start;     /* the commit by which a repository is known to be this one */
     char *base;      /* the commit that `diff` compares with */
 } Guest;
 
@@ -19,6 +20,8 @@ typedef struct Guest {
 int guest_from(Api *api, json_object *sandbox, Guest *guest, Error *error);
 /* Reads only its id and its user. */
 void guest_identify(Guest *guest, json_object *sandbox);
+/* Fails unless the module is the repository that the sandbox has, or a clone of it. */
+int guest_check_origin(const Guest *guest, const Module *top, Error *error);
 /* The label by which a sandbox remembers those, where its guest cannot change them. */
 void guest_label(const Guest *guest, json_object *labels);
 void guest_done(Guest *guest);

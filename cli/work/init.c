@@ -35,9 +35,18 @@ static void note_url(Findings *findings, const char *start, const char *variable
         json_object_object_length(findings->rules) == HOSTS_MAX)
         return;
     json_object_object_add(findings->rules, text, NULL);
-    AUTO_JSON json_object *quoted = json_str(url);
-    if (*variable)
-        buffer_printf(&findings->variables, "  %s: %s\n", variable, json_text(quoted));
+    if (!*variable)
+        return;
+    /* Some registries have their token in the path. */
+    const char *path = host + strcspn(host, "/");
+    bool is_plain = strlen(path) <= 1 || streq(path, "/simple") || streq(path, "/simple/");
+    if (is_plain)
+        buffer_printf(&findings->variables, "  %s: \"%s%s\"\n", variable, text + strlen("GET "),
+                      path);
+    else
+        buffer_printf(&findings->variables, "  # %s: %s/PATH\n", variable, text + strlen("GET "));
+    if (!is_plain)
+        say("complete the line for %s, unless the registry's path holds a token", variable);
 }
 
 /* A tool runs outside the repository, whose own settings could make it run anything. */

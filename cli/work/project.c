@@ -11,6 +11,31 @@
 #include "cli/work/setup.h"
 #include "cli/work/trust.h"
 
+/* A download in a home that is itself a repository must not take that along. The path is that of a
+ * file which has led here, or NULL. */
+static int check_meant(const Project *project, const char *path, Error *error) {
+    AUTO_FREE char *home = realpath(getenv_or("HOME", "/"), NULL);
+    const char *below = home ? after_prefix(home, project->top) : NULL;
+    AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
+    const char *name = real ? after_prefix(real, project->top) : NULL;
+
+    if (project->arguments->values[OPTION_TRUST])
+        return 0;
+    if (below && (!*below || *below == '/'))
+        return ERROR_SET(error, ERR_PERMISSION_DENIED,
+                         "the repository here is %s, which has your whole home; run `git init` in "
+                         "the project, or add --trust",
+                         project->top);
+    if (name && strchr(name + 1, '/') &&
+        GIT(IN(project->top), error, "--literal-pathspecs", "ls-files", "--error-unmatch", "--",
+            real) < 0)
+        return ERROR_SET(error, ERR_PERMISSION_DENIED,
+                         "%s would send the repository %s, which does not track it; run `git add` "
+                         "or `git init`, or add --trust",
+                         path, project->top);
+    return 0;
+}
+
 int project_open(Project *project, bool sends, Error *error) {
     const Arguments *arguments = project->arguments;
     const char *path = arguments->values[OPTION_PROJECT_FILE];
@@ -38,6 +63,8 @@ int project_open(Project *project, bool sends, Error *error) {
         ((sends || (project->has_git && (file->setup.count > 0 || file->dockerfile))) &&
          repository_open(project->api, project->has_git ? project->top : NULL, &project->repository,
                          error) < 0))
+        return -EINVAL;
+    if (project->repository.count > 0 && check_meant(project, sends ? NULL : path, error) < 0)
         return -EINVAL;
     project->sends = sends || (project->has_git && file->setup.count > 0);
     return trust_check(file, arguments, error);
@@ -171,9 +198,10 @@ static int create_with_setup(Creation *creation, Error *error) {
 
     if (setup_begin(&setup, project->wanted, error) < 0)
         return -EIO;
-    AUTO_JSON json_object *record = caches && !project->options.values[OPTION_NO_CACHE]
-                                        ? setup_recall(&setup, project->api, template)
-                                        : NULL;
+    AUTO_JSON json_object *record =
+        caches && !project->options.values[OPTION_NO_CACHE]
+            ? setup_recall(&setup, project->api, template, creation->manifest)
+            : NULL;
     if (record) {
         int r = send_state(creation, json_string(record, "snapshot"),
                            json_member(record, "manifest"), creation->manifest, error);
@@ -204,7 +232,9 @@ static int create(Creation *creation, Error *error) {
         return -EIO;
     guest->directory = text_format("~/%s", project->sends ? project->repository.name : "");
     if (project->sends) {
-        guest->base = must(strdup(project->repository.modules->state));
+        const Module *top = project->repository.modules;
+        guest->base = must(strdup(top->state));
+        guest->start = must(strdup(top->head ? top->head : top->state));
         guest_label(guest, json_member(project->wanted, "labels"));
         if (manifest_make(&project->repository, &creation->manifest, error) < 0)
             return -EIO;

@@ -14,7 +14,8 @@
 typedef struct Reader {
     yaml_document_t document;
     ProjectFile *file;
-    size_t line; /* of what is being read */
+    size_t line;  /* of what is being read */
+    size_t taken; /* bytes, in which an alias counts each time that it is used */
     Error *error;
 } Reader;
 
@@ -51,6 +52,11 @@ static bool is_null(const yaml_node_t *node) {
 
 /* NULL after a failure. */
 static const char *text_of(Reader *reader, const char *what, const yaml_node_t *node) {
+    reader->taken += node->type == YAML_SCALAR_NODE ? node->data.scalar.length + 1 : 0;
+    if (reader->taken > 4 * PROJECT_FILE_MAX) {
+        error_format(reader->error, ERR_TOO_LARGE, "its aliases make the file too large");
+        return NULL;
+    }
     if (node->type == YAML_SCALAR_NODE &&
         text_is_utf8((const char *)node->data.scalar.value, node->data.scalar.length))
         return (const char *)node->data.scalar.value;

@@ -21,6 +21,8 @@ int exchange_open(Exchange *exchange, const Arguments *arguments, Error *error) 
                         error) < 0 ||
         guest_from(&exchange->api, sandbox, &exchange->guest, error) < 0 ||
         repository_open(&exchange->api, top, &exchange->repository, error) < 0 ||
+        (!arguments->values[OPTION_FORCE] &&
+         guest_check_origin(&exchange->guest, exchange->repository.modules, error) < 0) ||
         repository_list_modules(&exchange->repository, error) < 0)
         return -EINVAL;
     exchange->states = must(calloc(exchange->repository.count, sizeof(char *)));
@@ -89,7 +91,8 @@ static int receive_lfs(Exchange *exchange, const Module *module, const char *oid
     if (access(ours, F_OK) == 0)
         return 0;
     AUTO_CLOSE int fd = exchange_open_file(exchange, error);
-    LfsObject object = {fd, .room = room};
+    LfsObject object = {fd};
+    object.room = room;
     sha256_init(&object.hash);
     query_add(&route, "path", theirs);
     query_add(&route, "user", exchange->guest.user);

@@ -6,6 +6,7 @@
 #include <pwd.h>
 #include <sys/sendfile.h>
 
+#include "cli/base/terminal.h"
 #include "cli/copy/confine.h"
 #include "services/common/files.h"
 #include "services/common/id.h"
@@ -86,13 +87,11 @@ static Module *add_module(Repository *repository, const char *parent, const char
     return module;
 }
 
-/* Adds the gitlinks of that index which are checked out and not known yet. */
-static int find_children(Repository *repository, Module *module, const char *index_variable,
-                         Error *error) {
+/* Adds the submodules that are checked out. One in conflict is in the index more than once. */
+static int find_children(Repository *repository, Module *module, Error *error) {
     AUTO_BUFFER Buffer entries = {0};
 
-    if (git_run(&(Program){module->directory, ARGV(index_variable)},
-                ARGV("ls-files", "--stage", "-z"), &entries, error) < 0)
+    if (git_run(IN(module->directory), ARGV("ls-files", "--stage", "-z"), &entries, error) < 0)
         return -EIO;
     for (const char *entry = NULL; (entry = list_next(&entries, entry));) {
         const char *path = strchr(entry, '\t') + 1;
@@ -149,7 +148,7 @@ int repository_open(Api *api, const char *top, Repository *repository, Error *er
 
 int repository_list_modules(Repository *repository, Error *error) {
     for (size_t i = 0; i < repository->count; i++)
-        if (find_children(repository, &repository->modules[i], NULL, error) < 0)
+        if (find_children(repository, &repository->modules[i], error) < 0)
             return -EIO;
     return 0;
 }
@@ -234,16 +233,34 @@ static int copy_index(const char *from, const char *to, Error *error) {
     return 0;
 }
 
+/* git lists an untracked repository as a directory. Its own settings may ignore what this one's do
+ * not, so it stays here. */
+static int list_paths_to_add(const Module *module, Buffer *out, Error *error) {
+    AUTO_BUFFER Buffer untracked = {0};
+
+    if (git_run(IN(module->directory), ARGV("ls-files", "--others", "--exclude-standard", "-z"),
+                &untracked, error) < 0)
+        return -EIO;
+    for (const char *path = NULL; (path = list_next(&untracked, path));)
+        if (path[strlen(path) - 1] == '/') {
+            say("%s/%s is left out: it is a repository of its own, and no submodule", module->path,
+                path);
+            buffer_printf(out, ":(exclude,literal)%.*s%c", (int)strlen(path) - 1, path, 0);
+        }
+    return 0;
+}
+
 static int index_working_files(Repository *repository, size_t number, Error *error) {
     Module *module = &repository->modules[number];
+    AUTO_BUFFER Buffer paths = {0};
 
     module->index_variable =
         text_format("GIT_INDEX_FILE=%s/index-%zu", repository->scratch, number);
     if (copy_index(module->real_index, strchr(module->index_variable, '=') + 1, error) < 0 ||
-        GIT((&(Program){module->directory, ARGV(module->index_variable)}), error, "add", "--all") <
-            0)
+        list_paths_to_add(module, &paths, error) < 0)
         return -EIO;
-    return find_children(repository, module, module->index_variable, error);
+    return GIT((&(Program){module->directory, ARGV(module->index_variable), &paths}), error, "add",
+               "--all", "--pathspec-from-file=-", "--pathspec-file-nul");
 }
 
 const Module *repository_child(const Repository *repository, const Module *module, size_t index) {
@@ -270,6 +287,8 @@ static int commit_state(const Repository *repository, Module *module, Error *err
 }
 
 int repository_capture(Repository *repository, Error *error) {
+    if (repository_list_modules(repository, error) < 0)
+        return -EIO;
     for (size_t i = 0; i < repository->count; i++)
         if (index_working_files(repository, i, error) < 0)
             return -EIO;

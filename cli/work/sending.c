@@ -42,6 +42,14 @@ int manifest_make(const Repository *repository, json_object **ret, Error *error)
     return 0;
 }
 
+void manifest_list_tips(json_object *entry, const char *prefix, Buffer *out) {
+    for (const char *line = json_string(entry, "refs"), *end; (end = strchr(line, '\n'));
+         line = end + 1)
+        buffer_printf(out, "%s%.*s\n", prefix, (int)strcspn(line, " "), line);
+    if (json_member(entry, "head"))
+        buffer_printf(out, "%s%s\n", prefix, json_string(entry, "head"));
+}
+
 static void add_remote(const char *key, const char *url, Strings *settings) {
     AUTO_FREE char *clean = remote_without_credentials(url);
     int name = (int)(strlen(key) - strlen("remote..url"));
@@ -105,9 +113,10 @@ static bool has_lfs(const Module *module) {
 
 /* Finding none is a failure to git. */
 static void list_lfs(const Module *module, const char *commit, char **ret) {
+    const char *pattern = "^" LFS_LINE "[0-9a-f]{64}$";
+
     if (!*commit || GIT_GET(IN(module->directory), ret, &(Error){0}, "grep", "-h", "--no-color",
-                            "--no-line-number", "--no-column", "--text", "-E",
-                            "^" LFS_LINE "[0-9a-f]{64}$", commit) < 0)
+                            "--no-line-number", "--no-column", "--text", "-E", pattern, commit) < 0)
         *ret = must(strdup(""));
 }
 
@@ -196,8 +205,8 @@ static int prepare_module(const Module *module, const char *directory, json_obje
     AUTO_FREE char *known = all_refs(earlier);
     AUTO_BUFFER Buffer revisions = {0};
 
-    for (const char *line = refs; *line; line = strchr(line, '\n') + 1)
-        buffer_printf(&revisions, "%.*s\n", (int)strcspn(line, " "), line);
+    manifest_list_tips(entry, "", &revisions);
+    buffer_printf(&revisions, "%s\n", json_string(entry, "state"));
     if (put(git, "HEAD", head, error) < 0 || put(git, "packed-refs", refs, error) < 0 ||
         add_shallow(module, git, error) < 0 || (!earlier && configure(module, git, error) < 0) ||
         module_exclude_known(module, known, &revisions, error) < 0)

@@ -10,6 +10,8 @@
 
 /* For a repository whose state has been taken. */
 int manifest_make(const Repository *repository, json_object **ret, Error *error);
+/* Adds a line for a module's head and for each of its refs: the prefix, and the object's name. */
+void manifest_list_tips(json_object *entry, const char *prefix, Buffer *out);
 /* Adds each key and its value that the module's config gets in a sandbox. */
 int module_list_settings(const Module *module, Strings *ret, Error *error);
 

@@ -10,7 +10,7 @@
 #include "services/common/files.h"
 
 #define FORMAT 1
-#define LIFE (7 * 86400 * SEC)
+#define LIFE (SEC * 86400 * 7)
 #define WORD_ENDS " \t\r\n\"'`;&|<>()=[],"
 
 /* The key */
@@ -188,11 +188,36 @@ static json_object *stamp_of(Api *api, const char *template) {
     return stamp;
 }
 
-json_object *setup_recall(const Setup *setup, Api *api, const char *template) {
+/* A commit that has been taken back since, perhaps for a secret in it, must not reach another task.
+ */
+static bool has_lost_commits(const Repository *repository, json_object *earlier, json_object *now) {
+    for (size_t i = 0; i < repository->count; i++) {
+        const Module *module = &repository->modules[i];
+        json_object *before = json_member(earlier, module->path);
+        json_object *entry = json_member(now, module->path);
+        AUTO_BUFFER Buffer revisions = {0};
+        AUTO_FREE char *lost = NULL;
+
+        if (streq(json_string(before, "refs"), json_string(entry, "refs")) &&
+            streq(json_string(before, "head"), json_string(entry, "head")))
+            continue;
+        manifest_list_tips(before, "", &revisions);
+        manifest_list_tips(entry, "^", &revisions);
+        if (GIT_GET((&(Program){module->directory, .input = &revisions}), &lost, &(Error){0},
+                    "rev-list", "--max-count=1", "--stdin") < 0 ||
+            *lost)
+            return true;
+    }
+    return false;
+}
+
+json_object *setup_recall(const Setup *setup, Api *api, const char *template,
+                          json_object *manifest) {
     AUTO_JSON json_object *record = json_object_from_file(setup->record);
 
     if (json_integer(record, "format") != FORMAT ||
-        !json_object_is_type(json_member(record, "manifest"), json_type_object))
+        !json_object_is_type(json_member(record, "manifest"), json_type_object) ||
+        has_lost_commits(setup->repository, json_member(record, "manifest"), manifest))
         return NULL;
     AUTO_JSON json_object *stamp = stamp_of(api, template);
     return json_object_equal(stamp, json_member(record, "template")) ? TAKE(record) : NULL;

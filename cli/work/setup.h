@@ -19,9 +19,11 @@ typedef struct Setup {
 int setup_begin(Setup *setup, json_object *wanted, Error *error);
 void setup_done(Setup *setup);
 
-/* Yields {"snapshot", "manifest"} if this setup has a result from today's template, or else NULL.
+/* Yields {"snapshot", "manifest"} if this setup has a result from today's template and history, or
+ * else NULL.
  */
-json_object *setup_recall(const Setup *setup, Api *api, const char *template);
+json_object *setup_recall(const Setup *setup, Api *api, const char *template,
+                          json_object *manifest);
 /* Yields the manifest of what setup is to see, from the one of everything. */
 int setup_narrow(const Setup *setup, json_object *whole, json_object **ret, Error *error);
 int setup_run(const ProjectFile *file, const Guest *guest, Error *error);

@@ -96,12 +96,14 @@ static int choose_name(Work *work, Error *error) {
     Project *project = &work->project;
 
     if (arguments->own_operands == 0) {
-        if (project_open(project, true, error) < 0)
+        AUTO_FREE char *top = repository_find(".");
+        if (repository_open(project->api, top, &project->repository, error) < 0)
             return -EINVAL;
         const char *branch = project->repository.modules->branch;
         AUTO_FREE char *both = text_format("%s-%s", project->repository.name,
                                            branch ? branch + strlen("refs/heads/") : "");
         work->name = name_from(both, NAME_LENGTH_MAX - strlen("-64"));
+        repository_done(&project->repository);
         return 0;
     }
     work->name = must(strdup(arguments->operands.items[0]));
@@ -118,12 +120,12 @@ static int attach(const Guest *guest, const char *secret, Error *error) {
                   : 0;
 }
 
-/* The agent's key comes last, so that setup cannot use it. */
+/* The agent's key comes last, so that it is no part of what setup is cached by. */
 static int begin(Work *work, bool has_name, Guest *guest, Error *error) {
     Project *project = &work->project;
     const char *secret = NULL;
 
-    if ((!project->wanted && project_open(project, true, error) < 0) ||
+    if (project_open(project, true, error) < 0 ||
         agent_choose_secret(project->api, work->program, project->wanted, &secret, error) < 0)
         return -EINVAL;
     json_object_object_del(project->wanted, "count");
@@ -142,14 +144,11 @@ static int check_same_repository(Work *work, const Guest *guest, Error *error) {
     Repository *repository = &work->project.repository;
     AUTO_FREE char *top = repository_find(".");
 
-    if (top && repository->count == 0 && repository_open(guest->api, top, repository, error) < 0)
-        return -EINVAL;
-    bool same = !top || streq(guest->directory + strspn(guest->directory, "~/"), repository->name);
+    int r = top ? repository_open(guest->api, top, repository, error) : 0;
+    if (r >= 0 && top)
+        r = guest_check_origin(guest, repository->modules, error);
     repository_done(repository);
-    return same ? 0
-                : ERROR_SET(error, ERR_CONFLICT,
-                            "the sandbox %s has another repository, in %s; choose another name",
-                            guest->name, guest->directory);
+    return r;
 }
 
 static int go_on(Work *work, json_object *sandbox, Guest *guest, Error *error) {

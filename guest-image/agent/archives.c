@@ -138,7 +138,7 @@ static int make_file(Unpacking *unpacking, const char *path,
     FileRequest request = {path, .numbers = {mode, WRITE_REPLACE}, .fill = fill_from_archive,
                            .userdata = unpacking};
 
-    if (size <= SMALL_FILE) {
+    if (size <= SMALL_FILE && archive_entry_sparse_count(unpacking->entry) == 0) {
         buffer_consume(&contents, contents.size);
         if (archive_read_data(unpacking->archive, buffer_reserve(&contents, size), size) !=
             (la_ssize_t)size)

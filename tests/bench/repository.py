@@ -49,7 +49,7 @@ def copies(developer, sandbox):
 
 
 def peak_kib(developer, *arguments):
-    """As the kernel has it last. A child's own accounting would begin with this process's memory."""
+    """From /proc, since a child's own accounting would begin with this process's memory."""
     peak = 0
     with developer.stack.spawn(*arguments, env=developer.variables, cwd=developer.home) as process:
         while process.poll() is None:

@@ -1,12 +1,8 @@
 """Working in a sandbox with the CLI: input, terminals, processes and copies."""
 
 import contextlib
-import fcntl
 import os
-import pty
-import select
 import signal
-import struct
 import subprocess
 import termios
 

@@ -79,7 +79,8 @@ def test_a_pull_replaces_its_own_last_commit_and_none_of_the_developers(develope
     assert developer.sh("git show bulkhead/task:file") == "3"
 
     developer.begin("another", {})
-    assert "has another repository" in developer.fails("work", "task", "--", "true")
+    for command in (["work", "task", "true"], ["push", "task"], ["pull", "task"]):
+        assert "has another repository" in developer.fails(*command)
     developer.output("create", "--name", "plain", "--memory", "256M")
     assert "no repository" in developer.fails("pull", "plain")
 
@@ -211,6 +212,47 @@ def test_setup_is_cached_by_the_files_that_it_names_and_keeps_no_other_work(deve
     assert developer.output("work", "try", "--count", "2") == "try-1\ntry-2"
     assert (developer.work("try-2", "cat ~/installed"), len(api.ids())) == ("two", 3)
     assert developer.output("run", "--file", "bulkhead.yaml", "cat", "needs.txt") == "two"
+
+
+def test_a_commit_that_was_taken_back_is_not_in_the_next_task(developer):
+    search = "git cat-file --batch-all-objects --batch | grep -ac the-canary || :"
+    developer.begin("app", {"bulkhead.yaml": f"{SMALL}setup: 'true'\n"})
+    developer.commit({"key": "the-canary"})
+    assert developer.work("a", search) == "1"
+
+    developer.sh("git reset -q --hard HEAD~")
+
+    assert developer.work("b", search) == "0"
+
+
+def test_no_work_is_lost_to_an_ignore_rule_or_a_nested_repository(developer):
+    setup = "setup: mkdir config; cd config; touch generated mine\n"
+    developer.begin("app", {"bulkhead.yaml": SMALL + setup, ".gitignore": "forced\n"})
+    developer.write({"config/mine": "1", "forced": "1", "private/file": ""})
+    developer.sh("git add -f forced; git init -q private")
+
+    assert b"private/ is left out" in developer.cli("work", "-d", "task").stderr
+    developer.work(
+        "task",
+        "test ! -e private; touch config/new; git init -q web; git init -q web/inner; "
+        "touch web/a web/inner/b; git init -q kept; touch kept/c; git -C kept add c; "
+        "git -C kept -c user.name=a -c user.email=a commit -qm c; git add kept 2>/dev/null",
+    )
+    developer.output("pull", "task")
+
+    assert developer.sh("git diff --name-only main bulkhead/task").split() == [
+        *("config/mine", "config/new", "forced", "kept/c", "web/a", "web/inner/b")
+    ]
+
+
+def test_a_download_does_not_take_the_repository_around_it_along(developer, api):
+    developer.begin("notes", {"download/other": ""})
+    developer.write({"download/bulkhead.yaml": "setup: 'true'\n"})
+    assert "does not track it" in developer.fails("create", "-f", "download/bulkhead.yaml")
+
+    developer.sh("rm -r .git; git init -q ~")
+    assert "your whole home" in developer.fails("work", "task")
+    assert api.ids() == []
 
 
 def test_a_failed_setup_leaves_nothing_and_names_what_was_denied(developer, api, outside):

@@ -66,6 +66,15 @@ static void a_fault_in_a_project_file_has_its_line(void **state) {
     }
 }
 
+static void aliases_cannot_multiply_a_project_file(void **state) {
+    AUTO_PROJECT_FILE ProjectFile file = {0};
+    AUTO_FREE char *text = text_format("setup: [&a %050000d, *a, *a, *a, *a, *a]", 0);
+    Error error = {0};
+
+    assert_true(project_file_parse("f", text, strlen(text), &file, &error) < 0);
+    assert_non_null(strstr(error.message, "aliases"));
+}
+
 static void a_remote_loses_its_credentials(void **state) {
     static const char *const cases[][2] = {
         {"https://a.test/b.git", "https://a.test/b.git"},
@@ -117,7 +126,7 @@ static void sizes_durations_and_dates_are_for_people(void **state) {
     setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1);
     assert_int_equal(human_parse_time("2030-03-31", false, &start, &error), 0);
     assert_int_equal(human_parse_time("2030-03-31", true, &end, &error), 0);
-    assert_int_equal(end - start, 23 * 3600 * SEC);
+    assert_int_equal(end - start, SEC * 3600 * 23);
     assert_int_equal(human_parse_time("2030-03-30T23:00:00Z", true, &end, &error), 0);
     assert_int_equal(end, start);
     assert_true(human_parse_time("2030-02-30", false, &end, &error) < 0);
@@ -127,6 +136,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_project_file_reads_the_same_however_it_was_saved),
         cmocka_unit_test(a_fault_in_a_project_file_has_its_line),
+        cmocka_unit_test(aliases_cannot_multiply_a_project_file),
         cmocka_unit_test(a_remote_loses_its_credentials),
         cmocka_unit_test(a_pattern_with_a_slash_is_for_the_whole_path),
         cmocka_unit_test(sizes_durations_and_dates_are_for_people),

@@ -12,11 +12,16 @@ while [ $# -gt 0 ]; do
         git config --remove-section filter.lfs
         git lfs install --local --skip-repo >/dev/null
     fi
-    # What setup has made is not the agent's work.
+    # What setup has made is not the agent's work. A long list would slow git down, and belongs in
+    # .gitignore.
     if [ "$after_setup" = yes ]; then
+        made=$(git ls-files -z --others --exclude-standard | tr '\0' '\n' | sed 's/[][*?\\ ]/\\&/g; s,^,/,')
         mkdir -p .git/info
-        git ls-files -z --others --exclude-standard --directory --no-empty-directory | tr '\0' '\n' |
-            sed 's/[][*?\\ ]/\\&/g; s,^,/,' >>.git/info/exclude
+        if [ "$(printf '%s\n' "$made" | wc -l)" -le 1000 ]; then
+            printf '%s\n' "$made" >>.git/info/exclude
+        else
+            echo "setup has made over 1,000 files that git does not ignore; they count as work" >&2
+        fi
     fi
     git read-tree -u --reset "$3"
     if [ "$4" = - ]; then

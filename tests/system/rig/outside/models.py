@@ -1,4 +1,4 @@
-"""Model servers that follow a script: each turn runs the next shell command, and the last one ends."""
+"""Model servers that follow a script: each turn runs the next shell command."""
 
 import json
 
