@@ -225,7 +225,7 @@ A _SNAPSHOT_ is a name or an id.
 
 *ssh-config*
 	Print the lines for _~/.ssh/config_ by which ssh, scp, sftp, rsync and editors reach
-	each sandbox as _NAME_*.bulkhead*. Its *ProxyCommand* is *bulkhead ssh --stdio*. The
+	each sandbox as _NAME_*.bulkhead*. Its *ProxyCommand* is *ssh* with *--stdio*. The
 	user *default* is the template's own.
 
 *ps* _ID_ [*--json*]

@@ -16,7 +16,7 @@ def page(name, section):
 
 
 def test_every_command_and_option_is_described():
-    commands = re.findall(r"^  (\w+(?: [\w-]+)?) ", bulkhead("--help"), re.MULTILINE)
+    commands = re.findall(r"^  (\w[\w-]*(?: [\w-]+)?) ", bulkhead("--help"), re.MULTILINE)
     assert {"run", "key ls"} < set(commands)
 
     text = page("bulkhead", 1)

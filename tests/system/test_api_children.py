@@ -215,7 +215,7 @@ def test_the_front_can_do_nothing_without_a_clients_credential(stack, victim, ch
         guess = {"key": text, "token": victim.id + "0" + text, "long_id": text}
         attempts.append(request | boasts | guess | {"port_tokens": [text]})
     expected = dict.fromkeys(methods.AUDIENCES, "unauthenticated") | {
-        "health": "H",
+        **dict.fromkeys(["health", "issuer.get", "issuer.keys"], "H"),
         "envd.health": "sandbox_gone",
         "e2b.port.request": "permission_denied",
     }

@@ -16,7 +16,8 @@ def test_several_sources_keep_their_times_and_take_one_record(developer, sandbox
     developer.sh(
         "mkdir -p tree/build tree/src/build tree/closed back; cd tree; "
         "touch build/a src/build/b src/c.log closed/d ../a:b; ln -s src link; "
-        "truncate -s 126K small; echo a >holes; truncate -s 1T holes; echo z >>holes; truncate -s +1G holes; "
+        "truncate -s 126K small; "
+        "echo a >holes; truncate -s 1T holes; echo z >>holes; truncate -s +1G holes; "
         "chmod 700 closed; find . ../a:b -exec touch -h -d @1000000000 {} +"
     )
     excluded = ("--exclude", "/build", "--exclude", "*.log")

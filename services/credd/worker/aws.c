@@ -267,8 +267,10 @@ int aws_chunks_finish(AwsChunks *chunks, Buffer *out, Error *error) {
         return malformed(error);
     if (mark) {
         for (const char *at = trailers; (at += strspn(at, "\r\n")) < mark;
-             at += strcspn(at, "\r\n"))
-            buffer_printf(&lines, "%.*s\n", (int)strcspn(at, "\r\n"), at);
+             at += strcspn(at, "\r\n")) {
+            buffer_append(&lines, at, strcspn(at, "\r\n"));
+            buffer_add(&lines, "\n");
+        }
         digest_text(buffer_text(&lines), digest);
         AUTO_FREE char *text = text_format("%s\n%s", chunks->signer.signature, digest);
         signer_sign(&chunks->signer, "-TRAILER", text);

@@ -41,10 +41,13 @@ int route_issuer(Request *request, Error *error) {
     if (describe(&issuer, error) < 0)
         return -EIO;
     const char *url = json_string(issuer, "issuer");
-    AUTO_FREE char *keys = text_format("%.*s/.well-known/jwks.json",
-                                       (int)strlen(url) - (url[strlen(url) - 1] == '/'), url);
+    AUTO_BUFFER Buffer keys = {0};
+    buffer_add(&keys, url);
+    keys.size -= keys.size > 0 && url[keys.size - 1] == '/';
+    buffer_add(&keys, "/.well-known/jwks.json");
     return respond_json(request, 200,
-                        JSON_PACK({"issuer", json_str(url)}, {"jwks_uri", json_str(keys)},
+                        JSON_PACK({"issuer", json_str(url)},
+                                  {"jwks_uri", json_str(buffer_text(&keys))},
                                   {"response_types_supported", words("id_token")},
                                   {"subject_types_supported", words("public")},
                                   {"id_token_signing_alg_values_supported", words("RS256")},
