@@ -75,8 +75,13 @@ def api(stack):
     build(api, "agents", sandbox=source.id, memory_mib=1024).succeeded()
     source.delete()
     yield api
-    api.delete_all()
     api.delete_templates()
+
+
+@pytest.fixture(autouse=True)
+def emptied(api):
+    yield
+    api.delete_all()
 
 
 def test_codex_does_a_task_with_a_key_that_the_guest_never_has(developer, outside):

@@ -96,7 +96,7 @@ def test_rm_goes_on_after_a_failure(stack):
         (["create", "--cpus", "0"], 1, "cpus"),
         (["create", "--template", "absent"], 1, '"absent"'),
         (["ls", "--cpus", "1"], 2, "does not take --cpus"),
-        (["inspect", "../keys"], 1, "not an id"),
+        (["inspect", "../keys"], 1, "there is no sandbox"),
         (["run"], 125, "COMMAND"),
     ],
 )

@@ -7,7 +7,8 @@ from rig.developer import Developer
 def test_a_sandbox_on_another_host_is_named_copied_to_and_resized(cluster, scratch):
     first = cluster.hosts["a"]
     developer = Developer(first, first.client(), scratch)
-    sandbox = create_on(cluster, "b", developer.client, name="far")
+    sandbox = create_on(cluster, "b", developer.client)
+    sandbox.update(name="far")
     developer.write({"tree/file": "text"})
 
     developer.output("cp", "tree", "far:/srv")
