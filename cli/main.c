@@ -233,7 +233,7 @@ static void print_overview(FILE *out, const char *group) {
             continue;
         if (!previous || (previous->run && !command->run))
             fputs(command->run ? "\n" : "\nOnly on the host:\n", out);
-        fprintf(out, "  %-19s%s\n", command->name, command->summary);
+        fprintf(out, "  %-20s %s\n", command->name, command->summary);
         previous = command;
     }
     fputs("\nEach command takes --help, and `bulkhead --version` prints the version.\n", out);

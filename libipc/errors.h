@@ -36,13 +36,13 @@
     X(QUOTA_EXCEEDED, "quota_exceeded", 429) \
     X(TOO_MANY_REQUESTS, "too_many_requests", 429) \
     X(INTERNAL, "internal", 500) \
+    X(NOT_IMPLEMENTED, "not_implemented", 501) \
     X(GUEST_FAILED, "guest_failed", 502) \
     X(PORT_CLOSED, "port_closed", 502) \
     X(NO_CAPACITY, "no_capacity", 503) \
     X(UNAVAILABLE, "unavailable", 503) \
     X(DISK_FULL, "disk_full", 507) \
     /* Only E2B's dialect shows these. */ \
-    X(NOT_IMPLEMENTED, "not_implemented", 501) \
     X(SANDBOX_GONE, "sandbox_gone", 502) \
     X(TEMPLATE_BUILDING, "template_building", 503) \
     /* Between the daemons. */ \

@@ -23,6 +23,7 @@ from test_snapshots import GOOD
 
 # Who may call what
 
+OF_ANYONE = {"health", "issuer.get", "issuer.keys"}
 OF_THE_HOST = {"metrics", "audit.verify"}
 OF_ADMINS = {
     *("project.list", "project.create", "quota.set", "e2b.defaults.set"),
@@ -30,7 +31,7 @@ OF_ADMINS = {
 }
 # An auditor changes nothing, and reads nothing that a guest or a build has written or is given.
 CONTENTS = (
-    *("command.", "file.", "port.", "snapshot.export", "build.events", "upload.get"),
+    *("command.", "file.", "archive.", "port.", "snapshot.export", "build.events", "upload.get"),
     *("e2b.upload.link", "e2b.build.status", "e2b.build.logs"),
 )
 TOKENS = {
@@ -66,7 +67,7 @@ def token_for(route):
 def audience_of(route):
     if token := token_for(route):
         return token[1]
-    if route.method == "health":
+    if route.method in OF_ANYONE:
         return "ANYONE"
     if route.method in OF_THE_HOST | OF_ADMINS:
         return "OPERATORS" if route.method in OF_THE_HOST else "ADMINS"
@@ -140,7 +141,7 @@ def target_of(route, of, pid, ticket):
 def query_of(route, of):
     if route.method == "e2b.metrics.list":
         return f"sandbox_ids={of.sandbox}"
-    if route.method.startswith(("file.", "e2b.content.", "envd.download", "envd.upload")):
+    if route.method.startswith(("file.", "archive.", "e2b.content.", "envd.download", "envd.upload")):
         return "path=/etc/hostname" if route.method == "file.read" else "path=/srv"
     return "follow=false&since=2020-01-01T00:00:00Z" if route.method == "event.follow" else ""
 
@@ -276,16 +277,17 @@ def world(made):
 
 def test_the_walk_reaches_every_method_and_expects_what_the_table_says():
     assert {(route.method, audience_of(route)) for route in WALK} == set(AUDIENCES.items())
-    assert {route.method for route in WALK if route not in WITH_KEYS + WITH_TOKENS} == {"health"}
+    assert {route.method for route in WALK if route not in WITH_KEYS + WITH_TOKENS} == OF_ANYONE
 
 
-def test_without_a_good_credential_only_health_answers(stack, world):
+def test_without_a_good_credential_only_the_public_methods_answer(stack, world):
     revoked = world.clients["admin"].request("POST", f"{API}/keys", {"name": "gone"}).expect(201)
-    health, project = (next(r for r in WALK if r.method == m) for m in ("health", "project.get"))
+    project = next(route for route in WALK if route.method == "project.get")
     assert world.ask(project, revoked["key"]).status == 200
     stack.output("key", "revoke", revoked["id"])
 
-    expected = {route: REFUSALS.get(route.method, 401) for route in WALK} | {health: 200}
+    expected = {route: REFUSALS.get(route.method, 401) for route in WALK}
+    expected |= {route: 200 for route in WALK if route.method in OF_ANYONE}
     for credential in (None, revoked["key"], world.subjects.sandbox):
         assert world.statuses(WALK, credential) == expected
 

@@ -168,7 +168,10 @@ def test_each_operation_needs_a_key_unless_it_says_otherwise(guest):
         else:
             response.expect(200)
             public.add(template)
-    assert public == {f"{API}/health", f"{API}/openapi.json"}
+    assert public == {
+        *(f"{API}/health", f"{API}/openapi.json"),
+        *("/.well-known/openid-configuration", "/.well-known/jwks.json"),
+    }
 
 
 def test_no_path_has_a_method_that_is_not_documented(guest):

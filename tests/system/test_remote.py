@@ -106,6 +106,8 @@ def test_what_each_role_may_do(stack):
     for_auditors = {
         "getHealth",
         "getOpenApi",
+        "getIssuer",
+        "getIssuerKeys",
         "getProject",
         "getMetrics",
         "getUsage",

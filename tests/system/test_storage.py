@@ -247,8 +247,9 @@ def test_a_project_cannot_prevent_the_snapshot_of_a_quarantine(small):
     admin = small.client(organisation="suspect", role="admin")
     await_room(admin)
     sandbox = admin.create()
-    set_quota(admin, storage_mib=1)
     sandbox.sh("head -c 4M /dev/zero >/file; sync")
+    eventually(lambda: storage(admin)["bytes"] >= 4 * MIB, True)
+    set_quota(admin, storage_mib=1)
     sandbox.act("snapshots").expect_error(429, "quota_exceeded")
     snapshot = small.output("quarantine", sandbox.id).strip()
     assert admin.request("GET", f"{API}/snapshots/{snapshot}").expect(200)["id"] == snapshot

@@ -41,8 +41,9 @@ def test_a_sandbox_goes_on_elsewhere_with_its_process_and_its_credential(cluster
 
     # The control: a host's own copy of the snapshot does have the marker.
     home = cluster.hosts[sandbox.get()["node"]]
-    (snapshot,) = home.subvolumes("snapshots")
-    assert marker.encode() in (home.volume(snapshot, "snapshots") / "memory").read_bytes()
+    copies = (home.volume(each, "snapshots") / "memory" for each in home.subvolumes("snapshots"))
+    newest = max(copies, key=lambda memory: memory.stat().st_mtime)
+    assert marker.encode() in newest.read_bytes()
     stored = [cluster.store.read(name) for name in new]
     assert not any(
         marker.encode() in each or each.startswith(b"\x28\xb5\x2f\xfd") for each in stored
