@@ -374,11 +374,11 @@ def test_what_buys_a_token_can_come_from_vault_too(keeper, vault, oauth):
 # Trying
 
 
-def test_a_secret_is_tried_without_a_sandbox(api, keeper, outside):
+def test_a_secret_is_tried_without_a_sandbox(api, keeper, outside, monkeypatch):
     def guarded(request):
         return Response(status=200 if request.get("X-Key") == "the-right-key" else 401)
 
-    outside.ok.pages["/v1/"] = guarded
+    monkeypatch.setitem(outside.ok.pages, "/v1/", guarded)
     binding = {"host": "api.test", "header": "X-Key: {}", "path": "/v1/"}
     keeper.set("key", "the-wrong-key", **binding)
     assert "does not take the credential" in keeper.fails("key")
