@@ -6,6 +6,7 @@ The two servers and the tests' clients are in the rig's namespace, which routes 
 import contextlib
 import json
 import os
+import re
 import secrets
 import signal
 import socket
@@ -193,6 +194,18 @@ class Store(Server):
             "-master.telemetry=false",
         ]
         super().__init__(directory, command, signal.SIGKILL)
+
+    def start(self):
+        """Each part connects to the master twice. If the master sees the second connection begin
+        before the first ends, SeaweedFS 4.18 spins on a whole core from then on."""
+        for _ in range(20):
+            self.close()
+            self._log.unlink(missing_ok=True)
+            super().start()
+            seen = re.findall(r"\] ([+-]) client (\S+)", self._log.read_text())
+            if set({client: sign for sign, client in seen}.values()) == {"+"}:
+                return
+        raise AssertionError(f"the store never starts soundly; see {self._log}")
 
     def is_ready(self):
         with contextlib.suppress(OSError):
