@@ -45,11 +45,12 @@ static int unseal(const char *path, Buffer *keys, Error *error) {
                            keys, error);
 }
 
-/* It is bound to no measurement of the boot, so that an update of the firmware cannot lose it. The
- * file is replaced only once it is known to open. */
+/* No measurement of the boot may count, so that an update of the firmware cannot lose the key. But
+ * systemd 252 cannot open what it sealed to no register at all. Register 22 changes only with a
+ * dynamic launch, and no program can extend it. The file is replaced once it is known to open. */
 static int seal(const char *keys, Error *error) {
-    const char *const argv[] = {"systemd-creds", "encrypt", NAME, "--with-key=host+tpm2",
-                                "--tpm2-pcrs=",  "-",       NEXT, NULL};
+    const char *const argv[] = {"systemd-creds",  "encrypt", NAME, "--with-key=host+tpm2",
+                                "--tpm2-pcrs=22", "-",       NEXT, NULL};
     AUTO_BUFFER Buffer opened = {0};
 
     mkdir(DIRECTORY, 0700);
