@@ -373,7 +373,7 @@ const Policy policy_gatewayd = {
     .peers =
         PEERS({"root", "status selftest.connect"},
               {"bulkhead-api", "status sandbox.attach sandbox.update policy.expand address.check "
-                               "audit.read lease.renew errand.connect"}),
+                               "audit.read lease.renew errand.connect questions.open"}),
 };
 
 /* Is to gatewayd's dialers what the starter is to api's resolvers. */
@@ -420,8 +420,9 @@ const Policy policy_credd = {
                  "cluster.reload issuer.rotate held.list held.remove held.confirm selftest.trust"},
         {"bulkhead-api",
          "status public.keys tls.certificate tls.sign secret.set "
-         "secret.copy secret.delete secret.list secret.test sandbox.register sandbox.preview "
-         "courier.open issuer.describe "
+         "secret.copy secret.delete secret.list secret.owned secret.test "
+         "sandbox.register sandbox.preview "
+         "courier.open issuer.describe oidc.begin oidc.finish oidc.renew oidc.verify "
          "snapshot.sign snapshot.verify audit.append audit.read audit.verify "
          "cluster.found cluster.enter node.certificate replica.outbox replica.apply "
          "held.all s3.sign s3.renew chunk.keys manifest.key audit.export audit.import"}),

@@ -24,7 +24,13 @@
     "SELECT encode(convert_to(json_build_object('keys', (SELECT json_agg(k) FROM keys k), "        \
     "'sandboxes', (SELECT json_agg(s) FROM (SELECT id, secrets, port_token FROM sandboxes) s), "   \
     "'volumes', (SELECT json_agg(id) FROM disks WHERE kind = 'volume')"                            \
-    ")::text, 'UTF8'), 'hex')"
+    "%s)::text, 'UTF8'), 'hex')"
+/* That database may be from before there were users. */
+#define HAS_PEOPLE "SELECT 1 WHERE to_regclass('group_roles') IS NOT NULL"
+#define READ_PEOPLE                                                                                \
+    ", 'users', (SELECT json_agg(u) FROM users u), 'grants', (SELECT json_agg(g) FROM grants g), " \
+    "'group_roles', (SELECT json_agg(r) FROM group_roles r), "                                     \
+    "'shares', (SELECT json_object_agg(id, shared_with) FROM owners WHERE deleted_at IS NULL)"
 /* The backup may be from before the migration that adds the column. */
 #define HOLD_KEYS                                                                                  \
     "BEGIN; SET LOCAL client_min_messages = warning; "                                             \
@@ -78,6 +84,24 @@
     "  EXCEPTION WHEN undefined_table THEN END $$; "                                               \
     "UPDATE disks SET token = DEFAULT WHERE kind = 'volume' AND id NOT IN ("                       \
     "  SELECT json_array_elements_text(coalesce(tables ->> 'volumes', '[]')::json) FROM later); "
+#define LATER(table)                                                                               \
+    "(SELECT r.* FROM later, json_populate_recordset(NULL::" table ", "                            \
+    "  coalesce(tables ->> '" table "', '[]')::json) r)"
+#define LATER_SHARES "(SELECT (tables -> 'shares' ->> t.id)::jsonb FROM later)"
+// clang-format off
+/* Users' roles and what is shared with them are taken as they last were. */
+#define END_ROLES_AND_SHARES \
+    "DO $$ BEGIN DELETE FROM approvals; DELETE FROM group_roles; " \
+    "UPDATE users u SET offboarded_at = l.offboarded_at, cleared = false, groups = l.groups, " \
+    "  subject = l.subject FROM " LATER("users") " l WHERE l.id = u.id; " \
+    "INSERT INTO group_roles SELECT * FROM " LATER("group_roles") " l " \
+    "  WHERE project_id IN (SELECT id FROM projects); " \
+    "DELETE FROM grants; INSERT INTO grants SELECT * FROM " LATER("grants") " l " \
+    "  WHERE project_id IN (SELECT id FROM projects) AND user_id IN (SELECT id FROM users); " \
+    "UPDATE sandboxes t SET shared_with = " LATER_SHARES " WHERE shared_with IS NOT NULL; " \
+    "UPDATE snapshots t SET shared_with = " LATER_SHARES " WHERE shared_with IS NOT NULL; " \
+    "EXCEPTION WHEN undefined_table THEN END $$; "
+// clang-format on
 #define RELEASE_KEYS "UPDATE keys k SET held = l.held IS TRUE FROM later_keys l WHERE l.id = k.id; "
 
 void revocations_done(Revocations *revocations) {
@@ -150,6 +174,15 @@ static int open_previous(const Installation *installation, int state, Installati
 
 /* Reading it */
 
+static int query_rows(PgClient *client, Strings *ret, Error *error) {
+    AUTO_STRINGS Strings people = {0};
+
+    if (pg_client_query(client, HAS_PEOPLE, &people, error) < 0)
+        return -EIO;
+    AUTO_FREE char *query = text_format(READ_ROWS, people.count > 0 ? READ_PEOPLE : "");
+    return pg_client_query(client, query, ret, error);
+}
+
 /* Its server gets this installation's runtime directory, where the clients look for it, and where
  * the next restore or start finds it should this process be killed. */
 static int read_rows(Revocations *revocations, const Installation *installation, int state,
@@ -161,7 +194,7 @@ static int read_rows(Revocations *revocations, const Installation *installation,
 
     TEXT_COPY(previous_state.state_dir, revocations->previous.state_dir);
     if (postgres_start(&previous_state, state, &cause) < 0 ||
-        pg_client_query(&client, READ_ROWS, &rows, &cause) < 0)
+        query_rows(&client, &rows, &cause) < 0)
         say("WARNING: cannot read the database in %s", previous_state.state_dir);
     else if (rows.count == 1 && !rows.items[0][strspn(rows.items[0], "0123456789abcdef")])
         revocations->rows = TAKE(rows.items[0]);
@@ -241,7 +274,8 @@ int revocations_apply(const Revocations *revocations, Error *error) {
     buffer_printf(&script, HOLD_KEYS POSTPONE_DELETIONS, LIFETIME_GRACE_HOURS);
     if (revocations->rows)
         buffer_printf(&script,
-                      LOAD_ROWS END_KEYS END_ATTACHMENTS_AND_PORT_TOKENS END_ACCESS_OF_DELETED,
+                      LOAD_ROWS END_KEYS END_ATTACHMENTS_AND_PORT_TOKENS END_ACCESS_OF_DELETED
+                          END_ROLES_AND_SHARES,
                       revocations->rows);
     buffer_add(&script, revocations->complete ? RELEASE_KEYS "COMMIT" : "COMMIT");
     if (pg_client_query(&client, buffer_text(&script), NULL, error) < 0)

@@ -8,6 +8,9 @@
 #include "services/common/egress/proxy.h"
 #include "services/common/egress/routing.h"
 #include "services/common/files.h"
+#include "services/common/https_url.h"
+#include "services/common/id.h"
+#include "services/common/secret.h"
 
 #define PROXY_CREDENTIALS_MAX 4096
 
@@ -36,12 +39,32 @@ static int check_proxy_credentials(const char *path, Error *error) {
     return 0;
 }
 
+static int check_oidc(const Settings *settings, Error *error) {
+    const char *path = settings->oidc_client_secret_file;
+    struct stat status;
+
+    if (!*settings->oidc_issuer != !*settings->oidc_client_id || (*path && !*settings->oidc_issuer))
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                         "to log people in, set both oidc.issuer and oidc.client_id");
+    if ((*settings->oidc_issuer &&
+         https_url_parse("oidc.issuer", settings->oidc_issuer, &(HttpsUrl){0}, error) < 0) ||
+        name_check("oidc.organisation", settings->oidc_organisation, error) < 0)
+        return -EINVAL;
+    if (*path && stat(path, &status) < 0)
+        return ERROR_ERRNO(error, negative_errno(), "oidc.client_secret_file: cannot read %s",
+                           path);
+    if (*path && (status.st_mode & S_IRWXO))
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                         "oidc.client_secret_file: every user can open %s; run chmod 600", path);
+    return 0;
+}
+
 int egress_settings_check(const Settings *settings, Error *error) {
     AUTO_JSON json_object *profiles = NULL;
     AUTO_FREE char *roots = NULL;
     Routing routing;
 
-    if (routing_parse(settings, &routing, error) < 0)
+    if (check_oidc(settings, error) < 0 || routing_parse(settings, &routing, error) < 0)
         return -EINVAL;
     rules_done(&routing.internal);
     if (*settings->egress_policy_file &&
@@ -104,7 +127,9 @@ int service_configure(const Installation *installation, const Service *service,
         copy_in(home, S3_ROOTS_FILE, settings->s3_ca_file, error) < 0)
         return -EINVAL;
     if (streq(service->name, "credd") &&
-        copy_in(home, PROXY_CREDENTIALS_FILE, settings->egress_proxy_credentials_file, error) < 0)
+        (copy_in(home, PROXY_CREDENTIALS_FILE, settings->egress_proxy_credentials_file, error) <
+             0 ||
+         copy_in(home, OIDC_SECRET_FILE, settings->oidc_client_secret_file, error) < 0))
         return -EINVAL;
     if (service->serves_http && database_files_copy(settings->database_url, home, error) < 0)
         return -EINVAL;

@@ -54,6 +54,7 @@ static int read_settings(UpConfig *up, const Installation *installation, Error *
     make_path_absolute(up->settings.egress_ca_file);
     make_path_absolute(up->settings.egress_policy_file);
     make_path_absolute(up->settings.egress_proxy_credentials_file);
+    make_path_absolute(up->settings.oidc_client_secret_file);
     make_path_absolute(up->settings.s3_ca_file);
     if (r >= 0)
         r = cluster_settings_check(&up->settings, error);
@@ -98,6 +99,7 @@ int up_config_load(UpConfig *up, const Installation *installation, const char *c
     describe_file(up->settings.egress_ca_file, &fingerprint);
     describe_file(up->settings.egress_policy_file, &fingerprint);
     describe_file(up->settings.egress_proxy_credentials_file, &fingerprint);
+    describe_file(up->settings.oidc_client_secret_file, &fingerprint);
     describe_file(up->settings.s3_ca_file, &fingerprint);
     r = directory_each(AT_FDCWD, programs, describe_program, &fingerprint);
     if (r < 0)

@@ -14,7 +14,11 @@
 #include "services/api/control/dispatch.h"
 #include "services/api/control/e2b/e2b.h"
 #include "services/api/control/fronts.h"
+#include "services/api/control/people/offboarding.h"
+#include "services/api/control/people/sessions.h"
 #include "services/api/control/requests/command_exits.h"
+#include "services/api/control/requests/revocation.h"
+#include "services/api/control/sandbox/ceilings.h"
 #include "services/api/control/sandbox/egress.h"
 #include "services/api/front/front.h"
 #include "services/api/methods.h"
@@ -48,12 +52,15 @@ static void recover_and_serve(void *userdata) {
         daemon_fail(&error);
     trail_start();
     if (fronts_start_peer(&error) < 0 || lease_start(&error) < 0 || pinning_upgrade(&error) < 0 ||
-        sandboxes_recover(&error) < 0 || exit_watches_start(&error) < 0)
+        ceilings_start(&error) < 0 || sandboxes_recover(&error) < 0 ||
+        exit_watches_start(&error) < 0)
         daemon_fail(&error);
     egress_start();
     audit_start();
     cluster_start(admin_peer_methods);
     project_removal_start();
+    offboarding_start();
+    sessions_start();
     e2b_metrics_start();
     dispatch_start(methods);
     if (fronts_start_public(http_listener, &error) < 0)

@@ -122,3 +122,18 @@ bool key_is_within(const char *text) {
             return true;
     return false;
 }
+
+int user_name_check(const char *text, Error *error) {
+    size_t length = strlen(text);
+
+    if (streq(text, "root"))
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "the name root stands for root on the host");
+    if (length > NAME_LENGTH_MAX || strspn(text, LETTERS DIGITS) == 0 ||
+        strspn(text, LETTERS DIGITS "._-+@") != length)
+        return ERROR_SET(
+            error, ERR_INVALID_ARGUMENT,
+            "the user name \"%.80s\" must be 1 to %d lower-case letters, digits or any "
+            "of ._-+@, and start with a letter or digit",
+            text, NAME_LENGTH_MAX);
+    return 0;
+}

@@ -50,5 +50,8 @@ json_object *ids_page(Strings *ids, const char *after);
 /* A name that a person chose: of a template, project, organisation or key. */
 #define NAME_LENGTH_MAX 63
 int name_check(const char *what, const char *text, Error *error);
+/* A user's name may also be an e-mail address. */
+int user_name_check(const char *text, Error *error);
+#define FIELD_USER(name, out, required) FIELD_STRING(name, out, required, 1, NAME_LENGTH_MAX)
 /* Those of a template's tag. */
 #define TAG_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"

@@ -39,22 +39,30 @@
 
 /* What a guest has in place of a value. The secret's name follows. */
 #define SECRET_PLACEHOLDER "bulkhead-placeholder-for-"
-/* A cluster's host reports this if it knows kinds, grants and every member of a binding. */
+/* A cluster's host reports this if it knows kinds, grants, users and every member of a binding. */
 #define SECRET_FEATURES 2
 
 #define SECRET_DEFAULT_HEADER "Authorization: Bearer {}"
 /* As a secret's "expires_at", it takes the expiry away. */
 #define SECRET_NEVER "never"
 
+/* The copy of oidc.client_secret_file, beside credd's settings. */
+#define OIDC_SECRET_FILE "oidc-client-secret"
+
 /* HPKE's `info`. The `aad` is the secret's path. */
 #define SECRET_SEAL_INFO "bulkhead secret 1"
 
-/* Where a secret lives. The project and the sandbox are "" for the scopes above them. */
+/* Where a secret lives. The project and the sandbox are "" for the scopes above them. A user's
+ * scope lies between those two. */
 typedef struct Scope {
     const char *organisation;
     const char *project;
     const char *sandbox;
+    const char *user; /* or NULL */
 } Scope;
+
+/* In a path, this and the user's name stand in place of the sandbox. */
+#define USER_SCOPE_MARK "@"
 
 /* The length of the scheme, with its space, that a header's value begins with, or 0. Any other
  * text in a header rule is part of its secret. */
@@ -69,5 +77,9 @@ static inline size_t secret_scheme_length(const char *value) {
 
 /* ORGANISATION/PROJECT/SANDBOX/NAME, allocated. */
 static inline char *secret_path(const Scope *scope, const char *name) {
-    return text_format("%s/%s/%s/%s", scope->organisation, scope->project, scope->sandbox, name);
+    bool of_user = scope->user && !*scope->sandbox;
+
+    return text_format("%s/%s/%s%s/%s", scope->organisation, scope->project,
+                       of_user ? USER_SCOPE_MARK : "", of_user ? scope->user : scope->sandbox,
+                       name);
 }

@@ -48,6 +48,15 @@ typedef struct Settings {
     uint64_t limits_sandboxes;
     uint64_t limits_snapshots;
     char log_level[SETTING_TEXT_MAX];
+    char oidc_client_id[SETTING_TEXT_MAX];
+    char oidc_client_secret_file[SETTING_TEXT_MAX];
+    char oidc_groups_claim[SETTING_TEXT_MAX];
+    char oidc_issuer[SETTING_TEXT_MAX];
+    char oidc_name_claim[SETTING_TEXT_MAX];
+    char oidc_organisation[SETTING_TEXT_MAX];
+    uint64_t oidc_renew_within;
+    char oidc_scopes[SETTING_TEXT_MAX];
+    uint64_t oidc_session;
     uint64_t pool_base;
     char s3_ca_file[SETTING_TEXT_MAX];
     uint64_t s3_keep_deleted;

@@ -17,8 +17,8 @@ static int check(json_object *record, Error *error) {
                        FIELD_TEXT("result", REQUIRED), FIELD_TEXT("reason", OPTIONAL),
                        FIELD_TEXT("organisation", REQUIRED), FIELD_TEXT("project", REQUIRED),
                        FIELD_TEXT("sandbox", OPTIONAL), FIELD_TEXT("key", OPTIONAL),
-                       FIELD_TEXT("token", OPTIONAL), FIELD_TEXT("address", OPTIONAL),
-                       FIELD_TEXT("happened_at", OPTIONAL),
+                       FIELD_TEXT("user", OPTIONAL), FIELD_TEXT("token", OPTIONAL),
+                       FIELD_TEXT("address", OPTIONAL), FIELD_TEXT("happened_at", OPTIONAL),
                        FIELD_INTEGER("count", &(int64_t){0}, OPTIONAL, 1, INT64_MAX),
                        FIELD_OBJECT("details", &(json_object *){0}, OPTIONAL, 0, 32));
 }
@@ -34,8 +34,8 @@ int actions_append(IpcCall *call, Error *error) {
     for (size_t i = 0; i < json_object_array_length(records); i++) {
         json_object *record = json_empty();
         JSON_COPY(record, json_object_array_get_idx(records, i), "action", "result", "reason",
-                  "organisation", "project", "sandbox", "key", "token", "address", "details",
-                  "count", "happened_at");
+                  "organisation", "project", "sandbox", "key", "user", "token", "address",
+                  "details", "count", "happened_at");
         ledger_add(record);
     }
     if (ledger_commit(error) < 0)

@@ -21,6 +21,8 @@ void batch_add(Batch *batch, const Change *change, json_object *entry) {
 
     json_object_object_add(record, "secret", json_str(change->name));
     json_object_object_add(record, "scope", json_str(scope_name(&change->scope)));
+    if (change->user)
+        json_object_object_add(record, "user", json_str(change->user));
     JSON_COPY(record, shown, "version", "bindings", "kind", "options", "projects");
     if (!batch->entries)
         *batch = (Batch){json_empty(), json_array()};

@@ -170,15 +170,30 @@ static int check_commands(json_object *object, Error *error) {
     return 0;
 }
 
+static int check_asks(json_object *object, Error *error) {
+    json_object *words = json_member(object, "ask");
+
+    for (size_t i = 0; words && i < items(words); i++) {
+        const char *word = item(words, i);
+        if (!word || !*word ||
+            (!streq(word, ASK_REST) && !streq(word, ASK_PUSH) &&
+             word[strspn(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-")]))
+            return REFUSE(
+                error, "each of \"ask\" must be a method in capitals such as DELETE, or " ASK_PUSH
+                       ", or " ASK_REST " for every use");
+    }
+    return 0;
+}
+
 static int parse_manner(json_object *object, Binding *binding, Error *error) {
     bool for_git = json_member(object, "repository");
 
     if (json_member(object, "push") && !for_git)
         return REFUSE(error, "\"push\" needs a \"repository\"");
     binding->manner = JSON_PACK({"repository", for_git ? json_boolean(true) : NULL});
-    if (check_commands(object, error) < 0)
+    if (check_commands(object, error) < 0 || check_asks(object, error) < 0)
         return -EINVAL;
-    JSON_COPY(binding->manner, object, "push", "remove", "commands");
+    JSON_COPY(binding->manner, object, "push", "remove", "commands", "ask");
     if (json_object_get_boolean(json_member(object, "only_placeholder")))
         JSON_COPY(binding->manner, object, "only_placeholder");
     return check_words(object, "push", error) < 0 ? -EINVAL : check_words(object, "remove", error);
@@ -203,6 +218,7 @@ static int parse_one(json_object *object, Binding *binding, Error *error) {
                     FIELD_STRING("repository", &text, OPTIONAL, 1, 200),
                     FIELD_ARRAY("push", &list, OPTIONAL, 1, LIST_MAX),
                     FIELD_ARRAY("commands", &list, OPTIONAL, 1, LIST_MAX),
+                    FIELD_ARRAY("ask", &list, OPTIONAL, 1, LIST_MAX),
                     FIELD_STRING("literal", &literal, OPTIONAL, 1, KIB)) < 0 ||
         parse_place(object, binding, error) < 0 || parse_manner(object, binding, error) < 0)
         return -EINVAL;
@@ -310,12 +326,22 @@ void binding_list_rules(const Binding *binding, json_object *texts) {
         json_object_array_add(texts, json_str(binding->rules.items[i].text));
 }
 
+static json_object *manner_without_asks(const Binding *binding) {
+    json_object *manner = json_empty();
+
+    json_merge(manner, binding->manner);
+    json_object_object_del(manner, "ask");
+    return manner;
+}
+
 bool binding_same_field(const Binding *first, const Binding *second) {
+    AUTO_JSON json_object *manner = manner_without_asks(first);
+    AUTO_JSON json_object *other_manner = manner_without_asks(second);
     AUTO_FREE char *one = binding_template(first);
     AUTO_FREE char *other = binding_template(second);
 
     return strcasecmp(first->header, second->header) == 0 && streq(one, other) &&
-           json_object_equal(first->manner, second->manner);
+           json_object_equal(manner, other_manner);
 }
 
 const Binding *bindings_match(const Bindings *bindings, const Attempt *attempt) {

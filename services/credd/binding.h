@@ -7,6 +7,8 @@
 /* Each method of a binding with each of its paths is a rule. */
 #define BINDING_RULES_MAX 32
 
+/* Among "ask", beside methods and ASK_REST. */
+#define ASK_PUSH "push"
 /* Among "commands". */
 #define ANY_COMMAND "*"
 
@@ -15,8 +17,8 @@ typedef struct Binding {
     char *header;   /* its name, or another place; see PLACE_QUERY */
     char *template; /* its value, with {} for the secret's */
     char *literal;  /* NULL, or the template to use instead, encrypted; see literal.h */
-    /* "only_placeholder", "remove", "push", "commands", and "repository", which is only true where
-     * the rules say which it is */
+    /* "only_placeholder", "remove", "push", "commands", "ask", and "repository", which is only true
+     * where the rules say which it is */
     json_object *manner;
 } Binding;
 

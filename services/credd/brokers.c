@@ -7,6 +7,7 @@
 
 #define PER_SANDBOX_MAX 128
 #define SPAWN_PATIENCE (10 * SEC)
+#define HOLD_INTERVAL (250 * MSEC)
 #define LOGIN_PATIENCE (60 * SEC)
 
 typedef struct Broker {
@@ -16,7 +17,8 @@ typedef struct Broker {
     const char *kind;
     IpcServer *server;
     sd_event_source *timer;
-    IpcCall *trial; /* to be answered with the outcome */
+    uint64_t held_until; /* 0 unless it has waited for an approval */
+    IpcCall *trial;      /* to be answered with the outcome */
     int process;
     bool spawning, has_secret, has_certificate, has_reported;
     LIST_ENTRY(Broker) link;
@@ -78,6 +80,31 @@ static int refuse_repeat(Error *error) {
     return ERROR_SET(error, ERR_DENIED, "a worker may ask that only once");
 }
 
+static int ask_login(IpcCall *call, Error *error);
+
+static void ask_again(void *userdata) {
+    Error error = {ERR_UNAVAILABLE, "the caller has gone"};
+    IpcCall *call = userdata;
+
+    task_sleep(HOLD_INTERVAL);
+    if (!ipc_call_userdata(call) || ask_login(call, &error) < 0)
+        ipc_reply_error(call, &error);
+}
+
+/* The time that an approval takes does not count against the login. */
+static int hold(Broker *broker, IpcCall *call, const Error *pending) {
+    if (!broker->held_until) {
+        broker->held_until = loop_now() + HOLD_PATIENCE;
+        loop_timer(&broker->timer, HOLD_PATIENCE + LOGIN_PATIENCE, on_too_slow, broker);
+    }
+    if (loop_now() >= broker->held_until) {
+        permits_record_refusal(broker->petition.holder, broker->host, pending->message);
+        return -EACCES;
+    }
+    task_start(ask_again, call);
+    return 0;
+}
+
 static int ask_login(IpcCall *call, Error *error) {
     Broker *broker = ipc_call_userdata(call);
     json_object *result = NULL;
@@ -88,6 +115,8 @@ static int ask_login(IpcCall *call, Error *error) {
         login_decide(&broker->petition, broker->port, broker->kind, call->params, &result, error);
     if (r == -EAGAIN)
         return minting_defer(call, ask_login, minting_count());
+    if (r == -EINPROGRESS)
+        return hold(broker, call, error);
     broker->has_secret = r >= 0;
     if (r >= 0)
         ipc_reply(call, result, NULL);

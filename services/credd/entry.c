@@ -16,7 +16,10 @@
 #define VARIABLE_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
 const char *scope_name(const Scope *scope) {
-    return *scope->sandbox ? "sandbox" : *scope->project ? "project" : "organisation";
+    return *scope->sandbox   ? "sandbox"
+           : scope->user     ? "user"
+           : *scope->project ? "project"
+                             : "organisation";
 }
 
 static json_object *shallow_copy(json_object *entry) {
@@ -50,7 +53,7 @@ json_object *entry_describe(json_object *entry) {
     json_object *description = JSON_PACK({"id", json_str(id)});
     JSON_COPY(description, entry, "name", "scope", "version", "rate_per_minute", "expires_at",
               "updated_at", "created_at", "serial", "source", "unmasked", "metadata", "maker",
-              "held", "kind", "options", "variables", "projects");
+              "held", "kind", "options", "variables", "projects", "owner");
     json_object_object_add(description, "bindings",
                            bindings_describe(json_member(entry, "bindings")));
     return description;
@@ -265,16 +268,19 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
         return -EINVAL;
 
     id_generate(id);
-    AUTO_JSON json_object *entry =
-        JSON_PACK({"id", old ? NULL : json_str(id)}, {"name", json_str(change->name)},
-                  {"scope", json_str(scope_name(&change->scope))},
-                  {"rate_per_minute", rate ? json_int(rate) : NULL},
-                  {"expires_at", expiry ? json_str(time_format(expiry, text)) : NULL},
-                  {"serial", json_int(json_integer(old, "serial") + 1)});
+    AUTO_JSON json_object *entry = JSON_PACK(
+        {"id", old ? NULL : json_str(id)}, {"name", json_str(change->name)},
+        {"scope", json_str(scope_name(&change->scope))}, {"owner", json_str(change->user)},
+        {"rate_per_minute", rate ? json_int(rate) : NULL},
+        {"expires_at", expiry ? json_str(time_format(expiry, text)) : NULL},
+        {"serial", json_int(json_integer(old, "serial") + 1)});
     stamp(entry);
     json_object_object_add(entry, "created_at", json_str(json_string(entry, "updated_at")));
     JSON_COPY(entry, old, "id", "created_at", "metadata", "held", "kind", "options", "variables",
               "projects");
+    /* One that a service account has made stays the whole project's to change. */
+    if (old && !json_member(old, "owner"))
+        json_object_object_del(entry, "owner");
     JSON_COPY(entry, change->traits, "source", "unmasked", "metadata");
     if (choose_kind(definition, widens, entry, error) < 0 || kind_check_options(entry, error) < 0 ||
         choose_projects(change, !old, projects, entry, error) < 0 ||

@@ -3,6 +3,7 @@
  *   "value"        wrapped for the secret's path
  *   "guest_key"    of the kind ssh; see guest_key.h
  *   "source_id"    with "source": the id that this name had when the header rule was set
+ *   "source_user"  with "source": the user in whose scope that is
  *   "ancestors"    in a fork's copy: the sandboxes whose changes to the secret reach this copy
  *
  * An entry of store format 1 has no "id", "source_id", "ancestors" or "maker". */
@@ -20,6 +21,8 @@ typedef struct Change {
     json_object *traits;    /* see secret_set() */
     uint64_t forks_since;   /* the same; 0 if the change is for this scope alone */
     const char *older_host; /* the same, or NULL */
+    const char *user;       /* the same */
+    bool restricted;        /* the same */
 } Change;
 
 const char *scope_name(const Scope *scope);

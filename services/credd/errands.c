@@ -70,6 +70,10 @@ void courier_end_turn(const char *name) {
               &(Error){0});
 }
 
+int courier_ask_approval(json_object *params, Answer *ret, Error *error) {
+    return task_call(courier, "approval.ask", params, NULL, CONNECT_PATIENCE, ret, error);
+}
+
 /* The worker */
 
 /* The parameters go to the worker itself, so that the nursery never has a secret to pass on. */

@@ -22,6 +22,9 @@ int courier_take_turn(const char *name, Error *error);
 /* Gives the others what this host has stored, and then the turn. */
 void courier_end_turn(const char *name);
 
+/* Takes the parameters of api's "approval.ask". */
+int courier_ask_approval(json_object *params, Answer *ret, Error *error);
+
 /* Has a worker run that method on the socket. Takes the parameters and the socket. */
 int errand_run(const char *method, json_object *params, int server, Answer *ret, Error *error);
 /* The same on a new connection, for a request with that verb to the parameters' "url". The error

@@ -42,11 +42,13 @@ static json_object *record_about(const char *name, json_object *entry, const cha
                                  const char *reason) {
     AUTO_FREE char *path = must(strdup(name + strlen(PREFIX)));
     char *rest = path;
-    Scope scope;
+    Scope scope = {0};
 
     scope.organisation = strsep(&rest, "/");
     scope.project = strsep(&rest, "/");
     scope.sandbox = strsep(&rest, "/");
+    scope.user = after_prefix(scope.sandbox, USER_SCOPE_MARK);
+    scope.sandbox = scope.user ? "" : scope.sandbox;
     json_object *record = scope_record(&scope, event, NULL);
     json_object_object_add(record, "secret", json_str(rest));
     JSON_COPY(record, entry, "scope", "version");

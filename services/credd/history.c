@@ -7,6 +7,7 @@ static Secret *secret_of(const Scope *scope, json_object *entry) {
     TEXT_COPY(pin.name, json_string(entry, "name"));
     TEXT_COPY(pin.scope, json_string(entry, "scope"));
     TEXT_COPY(pin.id, json_string(entry, "id"));
+    TEXT_COPY(pin.user, json_string(entry, "user"));
     return pin_secret_to_mask(scope, &pin);
 }
 
@@ -43,7 +44,9 @@ static int add_attached(History *history, const Pin *pin, const Secret *secret, 
         return -EINVAL;
     json_object_array_add(history->entries,
                           JSON_PACK({"name", json_str(pin->name)}, {"scope", json_str(pin->scope)},
-                                    {"id", json_str(pin->id)}, {"hosts", rules_describe(hosts)}));
+                                    {"id", json_str(pin->id)},
+                                    {"user", json_str(*pin->user ? pin->user : NULL)},
+                                    {"hosts", rules_describe(hosts)}));
     return 0;
 }
 
@@ -51,9 +54,13 @@ static int add_attached(History *history, const Pin *pin, const Secret *secret, 
 static void add_other(History *history, const Secret *secret) {
     if (secret && !secret->unmasked && !secret->logs_in &&
         !find_entry(history->entries, secret->name, secret->id))
-        json_object_array_add(history->entries, JSON_PACK({"name", json_str(secret->name)},
-                                                          {"scope", json_str(secret->scope)},
-                                                          {"id", json_str(secret->id)}));
+        json_object_array_add(
+            history->entries,
+            JSON_PACK({"name", json_str(secret->name)}, {"scope", json_str(secret->scope)},
+                      {"id", json_str(secret->id)},
+                      {"user", streq(secret->scope, "user")
+                                   ? json_object_get(json_member(secret->entry, "owner"))
+                                   : NULL}));
 }
 
 int history_extend(History *history, const Scope *scope, const Pins *pins, json_object *earlier,

@@ -76,13 +76,15 @@ static const char *name_at(json_object *names, size_t index) {
     return json_object_is_type(name, json_type_string) ? json_object_get_string(name) : "";
 }
 
-static json_object *credentials_of(const Holder *holder) {
+/* Yields the rules of all the bindings, or only of those that ask. */
+static json_object *credentials_of(const Holder *holder, bool only_guarded) {
     json_object *texts = json_array();
 
     for (size_t i = 0; i < SECRETS_ATTACHED_MAX; i++) {
         const Bindings *bindings = holder->secrets[i] ? &holder->secrets[i]->bindings : NULL;
         for (size_t b = 0; bindings && b < bindings->count; b++)
-            binding_list_rules(&bindings->items[b], texts);
+            if (!only_guarded || json_member(bindings->items[b].manner, "ask"))
+                binding_list_rules(&bindings->items[b], texts);
     }
     return texts;
 }
@@ -97,7 +99,7 @@ void holder_refresh(Holder *holder) {
         holder->secrets[i] =
             i < holder->pins.count ? pin_secret(&holder->scope, &holder->pins.items[i]) : NULL;
 
-    AUTO_JSON json_object *texts = credentials_of(holder);
+    AUTO_JSON json_object *texts = credentials_of(holder, false);
     regime_set_credentials(&holder->regime, texts, &ignored);
     /* No host is dropped, since gatewayd sends it here until the next registration. */
     history_refresh(&holder->history, &holder->scope, &holder->regime.masked, &ignored);
@@ -176,7 +178,8 @@ static int issue_certificate(IpcCall *call, Error *error) {
         return ERROR_SET(error, ERR_UNAVAILABLE, "a sandbox gets %d certificates a second",
                          CERTIFICATES_PER_SECOND);
     /* Without one, an HTTPS client could not be told why it is denied. */
-    if (regime_decide(&holder->regime, &attempt).passage == PASSAGE_DENIED &&
+    const Verdict verdict = regime_decide(&holder->regime, &attempt);
+    if (verdict.passage == PASSAGE_DENIED && !verdict.asks &&
         (bucket_take(&holder->denied_certificates, DENIED_CERTIFICATES_PER_MINUTE, 60 * SEC,
                      loop_now()) ||
          !permits_record_refusal(holder, host,
@@ -230,6 +233,16 @@ static int open_channel(IpcCall *call, Error *error) {
 
 /* Registering */
 
+/* A header rule in a sandbox's scope may refer to one user's secret. */
+static int check_chooser(const Holder *holder, const char *name, Error *error) {
+    for (const Pin *pin = holder->pins.items; pin < holder->pins.items + holder->pins.count; pin++)
+        if (streq(pin->name, name) && *pin->user &&
+            !(holder->scope.user && streq(pin->user, holder->scope.user)))
+            return ERROR_SET(error, ERR_PERMISSION_DENIED,
+                             "the secret \"%s\" uses one that is private to %s", name, pin->user);
+    return 0;
+}
+
 /* Fills in what a registration says, and returns the rules for its secrets. */
 static int parse(json_object *params, Holder *holder, json_object **ret, Error *error) {
     json_object *where = NULL;
@@ -254,12 +267,13 @@ static int parse(json_object *params, Holder *holder, json_object **ret, Error *
         history_refresh(&holder->history, &holder->scope, &holder->regime.masked, error) < 0)
         return -EINVAL;
     for (size_t i = 0; required && i < json_object_array_length(required); i++)
-        if (pins_require(&holder->scope, &holder->pins, name_at(required, i), error) < 0)
+        if (pins_require(&holder->scope, &holder->pins, name_at(required, i), error) < 0 ||
+            check_chooser(holder, name_at(required, i), error) < 0)
             return -ENOENT;
 
     holder->rate = (uint64_t)rate;
     holder_refresh(holder);
-    AUTO_JSON json_object *texts = credentials_of(holder);
+    AUTO_JSON json_object *texts = credentials_of(holder, false);
     size_t count = json_object_array_length(texts);
     if (required && strlen(json_text(texts)) > CREDENTIALS_BYTES_MAX)
         return ERROR_SET(error, ERR_INVALID_ARGUMENT,
@@ -268,9 +282,9 @@ static int parse(json_object *params, Holder *holder, json_object **ret, Error *
     /* They have grown since they were attached. What does not fit is not allowed. */
     while (strlen(json_text(texts)) > CREDENTIALS_BYTES_MAX)
         json_object_array_del_idx(texts, --count, 1);
-    *ret =
-        JSON_PACK({"credentials", TAKE(texts)}, {"masked", rules_describe(&holder->regime.masked)},
-                  {"history", json_object_get(holder->history.entries)});
+    *ret = JSON_PACK({"credentials", TAKE(texts)}, {"guarded", credentials_of(holder, true)},
+                     {"masked", rules_describe(&holder->regime.masked)},
+                     {"history", json_object_get(holder->history.entries)});
     return 0;
 }
 

@@ -74,7 +74,7 @@ static const Kind kinds[] = {
      NAMES("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
      .usual_url = "https://sts.amazonaws.com/"},
     {KIND_CERTIFICATE, options_check_none, check_certificate,
-     NAMES(OF_REQUESTS, "repository", "commands")},
+     NAMES(OF_REQUESTS, "repository", "commands", "ask")},
     {KIND_OAUTH_CLIENT, options_check_oauth, check_line, NAMES("commands"), NULL, KEEPING_SHARED},
     {KIND_OAUTH_REFRESH, options_check_oauth, check_refresh, NAMES("commands"), NULL,
      KEEPING_SHARED},
@@ -312,7 +312,7 @@ json_object *kind_render(json_object *entry, const Binding *binding, const char 
 
 bool kind_is_extended(json_object *entry) {
     return json_member(entry, "kind") || json_member(entry, "options") ||
-           json_member(entry, "projects") ||
-           find_member(entry,
-                       NAMES("query", "form", "json", "only_placeholder", "remove", "repository"));
+           json_member(entry, "projects") || json_member(entry, "owner") ||
+           find_member(entry, NAMES("query", "form", "json", "only_placeholder", "remove",
+                                    "repository", "ask"));
 }

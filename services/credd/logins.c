@@ -1,8 +1,8 @@
 /* Chooses the secret with which a worker logs in. */
 #include "services/credd/logins.h"
 
+#include "services/credd/approvals.h"
 #include "services/credd/ledger.h"
-#include "services/credd/use.h"
 
 #define REFUSE(error, ...) ERROR_SET(error, ERR_DENIED, __VA_ARGS__)
 
@@ -96,11 +96,19 @@ static int choose(Use *use, const char *kind, const Wish *wish, Error *error) {
     return best->secret ? 0 : -EACCES;
 }
 
-static json_object *describe(const Wish *wish, const Secret *secret) {
+/* Allocated, or NULL: its command or its database. */
+static char *text_of(const Wish *wish, const Secret *secret) {
     json_object *fixed = json_member(json_member(secret->entry, "options"), "database");
     const char *database = fixed ? json_object_get_string(fixed) : wish->database;
-    AUTO_FREE char *git = wish->git ? text_format("%s %s", wish->git, wish->repository) : NULL;
-    const char *text = git ? git : wish->command ? wish->command : database;
+    const char *text = wish->command ? wish->command : database;
+
+    if (wish->git)
+        return text_format("%s %s", wish->git, wish->repository);
+    return text ? must(strdup(text)) : NULL;
+}
+
+static json_object *describe(const Wish *wish, const Secret *secret) {
+    AUTO_FREE char *text = text_of(wish, secret);
     char copy[RECORDED_TEXT_MAX + 1];
 
     text_copy_for_record(copy, sizeof(copy), text ? text : "");
@@ -115,7 +123,19 @@ static int permit(Use *use, const char *kind, const Wish *wish, Error *error) {
     if (choose(use, kind, wish, error) < 0 ||
         use_check_secret(holder, use->matches->secret, &(uint64_t){0}, error) < 0)
         return -EACCES;
-    return match_find_token(use->petition, use->matches, error);
+    if (!binding_asks_login(use->matches->binding, wish->git))
+        return match_find_token(use->petition, use->matches, error);
+
+    AUTO_JSON json_object *described = describe(wish, use->matches->secret);
+    AUTO_FREE char *command = text_of(wish, use->matches->secret);
+    if (command && !streq(command, json_object_get_string(described)))
+        return REFUSE(error,
+                      "it needs an approval, so it must be one printable line of up to %d bytes",
+                      RECORDED_TEXT_MAX);
+    int r = approval_check(use, use->matches->secret, command, error);
+    if (r >= 0 && (r = match_find_token(use->petition, use->matches, error)) >= 0)
+        approval_spend(use, use->matches->secret, command);
+    return r;
 }
 
 int login_decide(Petition *petition, uint16_t port, const char *kind, json_object *params,
@@ -138,7 +158,7 @@ int login_decide(Petition *petition, uint16_t port, const char *kind, json_objec
     attempt_aim(&use.attempt, petition->host, &literal);
 
     int r = permit(&use, kind, &wish, error);
-    if (r == -EAGAIN)
+    if (r == -EAGAIN || r == -EINPROGRESS)
         return r;
     if (r < 0)
         use_add_refusal(&use, match->secret, error->message);

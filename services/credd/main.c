@@ -27,6 +27,7 @@
 #include "services/credd/proxy_login.h"
 #include "services/credd/rates.h"
 #include "services/credd/replica.h"
+#include "services/credd/sign_on.h"
 #include "services/credd/store.h"
 #include "services/credd/sweeper.h"
 #include "services/credd/trial.h"
@@ -117,6 +118,10 @@ TASK_METHOD(cluster_found, membership_found)
 TASK_METHOD(cluster_enter, membership_enter)
 TASK_METHOD(node_certificate, node_identity_certificate)
 TASK_METHOD(apply_replica, replica_apply)
+TASK_METHOD(begin_login, sign_on_begin)
+TASK_METHOD(finish_login, sign_on_finish)
+TASK_METHOD(renew_login, sign_on_renew)
+TASK_METHOD(verify_token, sign_on_verify)
 TASK_METHOD(s3_renew, web_identity_renew)
 
 static const IpcMethod methods[] = {
@@ -132,10 +137,15 @@ static const IpcMethod methods[] = {
     {"secret.copy", copy_secrets},
     {"secret.delete", delete_secret},
     {"secret.list", secret_list},
+    {"secret.owned", secret_list_owned},
     {"secret.test", test_secret},
     {"courier.open", courier_open},
     {"issuer.describe", issuer_describe},
     {"issuer.rotate", rotate_issuer},
+    {"oidc.begin", begin_login},
+    {"oidc.finish", finish_login},
+    {"oidc.renew", renew_login},
+    {"oidc.verify", verify_token},
     {"held.list", held_list},
     {"held.remove", remove_held},
     {"held.all", hold_all},
@@ -237,7 +247,7 @@ int main(int argc, char **argv) {
         daemon_fail(&error);
     helpers_watch();
     IpcClient *spawner = ipc_client_adopt("credd's nursery", nursery);
-    if (proxy_login_start(spawner, &error) < 0)
+    if (proxy_login_start(spawner, &error) < 0 || sign_on_start(&error) < 0)
         daemon_fail(&error);
     sessions_start(spawner);
     brokers_start(spawner);

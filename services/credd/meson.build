@@ -15,6 +15,14 @@ injecting = declare_dependency(
   dependencies: relay,
 )
 
+# The checks of a signed token, which the unit tests link too. cjose brings in jansson, some of whose
+# functions have the names of ours, so ours must not be exported.
+id_tokens = declare_dependency(
+  link_with: static_library('id_tokens', 'worker/errands/id_token.c', dependencies: [libcjose, relay]),
+  link_args: ['-Wl,--exclude-libs,ALL'],
+  dependencies: [relay, libcjose],
+)
+
 # The parts that need no socket, which the unit tests link too.
 credd_parts = declare_dependency(
   link_with: static_library(
@@ -29,11 +37,12 @@ executable(
   'actions.c', 'attest.c', 'authority.c', 'holder.c', 'ledger.c', 'listener.c', 'main.c', 'permits.c',
   'batch.c', 'entry.c', 'grants.c', 'held.c', 'history.c', 'pins.c', 'rates.c',
   'membership.c', 'node_identity.c', 'objects.c', 'replica.c',
-  'brokers.c', 'guest_key.c', 'logins.c', 'trial.c', 'use_records.c', 'values.c',
-  'errands.c', 'issuer.c', 'minting.c', 'sweeper.c', 'tokens.c',
-  'worker/errands/errand.c', 'worker/errands/github.c', 'worker/errands/jwt.c', 'worker/errands/oauth.c', 'worker/errands/sts.c', 'worker/errands/vault.c',
+  'approvals.c', 'brokers.c', 'guest_key.c', 'logins.c', 'trial.c', 'use_records.c', 'values.c',
+  'errands.c', 'issuer.c', 'providers.c', 'sign_on.c', 'minting.c', 'sweeper.c', 'tokens.c',
+  'worker/errands/errand.c', 'worker/errands/github.c', 'worker/errands/jwt.c', 'worker/errands/oauth.c',
+  'worker/errands/oidc.c', 'worker/errands/sts.c', 'worker/errands/vault.c',
   'worker/logins/broker.c', 'worker/logins/pg_login.c', 'worker/logins/postgres.c',
   'worker/logins/ssh.c', 'worker/logins/ssh_bridge.c', 'worker/logins/ssh_guest.c', 'worker/logins/ssh_server.c',
   'chain_copy.c', 'web_identity.c', 'proxy_login.c', 'worker/proxy.c',
   'secrets.c', 'sessions.c', 'x509.c', 'worker/injection.c', 'worker/main.c', 'worker/responses.c', wiping_heap,
-  dependencies: [credd_parts, hpke, libgsasl, libssh, masking], install: true, install_dir: libexec)
+  dependencies: [credd_parts, hpke, id_tokens, libgsasl, libssh, masking], install: true, install_dir: libexec)

@@ -50,6 +50,23 @@ bool bindings_compete(const Bindings *first, const Bindings *second) {
     return false;
 }
 
+static bool asks_as_much(const Binding *inner, const Binding *outer) {
+    json_object *old = json_member(outer->manner, "ask");
+    json_object *new = json_member(inner->manner, "ask");
+
+    for (size_t i = 0; old && i < json_object_array_length(old); i++) {
+        bool kept = false;
+        for (size_t k = 0; new &&k < json_object_array_length(new); k++) {
+            json_object *word = json_object_array_get_idx(new, k);
+            kept |= json_object_equal(word, json_object_array_get_idx(old, i)) ||
+                    streq(json_object_get_string(word), "*");
+        }
+        if (!kept)
+            return false;
+    }
+    return true;
+}
+
 static bool is_within(json_object *object, const Binding *outer, size_t count) {
     AUTO_JSON json_object *array = json_array();
     AUTO_BINDINGS Bindings parsed = {0};
@@ -63,7 +80,7 @@ static bool is_within(json_object *object, const Binding *outer, size_t count) {
         bool included = false;
         for (size_t i = 0; !included && i < count; i++)
             included = rules_include(&outer[i].rules, &inner->rules.items[r]) &&
-                       binding_same_field(&outer[i], inner);
+                       binding_same_field(&outer[i], inner) && asks_as_much(inner, &outer[i]);
         if (!included)
             return false;
     }

@@ -6,6 +6,7 @@
 #include "services/common/clock.h"
 #include "services/common/daemon.h"
 #include "services/common/restore.h"
+#include "services/credd/approvals.h"
 #include "services/credd/ledger.h"
 #include "services/credd/rates.h"
 #include "services/credd/use.h"
@@ -174,12 +175,37 @@ static json_object *check(const Use *use) {
     return NULL;
 }
 
+/* A header rule has a binding of its own, beside those of the secret that it refers to. */
+static bool match_asks(const Use *use, const Match *match) {
+    const Bindings *bindings = &match->secret->bindings;
+
+    for (const Binding *own = bindings->items; own < bindings->items + bindings->count; own++)
+        if (binding_asks_request(own, &use->attempt) && rules_allowing(&own->rules, &use->attempt))
+            return true;
+    return binding_asks_request(match->binding, &use->attempt);
+}
+
+/* The refusal or the wait, or NULL. */
+static json_object *check_approvals(const Use *use) {
+    Error error;
+
+    for (const Match *match = use->matches; match < use->matches + use->count; match++) {
+        int r = match_asks(use, match) ? approval_check(use, match->secret, NULL, &error) : 0;
+        if (r == -EINPROGRESS)
+            return JSON_PACK({"held", json_str(error.message)});
+        if (r < 0)
+            return refuse(use, match->secret, 0, text_format("%s", error.message));
+    }
+    return NULL;
+}
+
 static json_object *decide(Use *use, json_object *values, Error *error) {
     json_object *ids = NULL;
 
     find_matches(use);
     json_object *refusal = check_lost(use);
     refusal = refusal ? refusal : check(use);
+    refusal = refusal ? refusal : check_approvals(use);
     if (refusal)
         return refusal;
 
@@ -190,6 +216,9 @@ static json_object *decide(Use *use, json_object *values, Error *error) {
         use_add_refusal(use, use->matches[0].secret, error->message);
         return JSON_PACK({"failure", json_str(error->message)});
     }
+    for (const Match *match = use->matches; match < use->matches + use->count; match++)
+        if (match_asks(use, match))
+            approval_spend(use, match->secret, NULL);
     use_take(use, NULL, NULL);
     return ids;
 }

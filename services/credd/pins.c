@@ -11,10 +11,13 @@
 
 /* The one of that name in the nearest scope that fits what the pin says so far. */
 static Secret *find(const Scope *scope, const Pin *pin, bool granted) {
-    const Scope scopes[] = {
-        *scope, {scope->organisation, scope->project, ""}, {scope->organisation, "", ""}};
+    const char *user = *pin->user ? pin->user : scope->user;
+    const Scope scopes[] = {{scope->organisation, scope->project, scope->sandbox},
+                            {scope->organisation, scope->project, "", user},
+                            {scope->organisation, scope->project, ""},
+                            {scope->organisation, "", ""}};
 
-    for (size_t i = 0; i < COUNT(scopes); i++) {
+    for (size_t i = *scope->sandbox ? 0 : 1; i < COUNT(scopes); i++) {
         Secret *secret = !*pin->scope || streq(pin->scope, scope_name(&scopes[i]))
                              ? secret_find(&scopes[i], pin->name)
                              : NULL;
@@ -58,21 +61,27 @@ static int parse_one(const Scope *scope, json_object *item, Pin *pin, Error *err
     json_object *reserved = NULL;
     const char *where = "";
     const char *id = "";
+    const char *user = "";
 
     if ((json_object_is_type(item, json_type_object) &&
          JSON_UNPACK(item, error, FIELD_STRING("name", &name, REQUIRED, 1, NAME_LENGTH_MAX),
                      FIELD_STRING("scope", &where, OPTIONAL, 1, sizeof(pin->scope) - 1),
                      FIELD_STRING("id", &id, OPTIONAL, ID_LENGTH, ID_LENGTH),
+                     FIELD_USER("user", &user, OPTIONAL),
                      FIELD_ARRAY("reserved", &reserved, OPTIONAL, 1, BINDINGS_MAX)) < 0) ||
         name_check("secret", name, error) < 0)
         return -EINVAL;
     TEXT_COPY(pin->name, name);
     TEXT_COPY(pin->scope, where);
     TEXT_COPY(pin->id, id);
+    TEXT_COPY(pin->user, user);
 
     const Secret *secret = pin_secret(scope, pin);
-    if (secret)
+    if (secret) {
         TEXT_COPY(pin->scope, secret->scope);
+        TEXT_COPY(pin->user, json_string(secret->entry,
+                                         streq(secret->scope, "user") ? "owner" : "source_user"));
+    }
     if (!*id)
         TEXT_COPY(pin->id, secret ? secret->id : NO_SECRET);
     return reserved ? parse_reserved(reserved, pin, error) : 0;
@@ -122,7 +131,7 @@ json_object *pins_describe(const Scope *scope, const Pins *pins) {
             array,
             JSON_PACK({"name", json_str(pin->name)},
                       {"scope", json_str(*pin->scope ? pin->scope : NULL)},
-                      {"id", json_str(pin->id)},
+                      {"id", json_str(pin->id)}, {"user", json_str(*pin->user ? pin->user : NULL)},
                       {"reserved", pin->reserved ? describe_reserved(pin->reserved) : NULL},
                       {"variables", secret ? kind_variables(secret->entry) : NULL},
                       {"known_hosts",

@@ -8,6 +8,7 @@ typedef struct Pin {
     char name[NAME_LENGTH_MAX + 1];
     char id[ID_SIZE];
     char scope[sizeof("organisation")]; /* empty if there never was such a secret */
+    char user[NAME_LENGTH_MAX + 1];     /* whose secret it is or refers to, or empty */
     /* Where its secret came before a later attachment's for the same header. The later one is not
      * used there even after this one has been narrowed or removed. These have no templates. */
     Bindings *reserved;
@@ -18,8 +19,9 @@ typedef struct Pins {
     size_t count;
 } Pins;
 
-/* Takes an array of names or {"name", "scope", "id", "reserved"}. One without an id is pinned to
- * the secret in the nearest scope. The pins need pins_done() even after a failure. */
+/* Takes an array of names or {"name", "scope", "id", "user", "reserved"}. One without an id is
+ * pinned to the secret in the nearest scope, and only the scope's own user counts for that. The
+ * pins need pins_done() even after a failure. */
 int pins_parse(const Scope *scope, json_object *attachments, Pins *pins, Error *error);
 /* Adds what is reserved for those whose secrets compete with later ones. */
 void pins_reserve(const Scope *scope, Pins *pins);

@@ -13,6 +13,7 @@
 #include "services/credd/store.h"
 
 #define PER_SCOPE_MAX 1000
+#define OWNED_PER_PAGE 64
 #define PAGE_BYTES (32 * KIB)
 /* Beyond this, an envelope may be one that api has kept, to bring a revoked value back. */
 #define ENVELOPE_LIFE (600 * SEC)
@@ -125,8 +126,9 @@ Secret *secret_source(const Scope *scope, Secret *attached) {
     if (!*attached->source)
         return attached;
 
+    const char *user = json_object_get_string(json_member(attached->entry, "source_user"));
     Secret *source =
-        secret_find(&(Scope){scope->organisation, scope->project, ""}, attached->source);
+        secret_find(&(Scope){scope->organisation, scope->project, "", user}, attached->source);
     if (!source)
         return NULL;
     /* A rule of store format 1 names no id, and a secret from then has none. Such a rule keeps an
@@ -149,9 +151,12 @@ int scope_parse(json_object *object, Scope *ret, Error *error) {
     if (JSON_UNPACK(object, error,
                     FIELD_STRING("organisation", &scope.organisation, REQUIRED, 1, NAME_LENGTH_MAX),
                     FIELD_STRING("project", &scope.project, OPTIONAL, 0, NAME_LENGTH_MAX),
-                    FIELD_STRING("sandbox", &scope.sandbox, OPTIONAL, 0, ID_LENGTH)) < 0 ||
+                    FIELD_STRING("sandbox", &scope.sandbox, OPTIONAL, 0, ID_LENGTH),
+                    FIELD_USER("user", &scope.user, OPTIONAL)) < 0 ||
         name_check("organisation", scope.organisation, error) < 0 ||
-        ((*scope.project || *scope.sandbox) && name_check("project", scope.project, error) < 0) ||
+        (scope.user && user_name_check(scope.user, error) < 0) ||
+        ((*scope.project || *scope.sandbox || scope.user) &&
+         name_check("project", scope.project, error) < 0) ||
         (*scope.sandbox && id_check(scope.sandbox, error) < 0))
         return -EINVAL;
     *ret = scope;
@@ -165,7 +170,8 @@ static json_object *unless_empty(const char *text) {
 json_object *scope_record(const Scope *scope, const char *event, const char *key) {
     return JSON_PACK({"event", json_str(event)}, {"organisation", json_str(scope->organisation)},
                      {"project", unless_empty(scope->project)},
-                     {"sandbox", unless_empty(scope->sandbox)}, {"key", unless_empty(key)});
+                     {"sandbox", unless_empty(scope->sandbox)}, {"key", unless_empty(key)},
+                     {"user", unless_empty(scope->user)});
 }
 
 static int compare_names(const void *a, const void *b) {
@@ -186,21 +192,36 @@ static json_object *entries_of(const Scope *scope) {
     return entries;
 }
 
+static void add_projects_entries(const Scope *of_user, json_object *entries) {
+    AUTO_JSON json_object *more = entries_of(&(Scope){of_user->organisation, of_user->project, ""});
+
+    for (size_t i = 0; i < json_object_array_length(more); i++) {
+        json_object *entry = json_object_array_get_idx(more, i);
+        if (!secret_find(of_user, json_string(entry, "name")))
+            json_object_array_add(entries, json_object_get(entry));
+    }
+    json_object_array_sort(entries, compare_names);
+}
+
 int secret_list(IpcCall *call, Error *error) {
     json_object *where = NULL;
     const char *after = "";
     const char *only = NULL;
+    bool with_project = false;
     size_t bytes = 0;
     size_t i = 0;
     Scope scope;
 
     if (JSON_UNPACK(call->params, error, FIELD_SCOPE(&where),
                     FIELD_STRING("after", &after, OPTIONAL, 0, NAME_LENGTH_MAX),
+                    FIELD_BOOLEAN("with_project", &with_project, OPTIONAL),
                     FIELD_STRING("name", &only, OPTIONAL, 0, NAME_LENGTH_MAX)) < 0 ||
         scope_parse(where, &scope, error) < 0)
         return -EINVAL;
 
     AUTO_JSON json_object *entries = entries_of(&scope);
+    if (with_project && scope.user)
+        add_projects_entries(&scope, entries);
     json_object *page = json_array();
     for (; i < json_object_array_length(entries) && bytes < PAGE_BYTES; i++) {
         json_object *entry = json_object_array_get_idx(entries, i);
@@ -215,6 +236,47 @@ int secret_list(IpcCall *call, Error *error) {
         call,
         JSON_PACK({"secrets", page}, {"more", json_boolean(i < json_object_array_length(entries))}),
         NULL);
+    return 0;
+}
+
+static int compare_paths(const void *a, const void *b) {
+    return strcmp(json_string(*(json_object *const *)a, "path"),
+                  json_string(*(json_object *const *)b, "path"));
+}
+
+int secret_list_owned(IpcCall *call, Error *error) {
+    json_object *where = NULL;
+    const char *owner = NULL;
+    const char *after = "";
+    Scope scope;
+
+    if (JSON_UNPACK(call->params, error, FIELD_SCOPE(&where), FIELD_USER("owner", &owner, OPTIONAL),
+                    FIELD_STRING("after", &after, OPTIONAL, 0, KIB)) < 0 ||
+        scope_parse(where, &scope, error) < 0)
+        return -EINVAL;
+
+    AUTO_FREE char *prefix = text_format(SECRET_PREFIX "%s/%s%s", scope.organisation, scope.project,
+                                         *scope.project ? "/" : "");
+    json_object *found = json_array();
+    json_object_object_foreach (store_entries(), name, entry) {
+        if (!after_prefix(name, prefix) || !json_member(entry, "owner") ||
+            (owner && !streq(json_string(entry, "owner"), owner)) || strcmp(name, after) <= 0)
+            continue;
+        AUTO_FREE char *parts = must(strdup(strchr(name + strlen(SECRET_PREFIX), '/') + 1));
+        char *rest = parts;
+        const char *project = strsep(&rest, "/");
+        const char *sandbox = strsep(&rest, "/");
+        json_object *row = JSON_PACK({"path", json_str(name)}, {"project", unless_empty(project)},
+                                     {"sandbox", json_str(id_is_valid(sandbox) ? sandbox : NULL)});
+        JSON_COPY(row, entry, "name", "scope", "owner");
+        json_object_array_add(found, row);
+    }
+    json_object_array_sort(found, compare_paths);
+    size_t count = json_object_array_length(found);
+    if (count > OWNED_PER_PAGE)
+        json_object_array_del_idx(found, OWNED_PER_PAGE, count - OWNED_PER_PAGE);
+    ipc_reply(call, JSON_PACK({"secrets", found}, {"more", json_boolean(count > OWNED_PER_PAGE)}),
+              NULL);
     return 0;
 }
 
@@ -264,9 +326,12 @@ static int check_literals(json_object *entry, Error *error) {
 
 /* Ties a header rule's entry to the secret that it refers to, and binds that if it is unbound. */
 static int refer(Batch *batch, const Change *change, json_object *entry, Error *error) {
-    Change binding = {{change->scope.organisation, change->scope.project, ""},
+    Change binding = {{change->scope.organisation, change->scope.project, "", change->user},
                       json_string(entry, "source"),
-                      change->key};
+                      change->key,
+                      .user = change->user};
+    if (!secret_find(&binding.scope, binding.name))
+        binding.scope.user = NULL;
     const Secret *source = secret_find(&binding.scope, binding.name);
     json_object *first_use = json_member(change->traits, "first_use");
     json_object *bound = NULL;
@@ -275,6 +340,8 @@ static int refer(Batch *batch, const Change *change, json_object *entry, Error *
         return ERROR_SET(error, ERR_SECRET_NOT_FOUND, "the project has no secret \"%s\"",
                          binding.name);
     json_object_object_add(entry, "source_id", json_str(source->id));
+    if (binding.scope.user)
+        json_object_object_add(entry, "source_user", json_str(binding.scope.user));
     if (source->bindings.count > 0)
         return 0;
 
@@ -292,6 +359,23 @@ static int refer(Batch *batch, const Change *change, json_object *entry, Error *
     return 0;
 }
 
+/* The secret may be NULL. */
+static int check_owner(const Change *change, const Secret *secret, Error *error) {
+    const char *owner = secret ? json_string(secret->entry, "owner") : "";
+
+    if (!change->restricted || !*owner || *change->scope.sandbox ||
+        (change->user && streq(owner, change->user)))
+        return 0;
+    return ERROR_SET(
+        error, ERR_PERMISSION_DENIED,
+        "the secret \"%s\" belongs to %s, and only its owner or an admin may change it",
+        secret->name, owner);
+}
+
+#define FIELDS_ASKER(change)                                                                       \
+    FIELD_USER("user", &(change).user, OPTIONAL),                                                  \
+        FIELD_BOOLEAN("restricted", &(change).restricted, OPTIONAL)
+
 static int set_locked(const Change *change, json_object *definition, Answer *answer, Error *error) {
     AUTO_JSON json_object *siblings = entries_of(&change->scope);
     AUTO_JSON json_object *entry = NULL;
@@ -300,7 +384,8 @@ static int set_locked(const Change *change, json_object *definition, Answer *ans
 
     if (!old && json_object_array_length(siblings) >= PER_SCOPE_MAX)
         return ERROR_SET(error, ERR_QUOTA_EXCEEDED, "a scope may have %d secrets", PER_SCOPE_MAX);
-    if (entry_make(change, old ? old->entry : NULL, definition, &entry, error) < 0 ||
+    if (check_owner(change, old, error) < 0 ||
+        entry_make(change, old ? old->entry : NULL, definition, &entry, error) < 0 ||
         ((json_member(entry, "source") || json_member(change->traits, "conceals")) &&
          check_literals(entry, error) < 0) ||
         (json_member(entry, "source") && refer(&batch, change, entry, error) < 0) ||
@@ -342,7 +427,8 @@ int secret_set(IpcCall *call, Answer *answer, Error *error) {
 
     if (JSON_UNPACK(call->params, error, FIELD_SCOPE(&where),
                     FIELD_STRING("name", &change.name, REQUIRED, 1, NAME_LENGTH_MAX),
-                    FIELD_ID("key", &change.key), FIELD_OBJECT("plain", &plain, OPTIONAL, 0, 16),
+                    FIELD_ID("key", &change.key), FIELDS_ASKER(change),
+                    FIELD_OBJECT("plain", &plain, OPTIONAL, 0, 16),
                     FIELD_OBJECT("traits", &change.traits, OPTIONAL, 0, 5),
                     FIELD_STRING("forks_since", &since, OPTIONAL, 1, 64),
                     FIELD_STRING("older_host", &change.older_host, OPTIONAL, 1, 256),
@@ -417,7 +503,9 @@ static int delete_locked(Change *change, const char *name, json_object *result, 
     if (!secret_at(path))
         return ERROR_SET(error, ERR_NOT_FOUND, "the %s has no secret \"%s\"",
                          scope_name(&change->scope), name);
-    return batch_commit(&batch, change, NULL, result, error);
+    return check_owner(change, secret_at(path), error) < 0
+               ? -EPERM
+               : batch_commit(&batch, change, NULL, result, error);
 }
 
 int secret_delete(IpcCall *call, Answer *answer, Error *error) {
@@ -429,6 +517,7 @@ int secret_delete(IpcCall *call, Answer *answer, Error *error) {
     if (JSON_UNPACK(call->params, error, FIELD_SCOPE(&where),
                     FIELD_STRING("name", &name, OPTIONAL, 1, NAME_LENGTH_MAX),
                     FIELD_STRING("key", &change.key, OPTIONAL, ID_LENGTH, ID_LENGTH),
+                    FIELDS_ASKER(change),
                     FIELD_STRING("forks_since", &since, OPTIONAL, 1, 64)) < 0 ||
         (since && time_parse_exactly(since, &change.forks_since, error) < 0) ||
         scope_parse(where, &change.scope, error) < 0 ||

@@ -46,15 +46,18 @@ Secret *secret_at(const char *path);
 Secret *secret_source(const Scope *scope, Secret *attached);
 int secret_reveal(const Secret *secret, Locked *ret, Error *error);
 
-/* Reads {"organisation", "project", "sandbox"}, from which the result borrows. */
+/* Reads {"organisation", "project", "sandbox", "user"}, from which the result borrows. */
 int scope_parse(json_object *object, Scope *ret, Error *error);
-#define FIELD_SCOPE(out) FIELD_OBJECT("scope", out, REQUIRED, 1, 3)
+#define FIELD_SCOPE(out) FIELD_OBJECT("scope", out, REQUIRED, 1, 4)
 /* A record for the ledger, about that scope. The key is the id of the API key that asked. */
 json_object *scope_record(const Scope *scope, const char *event, const char *key);
 
 /* Takes "plain" or "sealed". With "plain", "traits" may have "unbound", "source", "unmasked",
  * "conceals" and "metadata", which are for E2B's secrets and header rules, and "first_use", the
  * bindings that an unbound source gets.
+ *
+ * A "user" becomes the secret's owner. With "restricted", this and secret_delete() refuse a
+ * project's secret that has another owner.
  *
  * "older_host" names a host of the cluster that knows only the kind "header".
  *
@@ -65,6 +68,10 @@ int secret_set(IpcCall *call, Answer *answer, Error *error);
 int secret_copy(IpcCall *call, Answer *answer, Error *error);
 /* Without a name, deletes all of a sandbox's own. */
 int secret_delete(IpcCall *call, Answer *answer, Error *error);
-/* Those of one scope, in pages, by name; or only the one with that "name". */
+/* Those of one scope, in pages, by name; or only the one with that "name". "with_project" adds the
+ * project's to a user's, where those leave the name free. */
 int secret_list(IpcCall *call, Error *error);
+/* Those that users have set, or that one "owner" has, in every scope within an organisation or a
+ * project. Each has "name", "scope", "owner", "project", "sandbox", and a "path" for "after". */
+int secret_list_owned(IpcCall *call, Error *error);
 json_object *secrets_public_key(void);

@@ -139,6 +139,16 @@ static int try_request(Trial *trial, const char *authority, int worker, Error *e
     return 0;
 }
 
+static int check_ceilings(const Trial *trial, Error *error) {
+    Attempt attempt = {.port = trial->port};
+    Address literal;
+
+    attempt_aim(&attempt, trial->host, &literal);
+    const Verdict verdict = regime_decide(&trial->holder->regime, &attempt);
+    AUTO_FREE char *text = verdict_explain(&verdict, &attempt);
+    return verdict.passage == PASSAGE_DENIED ? FAILED(error, "%s", text) : 0;
+}
+
 static int try_server(Trial *trial, Error *error) {
     AUTO_FREE char *host = text_format(strchr(trial->host, ':') ? "[%s]" : "%s", trial->host);
     AUTO_FREE char *authority =
@@ -170,7 +180,7 @@ static int try_all(Trial *trial, Error *error) {
     if (trial->path && !trial->target)
         return FAILED(error, "no binding to a single host allows a GET of that path");
     if (*trial->host)
-        return try_server(trial, error);
+        return check_ceilings(trial, error) < 0 ? -EACCES : try_server(trial, error);
     return json_object_array_length(trial->steps) > 0
                ? 0
                : FAILED(error, "the secret is bound to no single host to try it at");

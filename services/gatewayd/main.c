@@ -12,6 +12,7 @@
 #include "services/gatewayd/journal.h"
 #include "services/gatewayd/lease.h"
 #include "services/gatewayd/outbound.h"
+#include "services/gatewayd/questions.h"
 #include "services/gatewayd/recording.h"
 #include "services/gatewayd/tenant.h"
 #include "services/gatewayd/worker/worker.h"
@@ -30,11 +31,17 @@ static int policy_expand(IpcCall *call, Error *error) {
 }
 
 static const IpcMethod methods[] = {
-    {"status", daemon_status},          {"sandbox.attach", tenant_attach},
-    {"sandbox.update", tenant_update},  {"selftest.connect", tenant_connect_selftest},
-    {"policy.expand", policy_expand},   {"audit.read", journal_read},
-    {"lease.renew", lease_renew},       {"address.check", outbound_check_address},
-    {"errand.connect", errand_connect}, {0},
+    {"status", daemon_status},
+    {"sandbox.attach", tenant_attach},
+    {"sandbox.update", tenant_update},
+    {"selftest.connect", tenant_connect_selftest},
+    {"policy.expand", policy_expand},
+    {"audit.read", journal_read},
+    {"lease.renew", lease_renew},
+    {"address.check", outbound_check_address},
+    {"errand.connect", errand_connect},
+    {"questions.open", questions_open},
+    {0},
 };
 
 static int open_records(Error *error) {

@@ -5,7 +5,8 @@ gateway_names = declare_dependency(
 
 executable(
   'bulkhead-gatewayd',
-  'dialer.c', 'dialers.c', 'errands.c', 'journal.c', 'lease.c', 'main.c', 'outbound.c', 'recording.c', 'requests.c', 'tenant.c',
-  'worker/certificates.c', 'worker/clients.c', 'worker/lookups.c', 'worker/main.c',
+  'dialer.c', 'dialers.c', 'errands.c', 'journal.c', 'lease.c', 'main.c', 'outbound.c', 'questions.c',
+  'recording.c', 'requests.c', 'tenant.c',
+  'worker/certificates.c', 'worker/clients.c', 'worker/holds.c', 'worker/lookups.c', 'worker/main.c',
   'worker/requests.c', 'worker/servers.c',
   dependencies: [gateway_names, libcares, relay], install: true, install_dir: libexec)

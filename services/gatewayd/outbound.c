@@ -148,7 +148,12 @@ static int judge(const Wish *wish, const Address *address, Decision *decision, E
     decision->rule = verdict.rule;
     decision->reason = verdict.reason;
     decision->allowed = false;
-    if (verdict.passage == PASSAGE_DENIED) {
+    if (verdict.asks && attempt.name && address) {
+        error_format(error, ERR_DENIED,
+                     "%s has an address that needs an approval (%s), and a name is not resolved "
+                     "before it has one; add --ask %s",
+                     wish->host, verdict.rule, wish->host);
+    } else if (verdict.passage == PASSAGE_DENIED) {
         AUTO_FREE char *text = verdict_explain(&verdict, &attempt);
         error_format(error, ERR_DENIED, "%s", text);
     } else if (wish->opaque && verdict.passage != PASSAGE_OPAQUE) {

@@ -1,7 +1,7 @@
 /* What a worker may ask of the parent. The worker may have been taken over. */
 #include "services/common/daemon.h"
 #include "services/gatewayd/outbound.h"
-#include "services/gatewayd/tenant.h"
+#include "services/gatewayd/questions.h"
 #include "services/gatewayd/worker/worker.h"
 
 #define CREDD_PATIENCE (10 * SEC)
@@ -95,10 +95,16 @@ static int ask_for_channel(IpcCall *call, Answer *answer, Error *error) {
 }
 TASK_METHOD(open_credd, ask_for_channel)
 
+static int pass_question_on(IpcCall *call, Answer *answer, Error *error) {
+    AUTO_TENANT Tenant *tenant = NULL;
+
+    return hold_tenant(call, &tenant, error) < 0
+               ? -EINVAL
+               : question_ask(tenant, call->params, answer, error);
+}
+TASK_METHOD(ask, pass_question_on)
+
 const IpcMethod worker_methods[] = {
-    {"orders", await_orders},
-    {"report", report},
-    {"connect", open_connection},
-    {"credd.open", open_credd},
-    {0},
+    {"orders", await_orders},   {"report", report}, {"connect", open_connection},
+    {"credd.open", open_credd}, {"ask", ask},       {0},
 };

@@ -1,6 +1,7 @@
 /* A sandbox as gatewayd's parent knows it. */
 #include "services/gatewayd/tenant.h"
 
+#include "services/common/clock.h"
 #include "services/common/log.h"
 #include "services/gatewayd/lease.h"
 
@@ -29,6 +30,7 @@ void tenant_unrefp(Tenant **pointer) {
 
     if (!tenant || --tenant->references > 0)
         return;
+    loop_cancel(&tenant->expiry_timer);
     tally_done(&tenant->tally);
     recording_close(&tenant->own_records);
     ipc_fds_done(&tenant->fds);
@@ -186,12 +188,51 @@ static void live(void *userdata) {
     ipc_fds_done(&tenant->fds);
 }
 
+/* Orders */
+
+static int on_expiry(sd_event_source *source, uint64_t now, void *userdata);
+
+/* A timer does not follow the time of day when that is set, so it is never armed for long. */
+static void await_expiry(Tenant *tenant) {
+    uint64_t expiry = tenant->regime.expiry;
+
+    loop_cancel(&tenant->expiry_timer);
+    if (expiry)
+        loop_timer(&tenant->expiry_timer, MIN_OF(expiry - MIN_OF(expiry, time_now()), 10 * SEC),
+                   on_expiry, tenant);
+}
+
+/* Takes the regime. */
+static void adopt(Tenant *tenant, Regime *regime) {
+    regime_done(&tenant->regime);
+    tenant->regime = *regime;
+    json_object_object_add(tenant->orders, "generation", json_int(++tenant->generation));
+    await_expiry(tenant);
+}
+
+/* An approval ends on time even while api is down. The worker too leaves it out when it reads the
+ * same orders again. */
+static int on_expiry(sd_event_source *source, uint64_t now, void *userdata) {
+    Tenant *tenant = userdata;
+    Regime regime = {0};
+
+    if (time_now() < tenant->regime.expiry) {
+        await_expiry(tenant);
+        return 0;
+    }
+    regime_parse(tenant->orders, &regime, &(Error){0});
+    adopt(tenant, &regime);
+    event_raise(&tenant->changed);
+    return 0;
+}
+
 /* api's methods */
 
 static int take_orders(Tenant *tenant, IpcCall *call, Error *error) {
     json_object *policy = NULL;
     json_object *credentials = NULL;
     json_object *masked = NULL;
+    json_object *guarded = NULL;
     const char *id = "";
     const char *organisation = "";
     Regime regime;
@@ -201,24 +242,23 @@ static int take_orders(Tenant *tenant, IpcCall *call, Error *error) {
                     FIELD_STRING("organisation", &organisation, OPTIONAL, 1, NAME_LENGTH_MAX),
                     FIELD_OBJECT("policy", &policy, REQUIRED, 0, 16),
                     FIELD_ARRAY("credentials", &credentials, OPTIONAL, 0, RULES_MAX),
+                    FIELD_ARRAY("guarded", &guarded, OPTIONAL, 0, RULES_MAX),
                     FIELD_ARRAY("masked", &masked, OPTIONAL, 0, RULES_MAX)) < 0 ||
         id_check(id, error) < 0)
         return -EINVAL;
-    AUTO_JSON json_object *orders = JSON_PACK(
-        {"policy", json_object_get(policy)}, {"ceiling", json_object_get(ceiling)},
-        {"credentials", json_object_get(credentials)}, {"masked", json_object_get(masked)},
-        {"generation", json_int(tenant->generation + 1)});
+    AUTO_JSON json_object *orders =
+        JSON_PACK({"policy", json_object_get(policy)}, {"ceiling", json_object_get(ceiling)},
+                  {"credentials", json_object_get(credentials)},
+                  {"masked", json_object_get(masked)}, {"guarded", json_object_get(guarded)});
     if (regime_parse(orders, &regime, error) < 0)
         return -EINVAL;
 
     TEXT_COPY(tenant->owner.sandbox, id);
     if (*organisation)
         TEXT_COPY(tenant->owner.organisation, organisation);
-    regime_done(&tenant->regime);
-    tenant->regime = regime;
     json_object_put(tenant->orders);
     tenant->orders = TAKE(orders);
-    tenant->generation++;
+    adopt(tenant, &regime);
     if (ipc_fds_get(&call->fds, "credd") >= 0)
         ipc_client_attach(tenant->credd, ipc_fds_take(&call->fds, "credd"));
     return 0;

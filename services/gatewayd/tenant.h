@@ -35,8 +35,9 @@ typedef struct Tenant {
 
     Tally tally; /* the parent's own decisions */
     Recording own_records, worker_records;
-    Bucket connects;
-    unsigned connecting;
+    Bucket connects, questions;
+    unsigned connecting, asking;
+    sd_event_source *expiry_timer; /* for the regime's approvals */
     Lock share;
     DeniedNames denied;
     unsigned references;
@@ -46,7 +47,8 @@ typedef struct Tenant {
 /* Takes the zygote's client and the ceiling. */
 void tenants_start(IpcClient *client, json_object *limit);
 
-/* api's methods. Both take "id", "policy", "credentials" and "masked", and a channel to "credd". */
+/* api's methods. Both take "id", "policy", "credentials", "guarded" and "masked", and a channel to
+ * "credd". */
 
 /* Also takes "project", "organisation" and the tenant's descriptors. */
 int tenant_attach(IpcCall *call, Error *error);

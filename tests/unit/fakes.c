@@ -139,9 +139,9 @@ const char *fake_key(int64_t project_id, const char *role) {
     AUTO_FREE char *key =
         text_format(KEY_PREFIX "%0*d", 2 * KEY_BYTES, json_object_object_length(keys));
     json_object *row = project_row(project_id);
-    AUTO_JSON json_object *own = JSON_PACK({"id", json_str(role)}, {"role", json_str(role)},
-                                           {"project_id", json_int(project_id)},
-                                           {"project", json_str("p")}, {"text", json_str(key)});
+    AUTO_JSON json_object *own = JSON_PACK(
+        {"id", json_str(role)}, {"role", json_str(role)}, {"project_id", json_int(project_id)},
+        {"project", json_str("p")}, {"text", json_str(key)}, {"at_home", json_boolean(true)});
     char digest[DIGEST_TEXT_SIZE];
 
     json_merge(row, own);

@@ -28,7 +28,8 @@ static int unpack(json_object *params, Request *request, Error *error) {
     int r = JSON_UNPACK(
         params, error, FIELD_TEXT("id", &request->ids[0]),
         FIELD_TEXT("second_id", &request->ids[1]), FIELD_TEXT("key", &shown->key),
-        FIELD_TEXT("token", &shown->token),
+        FIELD_TEXT("token", &shown->token), FIELD_TEXT("project", &shown->project),
+        FIELD_TEXT("reason", &shown->reason),
         FIELD_ARRAY("port_tokens", &shown->port_tokens, OPTIONAL, 0, 8),
         FIELD_TEXT("long_id", &shown->long_id),
         FIELD_INTEGER("port", &shown->port, OPTIONAL, 1, UINT16_MAX),
@@ -84,8 +85,9 @@ void dispatch(Request *request, const char *method, json_object *params, bool fr
     r = serve(request, &error);
     if (request->revoked_at)
         r = ERROR_SET(&error, ERR_UNAUTHENTICATED, "the %s",
-                      request->link.expiry ? "link has expired, or its API key has ended"
-                                           : "API key has been revoked, or has expired");
+                      request->link.expiry
+                          ? "link has expired, or its API key has ended"
+                          : "API key has been revoked, has expired, or has lost this access");
     if (r < 0)
         respond_error(request, &error);
     else if (request->stream.owed > 0 || !request->stream.answered)

@@ -56,6 +56,8 @@ static json_object *describe(const HttpRequest *request) {
         {"owner", json_int(client->owner)});
     add_header(params, "host", message, "Host");
     add_header(params, "token", message, "X-Access-Token");
+    add_header(params, "project", message, "X-Bulkhead-In-Project");
+    add_header(params, "reason", message, "X-Bulkhead-Reason");
     add_header(params, "idempotency_key", message, "Idempotency-Key");
     add_header(params, "last_event_id", message, "Last-Event-ID");
     return params;

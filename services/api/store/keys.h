@@ -2,18 +2,33 @@
 #pragma once
 
 #include "services/api/store/projects.h"
+#include "services/common/digest.h"
+
+#define KEY_LENGTH (sizeof(KEY_PREFIX) - 1 + 2 * (size_t)KEY_BYTES)
+#define KEY_SHOWN_LENGTH 10
+
+typedef struct GeneratedKey {
+    char id[ID_SIZE];
+    char text[KEY_LENGTH + 1];
+    char prefix[KEY_SHOWN_LENGTH + 1];
+    char digest[DIGEST_TEXT_SIZE];
+} GeneratedKey;
 
 typedef struct NewKey {
-    const char *name, *role, *expires_at;
+    const char *name, *role, *expires_at, *user;
     bool reads_values;
     Project project;
+    int64_t user_id, maker_id; /* or 0 */
+    json_object *trust;        /* or NULL */
 } NewKey;
 
 // clang-format off
 #define KEY_ROW(X) \
     X(TEXT, id) X(TEXT, role) X(TEXT, seed) X(FLAG, reads_values) X(FLAG, is_root) X(FLAG, held) \
     X(FLAG, expired) X(TEXT, expires_at) X(INTEGER, project_id) X(TEXT, project) \
-    X(TEXT, organisation) X(TEXT, digest_key)
+    X(TEXT, organisation) X(TEXT, digest_key) X(TEXT, name) X(FLAG, at_home) X(TEXT, user) \
+    X(INTEGER, revision) X(TEXT, granted) X(FLAG, granted_widely) X(FLAG, offboarded) \
+    X(INTEGER, user_id) X(FLAG, is_login) X(JSON, trust)
 ROW_TYPE(KeyRow, KEY_ROW);
 #define TOKEN_PAGE_ROW(X) X(TEXT, token) X(INTEGER, last) X(INTEGER, count)
 ROW_TYPE(TokenPageRow, TOKEN_PAGE_ROW);
@@ -23,25 +38,50 @@ ROW_TYPE(TokenPageRow, TOKEN_PAGE_ROW);
     "keys k JOIN projects p ON p.id = k.project_id "                                               \
     "JOIN organisations o ON o.id = p.organisation_id"
 #define ONLY_READS_FOR_ROOT "(k.is_root AND k.role = 'auditor')"
+/* Each key as it is in the project `p`, which need not be the key's `home`. */
 #define FIND_KEYS(condition)                                                                       \
-    "SELECT k.id, k.role, k.seed, k.reads_values, k.project_id, p.name AS project, p.digest_key, " \
-    "       o.name AS organisation, k.held, k.expires_at, k.expires_at <= now() AS expired, "      \
-    "       k.is_root FROM " KEYS_WITH_OWNERS                                                      \
-    " WHERE (p.removed_at IS NULL OR " ONLY_READS_FOR_ROOT ") AND " condition
+    "SELECT k.id, k.name, k.role, k.seed, k.reads_values, p.id AS project_id, p.name AS project, " \
+    "    p.digest_key, o.name AS organisation, k.held, k.expires_at, k.is_root, "                  \
+    "    k.user_id, k.good_until IS NOT NULL AS is_login, k.trust, "                               \
+    "    least(k.expires_at, k.good_until) <= now() AS expired, p.id = home.id AS at_home, "       \
+    "u.name AS user, "                                                                             \
+    "    u.revision, u.offboarded_at IS NOT NULL AS offboarded, role_in(u.id, p.id) AS granted, "  \
+    "    u.id IS NOT NULL AND EXISTS (SELECT FROM grants_in_effect "                               \
+    "        WHERE user_id = u.id AND role_is_wide(role)) AS granted_widely "                      \
+    "FROM keys k JOIN projects home ON home.id = k.project_id "                                    \
+    "JOIN organisations o ON o.id = home.organisation_id "                                         \
+    "JOIN projects p ON p.organisation_id = o.id LEFT JOIN users u ON u.id = k.user_id "           \
+    "WHERE (home.removed_at IS NULL AND p.removed_at IS NULL OR " ONLY_READS_FOR_ROOT ") "         \
+    "AND " condition
+/* What an admin of that organisation manages. The admin of one project manages only that project's
+ * keys that reach no further. For root they are null and 0. */
+#define MANAGED(organisation, project)                                                             \
+    "(" organisation "::text IS NULL OR o.name = " organisation " AND NOT k.is_root) AND "         \
+    "(" project "::bigint = 0 OR k.project_id = " project " AND NOT role_is_wide(k.role))"
 #define SIGNS                                                                                      \
     "$3 = 'v1_' || rtrim(encode(sha256(convert_to($1 || token || $2, 'UTF8')), 'base64'), '=')"
 
-/* Both find none that has been revoked. A tag is the first six letters of an id. */
-DB_ROWS(db_keys_find_by_hash, (const char *sha256), KeyRows, FIND_KEYS("k.sha256 = $1"), sha256);
+/* These find none that has been revoked. */
+DB_ROWS(db_keys_find_by_hash, (const char *sha256), KeyRows,
+        FIND_KEYS("k.sha256 = $1 AND p.id = home.id"), sha256);
 
+/* In the project of that name, or without one in each. */
+DB_ROWS(db_keys_find_in_projects, (const char *id, const char *project), KeyRows,
+        FIND_KEYS("k.id = $1 AND coalesce(p.name = $2, true) ORDER BY p.name"), id, project);
+
+DB_ROWS(db_keys_find_trusting, (const char *id), KeyRows,
+        FIND_KEYS("k.id = $1 AND p.id = home.id AND k.trust IS NOT NULL"), id);
+
+/* A tag is the first six letters of an id. */
 DB_ROWS(db_keys_find_by_tag, (int64_t project_id, const char *tag), KeyRows,
-        FIND_KEYS("k.project_id = $1 AND left(k.id, 6) = $2"), NUMBER(project_id), tag);
+        FIND_KEYS("p.id = $1 AND left(k.id, 6) = $2"), NUMBER(project_id), tag);
 
-/* Both have keys' ids as their members' names. Yields those that have been revoked. */
-DB_VALUE(db_keys_find_revoked, (json_object * ids),
-         "SELECT json_object_agg(wanted, true) AS ids "
-         "FROM json_object_keys($1) wanted "
-         "WHERE NOT EXISTS (SELECT FROM keys WHERE id = wanted)",
+/* Both have keys' ids as their members' names. Yields the revision of each key's user, which is 0
+ * for a service account, and -1 if the key has been revoked. */
+DB_VALUE(db_keys_find_revisions, (json_object * ids),
+         "SELECT json_object_agg(wanted, CASE WHEN k.id IS NULL THEN -1 "
+         "    ELSE coalesce(u.revision, 0) END) AS revisions FROM json_object_keys($1) wanted "
+         "LEFT JOIN keys k ON k.id = wanted LEFT JOIN users u ON u.id = k.user_id",
          json_text(ids));
 
 /* Yields it as the API shows it, or NULL if its parent has been revoked. A key that expires cannot
@@ -51,38 +91,46 @@ DB_OBJECT(db_key_insert,
            const char *parent),
           "WITH maker AS (SELECT id, expires_at FROM keys WHERE id = $8 FOR KEY SHARE) "
           "INSERT INTO keys (id, project_id, name, prefix, sha256, role, expires_at, parent_id, "
-          "                  reads_values) "
-          "SELECT $1, $2, $3, $4, $5, $6, least($7::timestamptz, maker.expires_at), maker.id, $11 "
+          "                  reads_values, user_id, maker_id, trust) "
+          "SELECT $1, $2, $3, $4, $5, $6, least($7::timestamptz, maker.expires_at), maker.id, $11, "
+          "    nullif($12::bigint, 0), nullif($14::bigint, 0), $15 "
           "FROM (SELECT) one LEFT JOIN maker ON true WHERE $8 IS NULL OR maker.id IS NOT NULL "
           "RETURNING id, name, $9::text AS organisation, $10::text AS project, role, prefix, "
           "          parent_id AS parent, nullif(reads_values, false) AS reads_values, "
-          "          created_at, expires_at",
+          "          created_at, expires_at, $13::text AS user, trust",
           id, NUMBER(key->project.id), key->name, prefix, sha256, key->role, key->expires_at,
-          parent, key->project.organisation, key->project.name, BOOLEAN(key->reads_values));
+          parent, key->project.organisation, key->project.name, BOOLEAN(key->reads_values),
+          NUMBER(key->user_id), key->user, NUMBER(key->maker_id),
+          key->trust ? json_text(key->trust) : NULL);
 
-DB_LIST(db_keys_page, (const char *after, int64_t limit, const char *organisation),
+DB_LIST(db_keys_page,
+        (const char *after, int64_t limit, const char *organisation, int64_t only_project),
         "SELECT k.id, k.name, o.name AS organisation, p.name AS project, k.role, k.prefix, "
         "       k.parent_id AS parent, nullif(k.reads_values, false) AS reads_values, "
-        "       k.created_at, k.expires_at FROM " KEYS_WITH_OWNERS
-        " WHERE k.id > $1 AND ($3::text IS NULL OR o.name = $3 AND NOT k.is_root) "
-        "ORDER BY k.id LIMIT $2",
-        after, NUMBER(limit), organisation);
+        "       k.created_at, k.expires_at, (SELECT name FROM users WHERE id = user_id) AS user, "
+        "       trust, nullif(good_until IS NOT NULL, false) AS login FROM " KEYS_WITH_OWNERS
+        " WHERE k.id > $1 AND " MANAGED("$3", "$4") " ORDER BY k.id LIMIT $2",
+        after, NUMBER(limit), organisation, NUMBER(only_project));
+
+#define MANAGED_BY_2_4 MANAGED("$2", "$4")
 
 /* Yields the details for the audit record, or NULL if there is no such key. Children that are kept
- * pass to the key's own parent, and still end with that. The others go by the foreign key's
- * cascade, which also finds one that is being made just now. */
-DB_OBJECT(db_key_delete, (const char *id, const char *organisation, bool keeps_children),
-          "WITH RECURSIVE target AS (SELECT k.id, k.parent_id FROM " KEYS_WITH_OWNERS
-          "    WHERE k.id = $1 AND ($2::text IS NULL OR o.name = $2 AND NOT k.is_root)), "
-          "kept AS (UPDATE keys k SET parent_id = t.parent_id FROM target t "
-          "    WHERE $3 AND k.parent_id = t.id), "
-          "below AS (SELECT k.id FROM keys k JOIN target t ON k.parent_id = t.id WHERE NOT $3 "
-          "    UNION SELECT k.id FROM keys k JOIN below b ON k.parent_id = b.id) "
-          "DELETE FROM keys WHERE id = (SELECT id FROM target) "
-          "RETURNING id AS name, nullif($3, false) AS keep_children, "
-          "    nullif((SELECT count(*) FROM below), 0) AS descendant_count, "
-          "    (SELECT json_agg(id) FROM (TABLE below LIMIT 100) few) AS descendants",
-          id, organisation, BOOLEAN(keeps_children));
+ * pass to the key's own parent, and still end with that, or with its user. The others go by the
+ * foreign key's cascade, which also finds one that is being made just now. */
+DB_OBJECT(
+    db_key_delete,
+    (const char *id, const char *organisation, bool keeps_children, int64_t only_project),
+    "WITH RECURSIVE target AS (SELECT k.id, k.parent_id, coalesce(k.user_id, k.maker_id) AS person "
+    "    FROM " KEYS_WITH_OWNERS " WHERE k.id = $1 AND " MANAGED_BY_2_4 "), "
+    "kept AS (UPDATE keys k SET parent_id = t.parent_id, maker_id = coalesce(k.maker_id, person) "
+    "    FROM target t WHERE $3 AND k.parent_id = t.id), "
+    "below AS (SELECT k.id FROM keys k JOIN target t ON k.parent_id = t.id WHERE NOT $3 "
+    "    UNION SELECT k.id FROM keys k JOIN below b ON k.parent_id = b.id) "
+    "DELETE FROM keys WHERE id = (SELECT id FROM target) "
+    "RETURNING id AS name, nullif($3, false) AS keep_children, "
+    "    nullif((SELECT count(*) FROM below), 0) AS descendant_count, "
+    "    (SELECT json_agg(id) FROM (TABLE below LIMIT 100) few) AS descendants",
+    id, organisation, BOOLEAN(keeps_children), NUMBER(only_project));
 
 /* A command that was killed has not returned its key. */
 DB_RUN(db_root_key_insert,

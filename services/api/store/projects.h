@@ -112,6 +112,10 @@ DB_FLAG(db_project_has_contents, (int64_t project_id),
 int db_quota_get(bool of_organisation, int64_t project_id, const char *pending, QuotaRow *ret,
                  Error *error);
 int db_quota_set(bool of_organisation, int64_t project_id, json_object *limits, Error *error);
+/* The same for a user of the project's organisation. */
+int db_user_quota_get(int64_t project_id, const char *pending, const char *user, QuotaRow *ret,
+                      Error *error);
+int db_user_quota_set(int64_t project_id, json_object *limits, const char *user, Error *error);
 
 DB_INTEGER(db_organisation_any_project, (const char *name),
            "SELECT p.id FROM " WITH_OWNERS " WHERE o.name = $1 LIMIT 1", name);

@@ -47,4 +47,6 @@ int database_get_flag(Query query, bool *ret, Error *error);
  * LISTING_PLACE is where it points, given those two as $2 and $3. */
 #define LISTING_CURSOR "(extract(epoch FROM created_at) * 1000000)::bigint || '-' || id"
 #define LISTING_PLACE " (timestamptz 'epoch' + $2::bigint * interval '1 microsecond', $3) "
+/* Whether a sandbox or a snapshot is open to the user of that name, which is '' for no user. */
+#define OPEN_TO(user) "(owner IS NULL OR owner = " user " OR shared_with ?| ARRAY[" user ", '*'])"
 #define WITH_OWNERS "projects p JOIN organisations o ON o.id = p.organisation_id"

@@ -101,3 +101,10 @@ ROW_TYPE(IdRow, ID_ROW);
 #define DB_TEXT(f, args, ...) DB_GET(f, args, char *, database_get_text, __VA_ARGS__)
 #define DB_INTEGER(f, args, ...) DB_GET(f, args, int64_t, database_get_integer, __VA_ARGS__)
 #define DB_FLAG(f, args, ...) DB_GET(f, args, bool, database_get_flag, __VA_ARGS__)
+
+/* At most `limit` rows, after the one with that time and id. */
+typedef struct PageSpan {
+    int64_t time;
+    const char *id;
+    int64_t limit;
+} PageSpan;

@@ -18,7 +18,7 @@
     X(INTEGER, unattended_timeout_ms) X(TEXT, quarantined_at) X(TEXT, quarantine_snapshot) \
     X(FLAG, helper) X(FLAG, unfrozen) X(FLAG, owes_seed) X(FLAG, owes_volumes) \
     X(FLAG, awaits_storage) X(TEXT, node) X(INTEGER, generation) X(TEXT, arriving) X(TEXT, home) \
-    X(TEXT, retained_until) X(TEXT, name) \
+    X(TEXT, retained_until) X(TEXT, name) X(TEXT, owner) X(JSON, shared_with) X(TEXT, orphaned) \
     X(TEXT, cursor) X(FLAG, more) X(TEXT, pool)
 ROW_TYPE(SandboxRow, SANDBOX_ROW);
 #define SECRET_LIST_ROW(X) X(INTEGER, project_id) X(TEXT, sandbox) X(JSON, secrets)
@@ -30,11 +30,12 @@ ROW_TYPE(SecretListRow, SECRET_LIST_ROW);
     "project_id, state, reason, base_id, snapshot_id, engine, env, labels, egress, secrets, "      \
     "secret_rate_per_minute, idempotency_key, request_sha256, idle_timeout_ms, idle_action, "      \
     "auto_wake, expires_at, lifetime_action, wake_lifetime_ms, owns_secrets, e2b, image, "         \
-    "egress_origin, secret_history, unattended_timeout_ms, created_at, name"
+    "egress_origin, secret_history, unattended_timeout_ms, created_at, name, owner"
 #define SANDBOX_AMENDABLE                                                                          \
     SANDBOX_COLUMNS                                                                                \
     ", port_token, quarantined_at, quarantine_snapshot, home, owes_seed, unfrozen, "               \
-    "awaits_storage, owes_volumes, retained_until, cpus, memory_mib, disk_mib"
+    "awaits_storage, owes_volumes, retained_until, cpus, memory_mib, disk_mib, shared_with, "      \
+    "orphaned"
 
 /* For CHANGE() and CHANGES(). CLEAR() makes the column null, which is how the flags `helper`,
  * `unfrozen`, `owes_seed`, `owes_volumes` and `awaits_storage` are turned off. */
@@ -71,7 +72,7 @@ DB_RUN(db_sandbox_delete, (const char *id),
 DB_ROWS(db_sandboxes_of_this_node, (), SandboxRows,
         "SELECT * FROM sandboxes WHERE node = this_node() FOR SHARE");
 
-/* All but the project are optional. */
+/* All but the project and the viewer are optional. */
 typedef struct Listing {
     int64_t project_id;
     const char *limit, *cursor; /* as the client wrote them */
@@ -81,6 +82,9 @@ typedef struct Listing {
     const char *match; /* a name, or the start of an id */
     const char *created_after;
     bool newest_first;
+    const char *viewer; /* a user's name, or "" */
+    bool oversees;      /* it also yields what is not open to the viewer */
+    const char *owner;  /* only that user's, or with "" only those that have no owner */
 } Listing;
 
 /* Yields the rows that follow that time of creation and id. */
@@ -93,19 +97,23 @@ DB_INTEGER(db_sandbox_owner, (const char *id),
            "    (SELECT project_id FROM events WHERE sandbox = $1 LIMIT 1)) AS project_id",
            id);
 
-DB_LIST(db_sandboxes_page_for_root,
-        (int64_t limit, int64_t time, const char *id, json_object *labels, const char *states),
-        "SELECT s.id, s.name, o.name AS organisation, p.name AS project, state, template, cpus, "
-        "    memory_mib, disk_mib, engine, nullif(node, '') AS node, s.created_at, cursor "
-        "FROM (SELECT *, " LISTING_CURSOR " AS cursor FROM sandboxes "
-        "      WHERE (created_at, id) > " LISTING_PLACE ") s, " WITH_OWNERS
-        " WHERE p.id = s.project_id AND helper IS NULL AND labels @> $4 "
-        "AND ($5::text[] IS NULL OR state = ANY ($5)) ORDER BY s.created_at, s.id LIMIT $1",
-        NUMBER(limit), NUMBER(time), id, labels ? json_text(labels) : "{}", states);
+DB_LIST(
+    db_sandboxes_page_for_root,
+    (PageSpan page, json_object *labels, const char *states, const char *owner),
+    "SELECT s.id, s.name, owner, o.name AS organisation, p.name AS project, state, template, cpus, "
+    "    memory_mib, disk_mib, engine, nullif(node, '') AS node, s.created_at, cursor "
+    "FROM (SELECT *, " LISTING_CURSOR " AS cursor FROM sandboxes "
+    "      WHERE (created_at, id) > " LISTING_PLACE ") s, " WITH_OWNERS
+    " WHERE p.id = s.project_id AND helper IS NULL AND labels @> $4 "
+    "AND ($5::text[] IS NULL OR state = ANY ($5)) AND ($6::text IS NULL OR owner = $6) "
+    "ORDER BY s.created_at, s.id LIMIT $1",
+    NUMBER(page.limit), NUMBER(page.time), page.id, labels ? json_text(labels) : "{}", states,
+    owner);
 
-DB_TEXT(db_sandbox_named, (int64_t project_id, const char *name),
-        "SELECT id FROM sandboxes WHERE project_id = $1 AND name = $2 AND state <> 'deleting'",
-        NUMBER(project_id), name);
+DB_TEXT(db_sandbox_named, (int64_t project_id, const char *owner, const char *name),
+        "SELECT id FROM sandboxes WHERE project_id = $1 AND name = $3 AND state <> 'deleting' "
+        "AND coalesce(owner, '') = $2",
+        NUMBER(project_id), owner, name);
 
 /* Yields only `id`, `node` and `request_sha256`. */
 DB_ROW(db_sandbox_find_by_idempotency_key, (int64_t project_id, const char *key), SandboxRow,

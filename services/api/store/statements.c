@@ -4,19 +4,23 @@
 #include "services/common/id.h"
 #include "services/common/storage.h"
 
+#include "services/api/store/approvals.h"
 #include "services/api/store/audit.h"
 #include "services/api/store/builds.h"
 #include "services/api/store/cluster.h"
 #include "services/api/store/disks.h"
 #include "services/api/store/garbage.h"
 #include "services/api/store/keys.h"
+#include "services/api/store/logins.h"
 #include "services/api/store/objects.h"
+#include "services/api/store/owners.h"
 #include "services/api/store/projects.h"
 #include "services/api/store/repeats.h"
 #include "services/api/store/sandboxes.h"
 #include "services/api/store/snapshots.h"
 #include "services/api/store/templates.h"
 #include "services/api/store/usage.h"
+#include "services/api/store/users.h"
 
 /* Only the index on both columns gives this order, and none helps with the time. Given a plain
  * equality, PostgreSQL may walk all projects' records by their numbers or their times. */
@@ -66,11 +70,11 @@ int db_lease_renew(const char *identity, int64_t lease_ms, json_object *report, 
 #define USED(projects)                                                                             \
     "(SELECT json_build_object('sandboxes', coalesce(sum(sandboxes), 0), "                         \
     "     'cpus', coalesce(sum(cpus), 0), 'memory_mib', coalesce(sum(memory_mib), 0)) FROM ("      \
-    "   SELECT project_id, 1 AS sandboxes, CASE WHEN " HAS_VM " THEN cpus END AS cpus, "           \
+    "   SELECT project_id, owner, 1 AS sandboxes, CASE WHEN " HAS_VM " THEN cpus END AS cpus, "    \
     "       CASE WHEN " HAS_VM " THEN memory_mib END AS memory_mib FROM sandboxes "                \
     "   WHERE state <> 'deleting' AND (state <> 'creating' OR node <> this_node()) "               \
     "   UNION ALL SELECT * FROM json_to_recordset($2) "                                            \
-    "       AS (project_id bigint, sandboxes bigint, cpus bigint, memory_mib bigint)"              \
+    "       AS (project_id bigint, owner text, sandboxes bigint, cpus bigint, memory_mib bigint)"  \
     " ) counted WHERE project_id " projects ") AS used"
 #define SIZES(prefix)                                                                              \
     prefix "sandboxes, " prefix "cpus, " prefix "memory_mib, " prefix "storage_mib"
@@ -103,6 +107,25 @@ int db_quota_set(bool of_organisation, int64_t project_id, json_object *limits, 
                NUMBER(project_id), json_text(limits));
 }
 
+#define NAMED_USER " WHERE name = $3 AND organisation_id = " ORGANISATION_OF("$1")
+
+int db_user_quota_get(int64_t project_id, const char *pending, const char *user, QuotaRow *ret,
+                      Error *error) {
+#define USERS_OWN                                                                                  \
+    "IN (SELECT id FROM projects WHERE organisation_id = u.organisation_id) AND owner = $3"
+    return GET_ROW(QuotaRow, ret, error,
+                   "SELECT quota_sandboxes AS sandboxes, quota_cpus AS cpus, "
+                   "quota_memory_mib AS memory_mib, " USED(USERS_OWN) " FROM users u" NAMED_USER,
+                   NUMBER(project_id), pending, user);
+}
+
+int db_user_quota_set(int64_t project_id, json_object *limits, const char *user, Error *error) {
+    return RUN(error,
+               "UPDATE users SET (quota_sandboxes, quota_cpus, quota_memory_mib) = "
+               "(SELECT sandboxes, cpus, memory_mib FROM " GIVEN_SIZES " given)" NAMED_USER,
+               NUMBER(project_id), json_text(limits), user);
+}
+
 #define KEPT_PER_PROJECT 100000
 
 int db_repeats_prune(Error *error) {
@@ -132,10 +155,15 @@ int db_repeats_prune(Error *error) {
     "    AND helper IS NULL AND labels @> $6 AND ($7::text[] IS NULL OR state = ANY ($7)) "        \
     "    AND ($8::text IS NULL OR $8 IN (template, e2b ->> 'template')) "                          \
     "    AND ($9::timestamptz IS NULL OR created_at >= $9) "                                       \
-    "    AND ($10::text IS NULL OR name = $10 OR starts_with(id, $10)) "                           \
-    "  WINDOW sorted AS (ORDER BY created_at " direction ", id " direction ") "                    \
-    "  ORDER BY created_at " direction ", id " direction " LIMIT $4) page "                        \
-    "WHERE coalesce(bytes_before, 0) < $5 ORDER BY created_at " direction ", id " direction
+    "    AND ($10::text IS NULL OR name = $10 AND " OPEN_TO(                                       \
+        "$11") " OR starts_with(id, $10)) "                                                        \
+               "    AND ($12 OR " OPEN_TO(                                                         \
+                   "$11") ") AND coalesce(coalesce(owner, '') = $13, true) "                       \
+                          "  WINDOW sorted AS (ORDER BY created_at " direction ", id " direction   \
+                          ") "                                                                     \
+                          "  ORDER BY created_at " direction ", id " direction " LIMIT $4) page "  \
+                          "WHERE coalesce(bytes_before, 0) < $5 ORDER BY created_at " direction    \
+                          ", id " direction
 
 int db_secret_list_replace(const SecretListRow *row, const char *before, Error *error) {
     if (*row->sandbox)
@@ -166,7 +194,8 @@ int db_sandboxes_page(const Listing *listing, int64_t time, const char *id, int6
 #define PAGE_PARAMS                                                                                \
     NUMBER(listing->project_id), NUMBER(time), id, NUMBER(limit), NUMBER(PAGE_BYTES),              \
         listing->labels ? json_text(listing->labels) : "{}", listing->states, listing->template,   \
-        listing->created_after, listing->match
+        listing->created_after, listing->match, listing->viewer, BOOLEAN(listing->oversees),       \
+        listing->owner
     return listing->newest_first
                ? GET_ROWS(SandboxRows, ret, error, SANDBOX_PAGE("<", "DESC"), PAGE_PARAMS)
                : GET_ROWS(SandboxRows, ret, error, SANDBOX_PAGE(">", "ASC"), PAGE_PARAMS);

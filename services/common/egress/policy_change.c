@@ -11,15 +11,20 @@ static bool take_out(json_object *array, json_object *item) {
     return json_object_array_length(array) < count;
 }
 
+/* A policy's normal spelling leaves an empty "ask" out. */
+static size_t length_of(json_object *policy, const char *name) {
+    return json_member(policy, name) ? json_object_array_length(json_member(policy, name)) : 0;
+}
+
 static int change_list(const char *name, json_object *policy, json_object *added,
                        json_object *removed, Error *error) {
     json_object *list = json_array();
 
-    for (size_t i = 0; i < json_object_array_length(json_member(policy, name)); i++)
+    for (size_t i = 0; i < length_of(policy, name); i++)
         json_object_array_add(
             list, json_object_get(json_object_array_get_idx(json_member(policy, name), i)));
     json_object_object_add(policy, name, list);
-    for (size_t i = 0; i < json_object_array_length(json_member(removed, name)); i++) {
+    for (size_t i = 0; i < length_of(removed, name); i++) {
         json_object *item = json_object_array_get_idx(json_member(removed, name), i);
         if (!take_out(list, item))
             return ERROR_SET(error, ERR_CONFLICT,
@@ -27,7 +32,7 @@ static int change_list(const char *name, json_object *policy, json_object *added
                              "prints what it has",
                              name, json_object_get_string(item));
     }
-    for (size_t i = 0; i < json_object_array_length(json_member(added, name)); i++) {
+    for (size_t i = 0; i < length_of(added, name); i++) {
         json_object *item = json_object_array_get_idx(json_member(added, name), i);
         take_out(list, item);
         json_object_array_add(list, json_object_get(item));
@@ -41,7 +46,7 @@ static bool has_internet(json_object *policy) {
 
 int policy_change(json_object *policy, json_object *added, json_object *removed, json_object **ret,
                   Error *error) {
-    static const char *const lists[] = {"allow", "deny", "profiles"};
+    static const char *const lists[] = {"allow", "deny", "ask", "profiles"};
     AUTO_JSON json_object *changed = NULL;
     AUTO_JSON json_object *more = NULL;
     AUTO_JSON json_object *less = NULL;

@@ -78,6 +78,10 @@ static int check_operator_file(json_object *file, Error *error) {
                     FIELD_OBJECT("profiles", &profiles, OPTIONAL, 0, 256)) < 0 ||
         (ceiling && check_part("ceiling", ceiling, error) < 0))
         return -EINVAL;
+    if (json_member(ceiling, "ask"))
+        return ERROR_SET(
+            error, ERR_INVALID_ARGUMENT,
+            "the operator's ceiling cannot ask, since tenants answer; a project's can");
     if (!profiles)
         return 0;
     json_object_object_foreach (profiles, name, policy) {

@@ -363,6 +363,15 @@ static char *exact_pattern(const char *target) {
     return TAKE(path);
 }
 
+int attempt_check_exact(const Attempt *attempt, Error *error) {
+    AUTO_FREE char *path = attempt->method ? exact_pattern(attempt->target) : NULL;
+
+    return path || !attempt->method ? 0
+                                    : ERROR_SET(error, ERR_DENIED,
+                                                "it needs an approval, and its path is too long or "
+                                                "too ambiguous for a rule to name");
+}
+
 char *attempt_to_rule(const Attempt *attempt) {
     Rule rule = {
         .scheme = attempt->method ? attempt->scheme

@@ -62,3 +62,5 @@ bool attempt_aim(Attempt *attempt, const char *host, Address *storage);
 /* The narrowest rule that allows the attempt, allocated. With SCHEME_TCP it is one that lets the
  * connection pass unread. */
 char *attempt_to_rule(const Attempt *attempt);
+/* Fails if that rule would cover other paths too, so that nobody can approve just this attempt. */
+int attempt_check_exact(const Attempt *attempt, Error *error);

@@ -1,6 +1,7 @@
-/* Egress policies, and the decision that they lead to. */
+/* Reads and describes egress policies. */
 #include "services/common/egress/ruleset.h"
 
+#include "services/common/clock.h"
 #include "services/common/id.h"
 
 static int each_string(json_object *array, const char *what, Error *error) {
@@ -51,6 +52,10 @@ const Rule *rules_allowing(const Rules *rules, const Attempt *attempt) {
     return NULL;
 }
 
+bool ruleset_asks(const Ruleset *ruleset) {
+    return ruleset->asks_rest || ruleset->ask.count > 0;
+}
+
 json_object *rules_describe(const Rules *rules) {
     json_object *texts = json_array();
 
@@ -60,8 +65,12 @@ json_object *rules_describe(const Rules *rules) {
 }
 
 json_object *ruleset_describe(const Ruleset *ruleset) {
+    json_object *ask = ruleset_asks(ruleset) ? rules_describe(&ruleset->ask) : NULL;
+
+    if (ruleset->asks_rest)
+        json_object_array_add(ask, json_str(ASK_REST));
     return JSON_PACK({"allow", rules_describe(&ruleset->allow)},
-                     {"deny", rules_describe(&ruleset->deny)},
+                     {"deny", rules_describe(&ruleset->deny)}, {"ask", ask},
                      {"internet", json_boolean(ruleset->internet)},
                      {"precedence", json_str(ruleset->allow_wins ? "allow" : "deny")});
 }
@@ -77,9 +86,31 @@ static int check_profiles(json_object *names, Error *error) {
     return count < 0 ? count : 0;
 }
 
+static int add_asks(Ruleset *ruleset, json_object *texts, Error *error) {
+    AUTO_JSON json_object *rules = json_array();
+    int count = each_string(texts, "rule", error);
+
+    for (int i = 0; i < count; i++) {
+        json_object *text = json_object_array_get_idx(texts, (size_t)i);
+        if (streq(json_object_get_string(text), ASK_REST))
+            ruleset->asks_rest = true;
+        else
+            json_object_array_add(rules, json_object_get(text));
+    }
+    if (count < 0 || rules_add(&ruleset->ask, rules, error) < 0)
+        return -EINVAL;
+    for (size_t i = 0; i < ruleset->ask.count; i++)
+        ruleset->denies_names |= ruleset->ask.items[i].name != NULL;
+    return ruleset->ask.count + ruleset->deny.count <= RULES_MAX
+               ? 0
+               : ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                           "\"deny\" and \"ask\" may have %d rules together", RULES_MAX);
+}
+
 int ruleset_add(Ruleset *ruleset, json_object *policy, Error *error) {
     json_object *allow = NULL;
     json_object *deny = NULL;
+    json_object *ask = NULL;
     json_object *profiles = NULL;
     const char *precedence = "deny";
     bool internet = false;
@@ -92,11 +123,12 @@ int ruleset_add(Ruleset *ruleset, json_object *policy, Error *error) {
                          "set; give one of the two policies alone");
     if (JSON_UNPACK(policy, error, FIELD_ARRAY("allow", &allow, OPTIONAL, 0, RULES_MAX),
                     FIELD_ARRAY("deny", &deny, OPTIONAL, 0, RULES_MAX),
+                    FIELD_ARRAY("ask", &ask, OPTIONAL, 0, RULES_MAX),
                     FIELD_BOOLEAN("internet", &internet, OPTIONAL),
                     FIELD_STRING("precedence", &precedence, OPTIONAL, 0, 64),
                     FIELD_ARRAY("profiles", &profiles, OPTIONAL, 0, PROFILES_MAX)) < 0 ||
         check_profiles(profiles, error) < 0 || rules_add(&ruleset->allow, allow, error) < 0 ||
-        rules_add(&ruleset->deny, deny, error) < 0)
+        rules_add(&ruleset->deny, deny, error) < 0 || add_asks(ruleset, ask, error) < 0)
         return -EINVAL;
     if (!streq(precedence, "deny") && !streq(precedence, "allow"))
         return ERROR_SET(error, ERR_INVALID_ARGUMENT,
@@ -116,6 +148,7 @@ int ruleset_add(Ruleset *ruleset, json_object *policy, Error *error) {
 void ruleset_done(Ruleset *ruleset) {
     rules_done(&ruleset->allow);
     rules_done(&ruleset->deny);
+    rules_done(&ruleset->ask);
 }
 
 int policy_normalize(json_object *policy, json_object **ret, Error *error) {
@@ -136,6 +169,8 @@ json_object *policy_without_limit(json_object *policy) {
     json_object *copy = json_empty();
     json_merge(copy, policy);
     json_object_object_del(copy, "within");
+    json_object_object_del(copy, "project_ceiling");
+    json_object_object_del(copy, "approved");
     return copy;
 }
 
@@ -156,15 +191,40 @@ int regime_set_credentials(Regime *regime, json_object *texts, Error *error) {
                : rules_add(&regime->logins, logins, error);
 }
 
+static int add_approved(Regime *regime, json_object *approved, Error *error) {
+    uint64_t now = time_now();
+
+    for (size_t i = 0; approved && i < json_object_array_length(approved); i++) {
+        json_object *each = json_object_array_get_idx(approved, i);
+        uint64_t until = (uint64_t)json_integer(each, "until") * SEC;
+        AUTO_JSON json_object *texts = json_array();
+
+        if (until && until <= now)
+            continue;
+        json_object_array_add(texts, json_str(json_string(each, "rule")));
+        if (rules_add(json_member(each, "once") ? &regime->once : &regime->approved, texts, error) <
+            0)
+            return -EINVAL;
+        regime->expiry =
+            until && (!regime->expiry || until < regime->expiry) ? until : regime->expiry;
+    }
+    return 0;
+}
+
 int regime_parse(json_object *object, Regime *ret, Error *error) {
     json_object *ceiling = json_member(object, "ceiling");
     json_object *within = json_member(json_member(object, "policy"), "within");
     AUTO_JSON json_object *own = policy_without_limit(json_member(object, "policy"));
-    AUTO_REGIME Regime regime = {.narrows = within, .ceiling.internet = !ceiling};
+    json_object *project = json_member(json_member(object, "policy"), "project_ceiling");
+    AUTO_REGIME Regime regime = {
+        .narrows = within, .project.internet = !project, .ceiling.internet = !ceiling};
 
     if (ruleset_add(&regime.own, own, error) < 0 ||
         ruleset_add(&regime.within, within, error) < 0 ||
+        ruleset_add(&regime.project, project, error) < 0 ||
         ruleset_add(&regime.ceiling, ceiling, error) < 0 ||
+        add_approved(&regime, json_member(json_member(object, "policy"), "approved"), error) < 0 ||
+        rules_add(&regime.guarded, json_member(object, "guarded"), error) < 0 ||
         regime_set_credentials(&regime, json_member(object, "credentials"), error) < 0 ||
         rules_add(&regime.masked, json_member(object, "masked"), error) < 0)
         return -EINVAL;
@@ -176,279 +236,12 @@ int regime_parse(json_object *object, Regime *ret, Error *error) {
 void regime_done(Regime *regime) {
     ruleset_done(&regime->own);
     ruleset_done(&regime->within);
+    ruleset_done(&regime->project);
     ruleset_done(&regime->ceiling);
+    rules_done(&regime->approved);
+    rules_done(&regime->once);
+    rules_done(&regime->guarded);
     rules_done(&regime->credentials);
     rules_done(&regime->logins);
     rules_done(&regime->masked);
-}
-
-/* Deciding */
-
-/* A name's own rules come before those about its address, so that the way in which a connection
- * is handled is known before the name is resolved. */
-static const Rule *best_allowing(const Rules *rules, const Attempt *attempt, bool *named) {
-    Attempt connection = {attempt->name, attempt->address, attempt->port};
-    const Rule *by_name = NULL;
-    const Rule *by_address = NULL;
-
-    for (size_t i = 0; i < rules->count; i++) {
-        const Rule *rule = &rules->items[i];
-        const Rule **best = rule->name ? &by_name : &by_address;
-
-        if (!rule_allows(rule, &connection))
-            continue;
-        *named |= rule->name != NULL;
-        if ((!*best || rule_is_opaque(rule)) && rule_allows(rule, attempt))
-            *best = rule;
-    }
-    return *named ? by_name : by_address;
-}
-
-/* A rule that denies all of the attempt, or else one that denies some of its requests. */
-static const Rule *worst_denying(const Rules *rules, const Attempt *attempt) {
-    const Rule *partial = NULL;
-
-    for (size_t i = 0; i < rules->count; i++) {
-        const Rule *rule = &rules->items[i];
-
-        if (!rule_denies(rule, attempt))
-            continue;
-        if (attempt->method || !rule_is_partial(rule))
-            return rule;
-        partial = rule;
-    }
-    return partial;
-}
-
-static bool has_address_rule(const Rules *rules) {
-    for (size_t i = 0; rules->items && i < rules->count; i++)
-        if (!rules->items[i].name)
-            return true;
-    return false;
-}
-
-/* A rule about an address is only a guess for a name's requests, so it excuses none of them. */
-static bool excuses(const Rule *allowing, const Rule *denying, const Attempt *attempt) {
-    return allowing && (allowing->name || !attempt->name || !rule_is_partial(denying));
-}
-
-/* The rule by which credd logs in on the connection, if any. It names the very host. */
-static const Rule *find_login(const Regime *regime, const Attempt *attempt) {
-    const Attempt host = {attempt->name, attempt->name ? NULL : attempt->address, attempt->port};
-
-    for (size_t i = 0; !attempt->method && i < regime->logins.count; i++) {
-        const Rule *rule = &regime->logins.items[i];
-        if (!rule->name == !attempt->name && rule_allows(rule, &host))
-            return rule;
-    }
-    return NULL;
-}
-
-/* The ruleset is the ceiling, which no secret widens, or else one of the regime's policies. */
-static Verdict decide(const Regime *regime, const Ruleset *ruleset, const Attempt *attempt) {
-    const Rules *credentials = ruleset == &regime->ceiling ? &(Rules){0} : &regime->credentials;
-    const Rule *login = ruleset == &regime->ceiling ? NULL : find_login(regime, attempt);
-    Attempt connection = {attempt->name, attempt->address, attempt->port};
-    bool named = attempt->name && rules_allowing(credentials, &connection);
-    const Rule *granted = rules_allowing(credentials, attempt);
-    const Rule *allowing = best_allowing(&ruleset->allow, attempt, &named);
-    const Rule *denying = worst_denying(&ruleset->deny, attempt);
-
-    if (denying && ruleset->allow_wins && excuses(allowing, denying, attempt))
-        denying = NULL;
-    /* A partial rule about an address cannot be applied to a name's requests, which are judged
-     * before it is resolved. */
-    if (denying &&
-        (attempt->method || !rule_is_partial(denying) || (attempt->name && !denying->name)))
-        return (Verdict){PASSAGE_DENIED, denying->text, "a deny rule matches"};
-    if (login)
-        return (Verdict){PASSAGE_INSPECTED, login->text, REASON_SECRET, .brokered = attempt->port};
-    /* The port serves two protocols. The gateway's worker reads HTTP and TLS there all the same. */
-    if (granted && !attempt->method && !denying && allowing && allowing->scheme == SCHEME_TCP)
-        return (Verdict){PASSAGE_OPAQUE, allowing->text, "an allow rule matches"};
-    if (granted)
-        return (Verdict){PASSAGE_INSPECTED, granted->text, REASON_SECRET, .credentialed = true};
-    if (allowing)
-        return (Verdict){rule_is_opaque(allowing) && !denying ? PASSAGE_OPAQUE : PASSAGE_INSPECTED,
-                         allowing->text, "an allow rule matches"};
-    /* A connection that a rule may have excused from a denied address carries only that rule's
-     * requests. */
-    if (!ruleset->internet || (ruleset->allow_wins && named && has_address_rule(&ruleset->deny)))
-        return (Verdict){PASSAGE_DENIED, NULL, REASON_NO_RULE, .wants_rule = true};
-    /* Unread, a connection to any host could ask for a denied name in its SNI or Host. */
-    return (Verdict){denying || ruleset->denies_names ? PASSAGE_INSPECTED : PASSAGE_OPAQUE, NULL,
-                     "the internet is allowed", .screened = ruleset->denies_names};
-}
-
-static Verdict decide_policy(const Regime *regime, const Attempt *attempt) {
-    Verdict own = decide(regime, &regime->own, attempt);
-
-    if (own.passage == PASSAGE_DENIED || !regime->narrows)
-        return own;
-
-    Verdict within = decide(regime, &regime->within, attempt);
-    within.passage = MIN_OF(within.passage, own.passage);
-    within.screened |= own.screened;
-    return within;
-}
-
-static Verdict decide_both(const Regime *regime, const Attempt *attempt) {
-    Verdict verdict = decide_policy(regime, attempt);
-
-    if (verdict.passage == PASSAGE_DENIED)
-        return verdict;
-
-    Verdict limit = decide(regime, &regime->ceiling, attempt);
-    /* A login proves which server it is, so screening has no need to read it. */
-    if (limit.passage == PASSAGE_DENIED ||
-        (verdict.brokered && limit.passage != PASSAGE_OPAQUE && !limit.screened))
-        return (Verdict){PASSAGE_DENIED, limit.rule, "the operator's ceiling forbids it"};
-    verdict.passage = MIN_OF(verdict.passage, limit.passage);
-    verdict.screened_by_ceiling = limit.screened;
-    return verdict;
-}
-
-bool regime_masks(const Regime *regime, const Attempt *attempt) {
-    Attempt host = {attempt->name, attempt->address};
-
-    return rules_allowing(&regime->credentials, &host) || rules_allowing(&regime->masked, &host);
-}
-
-Verdict regime_decide(const Regime *regime, const Attempt *attempt) {
-    Verdict verdict = decide_both(regime, attempt);
-
-    /* A host may show a secret on any port, so only a tcp:// rule lets its bytes pass unread. */
-    verdict.masked = verdict.passage != PASSAGE_DENIED && regime_masks(regime, attempt);
-    if (verdict.masked && !(verdict.rule && after_prefix(verdict.rule, "tcp://")))
-        verdict.passage = PASSAGE_INSPECTED;
-    if (verdict.passage == PASSAGE_DENIED || !attempt->name || !attempt->port)
-        return verdict;
-
-    /* No rule about addresses may cause a name to be resolved that could not be looked up. */
-    Verdict lookup = decide_both(regime, &(Attempt){.name = attempt->name});
-    return lookup.passage == PASSAGE_DENIED ? lookup : verdict;
-}
-
-/* A wildcard or a network vouches for none of the hosts in it, unless allow rules win. */
-static bool names_host(const Ruleset *ruleset, const Attempt *attempt) {
-    Attempt connection = {attempt->name, attempt->address, attempt->port};
-
-    for (size_t i = 0; i < ruleset->allow.count; i++) {
-        const Rule *rule = &ruleset->allow.items[i];
-        bool single = rule->name ? !rule->wildcard : rule->network.bits == 128;
-
-        if ((single || ruleset->allow_wins) && (rule->name || attempt->address) &&
-            rule_allows(rule, &connection))
-            return true;
-    }
-    return false;
-}
-
-static size_t find_alias_rules(const Ruleset *ruleset, const Attempt *attempt, const Rule **ret) {
-    size_t count = 0;
-
-    if (!ruleset->denies_names || names_host(ruleset, attempt))
-        return 0;
-    for (size_t i = 0; i < ruleset->deny.count; i++) {
-        const Rule *rule = &ruleset->deny.items[i];
-        Attempt renamed = *attempt;
-
-        renamed.name = rule->name;
-        if (!rule->name || rule->wildcard || (attempt->name && streq(attempt->name, rule->name)))
-            continue;
-        if (rule_denies(rule, &renamed) || (!attempt->method && !rule->first_port))
-            ret[count++] = rule;
-    }
-    return count;
-}
-
-size_t regime_alias_rules(const Regime *regime, const Attempt *attempt,
-                          const Rule *ret[static ALIAS_RULES_MAX]) {
-    size_t count = find_alias_rules(&regime->own, attempt, ret);
-
-    count += find_alias_rules(&regime->within, attempt, ret + count);
-    return count + find_alias_rules(&regime->ceiling, attempt, ret + count);
-}
-
-/* Whether a rule allows exactly that name, or exactly that address on ports that it gives. */
-static bool singles_out(const Rules *allow, const Attempt *attempt) {
-    Attempt connection = {attempt->name, attempt->address, attempt->port};
-
-    for (size_t i = 0; i < allow->count; i++) {
-        const Rule *rule = &allow->items[i];
-        bool single = rule->name
-                          ? !rule->wildcard
-                          : attempt->address && rule->network.bits == 128 && rule->first_port;
-
-        if (single && rule_allows(rule, &connection))
-            return true;
-    }
-    return false;
-}
-
-bool regime_may_alias_masked(const Regime *regime, const Attempt *attempt) {
-    return regime->masked.count > 0 && !regime_masks(regime, attempt) &&
-           !singles_out(&regime->own.allow, attempt) &&
-           !singles_out(&regime->within.allow, attempt);
-}
-
-bool regime_binds_port(const Regime *regime, const Attempt *attempt) {
-    Attempt connection = {attempt->name, attempt->address, attempt->port};
-
-    return rules_allowing(&regime->credentials, &connection);
-}
-
-bool regime_is_web_port(const Regime *regime, uint16_t port) {
-    for (size_t i = 0; i < regime->credentials.count; i++)
-        if (port >= regime->credentials.items[i].first_port &&
-            port <= regime->credentials.items[i].last_port)
-            return true;
-    return port == 80 || port == 443;
-}
-
-/* Leaves the rules that allow a whole host whatever it resolves to. */
-static void keep_whole_hosts(Rules *allow, const Attempt *attempt) {
-    for (size_t i = allow->count; i-- > 0;)
-        if (rule_is_partial(&allow->items[i]) || (attempt->name && !allow->items[i].name)) {
-            rule_done(&allow->items[i]);
-            allow->items[i] = allow->items[--allow->count];
-        }
-}
-
-bool policy_covers(json_object *policy, const char *host, uint16_t port) {
-    AUTO_JSON json_object *given = JSON_PACK({"policy", json_object_get(policy)});
-    /* No rule can name this label, so only a wildcard matches it. */
-    AUTO_FREE char *name = *host == '*' ? text_format("\x01%s", host + 1) : must(strdup(host));
-    Attempt attempt = {.port = port, .scheme = SCHEME_HTTPS, .method = "GET", .target = "/"};
-    AUTO_REGIME Regime regime = {0};
-    Address literal;
-    Error ignored;
-
-    if (regime_parse(given, &regime, &ignored) < 0)
-        return false;
-    attempt_aim(&attempt, name, &literal);
-    keep_whole_hosts(&regime.own.allow, &attempt);
-    keep_whole_hosts(&regime.within.allow, &attempt);
-    return regime_decide(&regime, &attempt).passage != PASSAGE_DENIED;
-}
-
-char *verdict_explain_unread(const Verdict *verdict, const Attempt *attempt) {
-    AUTO_FREE char *rule =
-        attempt_to_rule(&(Attempt){attempt->name, attempt->address, attempt->port, SCHEME_TCP});
-
-    if (verdict->screened_by_ceiling)
-        return text_format("the operator's ceiling denies names, so only HTTP passes; the operator "
-                           "can allow %s in it",
-                           rule);
-    return text_format(REASON_UNREAD "; add --allow %s", rule);
-}
-
-char *verdict_explain(const Verdict *verdict, const Attempt *attempt) {
-    AUTO_FREE char *rule = attempt_to_rule(attempt);
-    const char *quote = strchr(rule, ' ') ? "'" : "";
-
-    if (verdict->wants_rule)
-        return text_format("no rule allows %s; add --allow %s%s%s", rule, quote, rule, quote);
-    return text_format("%s: %s%s%s%s", rule, verdict->reason, verdict->rule ? " (" : "",
-                       verdict->rule ? verdict->rule : "", verdict->rule ? ")" : "");
 }

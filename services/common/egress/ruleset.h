@@ -9,6 +9,13 @@
 /* Of a policy's JSON. With the ceiling and the credentials, it has to fit in one message. */
 #define POLICY_BYTES_MAX (24 * KIB)
 
+/* Among the rules that ask, it stands for all that no rule decides. */
+#define ASK_REST "*"
+/* How long a request waits for an answer to its approval. */
+#define HOLD_PATIENCE (120 * SEC)
+#define APPROVAL_PENDING                                                                           \
+    "an approval is pending; try again once someone has run `bulkhead approval grant %s`"
+
 typedef struct Rules {
     Rule *items;
     size_t count;
@@ -23,17 +30,19 @@ json_object *rules_describe(const Rules *rules);
 void rules_done(Rules *rules);
 
 typedef struct Ruleset {
-    Rules allow, deny;
+    Rules allow, deny, ask;
+    bool asks_rest; /* about all that no rule decides */
     bool internet;
     bool allow_wins;
-    bool denies_names;
+    bool denies_names; /* or asks about some */
 } Ruleset;
 
-/* Adds a policy, {"allow", "deny", "internet", "precedence", "profiles"}, which may be NULL. Its
- * profiles are checked to be names, and otherwise left to the caller. */
+/* Adds a policy, {"allow", "deny", "ask", "internet", "precedence", "profiles"}, which may be NULL.
+ * Its profiles are checked to be names, and otherwise left to the caller. */
 int ruleset_add(Ruleset *ruleset, json_object *policy, Error *error);
 /* A policy with the rules in their normal spelling. */
 json_object *ruleset_describe(const Ruleset *ruleset);
+bool ruleset_asks(const Ruleset *ruleset);
 void ruleset_done(Ruleset *ruleset);
 #define AUTO_RULESET CLEANUP(ruleset_done)
 
@@ -41,7 +50,7 @@ void ruleset_done(Ruleset *ruleset);
 int policy_normalize(json_object *policy, json_object **ret, Error *error);
 
 /* A stored policy that narrows another has that one as its member "within". This returns a copy
- * without the member, or NULL for NULL. */
+ * without it and the others that regime_parse() describes, or NULL for NULL. */
 json_object *policy_without_limit(json_object *policy);
 /* Whether a policy allows all of a host over HTTPS, or all that *.DOMAIN stands for, so that a rule
  * for the host would add nothing. Its profiles must have been expanded. */
@@ -52,13 +61,22 @@ typedef struct Regime {
     Ruleset own;
     Ruleset within; /* counts only if `narrows` */
     bool narrows;
+    Ruleset project; /* its ceiling */
     Ruleset ceiling;
+    Rules approved;    /* these answer what the rulesets ask, and allow nothing else */
+    Rules once;        /* the same, but api has to be asked at each use */
+    uint64_t expiry;   /* the time of day at which the first of those ends, or 0 */
+    Rules guarded;     /* among the credentials: those whose bindings ask */
     Rules credentials; /* allowed too, and sent through credd */
     Rules logins;      /* allowed too, as connections on which credd logs in */
     Rules masked;      /* hosts that may have a secret to show: sent through credd, if allowed */
 } Regime;
 
-/* {"policy", "ceiling", "credentials", "masked"}. Without a ceiling, the internet is the limit. */
+/* {"policy", "ceiling", "credentials", "masked", "guarded"}. api may have added the members
+ * "project_ceiling" and "approved" to the policy. Each of the latter is {"rule", "until", "once"},
+ * and is left out if its time, in seconds, has passed. Without a ceiling, the internet is the
+ * limit.
+ */
 int regime_parse(json_object *object, Regime *ret, Error *error);
 /* Replaces `credentials` and `logins`, which are the rules with tcp://. */
 int regime_set_credentials(Regime *regime, json_object *texts, Error *error);
@@ -73,6 +91,7 @@ typedef enum Passage {
 
 #define REASON_NO_RULE "no rule allows it"
 #define REASON_UNREAD "where names are denied, only HTTP passes"
+#define REASON_ASK "it needs an approval"
 #define REASON_SECRET "a secret is bound to it"
 
 typedef struct Verdict {
@@ -84,6 +103,10 @@ typedef struct Verdict {
     bool masked;     /* a secret is bound to its host, so requests go through credd */
     bool passing;    /* denied by a limit, and only for the moment */
     bool wants_rule; /* denied only for want of an allow rule */
+    bool asks;       /* denied only for want of an approval */
+    bool once;       /* allowed only by an approval for one use */
+    /* For both: the approval may be for the connection, unread, or has to be. */
+    bool may_ask_unread, must_ask_unread;
     /* Inspected since the policy, or the ceiling, denies names and has no rule for the host. */
     bool screened, screened_by_ceiling;
 } Verdict;
@@ -105,9 +128,10 @@ bool regime_binds_port(const Regime *regime, const Attempt *attempt);
 /* Whether such a host is expected to speak HTTP there: on 80, 443 or the port of a binding. */
 bool regime_is_web_port(const Regime *regime, uint16_t port);
 
-#define ALIAS_RULES_MAX (3 * RULES_MAX)
+#define ALIAS_RULES_MAX (4 * RULES_MAX)
 
-/* Finds the deny rules that the attempt would get round if its host were an alias or the address of
- * theirs. There are none for a host that an allow rule names. Returns their number. */
+/* Finds the rules that deny or ask, and that the attempt would get round if its host were an alias
+ * or the address of theirs. There are none for a host that an allow rule names. Returns their
+ * number. */
 size_t regime_alias_rules(const Regime *regime, const Attempt *attempt,
                           const Rule *ret[static ALIAS_RULES_MAX]);

@@ -1,6 +1,7 @@
 /* A worker's connections and requests. Each connection is a link from the gateway's worker, in
  * plain HTTP, and a link to the server, in the same version. */
 #include "services/common/clock.h"
+#include "services/common/egress/ruleset.h"
 #include "services/common/hosts.h"
 #include "services/common/secret.h"
 #include "services/common/task.h"
@@ -11,6 +12,7 @@
 #define PARENT_PATIENCE (30 * SEC)
 /* Without a connection, before the worker and its secrets go. */
 #define IDLE_LIFE (10 * SEC)
+#define HOLD_INTERVAL (250 * MSEC)
 #define BATCH_BYTES (12 * KIB)
 #define SECRET_PATH_MAX 4096
 
@@ -35,6 +37,7 @@ struct Connection {
 typedef struct Waiter {
     Exchange *exchange;
     Connection *connection;
+    uint64_t held_until; /* 0 unless it has waited for an approval */
     STAILQ_ENTRY(Waiter) link;
 } Waiter;
 
@@ -47,7 +50,8 @@ static size_t connections;
 static int64_t opened;
 static Waiters waiting = STAILQ_HEAD_INITIALIZER(waiting);
 static Waiters asking = STAILQ_HEAD_INITIALIZER(asking);
-static sd_event_source *asker, *idler;
+static Waiters held = STAILQ_HEAD_INITIALIZER(held);
+static sd_event_source *asker, *idler, *holder;
 static bool calling;
 static bool outdated; /* there may be secrets to mask that it has not been sent */
 
@@ -159,6 +163,37 @@ static void on_ended(Exchange *exchange) {
     responses_end(exchange);
 }
 
+static void forget(Waiter *waiter) {
+    release(waiter->connection);
+    free(waiter);
+}
+
+/* No approval for one use is spent on a request whose client has left. */
+static int on_held(sd_event_source *source, uint64_t now, void *userdata) {
+    for (Waiter *waiter; (waiter = STAILQ_FIRST(&held));) {
+        STAILQ_REMOVE_HEAD(&held, link);
+        if (waiter->exchange->client && !waiter->exchange->broken &&
+            !waiter->exchange->half_closed) {
+            STAILQ_INSERT_TAIL(&waiting, waiter, link);
+            continue;
+        }
+        exchange_refuse(waiter->exchange, 403, "egress denied: the client has left");
+        forget(waiter);
+    }
+    return sd_event_source_set_enabled(asker, SD_EVENT_ONESHOT);
+}
+
+/* Returns false once it has waited long enough. */
+static bool hold(Waiter *waiter) {
+    waiter->held_until = waiter->held_until ? waiter->held_until : loop_now() + HOLD_PATIENCE;
+    if (loop_now() >= waiter->held_until)
+        return false;
+    if (STAILQ_EMPTY(&held))
+        loop_timer(&holder, HOLD_INTERVAL, on_held, NULL);
+    STAILQ_INSERT_TAIL(&held, waiter, link);
+    return true;
+}
+
 static void settle(Waiter *waiter, json_object *permit, const Error *error) {
     Exchange *exchange = waiter->exchange;
     json_object *delay = error ? NULL : json_member(permit, "retry_after");
@@ -169,6 +204,10 @@ static void settle(Waiter *waiter, json_object *permit, const Error *error) {
         inject(exchange, waiter->connection, permit);
     } else if (json_member(permit, "failure")) {
         exchange_refuse(exchange, 502, "egress failed: %s", json_string(permit, "failure"));
+    } else if (json_member(permit, "held")) {
+        if (hold(waiter))
+            return;
+        exchange_refuse(exchange, 403, "egress denied: %s", json_string(permit, "held"));
     } else if (json_member(permit, "reason")) {
         if (delay)
             fields_add(&exchange->response.fields, "Retry-After", json_text(delay));
@@ -178,8 +217,7 @@ static void settle(Waiter *waiter, json_object *permit, const Error *error) {
         STAILQ_INSERT_TAIL(&waiting, waiter, link);
         return;
     }
-    release(waiter->connection);
-    free(waiter);
+    forget(waiter);
 }
 
 static void mask(json_object *value) {

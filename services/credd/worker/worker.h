@@ -7,6 +7,7 @@
  *   [ID, ...]                     the values to add, which may be none
  *   {"reason", "retry_after"}     a refusal
  *   {"failure"}                   its token could not be had
+ *   {"held"}                      it awaits an approval: ask again soon, or refuse with that text
  *   {}                            ask again
  *
  * and "values" has {"header", "value", "masks"} for each ID that it has not been sent before.

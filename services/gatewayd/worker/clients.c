@@ -257,21 +257,51 @@ static void inspect(Client *client) {
                               party->host, client);
 }
 
+static bool still_waits(void *userdata) {
+    const Client *client = userdata;
+    struct pollfd end = {client->fd, POLLRDHUP};
+
+    return poll(&end, 1, 0) == 0;
+}
+
+/* What speaks HTTP is asked about request by request, unless the rule is for whole connections. */
+static bool needs_approval_unread(const Client *client, const Verdict *verdict) {
+    return (verdict->asks || verdict->once) && verdict->may_ask_unread &&
+           (verdict->must_ask_unread || verdict->brokered || !may_speak_http(client));
+}
+
+static bool await_approval(Client *client, const Attempt *attempt) {
+    Party *party = &client->party;
+    Error error;
+
+    int r = hold_for_approval(attempt, party->host, still_waits, client, &error);
+    party->approved = r > 0;
+    if (r < 0)
+        worker_record_refusal("connection", party->host, party->port, error.message);
+    return r >= 0;
+}
+
 static void admit(Client *client) {
     Attempt attempt = {.port = client->party.port};
     Address literal;
 
     attempt_aim(&attempt, client->party.host, &literal);
-    const Verdict verdict = worker_decide(&attempt, client->party.host);
-    Passage passage = verdict.passage;
-    if (verdict.brokered) {
+    Verdict verdict = worker_decide(&attempt, client->party.host);
+    bool asked = needs_approval_unread(client, &verdict);
+    if (asked && !await_approval(client, &attempt))
+        return;
+    /* The orders may have changed during either wait. */
+    if (asked)
+        verdict = worker_decide(&attempt, client->party.host);
+    bool may_pass = !verdict.once || client->party.approved;
+    if (verdict.brokered && may_pass) {
         pass_to_broker(client);
         return;
     }
-    if (passage == PASSAGE_OPAQUE && pass_unread(client))
+    if (verdict.passage == PASSAGE_OPAQUE && may_pass && pass_unread(client))
         return;
     /* Each request is judged again, and can be told why it is denied. */
-    if (passage != PASSAGE_DENIED || may_speak_http(client))
+    if (verdict.passage != PASSAGE_DENIED || may_speak_http(client))
         inspect(client);
 }
 

@@ -7,6 +7,8 @@
 #define FOR_EVER (UINT64_C(3650) * 24 * 3600 * SEC)
 
 Regime regime;
+Event regime_changed;
+unsigned regime_generation;
 
 static IpcClient *parent, *credd;
 static Tally tally;
@@ -93,12 +95,23 @@ Passage party_passage(const Party *party) {
     Attempt attempt = attempt_of(party, &literal);
 
     /* Its address may be that of a name which has been denied since. Only the parent can tell. */
-    if (alias_rules > (party->deny_generation == deny_generation ? party->alias_rules : 0))
+    if (party->deny_generation == deny_generation
+            ? alias_rules > party->alias_rules && !party->approved
+            : alias_rules > 0)
         return PASSAGE_DENIED;
     if (party->has_address && party->mask_generation != mask_generation && !party->other_protocol &&
         party_may_alias_masked(party))
         return PASSAGE_DENIED;
-    return regime_decide(&regime, &attempt).passage;
+    /* What waits for an approval, or has had one, is judged request by request. */
+    Verdict verdict = regime_decide(&regime, &attempt);
+    if (party->approved && (verdict.asks || verdict.once))
+        return verdict.may_ask_unread ? PASSAGE_OPAQUE : PASSAGE_DENIED;
+    /* Requests are judged by their name, so they would not wait for a rule about its address. */
+    if (verdict.asks && attempt.name && attempt.address &&
+        !regime_decide(&regime, &(Attempt){attempt.name, NULL, attempt.port}).asks)
+        return PASSAGE_DENIED;
+    return verdict.asks && !party->opaque && !party->other_protocol ? PASSAGE_INSPECTED
+                                                                    : verdict.passage;
 }
 
 /* Calls */
@@ -129,6 +142,10 @@ int worker_connect(Party *party, json_object **ret_masked_hosts, Error *error) {
     return ipc_fds_take(&answer.fds, "socket");
 }
 
+int worker_ask_parent(const char *method, json_object *params, Answer *ret, Error *error) {
+    return task_call(parent, method, params, NULL, PATIENCE, ret, error);
+}
+
 static int reach_credd(Error *error) {
     static Lock opening;
     AUTO_ANSWER Answer answer = {0};
@@ -155,10 +172,13 @@ int worker_ask_credd(const char *method, json_object *params, IpcFds *fds, Answe
 
 static void note_denials(json_object *policy) {
     static json_object *last;
-    json_object *denials =
-        JSON_PACK({"own", json_object_get(json_member(policy, "deny"))},
-                  {"within", json_object_get(json_member(json_member(policy, "within"), "deny"))});
+    json_object *denials = json_array();
+    json_object *parts[] = {policy, json_member(policy, "within"),
+                            json_member(policy, "project_ceiling")};
 
+    for (size_t i = 0; i < 2 * COUNT(parts); i++)
+        json_object_array_add(denials,
+                              json_object_get(json_member(parts[i / 2], i % 2 ? "ask" : "deny")));
     deny_generation += !json_object_equal(denials, last);
     json_object_put(last);
     last = denials;
@@ -175,6 +195,8 @@ static void enforce(json_object *orders) {
         mask_generation += !rules_have(&regime.masked, &next.masked.items[i]);
     regime_done(&regime);
     regime = next;
+    regime_generation++;
+    event_raise(&regime_changed);
     clients_enforce();
     servers_enforce();
     task_sleep(0); /* for the links to act on it */

@@ -7,11 +7,13 @@
 
 #define REASON_OVERRIDE "a field such as _method asks for a method that the rules do not allow"
 
-/* The userdata of an exchange that has been allowed. It is used only while the client is there. */
+/* The userdata of an exchange that has been allowed, or waits for an approval. */
 typedef struct Request {
     Attempt attempt;
     Address literal;
-    const char *host;
+    char host[HOST_SIZE];
+    bool http2;
+    bool approved; /* it has used up an approval for one use */
     bool credentialed, masked, may_alias_masked;
     unsigned formats;        /* those that the body may be in */
     OverrideScanner scanner; /* has no formats if the method makes no difference */
@@ -36,7 +38,7 @@ static bool uses_secret_by_method(const Attempt *attempt) {
         if (*regime.credentials.items[i].method &&
             rule_allows(&regime.credentials.items[i], attempt))
             return true;
-    return false;
+    return rules_allowing(&regime.guarded, attempt);
 }
 
 static bool permits_override(const char *method, void *userdata) {
@@ -44,8 +46,10 @@ static bool permits_override(const char *method, void *userdata) {
     Attempt other = request->attempt;
 
     other.method = method;
-    return streq(method, request->attempt.method) ||
-           (regime_decide(&regime, &other).passage != PASSAGE_DENIED &&
+    if (streq(method, request->attempt.method))
+        return true;
+    Verdict verdict = regime_decide(&regime, &other);
+    return (verdict.passage != PASSAGE_DENIED && !verdict.once &&
             !uses_secret_by_method(&request->attempt) &&
             is_restricted(&other) <= is_restricted(&request->attempt));
 }
@@ -71,34 +75,26 @@ static bool permits_head(const Exchange *exchange, Request *request) {
     return !*query || override_scan(&scanner, query + 1, strlen(query + 1));
 }
 
-static void refuse(Exchange *exchange, const Party *party, const char *reason) {
-    worker_record_refusal("request", party->host, party->port, reason);
+static void refuse(Exchange *exchange, const char *host, uint16_t port, const char *reason) {
+    worker_record_refusal("request", host, port, reason);
     exchange_refuse(exchange, 403, "egress denied: %s", reason);
 }
 
-void request_judge(Exchange *exchange, const Party *party, bool secure) {
-    if (!authority_agrees(exchange->authority, party->host, party->port)) {
-        AUTO_FREE char *reason = text_format("the request is for %.200s, on a connection to %s",
-                                             exchange->authority, party->host);
-        refuse(exchange, party, reason);
-        return;
-    }
+static void judge(Exchange *exchange) {
+    Request *request = exchange->userdata;
+    const Attempt *attempt = &request->attempt;
+    const Buffer *body = &exchange->request.body;
 
-    Request *request = exchange->userdata = NEW(Request);
-    Attempt *attempt = &request->attempt;
-    *attempt = (Attempt){.port = party->port,
-                         .scheme = secure ? SCHEME_HTTPS : SCHEME_HTTP,
-                         .method = exchange_rule_method(exchange),
-                         .target = exchange->target};
-    request->host = party->host;
-    attempt_aim(attempt, party->host, &request->literal);
-    if (!permits_head(exchange, request) &&
+    /* Some of the body may have arrived while it was held. */
+    if ((!permits_head(exchange, request) ||
+         (body->size && request->scanner.formats &&
+          !override_scan(&request->scanner, body->data, body->size))) &&
         regime_decide(&regime, attempt).passage != PASSAGE_DENIED) {
-        refuse(exchange, party, REASON_OVERRIDE);
+        refuse(exchange, request->host, attempt->port, REASON_OVERRIDE);
         return;
     }
 
-    Verdict verdict = worker_decide(attempt, party->host);
+    Verdict verdict = worker_decide(attempt, request->host);
     if (verdict.passage == PASSAGE_DENIED) {
         AUTO_FREE char *reason = verdict_explain(&verdict, attempt);
         if (verdict.passing)
@@ -109,9 +105,59 @@ void request_judge(Exchange *exchange, const Party *party, bool secure) {
     request->credentialed = verdict.credentialed;
     request->masked = verdict.masked;
     request->may_alias_masked = regime_may_alias_masked(&regime, attempt);
-    exchange_forward(exchange, servers_find(&(Route){party->host, party->port, secure,
-                                                     link_is_http2(party->link), verdict.masked,
-                                                     .restricted = is_restricted(attempt)}));
+    exchange_forward(exchange,
+                     servers_find(&(Route){request->host, attempt->port,
+                                           attempt->scheme == SCHEME_HTTPS, request->http2,
+                                           verdict.masked, .restricted = is_restricted(attempt)}));
+}
+
+/* One that has closed its side has most likely given up, and will try again. */
+static bool has_client(void *userdata) {
+    const Exchange *exchange = userdata;
+
+    return exchange->client && !exchange->broken && !exchange->half_closed;
+}
+
+static void hold_and_judge(void *userdata) {
+    Exchange *exchange = userdata;
+    Request *request = exchange->userdata;
+    Error error;
+
+    int r = hold_for_approval(&request->attempt, request->host, has_client, exchange, &error);
+    request->approved = r > 0;
+    if (r < 0)
+        refuse(exchange, request->host, request->attempt.port, error.message);
+    else
+        judge(exchange);
+}
+
+void request_judge(Exchange *exchange, const Party *party, bool secure) {
+    if (!authority_agrees(exchange->authority, party->host, party->port)) {
+        AUTO_FREE char *reason = text_format("the request is for %.200s, on a connection to %s",
+                                             exchange->authority, party->host);
+        refuse(exchange, party->host, party->port, reason);
+        return;
+    }
+
+    Request *request = exchange->userdata = NEW(Request);
+    Attempt *attempt = &request->attempt;
+    *attempt = (Attempt){.port = party->port,
+                         .scheme = secure ? SCHEME_HTTPS : SCHEME_HTTP,
+                         .method = exchange_rule_method(exchange),
+                         .target = exchange->target};
+    TEXT_COPY(request->host, party->host);
+    request->http2 = link_is_http2(party->link);
+    attempt_aim(attempt, request->host, &request->literal);
+
+    bool may_ask =
+        ruleset_asks(&regime.own) || ruleset_asks(&regime.within) || ruleset_asks(&regime.project);
+    Verdict verdict = may_ask ? regime_decide(&regime, attempt) : (Verdict){0};
+    if (verdict.asks)
+        worker_decide(attempt, request->host);
+    if (verdict.asks || verdict.once)
+        task_start(hold_and_judge, exchange);
+    else
+        judge(exchange);
 }
 
 int request_judge_body(Exchange *exchange, const char *data, size_t size, Error *error) {
@@ -134,6 +180,11 @@ bool request_is_forbidden(const Exchange *exchange, void *userdata) {
     Verdict verdict = regime_decide(&regime, &request->attempt);
     bool unscanned = !exchange->request.ended && request->formats && !request->scanner.formats;
 
+    /* One that is held is judged when that ends. */
+    if (exchange->undecided || (verdict.asks && request->approved && !request->credentialed))
+        return false;
+    if (verdict.asks && request->approved)
+        return !rules_allowing(&regime.credentials, &request->attempt);
     return verdict.passage == PASSAGE_DENIED || (request->credentialed && !verdict.credentialed) ||
            (verdict.masked && !request->masked) ||
            (unscanned && !permits_override(METHOD_UNKNOWN, request));

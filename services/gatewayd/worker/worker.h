@@ -12,10 +12,15 @@
 #define CONNECTIONS_MAX 512
 /* To servers, being made at once. */
 #define CONNECTING_MAX 128
+/* Requests for approvals that the parent passes on at once. */
+#define QUESTIONS_MAX 4
 
 /* main.c */
 void worker_run(json_object *params, IpcFds *fds);
 extern Regime regime;
+extern Event regime_changed;
+/* Counts its changes. */
+extern unsigned regime_generation;
 
 /* Decides, and records it. An attempt that cannot be recorded is denied. */
 Verdict worker_decide(const Attempt *attempt, const char *host);
@@ -23,6 +28,7 @@ Verdict worker_decide(const Attempt *attempt, const char *host);
 void worker_record_refusal(const char *kind, const char *host, uint16_t port, const char *reason);
 
 /* For use in a task. */
+int worker_ask_parent(const char *method, json_object *params, Answer *ret, Error *error);
 int worker_ask_credd(const char *method, json_object *params, IpcFds *fds, Answer *ret,
                      Error *error);
 
@@ -40,6 +46,7 @@ typedef struct Party {
     /* That of the masked hosts whose addresses it was compared with, or 0 if it was not. */
     unsigned mask_generation;
     bool other_protocol; /* a tunnel that has begun with neither HTTP nor TLS */
+    bool approved;       /* a tunnel that has used up an approval for one use */
     Link *link;
     LIST_ENTRY(Party) siblings;
 } Party;
@@ -53,6 +60,12 @@ bool party_may_alias_masked(const Party *party);
 bool party_is_at_bound_port(const Party *party);
 /* The verdict on the party's connection as a whole, which is not recorded. */
 Passage party_passage(const Party *party);
+
+/* holds.c: an attempt that needs an approval waits here, for as long as the function says that its
+ * client does. Returns whether it has used up an approval for one use, and 0 too if the policy no
+ * longer asks. The error is for the guest. For use in a task. */
+int hold_for_approval(const Attempt *attempt, const char *host, bool (*is_wanted)(void *userdata),
+                      void *userdata, Error *error);
 
 /* clients.c: the guest's connections. */
 void clients_start(int listener);

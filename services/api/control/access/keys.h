@@ -2,23 +2,20 @@
 #pragma once
 
 #include "services/api/control/access/projects.h"
+#include "services/api/control/access/roles.h"
+#include "services/api/store/keys.h"
 #include "services/common/cipher.h"
-
-/* Each may do all that those before it may. */
-typedef enum Role {
-    ROLE_AUDITOR, /* reads what there is, and changes nothing */
-    ROLE_USER,
-    ROLE_ADMIN, /* also manages the organisation: its projects, keys, quotas and secrets */
-} Role;
-
-const char *role_name(Role role);
 
 #define SEED_SIZE 37
 
 /* Whose request it is: a key's, which it has shown or from which its token is derived. */
 typedef struct Caller {
     Project project;
-    Role role;
+    Rights rights;
+    char user[NAME_LENGTH_MAX + 1]; /* "" for a service account */
+    int64_t user_id;
+    bool is_login;    /* the key is a login's */
+    int64_t revision; /* the user's, when the request was let in */
     char key_id[ID_SIZE];
     const char *token; /* the kind of token, or NULL if it has shown the key */
     uint64_t expiry;   /* of the key, or 0 */
@@ -28,11 +25,35 @@ typedef struct Caller {
     char digest_key[SEED_SIZE]; /* the project's */
 } Caller;
 
+/* The user's name, or NULL for a service account. */
+static inline const char *caller_user(const Caller *caller) {
+    return *caller->user ? caller->user : NULL;
+}
+
+/* What a person is told of who has acted: the user, root, or the key. It is allocated. */
+char *caller_title(const Caller *caller);
+/* It has an admin's say over what belongs to others in its project. */
+static inline bool caller_is_admin(const Caller *caller) {
+    return caller->rights.role >= ROLE_PROJECT_ADMIN || caller->is_root;
+}
+/* Adds who asks to the parameters of a change to a secret, and returns them. */
+json_object *caller_sign(const Caller *caller, json_object *params);
+
 /* The MAC of the text under a key's seed or a project's digest key. */
 void seed_mac(const char *seed, const char *context, const char *text,
               uint8_t out[static MAC_SIZE]);
 
-int key_authenticate(const char *key, Caller *ret, Error *error);
+/* In the project of that name, or without one in the key's own. */
+int key_authenticate(const char *key, const char *project, Caller *ret, Error *error);
+/* In the key's own project, or if its user has lost the role there, in any other. */
+int key_authenticate_anywhere(const char *key, Caller *ret, Error *error);
+/* Yields the key that a token may be traded for a child of, and its rule for that token. */
+int key_find_trusting(const char *id, Caller *ret, json_object **ret_trust, Error *error);
+void key_generate(GeneratedKey *key);
+/* Who the caller is, with each project that its key opens. */
+int key_describe(const Caller *caller, json_object **ret, Error *error);
+/* For after any other statement that may have ended a key or lowered a role. */
+void keys_note_revocation(void);
 
 /* How much of a key's id a token begins with. */
 #define KEY_TAG_LENGTH 6

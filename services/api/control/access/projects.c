@@ -65,9 +65,14 @@ bool project_is_roots(const Project *project) {
     return streq(project->organisation, ROOT_ORGANISATION) && streq(project->name, ROOT_PROJECT);
 }
 
-json_object *project_scope(const Project *project, const char *sandbox) {
+json_object *user_scope(const Project *project, const char *sandbox, const char *user) {
     return JSON_PACK({"organisation", json_str(project->organisation)},
-                     {"project", json_str(project->name)}, {"sandbox", json_str(sandbox)});
+                     {"project", json_str(project->name)}, {"sandbox", json_str(sandbox)},
+                     {"user", json_str(user)});
+}
+
+json_object *project_scope(const Project *project, const char *sandbox) {
+    return user_scope(project, sandbox, NULL);
 }
 
 json_object *project_secret(const Project *project, const char *name, const char *key_id) {

@@ -22,6 +22,8 @@ bool project_is_roots(const Project *project);
 
 /* As credd takes it. The sandbox may be NULL. */
 json_object *project_scope(const Project *project, const char *sandbox);
+/* The same, in which that user's own secrets count too. The user may be NULL. */
+json_object *user_scope(const Project *project, const char *sandbox, const char *user);
 /* The parameters of a call to credd about the project's secrets. The name and the id of the key
  * that asks may be NULL. */
 json_object *project_secret(const Project *project, const char *name, const char *key_id);

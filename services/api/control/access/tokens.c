@@ -45,7 +45,7 @@ static bool has_derived(const Caller *key, const void *userdata) {
     const ShownToken *shown = userdata;
     char right[TOKEN_SIZE];
 
-    return key->role >= ROLE_USER &&
+    return key->rights.role >= ROLE_USER &&
            secret_equals(shown->token, token_derive(key, shown->subject, right));
 }
 

@@ -13,7 +13,9 @@
 #include "services/api/control/lifecycle/pools.h"
 #include "services/api/control/lifecycle/quarantine.h"
 #include "services/api/control/native/native.h"
+#include "services/api/control/people/offboarding.h"
 #include "services/api/control/requests/revocation.h"
+#include "services/api/control/sandbox/ceilings.h"
 #include "services/api/control/space/quota.h"
 #include "services/api/control/templates/system.h"
 #include "services/api/store/keys.h"
@@ -134,9 +136,19 @@ static int clear_projects(json_object *params, json_object **ret, Error *error) 
     return projects_clear(error);
 }
 
+static int clear_users(json_object *params, json_object **ret, Error *error) {
+    return users_clear(error);
+}
+
+static int reload_ceilings(json_object *params, json_object **ret, Error *error) {
+    return ceilings_reload(error);
+}
+
 const PeerMethod admin_peer_methods[] = {{"sandbox.quarantine", quarantine, .ordered = true},
                                          {"sandbox.release", release, .ordered = true},
                                          {"projects.clear", clear_projects},
+                                         {"users.clear", clear_users},
+                                         {"ceilings.reload", reload_ceilings},
                                          {0}};
 
 static int change(const char *action, const IpcCall *call, Answer *answer, Error *error) {

@@ -9,6 +9,7 @@
 #include "services/api/control/lifecycle/lifecycle.h"
 #include "services/api/control/lifecycle/pools.h"
 #include "services/api/control/lifecycle/quarantine.h"
+#include "services/api/control/people/owned_secrets.h"
 #include "services/api/control/requests/revocation.h"
 #include "services/api/control/templates/builds.h"
 
@@ -39,16 +40,18 @@ static int end_keys(int64_t project_id, Error *error) {
 /* The keys that its own have made for other projects would end too, so they count. */
 static int refuse_unless_empty(const Project *project, Error *error) {
     AUTO_JSON json_object *counts = NULL;
+    AUTO_JSON json_object *owned = NULL;
     AUTO_ANSWER Answer secrets = {0};
     AUTO_BUFFER Buffer found = {0};
 
     if (list_secrets(project, &secrets, error) < 0 ||
+        owned_secrets_list(project->organisation, project->name, NULL, &owned, error) < 0 ||
         db_project_count_contents(project->id, &counts, error) < 0)
         return -EIO;
     json_object_object_foreach (counts, kind, count)
         if (json_object_get_int64(count) > 0)
             buffer_printf(&found, ", %s (%s)", kind, json_text(count));
-    if (json_length(json_member(secrets.result, "secrets")) > 0)
+    if (json_length(json_member(secrets.result, "secrets")) + json_length(owned) > 0)
         buffer_add(&found, ", secrets");
     if (found.size == 0)
         return 0;
@@ -86,7 +89,7 @@ static int delete_secrets(const Project *project, Error *error) {
             return -EIO;
         json_object *secrets = json_member(page.result, "secrets");
         if (json_length(secrets) == 0)
-            return 0;
+            return owned_secrets_revoke(project->organisation, project->name, NULL, error);
         for (size_t i = 0; i < json_length(secrets); i++) {
             const char *name = json_string(json_object_array_get_idx(secrets, i), "name");
             if (vault_change("secret.delete", project_secret(project, name, NULL), NULL, error) < 0)

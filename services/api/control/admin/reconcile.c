@@ -12,8 +12,10 @@
 #include "services/api/control/lifecycle/timers.h"
 #include "services/api/control/requests/repeats.h"
 #include "services/api/control/templates/builds.h"
+#include "services/api/store/approvals.h"
 #include "services/api/store/audit.h"
 #include "services/api/store/cluster.h"
+#include "services/api/store/owners.h"
 #include "services/api/store/usage.h"
 #include "services/common/daemon.h"
 #include "services/common/log.h"
@@ -78,6 +80,7 @@ static int review_all(Error *error) {
 
     if (admission_measure_storage(error) < 0 || snapshots_expire(error) < 0 ||
         db_events_prune(days, error) < 0 || db_builds_prune(days, error) < 0 ||
+        db_approvals_prune(error) < 0 || db_owners_prune(days, error) < 0 ||
         db_repeats_prune(error) < 0 || db_usage_prune(error) < 0 ||
         review(STORAGE_SANDBOXES, "sandbox", error) < 0 ||
         review(STORAGE_SNAPSHOTS, "snapshot", error) < 0 ||

@@ -76,18 +76,20 @@ int root_list_sandboxes(IpcCall *call, Answer *answer, Error *error) {
     json_object *labels = NULL;
     const char *cursor = NULL;
     const char *state = NULL;
+    const char *owner = NULL;
     const char *id = "";
     int64_t time = 0;
 
     if (JSON_UNPACK(call->params, error, FIELD_STRING("cursor", &cursor, OPTIONAL, 1, 64),
                     FIELD_STRING("state", &state, OPTIONAL, 1, 256),
-                    FIELD_LABELS("labels", &labels)) < 0 ||
+                    FIELD_USER("owner", &owner, OPTIONAL), FIELD_LABELS("labels", &labels)) < 0 ||
         labels_check(labels, error) < 0 ||
         (state && listing_parse_states(state, &states, error) < 0) ||
         (cursor && listing_parse_cursor(cursor, &time, &id, error) < 0))
         return -EINVAL;
     json_object *rows = NULL;
-    int r = db_sandboxes_page_for_root(PAGE_SIZE, time, id, labels, states, &rows, error);
+    int r = db_sandboxes_page_for_root((PageSpan){time, id, PAGE_SIZE}, labels, states, owner,
+                                       &rows, error);
     return r < 0 ? r : make_page(rows, &answer->result);
 }
 

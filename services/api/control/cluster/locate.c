@@ -8,6 +8,7 @@
 #include "services/api/control/lifecycle/settle.h"
 #include "services/api/control/lifecycle/versions.h"
 #include "services/api/control/requests/credentials.h"
+#include "services/api/store/approvals.h"
 #include "services/api/store/builds.h"
 #include "services/api/store/disks.h"
 #include "services/api/store/snapshots.h"
@@ -107,7 +108,7 @@ static int find_origin(const Request *request, json_object *body, json_object **
     Reference reference;
 
     if (*title && !streq(title, "base") &&
-        db_snapshot_requirements(project_id, title, ret, error) < 0)
+        db_snapshot_requirements(project_id, title, request->caller.user, ret, error) < 0)
         return -EIO;
     if (*ret)
         return 0;
@@ -207,13 +208,16 @@ static bool has_volumes(json_object *body) {
 }
 
 int cluster_locate(Request *request, RequestHandler serve_here, Error *error) {
-    const char *key = request->shown.idempotency_key;
+    AUTO_FREE char *key = request_idempotency_key(request);
     Subject subject = request->method->subject;
     bool creates_one = subject == ABOUT_NEW_SANDBOX;
     AUTO_ROW SandboxRow earlier = {0};
+    AUTO_ROW ApprovalRow approval = {0};
     AUTO_FREE char *node = NULL;
 
-    if (((creates_one || subject == ABOUT_BODY_SANDBOX || subject == ABOUT_NEW_BUILD) &&
+    if ((subject == ABOUT_APPROVAL && id_is_valid(request->ids[0]) &&
+         db_approval_find(request->caller.project.id, request->ids[0], &approval, error) < 0) ||
+        ((creates_one || subject == ABOUT_BODY_SANDBOX || subject == ABOUT_NEW_BUILD) &&
          request_peek_json(request, error) < 0) ||
         (creates_one && key &&
          db_sandbox_find_by_idempotency_key(request->caller.project.id, key, &earlier, error) < 0))
@@ -222,6 +226,7 @@ int cluster_locate(Request *request, RequestHandler serve_here, Error *error) {
     AUTO_FREE char *id =
         must(strdup(method_names_sandbox(request->method) ? request->ids[0]
                     : subject == ABOUT_QUERY_SANDBOX ? json_string(request->shown.query, "sandbox")
+                    : approval.json                  ? approval.sandbox
                     : creates_one                    ? (earlier.json ? earlier.id : "")
                                                      : json_string(request->body, "sandbox")));
     if (id_is_valid(id))

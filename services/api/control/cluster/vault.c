@@ -78,7 +78,7 @@ static int refresh(const char *entry, Error *error) {
 
     if (!path)
         return 0;
-    if (last[-1] != '/') {
+    if (last[-1] != '/' && !strstr(entry, "/" USER_SCOPE_MARK)) {
         TEXT_COPY(sandbox, last - ID_LENGTH);
         if (!sandbox_peek(sandbox))
             return 0;

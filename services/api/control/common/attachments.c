@@ -6,6 +6,7 @@
 #include "services/common/guest.h"
 #include "services/common/id.h"
 
+/* Only credd says whose secret an attachment is, so a client's "user" is dropped. */
 static int parse_one(json_object *item, json_object **ret, Error *error) {
     const char *name = json_object_get_string(item);
     const char *variable = NULL;
@@ -23,13 +24,14 @@ static int parse_one(json_object *item, json_object **ret, Error *error) {
                     FIELD_STRING("scope", &scope, OPTIONAL, 1, 64),
                     FIELD_STRING("id", &id, OPTIONAL, ID_LENGTH, ID_LENGTH),
                     FIELD_ARRAY("reserved", &reserved, OPTIONAL, 1, 16),
+                    FIELD_USER("user", &(const char *){NULL}, OPTIONAL),
                     FIELD_ARRAY("variables", &(json_object *){NULL}, OPTIONAL, 1, 16),
                     FIELD_STRING("known_hosts", &(const char *){NULL}, OPTIONAL, 1, 16 * KIB)) < 0)
         return -EINVAL;
     if (scope && !streq(scope, "organisation") && !streq(scope, "project") &&
-        !streq(scope, "sandbox"))
+        !streq(scope, "user") && !streq(scope, "sandbox"))
         return ERROR_SET(error, ERR_INVALID_ARGUMENT,
-                         "a secret's \"scope\" must be organisation, project or sandbox");
+                         "a secret's \"scope\" must be organisation, project, user or sandbox");
     if (variable && strchr(variable, '='))
         return ERROR_SET(error, ERR_INVALID_ARGUMENT, "\"env\" must be the name of a variable");
     if (name_check("secret", name, error) < 0)
@@ -71,6 +73,17 @@ json_object *attachments_with(json_object *attachments, const char *name, json_o
     }
     if (attachment)
         json_object_array_add(result, json_object_get(attachment));
+    return result;
+}
+
+json_object *attachments_for_owner(json_object *attachments, const char *owner, bool keeps_own) {
+    json_object *result = json_array();
+
+    JSON_FOREACH(each, attachments) {
+        if ((!json_member(each, "user") || streq(json_string(each, "user"), owner)) &&
+            (keeps_own || !streq(json_string(each, "scope"), "sandbox")))
+            json_object_array_add(result, json_object_get(each));
+    }
     return result;
 }
 

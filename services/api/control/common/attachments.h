@@ -19,3 +19,6 @@ json_object *attachments_with(json_object *attachments, const char *name, json_o
 void attachments_add_variables(json_object *attachments, json_object *env);
 /* A new object that has each one's placeholder, under its name and under its variable. */
 json_object *attachments_placeholders(json_object *attachments);
+/* A new array without the secrets of other users than that owner, who may be "". Without
+ * `keeps_own`, it also lacks those that were set for the sandbox alone. */
+json_object *attachments_for_owner(json_object *attachments, const char *owner, bool keeps_own);

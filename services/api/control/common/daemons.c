@@ -18,6 +18,8 @@ static struct {
     [CREDD] = {"credd", 15 * SEC, {64}},
     [CREDD_AT_LENGTH] = {"credd", 960 * SEC, {1}},
     [CREDD_TRIALS] = {"credd", 240 * SEC, {16}},
+    [CREDD_LOGINS] = {"credd", 240 * SEC, {16}},
+    [CREDD_RENEWALS] = {"credd", 240 * SEC, {8}},
     [GATEWAYD] = {"gatewayd", 60 * SEC, {256}},
     [NETD] = {"netd", 60 * SEC, {256}},
     /* These two may have a whole disk or memory to write. */

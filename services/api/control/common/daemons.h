@@ -7,6 +7,8 @@ typedef enum Peer {
     CREDD,
     CREDD_AT_LENGTH, /* for a call that may take minutes */
     CREDD_TRIALS,    /* for one that waits for a tenant's server */
+    CREDD_LOGINS,    /* for one that anyone can cause, and that waits for a provider */
+    CREDD_RENEWALS,  /* the same, for the logins that there are */
     GATEWAYD,
     GATEWAYD_AT_ONCE,
     NETD,

@@ -257,7 +257,8 @@ int e2b_build_start(Request *request, Error *error) {
         plan(&request->caller, body, steps, order, error) < 0 ||
         (login && add_password(&request->caller, login, image, order, error) < 0))
         return -EINVAL;
-    json_object_object_add(order, "key", json_str(request->caller.key_id));
+    CHANGE(order, {"key", json_str(request->caller.key_id)},
+           {"user_id", json_int(request->caller.user_id)});
     add_command(order, "start", commands[0]);
     add_command(order, "ready", commands[1]);
     json_object_object_add(order, "egress", JSON_PACK({"internet", json_boolean(true)}));

@@ -11,7 +11,7 @@ int route_e2b_defaults_get(Request *request, Error *error) {
     json_object *defaults = NULL;
     Project project;
 
-    if (request_project(request, &project, error) < 0 ||
+    if (request_project(request, request->ids[0], &project, error) < 0 ||
         db_project_e2b_defaults(project.id, &defaults, error) < 0)
         return -EINVAL;
     return respond_json(request, 200, defaults);
@@ -39,7 +39,8 @@ int route_e2b_defaults_set(Request *request, Error *error) {
     int64_t size = 0;
     Project project;
 
-    if (request_json(request, &body, error) < 0 || request_project(request, &project, error) < 0 ||
+    if (request_json(request, &body, error) < 0 ||
+        request_project(request, request->ids[0], &project, error) < 0 ||
         JSON_UNPACK(body, error, FIELD_OBJECT("egress", &given.policy, OPTIONAL, 0, 16),
                     FIELD_SECRETS(&given.secrets), FIELD_SIZES(&size, &size, &size),
                     FIELD_OBJECT("aliases", &aliases, OPTIONAL, 0, 1000),

@@ -43,6 +43,8 @@ int e2b_resume(Request *request, Error *error);
 
 /* envd.c */
 #define ENVD_VERSION "0.6.4"
+/* Whether the caller gets the sandbox's tokens without asking to enter it. */
+bool envd_may_use(const Caller *caller, const SandboxRow *record);
 /* The id that this caller's SDK gets: for a user, a long one if the sandbox's ports are public. */
 json_object *envd_id(const Caller *caller, const SandboxRow *record);
 int envd_add_tokens(const Caller *caller, const SandboxRow *record, json_object *description,
@@ -106,7 +108,8 @@ int e2b_secret_get(Request *request, Error *error);
 int e2b_secret_list(Request *request, Error *error);
 int e2b_secret_delete(Request *request, Error *error);
 /* Yields credd's description of one of the project's, or NULL. */
-int e2b_secret_find(const Project *project, const char *name, json_object **ret, Error *error);
+/* The user's own of that name, or else the project's, or NULL. */
+int e2b_secret_find(const Caller *caller, const char *name, json_object **ret, Error *error);
 
 /* network.c: their options as our policy, secrets and headers. */
 typedef struct Egress {
@@ -126,7 +129,7 @@ void egress_done(Egress *egress);
 
 /* The options may be NULL. So is the sandbox for a create, whose options include those about ports.
  */
-int e2b_network_parse(const Project *project, json_object *defaults, json_object *options,
+int e2b_network_parse(const Caller *caller, json_object *defaults, json_object *options,
                       bool internet, const Sandbox *sandbox, Egress *ret, Error *error);
 int e2b_network_apply(const Caller *caller, Sandbox *sandbox, const Egress *egress, Error *error);
 int e2b_network_update(Request *request, Error *error);
@@ -136,7 +139,7 @@ int e2b_network_check_image(json_object *defaults, const char *image, Error *err
 
 /* rules.c */
 /* Adds to `headers` and `shown`, for the hosts that the policy allows. */
-int e2b_rules_parse(const Project *project, json_object *rules, Egress *egress, Error *error);
+int e2b_rules_parse(const Caller *caller, json_object *rules, Egress *egress, Error *error);
 
 /* Sets and enforces a sandbox's policy, in place of any E2B options, which can then only narrow it.
  * Header rules for hosts that it does not allow are dropped. The caller holds the sandbox's lock.

@@ -1,5 +1,6 @@
 /* The controller's part of E2B's sandbox plane: the tokens that open it, and what a worker is told.
  */
+#include "services/api/control/access/ownership.h"
 #include "services/api/control/access/tokens.h"
 #include "services/api/control/e2b/e2b.h"
 #include "services/api/control/requests/credentials.h"
@@ -12,10 +13,15 @@
 #define DEFAULT_USER "user"
 #define INTERPRETER_VARIABLES "/run/sandbox-environment"
 
+bool envd_may_use(const Caller *caller, const SandboxRow *record) {
+    return caller->rights.role >= ROLE_USER &&
+           ownership_decide(caller, OWNERSHIP(record), NEED_USE) == STANDING_ALLOWED;
+}
+
 json_object *envd_id(const Caller *caller, const SandboxRow *record) {
     char id[LONG_ID_SIZE];
 
-    return json_str(caller->role >= ROLE_USER && envd_is_public(record)
+    return json_str(envd_may_use(caller, record) && envd_is_public(record)
                         ? token_derive_long(caller, TOKEN_LONG_ID, record, id)
                         : record->id);
 }

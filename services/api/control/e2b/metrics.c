@@ -1,6 +1,7 @@
 /* Collects the samples of the E2B API's running sandboxes, and answers for their metrics. */
 #include "services/api/control/e2b/e2b.h"
 #include "services/api/control/requests/delegation.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/control/sandbox/history.h"
 #include "services/common/clock.h"
 
@@ -86,7 +87,7 @@ static int64_t step_for(int64_t span) {
 }
 
 int e2b_metrics(Request *request, Error *error) {
-    int64_t project_id = request->caller.project.id;
+    int64_t project_id = 0;
     const char *id = request->ids[0];
     AUTO_SANDBOX Sandbox *sandbox = NULL;
     AUTO_JSON json_object *range = NULL;
@@ -94,7 +95,8 @@ int e2b_metrics(Request *request, Error *error) {
     const char *texts[2] = {0};
 
     if (QUERY_UNPACK(request, error, FIELD_STRING("start", &texts[0], OPTIONAL, 1, 20),
-                     FIELD_STRING("end", &texts[1], OPTIONAL, 1, 20)) < 0)
+                     FIELD_STRING("end", &texts[1], OPTIONAL, 1, 20)) < 0 ||
+        request_project_of(request, id, &project_id, error) < 0)
         return -EINVAL;
     catch_up(project_id, id, PATIENCE);
     if (db_usage_range(project_id, id, &range, error) < 0)
@@ -150,7 +152,8 @@ int e2b_metrics_of_several(Request *request, Error *error) {
     }
     Several several = {request->caller.project.id, ids};
     task_each(json_length(ids), COLLECTORS_MAX, catch_up_one, &several);
-    if (db_usage_latest(several.project_id, ids, &latest, error) < 0)
+    if (db_usage_latest(several.project_id, ids, &latest, error) < 0 ||
+        rows_keep_visible(&request->caller, latest, "sandbox", error) < 0)
         return -EIO;
 
     json_object *by_id = json_empty();
@@ -159,6 +162,7 @@ int e2b_metrics_of_several(Request *request, Error *error) {
             if (streq(text_at(ids, i), json_string(metric, "sandbox")))
                 json_object_object_add(by_id, text_at(given, i), json_object_get(metric));
         json_object_object_del(with_per_cent(metric), "sandbox");
+        json_object_object_del(metric, "owner");
     }
     return respond_json(request, 200, JSON_PACK({"sandboxes", by_id}));
 }

@@ -78,6 +78,8 @@ static int is_within(int64_t project_id, const char *sandbox, json_object *polic
                        error) < 0 ||
         regime_parse(expanded, &regime, error) < 0)
         return -EINVAL;
+    /* Only the program's own options count here. */
+    json_object_object_del(json_member(expanded, "policy"), "project_ceiling");
     for (size_t i = 0; i < regime.credentials.count; i++) {
         const Rule *rule = &regime.credentials.items[i];
         AUTO_FREE char *host =
@@ -131,7 +133,7 @@ static void find_limit(json_object *defaults, const Sandbox *sandbox, Egress *eg
                                                          : ORIGIN_PROGRAM;
 }
 
-int e2b_network_parse(const Project *project, json_object *defaults, json_object *options,
+int e2b_network_parse(const Caller *caller, json_object *defaults, json_object *options,
                       bool internet, const Sandbox *sandbox, Egress *ret, Error *error) {
     if (options && check_options(options, !sandbox, error) < 0)
         return -EINVAL;
@@ -155,14 +157,14 @@ int e2b_network_parse(const Project *project, json_object *defaults, json_object
     /* A secret allows its hosts, so the project's are not added to a policy of the native API. */
     json_object *secrets = ret->origin ? json_member(defaults, "secrets") : NULL;
     JSON_FOREACH(attachment, secrets) {
-        int fits =
-            ret->stated ? is_within(project->id, NULL, ret->policy, attachment, error) : true;
+        int fits = ret->stated ? is_within(caller->project.id, NULL, ret->policy, attachment, error)
+                               : true;
         if (fits < 0)
             return fits;
         if (fits)
             json_object_array_add(ret->secrets, json_object_get(attachment));
     }
-    return e2b_rules_parse(project, json_member(options, "rules"), ret, error);
+    return e2b_rules_parse(caller, json_member(options, "rules"), ret, error);
 }
 
 /* A pull is allowed its registry whatever the build's policy says. */
@@ -193,12 +195,12 @@ int e2b_network_check_image(json_object *defaults, const char *image, Error *err
 
 static int ask_credd(const char *method, const Caller *caller, const Sandbox *sandbox,
                      const char *name, json_object *more, Answer *ret, Error *error) {
-    json_object *params = JSON_PACK({"scope", project_scope(&caller->project, sandbox->machine.id)},
-                                    {"name", json_str(name)}, {"key", json_str(caller->key_id)},
-                                    {"forks_since", json_str(sandbox->row.created_at)});
+    json_object *params =
+        JSON_PACK({"scope", project_scope(&caller->project, sandbox->machine.id)},
+                  {"name", json_str(name)}, {"forks_since", json_str(sandbox->row.created_at)});
 
     json_merge(params, more);
-    return vault_change(method, params, ret, error);
+    return vault_change(method, caller_sign(caller, params), ret, error);
 }
 
 /* Deletes the forks' copies too. */
@@ -357,7 +359,7 @@ int e2b_network_update(Request *request, Error *error) {
             0 ||
         e2b_check(sandbox, error) < 0 ||
         db_project_e2b_defaults(project->id, &defaults, error) < 0 ||
-        e2b_network_parse(project, defaults, body, internet, sandbox, &egress, error) < 0)
+        e2b_network_parse(&request->caller, defaults, body, internet, sandbox, &egress, error) < 0)
         return -EINVAL;
     return respond_done(request, e2b_network_apply(&request->caller, sandbox, &egress, error));
 }

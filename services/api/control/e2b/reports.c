@@ -1,6 +1,7 @@
 /* The logs of sandboxes and of builds. */
 #include "services/api/control/access/redaction.h"
 #include "services/api/control/e2b/e2b.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/control/templates/builds.h"
 #include "services/api/store/audit.h"
 
@@ -49,8 +50,10 @@ static int parse_query(LogQuery *query, const char *cursor_name, uint64_t most, 
 static int add_events(const Request *request, const LogQuery *query, json_object *entries,
                       Error *error) {
     AUTO_JSON json_object *rows = NULL;
+    int64_t project_id = 0;
 
-    if (db_events_as_log(request->caller.project.id, request->ids[0], query->time, query->backward,
+    if (request_project_of(request, request->ids[0], &project_id, error) < 0 ||
+        db_events_as_log(project_id, request->ids[0], query->time, query->backward,
                          query->search || query->above_info ? FILTERED_MAX : (int64_t)query->limit,
                          &rows, error) < 0)
         return -EIO;

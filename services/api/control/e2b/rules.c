@@ -85,12 +85,12 @@ static int use_identity(json_object *token, const char *name, json_object *secre
     return 0;
 }
 
-static int use_secret(const Project *project, char *name, json_object *secret, Error *error) {
+static int use_secret(const Caller *caller, char *name, json_object *secret, Error *error) {
     AUTO_JSON json_object *found = NULL;
 
     for (char *at = name; *at; at++)
         *at = (char)tolower((unsigned char)*at);
-    if (name_check("secret", name, error) < 0 || e2b_secret_find(project, name, &found, error) < 0)
+    if (name_check("secret", name, error) < 0 || e2b_secret_find(caller, name, &found, error) < 0)
         return -EINVAL;
     if (!found)
         return REFUSE(error, "a rule refers to the secret \"%s\", which the project does not have",
@@ -104,7 +104,7 @@ static int use_secret(const Project *project, char *name, json_object *secret, E
 
 /* What a rule may refer to. */
 typedef struct Sources {
-    const Project *project;
+    const Caller *caller;
     json_object *tokens;
 } Sources;
 
@@ -130,7 +130,7 @@ static int split_value(Sources sources, const char *header, const char *value, j
         return UNSUPPORTED(error, "anything but one secret or one token in a header's value");
     AUTO_FREE char *name = must(strndup(start, (size_t)(end - start)));
     if ((token ? use_identity(json_member(sources.tokens, name), name, secret, error)
-               : use_secret(sources.project, name, secret, error)) < 0)
+               : use_secret(sources.caller, name, secret, error)) < 0)
         return -EINVAL;
     *ret = text_format("%.*s{}%s", (int)(mark - value), value, end + 1);
     return 0;
@@ -154,7 +154,7 @@ static int gather(const char *host, json_object *rules, json_object *headers, Er
     return 0;
 }
 
-static int add_host(const Project *project, json_object *policy, const char *host,
+static int add_host(const Caller *caller, json_object *policy, const char *host,
                     json_object *headers, Egress *egress, Error *error) {
     json_object *shown = json_empty();
     json_object *rules = json_array_of(JSON_PACK({"transform", JSON_PACK({"headers", shown})}));
@@ -169,7 +169,7 @@ static int add_host(const Project *project, json_object *policy, const char *hos
             strchr(name, ':'))
             return REFUSE(error, "the header %.64s must have a string of up to %d bytes", name,
                           SECRET_VALUE_MAX);
-        if (split_value((Sources){project, egress->tokens}, name, text, secret, &template, error) <
+        if (split_value((Sources){caller, egress->tokens}, name, text, secret, &template, error) <
             0)
             return -EINVAL;
         bool harmless =
@@ -227,14 +227,14 @@ static int narrowest_first(const void *a, const void *b) {
                                                : (int)strlen(second) - (int)strlen(first);
 }
 
-int e2b_rules_parse(const Project *project, json_object *rules, Egress *egress, Error *error) {
+int e2b_rules_parse(const Caller *caller, json_object *rules, Egress *egress, Error *error) {
     AUTO_JSON json_object *hosts = json_empty();
     AUTO_JSON json_object *expanded = NULL;
     AUTO_STRINGS Strings names = {0};
 
     if (!rules || json_object_object_length(rules) == 0)
         return 0;
-    if (egress_preview(&(Access){project->id, NULL, egress->policy}, &expanded, error) < 0)
+    if (egress_preview(&(Access){caller->project.id, NULL, egress->policy}, &expanded, error) < 0)
         return -EINVAL;
     json_object_object_foreach (rules, key, list) {
         AUTO_RULE Rule rule = {0};
@@ -255,7 +255,7 @@ int e2b_rules_parse(const Project *project, json_object *rules, Egress *egress, 
     json_object_object_add(egress->shown, "rules", json_empty());
     for (size_t i = 0; names.items && i < names.count; i++)
         if (check_overlap(hosts, names.items[i], error) < 0 ||
-            add_host(project, json_member(expanded, "policy"), names.items[i],
+            add_host(caller, json_member(expanded, "policy"), names.items[i],
                      json_member(hosts, names.items[i]), egress, error) < 0)
             return -EINVAL;
     if (json_length(egress->headers) + json_length(egress->secrets) > SECRETS_ATTACHED_MAX)

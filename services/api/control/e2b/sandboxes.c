@@ -5,6 +5,7 @@
 #include "services/api/control/lifecycle/volumes.h"
 #include "services/api/control/requests/actions.h"
 #include "services/api/control/requests/idempotency.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/control/requests/repeats.h"
 #include "services/api/control/sandbox/listing.h"
 #include "services/api/control/templates/recipes.h"
@@ -97,7 +98,7 @@ int e2b_info(Request *request, Error *error) {
     json_object_object_add(description, "lifecycle",
                            JSON_PACK({"onTimeout", json_str(kills ? "kill" : "pause")},
                                      {"autoResume", json_boolean(row->auto_wake)}));
-    if (request->caller.role < ROLE_USER || !row->e2b)
+    if (!envd_may_use(&request->caller, row) || !row->e2b)
         return respond_json(request, 200, TAKE(description));
     if (action_begin(request, "sandbox.token", error) < 0)
         return -EBUSY;
@@ -152,8 +153,8 @@ json_object *e2b_split(const char *list) {
 
 int e2b_list(Request *request, Error *error) {
     AUTO_JSON json_object *labels = json_empty();
-    Listing listing = {request->caller.project.id, is_v2(request) ? NULL : "1000",
-                       .labels = labels};
+    Listing listing = {request->caller.project.id, is_v2(request) ? NULL : "1000", .labels = labels,
+                       .viewer = request->caller.user};
     const char *state = is_v2(request) ? "running,paused" : "running";
     AUTO_ROW SandboxRows rows = {0};
     AUTO_FREE char *next = NULL;
@@ -261,11 +262,11 @@ static int parse_create(json_object *body, CreateOptions *wanted, Error *error) 
 }
 
 /* A snapshot's id is used like a template's. */
-static int choose_origin(const char *name, json_object *defaults, SandboxOptions *options,
-                         Error *error) {
+static int choose_origin(Request *request, const char *name, json_object *defaults,
+                         SandboxOptions *options, Error *error) {
     AUTO_SNAPSHOT Snapshot snapshot = {0};
 
-    if (!streq(name, "base") && snapshot_find(options->project_id, name, &snapshot, error) >= 0) {
+    if (!streq(name, "base") && request_snapshot(request, name, NEED_SEE, &snapshot, error) >= 0) {
         options->snapshot = name;
         return 0;
     }
@@ -326,8 +327,8 @@ int e2b_create(Request *request, Error *error) {
         return -EINVAL;
     egress.tokens = wanted.tokens;
     if (db_project_e2b_defaults(project->id, &defaults, error) < 0 ||
-        e2b_network_parse(project, defaults, wanted.network, wanted.internet, NULL, &egress,
-                          error) < 0)
+        e2b_network_parse(&request->caller, defaults, wanted.network, wanted.internet, NULL,
+                          &egress, error) < 0)
         return -EINVAL;
 
     json_object *aliases = json_member(defaults, "aliases");
@@ -340,8 +341,8 @@ int e2b_create(Request *request, Error *error) {
     uint64_t began = loop_now();
     wanted.options.egress = egress.policy;
     wanted.options.secrets = egress.secrets;
-    if (choose_origin(alias ? json_object_get_string(alias) : bare, defaults, &wanted.options,
-                      error) < 0)
+    if (choose_origin(request, alias ? json_object_get_string(alias) : bare, defaults,
+                      &wanted.options, error) < 0)
         return -EINVAL;
     int repeated = sandbox_create_for(request, whole, &wanted.options, &sandbox, error);
     if (repeated < 0)
@@ -375,8 +376,7 @@ static int fork_anew(const Repeat *repeat, int64_t timeout, int64_t count, Sandb
                      Error *error) {
     AUTO_SANDBOX Sandbox *sandbox = NULL;
 
-    if (sandbox_find(repeat->request->caller.project.id, repeat->request->ids[0], &sandbox, error) <
-            0 ||
+    if (request_sandbox(repeat->request, repeat->request->ids[0], NEED_USE, &sandbox, error) < 0 ||
         e2b_check(sandbox, error) < 0)
         return -EINVAL;
     AUTO_JSON json_object *facts = e2b_facts(sandbox);

@@ -1,5 +1,5 @@
-/* Keeps a project's secrets in credd for E2B's API. One that is made here has no bindings until the
- * key that stored it first uses it in a header rule. */
+/* Keeps a project's or a user's secrets in credd for E2B's API. One that is made here has no
+ * bindings until the key that stored it first uses it in a header rule. */
 #include <ctype.h>
 
 #include "services/api/control/common/labels.h"
@@ -38,14 +38,32 @@ static json_object *describe(json_object *secret) {
         {"placeholder", json_str(placeholder)});
 }
 
-int e2b_secret_find(const Project *project, const char *name, json_object **ret, Error *error) {
+/* Either may be NULL. */
+static int list(const Caller *caller, const char *name, const char *after, Answer *ret,
+                Error *error) {
+    return daemon_call(CREDD, "secret.list",
+                       JSON_PACK({"scope", user_scope(&caller->project, NULL, caller_user(caller))},
+                                 {"with_project", json_boolean(true)}, {"name", json_str(name)},
+                                 {"after", json_str(after)}),
+                       NULL, ret, error);
+}
+
+int e2b_secret_find(const Caller *caller, const char *name, json_object **ret, Error *error) {
     AUTO_ANSWER Answer answer = {0};
 
-    int r = daemon_call(CREDD, "secret.list", project_secret(project, name, NULL), NULL, &answer,
-                        error);
+    int r = list(caller, name, NULL, &answer, error);
     if (r >= 0)
         *ret = json_object_get(json_object_array_get_idx(json_member(answer.result, "secrets"), 0));
     return r;
+}
+
+/* The start of a change to that secret. Without one, a user's is private. */
+static json_object *change_of(const Caller *caller, const char *name, json_object *existing) {
+    bool shared = streq(json_string(existing, "scope"), "project");
+
+    return caller_sign(caller, JSON_PACK({"scope", user_scope(&caller->project, NULL,
+                                                              shared ? NULL : caller_user(caller))},
+                                         {"name", json_str(name)}));
 }
 
 static int not_found(const char *name, Error *error) {
@@ -79,18 +97,17 @@ static int store(Request *request, bool creates, Error *error) {
         return ERROR_SET(error, ERR_INVALID_ARGUMENT, "a secret's metadata may have 8 KiB");
 
     turn_take(&turn, text_format("secret %d %s", (int)caller->project.id, name));
-    if (e2b_secret_find(&caller->project, name, &existing, error) < 0)
+    if (e2b_secret_find(caller, name, &existing, error) < 0)
         return -EIO;
     if (!existing != creates)
         return creates ? ERROR_SET(error, ERR_ALREADY_EXISTS,
                                    "the project has a secret \"%s\" already", name)
                        : not_found(name, error);
     if (vault_change("secret.set",
-                     JSON_PACK({"scope", project_scope(&caller->project, NULL)},
-                               {"name", json_str(name)}, {"key", json_str(caller->key_id)},
-                               {"plain", JSON_PACK({"value", json_str(value)})},
-                               {"traits", JSON_PACK({"unbound", json_boolean(true)},
-                                                    {"metadata", json_object_get(metadata)})}),
+                     CHANGE(change_of(caller, name, existing),
+                            {"plain", JSON_PACK({"value", json_str(value)})},
+                            {"traits", JSON_PACK({"unbound", json_boolean(true)},
+                                                 {"metadata", json_object_get(metadata)})}),
                      &answer, error) < 0)
         return -EIO;
     return respond_json(request, creates ? 201 : 200, describe(answer.result));
@@ -109,7 +126,7 @@ int e2b_secret_get(Request *request, Error *error) {
     char name[NAME_LENGTH_MAX + 2];
 
     if (read_name(request->ids[0], name, error) >= 0 &&
-        e2b_secret_find(&request->caller.project, name, &secret, error) < 0)
+        e2b_secret_find(&request->caller, name, &secret, error) < 0)
         return -EIO;
     if (!secret)
         return not_found(name, error);
@@ -126,10 +143,7 @@ int e2b_secret_list(Request *request, Error *error) {
                      FIELD_STRING("nextToken", &cursor, OPTIONAL, 1, NAME_LENGTH_MAX),
                      FIELD_STRING("limit", &size, OPTIONAL, 1, 20)) < 0 ||
         listing_parse_limit(size, &limit, error) < 0 ||
-        daemon_call(CREDD, "secret.list",
-                    JSON_PACK({"scope", project_scope(&request->caller.project, NULL)},
-                              {"after", json_str(cursor)}),
-                    NULL, &answer, error) < 0)
+        list(&request->caller, NULL, cursor, &answer, error) < 0)
         return -EINVAL;
 
     json_object *secrets = json_member(answer.result, "secrets");
@@ -145,12 +159,13 @@ int e2b_secret_list(Request *request, Error *error) {
 
 int e2b_secret_delete(Request *request, Error *error) {
     const Caller *caller = &request->caller;
+    AUTO_JSON json_object *existing = NULL;
     char name[NAME_LENGTH_MAX + 2];
 
     if (read_name(request->ids[0], name, error) < 0)
         return not_found(name, error);
-    if (vault_change("secret.delete", project_secret(&caller->project, name, caller->key_id), NULL,
-                     error) < 0)
+    if (e2b_secret_find(caller, name, &existing, error) < 0 ||
+        vault_change("secret.delete", change_of(caller, name, existing), NULL, error) < 0)
         return -EIO;
     return respond_done(request, egress_refresh(caller->project.organisation, name, error));
 }

@@ -1,6 +1,7 @@
 /* Snapshots, which E2B treats as templates: NAME:default, or ID:default without a name. */
 #include "services/api/control/e2b/e2b.h"
 #include "services/api/control/lifecycle/versions.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/control/requests/repeats.h"
 
 #define TAG ":default"
@@ -42,10 +43,11 @@ int e2b_snapshot_create(Request *request, Error *error) {
         repeat_find_snapshot(&repeat, &snapshot, error) < 0)
         return -EINVAL;
     if (!snapshot.row.json &&
-        (sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error) < 0 ||
+        (request_sandbox(request, request->ids[0], NEED_USE, &sandbox, error) < 0 ||
          e2b_check(sandbox, error) < 0 ||
          sandbox_take_snapshot(sandbox,
                                &(ListedOptions){.made_by = repeat_mark(&repeat),
+                                                .owner = request_new_owner(request),
                                                 .keeping = keeps_memory ? KEEP_MEMORY : KEEP_DISK},
                                &snapshot, error) < 0))
         return -EINVAL;
@@ -59,7 +61,7 @@ static int list_named(Request *request, const char *given, const char *sandbox, 
     AUTO_FREE char *name = e2b_bare_name(given);
     AUTO_SNAPSHOT Snapshot snapshot = {0};
 
-    if (snapshot_find(request->caller.project.id, name, &snapshot, error) < 0 &&
+    if (request_snapshot(request, name, NEED_SEE, &snapshot, error) < 0 &&
         !error_is(error, ERR_SNAPSHOT_NOT_FOUND))
         return -EIO;
     json_object *list = json_array();
@@ -82,7 +84,8 @@ int e2b_snapshot_list(Request *request, Error *error) {
         return -EINVAL;
     if (name)
         return list_named(request, name, sandbox, error);
-    if (snapshots_list(request->caller.project.id, sandbox, cursor, limit, &page, error) < 0)
+    if (snapshots_list(request->caller.project.id, request->caller.user, sandbox, cursor, limit,
+                       &page, error) < 0)
         return -EINVAL;
 
     json_object *snapshots = json_member(page, "snapshots");
@@ -97,7 +100,7 @@ int e2b_snapshot_delete(Request *request, Error *error) {
     AUTO_FREE char *name = e2b_bare_name(request->ids[0]);
     AUTO_SNAPSHOT Snapshot snapshot = {0};
 
-    int r = snapshot_find(request->caller.project.id, name, &snapshot, error);
+    int r = request_snapshot(request, name, NEED_DELETE, &snapshot, error);
     if (r >= 0)
         r = snapshot_unlist(&snapshot, error);
     else if (error_is(error, ERR_SNAPSHOT_NOT_FOUND) &&

@@ -33,7 +33,7 @@ int e2b_volume_create(Request *request, Error *error) {
 
 int e2b_volume_get(Request *request, Error *error) {
     AUTO_DISK Disk volume = {0};
-    const Caller *opener = request->caller.role >= ROLE_USER ? &request->caller : NULL;
+    const Caller *opener = request->caller.rights.role >= ROLE_USER ? &request->caller : NULL;
 
     if (volume_find(request->caller.project.id, request->ids[0], &volume, error) < 0 ||
         (opener && action_begin(request, "volume.token", error) < 0))

@@ -122,6 +122,7 @@ int admission_readmit(Sandbox *sandbox, Reservation *quota, Error *error) {
     SpaceNeeded need = {sandbox_occupies(sandbox) ? 0 : sandbox->size.memory_mib, .starts_vm = true,
                         .graceful = true};
 
+    TEXT_COPY(quota->owner, sandbox->row.owner);
     if (quota_reserve(quota, error) < 0 || space_check(sandbox->project_id, need, error) < 0 ||
         (!sandbox_occupies(sandbox) && await_room_for(sandbox, error) < 0) ||
         space_check_now(sandbox->project_id, need, error) < 0)
@@ -143,6 +144,7 @@ int admission_resize(const Sandbox *sandbox, Load size, Reservation *quota, Load
     SpaceNeeded need = {more.memory_mib, .starts_vm = true, .graceful = true};
 
     *quota = (Reservation){sandbox->project_id, 0, more.cpus, more.memory_mib};
+    TEXT_COPY(quota->owner, sandbox->row.owner);
     if (quota_reserve(quota, error) < 0 || space_check(sandbox->project_id, need, error) < 0)
         return -EINVAL;
     Load others = *sandboxes_load();

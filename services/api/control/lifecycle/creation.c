@@ -1,6 +1,7 @@
 /* Makes sandboxes. One that is unlocked while it is still "creating" is deleted. */
 #include "services/api/control/lifecycle/creation.h"
 
+#include "services/api/control/common/attachments.h"
 #include "services/api/control/common/counters.h"
 #include "services/api/control/common/node.h"
 #include "services/api/control/lifecycle/admission.h"
@@ -32,20 +33,20 @@ static SandboxRow new_row(const SandboxOptions *options) {
     AUTO_JSON json_object *no_items = json_array();
     char now[TIME_TEXT_SIZE];
 
-    SandboxRow row = {
-        CHANGES(SET(template, options->template ? options->template : "base"),
-                SET(cpus, options->cpus ? options->cpus : usual.cpus),
-                SET(memory_mib, options->memory_mib ? options->memory_mib : usual.memory_mib),
-                SET(disk_mib, options->disk_mib ? options->disk_mib : usual.disk_mib),
-                SET(env, options->env ? options->env : no_members),
-                SET(labels, options->labels ? options->labels : no_members),
-                SET(egress, options->egress ? options->egress : no_members),
-                SET(secrets, options->secrets ? options->secrets : no_items),
-                SET(name, options->name), SET(idempotency_key, options->idempotency_key),
-                SET(request_sha256, options->request_sha256),
-                SET(idle_timeout_ms, (int64_t)(this_daemon.settings.sandbox_idle_timeout / MSEC)),
-                SET(idle_action, "suspend"), SET(auto_wake, true), SET(lifetime_action, "delete"),
-                SET(owns_secrets, false), SET(created_at, time_format(time_now(), now)))};
+    SandboxRow row = {CHANGES(
+        SET(template, options->template ? options->template : "base"),
+        SET(cpus, options->cpus ? options->cpus : usual.cpus),
+        SET(memory_mib, options->memory_mib ? options->memory_mib : usual.memory_mib),
+        SET(disk_mib, options->disk_mib ? options->disk_mib : usual.disk_mib),
+        SET(env, options->env ? options->env : no_members),
+        SET(labels, options->labels ? options->labels : no_members),
+        SET(egress, options->egress ? options->egress : no_members),
+        SET(secrets, options->secrets ? options->secrets : no_items), SET(name, options->name),
+        SET(owner, options->owner), SET(idempotency_key, options->idempotency_key),
+        SET(request_sha256, options->request_sha256),
+        SET(idle_timeout_ms, (int64_t)(this_daemon.settings.sandbox_idle_timeout / MSEC)),
+        SET(idle_action, "suspend"), SET(auto_wake, true), SET(lifetime_action, "delete"),
+        SET(owns_secrets, false), SET(created_at, time_format(time_now(), now)))};
     if (options->project_id)
         ROW_SET(&row, project_id, options->project_id);
     if (options->secret_rate)
@@ -311,8 +312,9 @@ static int create_from_snapshot(SandboxRow *row, const Snapshot *snapshot,
 }
 
 static int create(const SandboxOptions *options, Sandbox **ret, Error *error) {
-    const Access access = {options->project_id, NULL, options->egress, options->secrets,
-                           options->secrets};
+    const Access access = {options->project_id, NULL,
+                           options->egress,     options->secrets,
+                           options->secrets,    options->chooser};
     const Shape asked = {
         .cpus = options->cpus, .memory_mib = options->memory_mib, .disk_mib = options->disk_mib};
     AUTO_ROW SandboxRow row = new_row(options);
@@ -320,14 +322,14 @@ static int create(const SandboxOptions *options, Sandbox **ret, Error *error) {
     AUTO_CLAIM Claim claim = {0};
 
     if ((options->name &&
-         sandbox_check_name(options->project_id, options->name, NULL, error) < 0) ||
+         sandbox_check_name(options->project_id, row.owner, options->name, NULL, error) < 0) ||
         choose_template(options->project_id, options, &row, error) < 0 ||
         volumes_claim(options->project_id, options->volumes, &claim, error) < 0)
         return -EINVAL;
     if (claim.mounts)
         ROW_SET(&row, mounts, claim.mounts);
     if (options->snapshot &&
-        (snapshot_find(options->project_id, options->snapshot, &snapshot, error) < 0 ||
+        (snapshot_find(options->project_id, "", options->snapshot, &snapshot, error) < 0 ||
          snapshot_check_shape(&snapshot, &asked, error) < 0))
         return -EINVAL;
     const SnapshotRow *saved = &snapshot.row;
@@ -335,6 +337,7 @@ static int create(const SandboxOptions *options, Sandbox **ret, Error *error) {
                FROM(saved, disk_mib), FROM(saved, image));
 
     AUTO_RESERVATION Reservation quota = {options->project_id, 1, row.cpus, row.memory_mib};
+    TEXT_COPY(quota.owner, row.owner);
     if (((options->egress || options->secrets) && egress_pin(&access, error) < 0) ||
         quota_reserve(&quota, error) < 0)
         return -EINVAL;
@@ -420,7 +423,8 @@ static int check_fork_names(const Sandbox *parent, json_object *columns, size_t 
                             Error *error) {
     for (size_t i = 0; i < count; i++) {
         AUTO_FREE char *name = name_of_fork(columns, count, i);
-        if (name && sandbox_check_name(parent->project_id, name, NULL, error) < 0)
+        if (name && sandbox_check_name(parent->project_id, json_string(columns, "owner"), name,
+                                       NULL, error) < 0)
             return -EINVAL;
     }
     return 0;
@@ -442,6 +446,10 @@ static int prepare_forks(Sandbox *parent, size_t count, json_object *changes, Fo
            FROM(old, secret_history), SET(forked_from, parent->machine.id));
     json_merge(row.json, changes);
     SandboxRow_fill(&row, 0);
+    bool inherits = !*old->owner || streq(old->owner, row.owner);
+    AUTO_JSON json_object *secrets = attachments_for_owner(old->secrets, row.owner, inherits);
+    ROW_UPDATE(SandboxRow, &row, SET(secrets, secrets),
+               SET(owns_secrets, inherits && old->owns_secrets));
     for (; batch->forks.count < count; batch->forks.count++) {
         AUTO_FREE char *name = name_of_fork(changes, count, batch->forks.count);
         ROW_UPDATE(SandboxRow, &row, SET(name, name));
@@ -478,6 +486,7 @@ int sandbox_fork(Sandbox *parent, size_t count, json_object *columns, Sandboxes 
                                           (int64_t)count * shape.cpus,
                                           (int64_t)count * shape.memory_mib};
 
+    TEXT_COPY(quota.owner, json_string(columns, "owner"));
     if (sandbox_writes_shared_volumes(parent))
         return ERROR_SET(
             error, ERR_CONFLICT,

@@ -9,8 +9,10 @@
 typedef struct SandboxOptions {
     int64_t project_id;
     const char *name;
-    const char *template; /* NULL for `base`, or with a snapshot */
-    const char *snapshot;
+    const char *owner;                  /* or NULL */
+    const char *chooser;                /* see Access */
+    const char *template;               /* NULL for `base`, or with a snapshot */
+    const char *snapshot;               /* its id */
     bool boots;                         /* from the snapshot's disk, without its memory */
     int64_t cpus, memory_mib, disk_mib; /* 0 for the default */
     json_object *env, *labels;
@@ -27,7 +29,8 @@ typedef struct SandboxOptions {
 int sandbox_create(const SandboxOptions *options, Sandbox **ret, Error *error);
 
 /* Makes all of the copies or none. Their rows are the parent's, but for the columns, if any. Of
- * several, each has its number after the name. */
+ * several, each has its number after the name. A copy for another owner gets none of the secrets
+ * that are the first owner's or the parent's own. */
 int sandbox_fork(Sandbox *parent, size_t count, json_object *columns, Sandboxes *ret, Error *error);
 
 /* Makes a sandbox of no project, from the owner's template, warms it up and pauses it. */

@@ -11,13 +11,15 @@
  * its share. One that is past its grace gets no more by its own asking. */
 static int preserve(Sandbox *sandbox, bool by_root, Error *error) {
     AUTO_SNAPSHOT Snapshot snapshot = {0};
+    AUTO_FREE char *owner = *sandbox->row.owner ? must(strdup(sandbox->row.owner)) : NULL;
 
     if (*sandbox->row.quarantine_snapshot)
         return 0;
     if (sandbox_settle(sandbox, error) < 0 ||
         (!by_root &&
          space_check(sandbox->project_id, (SpaceNeeded){.graceful = true}, error) < 0) ||
-        snapshot_capture_extra(sandbox, &(ListedOptions){.exempt = true}, &snapshot, error) < 0) {
+        snapshot_capture_extra(sandbox, &(ListedOptions){.exempt = true, .owner = owner}, &snapshot,
+                               error) < 0) {
         return ERROR_SET(
             error, error->code,
             "the sandbox is in quarantine, but has no snapshot until this is repeated: "

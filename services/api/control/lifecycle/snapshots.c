@@ -35,9 +35,11 @@ static int hold(Snapshot *snapshot, const char *title, Error *error) {
     return 0;
 }
 
-int snapshot_find(int64_t project_id, const char *title, Snapshot *ret, Error *error) {
+int snapshot_find(int64_t project_id, const char *user, const char *title, Snapshot *ret,
+                  Error *error) {
     title = text_is_utf8(title, strlen(title)) ? title : "?";
-    if (snapshots_expire(error) < 0 || db_snapshot_find(project_id, title, &ret->row, error) < 0)
+    if (snapshots_expire(error) < 0 ||
+        db_snapshot_find(project_id, title, user, &ret->row, error) < 0)
         return -EIO;
     return hold(ret, title, error);
 }
@@ -53,8 +55,8 @@ int snapshot_behind(const Sandbox *sandbox, Snapshot *ret, Error *error) {
     return r;
 }
 
-int snapshots_list(int64_t project_id, const char *sandbox, const char *cursor, const char *size,
-                   json_object **ret, Error *error) {
+int snapshots_list(int64_t project_id, const char *viewer, const char *sandbox, const char *cursor,
+                   const char *size, json_object **ret, Error *error) {
     AUTO_ROW SnapshotRows rows = {0};
     const char *id = "";
     int64_t time = 0;
@@ -62,7 +64,8 @@ int snapshots_list(int64_t project_id, const char *sandbox, const char *cursor, 
 
     if ((cursor && listing_parse_cursor(cursor, &time, &id, error) < 0) ||
         listing_parse_limit(size, &limit, error) < 0 || snapshots_expire(error) < 0 ||
-        db_snapshots_page(project_id, time, id, sandbox, limit + 1, &rows, error) < 0)
+        db_snapshots_page(project_id, (PageSpan){time, id, limit + 1}, sandbox, viewer, &rows,
+                          error) < 0)
         return -EINVAL;
 
     json_object *snapshots = json_array();
@@ -107,8 +110,8 @@ int snapshot_rename(Snapshot *snapshot, const char *name, Error *error) {
     int64_t project = snapshot->row.project_id;
 
     turn_take(&turn, text_format("snapshot %" PRId64 " %s", project, name));
-    if (db_snapshot_unlist_named(project, name, &rows, error) < 0 || announce_unlisted(&rows) < 0 ||
-        db_snapshot_rename(snapshot->hold.id, name, error) < 0)
+    if (db_snapshot_unlist_named(project, name, snapshot->row.owner, &rows, error) < 0 ||
+        announce_unlisted(&rows) < 0 || db_snapshot_rename(snapshot->hold.id, name, error) < 0)
         return -EIO;
     ROW_SET(&snapshot->row, name, name);
     return 0;
@@ -126,7 +129,7 @@ static int check_listing(int64_t project_id, const ListedOptions *listed, Error 
 
     if ((listed->name && name_check("snapshot", listed->name, error) < 0) ||
         snapshots_expire(error) < 0 ||
-        db_snapshots_count(project_id, listed->name, &row, error) < 0)
+        db_snapshots_count(project_id, listed->name, listed->owner, &row, error) < 0)
         return -EINVAL;
     if (row.taken)
         return name_is_taken(listed->name, error);
@@ -149,6 +152,7 @@ int snapshot_begin(int64_t project_id, const ListedOptions *listed, Snapshot *re
                SET_IN(SnapshotRow, project_id, project_id),
                SET_IN(SnapshotRow, listed, listed != NULL),
                SET_IN(SnapshotRow, name, listed ? listed->name : NULL),
+               SET_IN(SnapshotRow, owner, listed ? listed->owner : NULL),
                SET_IN(SnapshotRow, made_by, listed ? listed->made_by : NULL),
                SET_IN(SnapshotRow, expires_at,
                       listed && listed->expiry ? time_format(listed->expiry, expiry) : NULL));
@@ -205,8 +209,8 @@ json_object *snapshot_describe(const SnapshotRow *row) {
     return JSON_PACK(FROM(row, id), FROM(row, name), FROM(row, template), FROM(row, cpus),
                      FROM(row, memory_mib), FROM(row, disk_mib), FROM(row, engine),
                      FROM(row, engine_version), FROM(row, cpu), FROM(row, host_kernel),
-                     FROM(row, created_at), FROM(row, expires_at),
-                     {"memory", json_boolean(!*row->without_memory)},
+                     FROM(row, created_at), FROM(row, expires_at), FROM(row, owner),
+                     FROM(row, shared_with), {"memory", json_boolean(!*row->without_memory)},
                      {"volumes", row->mounts ? mounts_describe(row->mounts) : NULL},
                      {"sandbox", json_str(*row->sandbox_id ? row->sandbox_id : NULL)},
                      {"reason", json_str(*row->without_memory ? row->without_memory : NULL)});

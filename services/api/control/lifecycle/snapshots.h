@@ -32,22 +32,25 @@ typedef struct ListedOptions {
     bool exempt;         /* from limits.snapshots, and from its project's bounds of storage */
     const char *made_by; /* see repeat_mark() */
     Keeping keeping;
+    const char *owner; /* or NULL */
 } ListedOptions;
 
 /* The rows: snapshots.c */
 
-/* A listed one, by its id or name. */
-int snapshot_find(int64_t project_id, const char *title, Snapshot *ret, Error *error);
+/* A listed one, by its id, or by a name among those that are open to the user, who may be "". */
+int snapshot_find(int64_t project_id, const char *user, const char *title, Snapshot *ret,
+                  Error *error);
 /* The one that a sandbox is suspended in. It comes without its memory if that needs volumes which
  * the sandbox is not to get. */
 int snapshot_behind(const Sandbox *sandbox, Snapshot *ret, Error *error);
-/* The three strings may be NULL. Yields {"snapshots", "next_cursor"}. */
-int snapshots_list(int64_t project_id, const char *sandbox, const char *cursor, const char *size,
-                   json_object **ret, Error *error);
+/* The strings may be NULL. With a viewer, it leaves out what is private to others. Yields
+ * {"snapshots", "next_cursor"}. */
+int snapshots_list(int64_t project_id, const char *viewer, const char *sandbox, const char *cursor,
+                   const char *size, json_object **ret, Error *error);
 /* Its storage goes once no sandbox needs it. */
 int snapshot_unlist(const Snapshot *snapshot, Error *error);
 int snapshots_expire(Error *error);
-/* Gives it the name, and unlists any that had it. */
+/* Gives it the name, and unlists any of its owner's that had it. */
 int snapshot_rename(Snapshot *snapshot, const char *name, Error *error);
 
 /* Gives a new one its id. `listed` is NULL for one that only Bulkhead will refer to. */

@@ -53,14 +53,15 @@ static bool is_past_retention(const Sandbox *sandbox) {
 
 static bool has_expired(const Sandbox *sandbox) {
     return (has_outlived(sandbox) || is_unattended(sandbox) || is_past_retention(sandbox)) &&
-           !sandbox_is_quarantined(sandbox);
+           !sandbox_is_cut_off(sandbox);
 }
 
 static bool has_idled(const Sandbox *sandbox) {
     /* One that waits for storage was busy when it was stopped. */
     return activity_is_idle(&sandbox->activity, loop_now()) && !guard_has_paused(sandbox) &&
            goal(sandbox, sandbox->row.idle_action) != sandbox->state &&
-           !sandbox_is_quarantined(sandbox);
+           !sandbox_is_quarantined(sandbox) &&
+           !(*sandbox->row.orphaned && goal(sandbox, sandbox->row.idle_action) == STATE_DELETING);
 }
 
 /* A guest that does not answer may be too busy to. */

@@ -64,9 +64,11 @@ static int are_free(json_object *mounts, Error *error) {
         json_object *mount = find_conflict(mounts, sandbox->row.mounts);
         if (mount && sandbox->state != STATE_DELETING && !sandbox->row.helper)
             return ERROR_SET(error, ERR_CONFLICT,
-                             "the sandbox %s has the volume %s until it is deleted, and a volume "
+                             "the sandbox %s%s has the volume %s until it is deleted, and a volume "
                              "has one writer or any number of readers",
-                             sandbox->machine.id, json_string(mount, "name"));
+                             *sandbox->row.owner ? "of " : "",
+                             *sandbox->row.owner ? sandbox->row.owner : sandbox->machine.id,
+                             json_string(mount, "name"));
         free_now &= !mount;
     }
     return free_now;

@@ -5,6 +5,7 @@
 #include "services/api/control/cluster/records.h"
 #include "services/api/control/common/node.h"
 #include "services/api/control/native/native.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/common/clock.h"
 #include "services/common/quantity.h"
 
@@ -50,10 +51,23 @@ int route_audit_egress(Request *request, Error *error) {
     size_t count = json_length(rows);
     json_object *last =
         count ? json_member(json_object_array_get_idx(rows, count - 1), "number") : NULL;
-    return respond_json(request, 200,
-                        JSON_PACK({"records", rows},
-                                  {"cursor", json_str(last ? json_text(last) : filter.cursor)},
-                                  {"more", json_boolean(count == filter.limit)}));
+    AUTO_JSON json_object *page =
+        JSON_PACK({"records", rows}, {"cursor", json_str(last ? json_text(last) : filter.cursor)},
+                  {"more", json_boolean(count == filter.limit)});
+    return rows_keep_visible(&request->caller, rows, "sandbox", error) < 0
+               ? -EIO
+               : respond_json(request, 200, TAKE(page));
+}
+
+/* What another user has done outside any sandbox may name that user's snapshots and secrets. */
+static int keep_visible(const Caller *caller, json_object *records, Error *error) {
+    for (size_t i = json_length(records); !caller->rights.oversees && i-- > 0;) {
+        json_object *record = json_object_array_get_idx(records, i);
+        if (json_member(record, "user") && !json_member(record, "sandbox") &&
+            !streq(json_string(record, "user"), caller->user))
+            json_object_array_del_idx(records, i, 1);
+    }
+    return rows_keep_visible(caller, records, "sandbox", error);
 }
 
 static int read_chain(Request *request, bool actions, Error *error) {
@@ -68,6 +82,7 @@ static int read_chain(Request *request, bool actions, Error *error) {
                   {"since", json_str(filter.since)}, {"limit", json_int((int64_t)filter.limit)});
     if ((in_cluster() ? records_read(params, &answer.result, error)
                       : daemon_call(CREDD, "audit.read", TAKE(params), NULL, &answer, error)) < 0 ||
+        keep_visible(&request->caller, json_member(answer.result, "records"), error) < 0 ||
         command_texts_apply(&request->caller, json_member(answer.result, "records"), error) < 0)
         return -EINVAL;
     return respond_json(request, 200, TAKE(answer.result));

@@ -3,6 +3,7 @@
 #include "services/api/control/common/attachments.h"
 #include "services/api/control/e2b/e2b.h"
 #include "services/api/control/native/native.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/store/audit.h"
 #include "services/common/egress/policy_change.h"
 
@@ -12,7 +13,7 @@ int route_egress_set(Request *request, Error *error) {
     AUTO_JSON json_object *policy = NULL;
 
     if (request_json(request, &body, error) < 0 || policy_normalize(body, &policy, error) < 0 ||
-        egress_preview(&(Access){.policy = policy}, NULL, error) < 0 ||
+        egress_preview(&(Access){sandbox->project_id, .policy = policy}, NULL, error) < 0 ||
         sandbox_lock_for_change(sandbox, error) < 0)
         return -EINVAL;
     int r = e2b_network_replace(&request->caller, sandbox, policy, error);
@@ -32,7 +33,7 @@ static int change_locked(Request *request, json_object *added, json_object *remo
     if (policy_change(own, added, removed, &policy, error) < 0)
         return -EINVAL;
     JSON_COPY(policy, before, "within");
-    if (egress_preview(&(Access){.policy = policy}, NULL, error) < 0 ||
+    if (egress_preview(&(Access){sandbox->project_id, .policy = policy}, NULL, error) < 0 ||
         e2b_network_replace(&request->caller, sandbox, policy, error) < 0)
         return -EINVAL;
     return respond_json(request, 200, TAKE(policy));
@@ -110,6 +111,7 @@ static json_object *explain(const Regime *regime, const Attempt *attempt) {
 
     return JSON_PACK(
         {"allowed", json_boolean(allowed)}, {"rule", json_str(unread ? NULL : verdict.rule)},
+        {"asks", verdict.asks ? json_boolean(true) : NULL},
         {"reason", json_str(unread ? REASON_UNREAD : verdict.reason)},
         {"message", json_str(message)}, {"inspected", allowed ? json_boolean(inspected) : NULL},
         {"note", json_str(note)});
@@ -126,7 +128,7 @@ static int check_address(const Attempt *attempt, Error *error) {
 }
 
 int route_egress_check(Request *request, Error *error) {
-    Access access = {request->caller.project.id};
+    Access access = {request->caller.project.id, .chooser = caller_user(&request->caller)};
     AUTO_SANDBOX Sandbox *sandbox = NULL;
     AUTO_JSON json_object *body = NULL;
     AUTO_ROW SandboxRow row = {0};
@@ -145,7 +147,7 @@ int route_egress_check(Request *request, Error *error) {
         parse_attempt(text, &rule, &attempt, error) < 0 ||
         policy_normalize(access.policy, NULL, error) < 0 ||
         attachments_parse(access.secrets, &secrets, error) < 0 ||
-        (access.sandbox && sandbox_find(access.project_id, access.sandbox, &sandbox, error) < 0))
+        (access.sandbox && request_sandbox(request, access.sandbox, NEED_SEE, &sandbox, error) < 0))
         return -EINVAL;
 
     if (sandbox)
@@ -226,9 +228,11 @@ static void add_rules(json_object *rules, const AttemptsRow *row) {
 
 int route_egress_suggest(Request *request, Error *error) {
     AUTO_ROW AttemptsRows rows = {0};
+    int64_t project_id = 0;
 
     if (id_check(request->ids[0], error) < 0 ||
-        db_egress_attempts(request->caller.project.id, request->ids[0], &rows, error) < 0)
+        request_project_of(request, request->ids[0], &project_id, error) < 0 ||
+        db_egress_attempts(project_id, request->ids[0], &rows, error) < 0)
         return -EINVAL;
 
     json_object *rules = json_array();

@@ -5,6 +5,7 @@
 #include "services/api/control/common/node.h"
 #include "services/api/control/native/native.h"
 #include "services/api/control/requests/credentials.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/store/audit.h"
 #include "services/common/clock.h"
 
@@ -75,7 +76,7 @@ static int has_news(Follower *follower, Error *error) {
     return 1;
 }
 
-/* Returns how many it has sent. */
+/* Returns how many it has read. */
 static int send_page(Follower *follower, Error *error) {
     AUTO_JSON json_object *rows = NULL;
 
@@ -83,6 +84,13 @@ static int send_page(Follower *follower, Error *error) {
     if (access_check_key(follower->request, error) < 0 ||
         db_events_page(follower->request->caller.project.id, (int64_t)follower->after,
                        follower->sandbox, &rows, error) < 0)
+        return -EIO;
+    size_t count = json_length(rows);
+    if (count == 0)
+        return 0;
+    int64_t last = json_integer(json_object_array_get_idx(rows, count - 1), "number");
+    if (rows_keep_visible(&follower->request->caller, rows, "sandbox", error) < 0 ||
+        rows_keep_visible(&follower->request->caller, rows, "snapshot", error) < 0)
         return -EIO;
     JSON_FOREACH(row, rows) {
         follower->after = (uint64_t)json_integer(row, "number");
@@ -92,7 +100,8 @@ static int send_page(Follower *follower, Error *error) {
             0)
             return -ECANCELED;
     }
-    return (int)json_length(rows);
+    follower->after = (uint64_t)last;
+    return (int)count;
 }
 
 static int follow(Follower *follower, bool waits, Error *error) {

@@ -8,6 +8,7 @@
 #include "services/api/control/lifecycle/quarantine.h"
 #include "services/api/control/lifecycle/timers.h"
 #include "services/api/control/requests/actions.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/control/requests/repeats.h"
 #include "services/api/wire/environment.h"
 #include "services/common/clock.h"
@@ -18,7 +19,7 @@
 
 int respond_sandbox(Request *request, int result) {
     if (result >= 0)
-        respond_json(request, 200, sandbox_describe(&request->sandbox->row));
+        respond_json(request, 200, sandbox_describe_to(request, &request->sandbox->row));
     return result;
 }
 
@@ -38,10 +39,12 @@ int route_sandbox_update(Request *request, Error *error) {
     AUTO_JSON json_object *columns = NULL;
     json_object *labels = NULL;
     const char *name = NULL;
+    AUTO_FREE char *owner = must(strdup(sandbox->row.owner));
 
     if (request_json(request, &body, error) < 0 || timers_take_columns(body, &columns, error) < 0 ||
         JSON_UNPACK(body, error, FIELD_NAME(&name), FIELD_LABELS("labels", &labels)) < 0 ||
-        (name && sandbox_check_name(sandbox->project_id, name, sandbox->machine.id, error) < 0) ||
+        (name &&
+         sandbox_check_name(sandbox->project_id, owner, name, sandbox->machine.id, error) < 0) ||
         sandbox_lock_for_change(sandbox, error) < 0)
         return -EINVAL;
     action_note_text(request, "name", name);
@@ -94,7 +97,7 @@ int route_sandbox_rollback(Request *request, Error *error) {
         JSON_UNPACK(body, error, FIELD_STRING("snapshot", &title, REQUIRED, 1, NAME_LENGTH_MAX),
                     FIELD_BOOLEAN("boot", &how.boots, OPTIONAL),
                     FIELD_BOOLEAN("with_volumes", &how.volumes, OPTIONAL)) < 0 ||
-        snapshot_find(sandbox->project_id, title, &snapshot, error) < 0)
+        request_snapshot(request, title, NEED_USE, &snapshot, error) < 0)
         return -EINVAL;
     action_note_text(request, "snapshot", snapshot.hold.id);
     if (how.volumes)
@@ -116,7 +119,7 @@ static int add_variables(const Sandbox *parent, json_object *own, json_object *c
 }
 
 static int fork_anew(Repeat *repeat, json_object *body, SandboxRows *ret, Error *error) {
-    const Request *request = repeat->request;
+    Request *request = repeat->request;
     AUTO_SANDBOX Sandbox *sandbox = NULL;
     AUTO_JSON json_object *columns = NULL;
     json_object *labels = NULL;
@@ -124,7 +127,7 @@ static int fork_anew(Repeat *repeat, json_object *body, SandboxRows *ret, Error 
     const char *name = NULL;
     int64_t count = 1;
 
-    if (sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error) < 0 ||
+    if (request_sandbox(request, request->ids[0], NEED_USE, &sandbox, error) < 0 ||
         timers_take_columns(body, &columns, error) < 0 ||
         JSON_UNPACK(body, error, FIELD_INTEGER("count", &count, OPTIONAL, 1, FORKS_MAX),
                     FIELD_NAME(&name), FIELD_LABELS("labels", &labels), FIELD_ENV(&env)) < 0 ||
@@ -148,7 +151,7 @@ int route_sandbox_fork(Request *request, Error *error) {
 
     json_object *list = json_array();
     for (size_t i = 0; i < forks.count; i++)
-        json_object_array_add(list, sandbox_describe(&forks.items[i]));
+        json_object_array_add(list, sandbox_describe_to(request, &forks.items[i]));
     return respond_json(request, 201, JSON_PACK({"sandboxes", list}));
 }
 
@@ -181,14 +184,15 @@ int listed_parse(json_object *given, ListedOptions *ret, Error *error) {
 }
 
 static int snapshot_anew(const Repeat *repeat, json_object *body, Snapshot *ret, Error *error) {
-    const Request *request = repeat->request;
+    Request *request = repeat->request;
     AUTO_SANDBOX Sandbox *sandbox = NULL;
     ListedOptions listed;
 
-    if (sandbox_find(request->caller.project.id, request->ids[0], &sandbox, error) < 0 ||
+    if (request_sandbox(request, request->ids[0], NEED_USE, &sandbox, error) < 0 ||
         listed_parse(body, &listed, error) < 0)
         return -EINVAL;
     listed.made_by = repeat_mark(repeat);
+    listed.owner = request_new_owner(request);
     return sandbox_take_snapshot(sandbox, &listed, ret, error);
 }
 
@@ -214,7 +218,9 @@ int route_snapshot_list(Request *request, Error *error) {
     if (QUERY_UNPACK(request, error, FIELD_STRING("sandbox", &sandbox, OPTIONAL, 1, 64),
                      FIELD_STRING("cursor", &cursor, OPTIONAL, 1, 64),
                      FIELD_STRING("limit", &limit, OPTIONAL, 1, 20)) < 0 ||
-        snapshots_list(request->caller.project.id, sandbox, cursor, limit, &page, error) < 0)
+        snapshots_list(request->caller.project.id,
+                       request->caller.rights.oversees ? NULL : request->caller.user, sandbox,
+                       cursor, limit, &page, error) < 0)
         return -EINVAL;
     return respond_json(request, 200, page);
 }
@@ -222,16 +228,17 @@ int route_snapshot_list(Request *request, Error *error) {
 int route_snapshot_get(Request *request, Error *error) {
     AUTO_SNAPSHOT Snapshot snapshot = {0};
 
-    int r = snapshot_find(request->caller.project.id, request->ids[0], &snapshot, error);
-    if (r >= 0)
-        respond_json(request, 200, snapshot_describe(&snapshot.row));
-    return r;
+    if (request_snapshot(request, request->ids[0], NEED_SEE, &snapshot, error) < 0)
+        return -ENOENT;
+    AUTO_JSON json_object *description = snapshot_describe(&snapshot.row);
+    return entries_describe(description, error) < 0 ? -EIO
+                                                    : respond_json(request, 200, TAKE(description));
 }
 
 int route_snapshot_delete(Request *request, Error *error) {
     AUTO_SNAPSHOT Snapshot snapshot = {0};
 
-    if (snapshot_find(request->caller.project.id, request->ids[0], &snapshot, error) < 0)
+    if (request_snapshot(request, request->ids[0], NEED_DELETE, &snapshot, error) < 0)
         return -EINVAL;
     return respond_done(request, snapshot_unlist(&snapshot, error));
 }

@@ -15,6 +15,7 @@ int route_events(Request *request, Error *error);
 
 /* projects.c */
 int route_project(Request *request, Error *error);
+int route_whoami(Request *request, Error *error);
 int route_project_list(Request *request, Error *error);
 int route_project_create(Request *request, Error *error);
 int route_quota_get(Request *request, Error *error);
@@ -22,6 +23,41 @@ int route_quota_set(Request *request, Error *error);
 int route_key_create(Request *request, Error *error);
 int route_key_list(Request *request, Error *error);
 int route_key_revoke(Request *request, Error *error);
+
+/* users.c */
+int route_user_list(Request *request, Error *error);
+int route_user_add(Request *request, Error *error);
+int route_user_grant(Request *request, Error *error);
+int route_user_ungrant(Request *request, Error *error);
+int route_user_quota_get(Request *request, Error *error);
+int route_user_quota_set(Request *request, Error *error);
+int route_user_holdings(Request *request, Error *error);
+int route_user_offboard(Request *request, Error *error);
+
+/* logins.c */
+int route_login_begin(Request *request, Error *error);
+int route_login_finish(Request *request, Error *error);
+int route_login_trade(Request *request, Error *error);
+int route_logout(Request *request, Error *error);
+int route_group_list(Request *request, Error *error);
+int route_group_map(Request *request, Error *error);
+
+/* approvals.c */
+int route_approval_list(Request *request, Error *error);
+int route_approval_grant(Request *request, Error *error);
+int route_approval_deny(Request *request, Error *error);
+int route_approvals_get(Request *request, Error *error);
+int route_approvals_set(Request *request, Error *error);
+
+/* ceilings.c */
+int route_ceiling_get(Request *request, Error *error);
+int route_ceiling_set(Request *request, Error *error);
+
+/* sharing.c */
+int route_sandbox_share(Request *request, Error *error);
+int route_snapshot_share(Request *request, Error *error);
+int route_sandbox_handover(Request *request, Error *error);
+int route_snapshot_handover(Request *request, Error *error);
 
 /* egress.c */
 int route_egress_set(Request *request, Error *error);

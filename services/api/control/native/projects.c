@@ -11,7 +11,15 @@ int route_project(Request *request, Error *error) {
     return respond_json(request, 200,
                         JSON_PACK({"organisation", json_str(caller->project.organisation)},
                                   {"project", json_str(caller->project.name)},
-                                  {"role", json_str(role_name(caller->role))}));
+                                  {"user", json_str(caller_user(caller))},
+                                  {"role", json_str(rights_name(caller->rights))}));
+}
+
+int route_whoami(Request *request, Error *error) {
+    json_object *description = NULL;
+
+    int r = key_describe(&request->caller, &description, error);
+    return r < 0 ? r : respond_json(request, 200, description);
 }
 
 int route_project_list(Request *request, Error *error) {
@@ -38,7 +46,7 @@ int route_quota_get(Request *request, Error *error) {
     json_object *quota = NULL;
     Project project;
 
-    if (request_project(request, &project, error) < 0 ||
+    if (request_project(request, request->ids[0], &project, error) < 0 ||
         quota_describe(false, project.id, &quota, error) < 0)
         return -EINVAL;
     return respond_json(request, 200, quota);

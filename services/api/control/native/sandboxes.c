@@ -1,5 +1,4 @@
 /* Creates, lists, shows and deletes sandboxes for the native API. */
-#include "services/api/control/access/redaction.h"
 #include "services/api/control/common/attachments.h"
 #include "services/api/control/common/labels.h"
 #include "services/api/control/lifecycle/timers.h"
@@ -8,6 +7,7 @@
 #include "services/api/control/native/native.h"
 #include "services/api/control/requests/actions.h"
 #include "services/api/control/requests/idempotency.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/control/sandbox/listing.h"
 #include "services/api/control/templates/recipes.h"
 #include "services/api/wire/environment.h"
@@ -56,12 +56,16 @@ int route_sandbox_create(Request *request, Error *error) {
 }
 
 int route_sandbox_list(Request *request, Error *error) {
-    Listing listing = {.project_id = request->caller.project.id};
+    const Caller *caller = &request->caller;
+    Listing listing = {caller->project.id, .viewer = caller->user,
+                       .oversees = caller->rights.oversees};
     AUTO_JSON json_object *query = NULL;
     AUTO_ROW SandboxRows rows = {0};
     AUTO_FREE char *states = NULL;
     AUTO_FREE char *next = NULL;
     const char *state = NULL;
+    const char *flag = NULL;
+    bool mine = false;
 
     if (request_query(request, &query, error) < 0)
         return -EINVAL;
@@ -69,11 +73,14 @@ int route_sandbox_list(Request *request, Error *error) {
     if (JSON_UNPACK(query, error, FIELD_STRING("limit", &listing.limit, OPTIONAL, 1, 20),
                     FIELD_STRING("cursor", &listing.cursor, OPTIONAL, 1, 64),
                     FIELD_STRING("match", &listing.match, OPTIONAL, 1, NAME_LENGTH_MAX),
+                    FIELD_USER("owner", &listing.owner, OPTIONAL),
+                    FIELD_STRING("mine", &flag, OPTIONAL, 0, 8),
                     FIELD_STRING("state", &state, OPTIONAL, 1, 256)) < 0 ||
-        labels_check(labels, error) < 0 ||
+        query_flag("mine", flag, &mine, error) < 0 || labels_check(labels, error) < 0 ||
         (state && listing_parse_states(state, &states, error) < 0))
         return -EINVAL;
 
+    listing.owner = mine ? caller->user : listing.owner;
     listing.labels = labels;
     listing.states = states;
     int r = sandboxes_list(&listing, &rows, &next, error);
@@ -82,15 +89,16 @@ int route_sandbox_list(Request *request, Error *error) {
 
     json_object *sandboxes = json_array();
     for (size_t i = 0; i < rows.count; i++)
-        json_object_array_add(sandboxes,
-                              redact_sandbox(&request->caller, sandbox_describe(&rows.items[i])));
+        json_object_array_add(sandboxes, sandbox_describe_to(request, &rows.items[i]));
     return respond_json(request, 200,
                         JSON_PACK({"sandboxes", sandboxes}, {"next_cursor", json_str(next)}));
 }
 
 int route_sandbox_get(Request *request, Error *error) {
-    return respond_json(request, 200,
-                        redact_sandbox(&request->caller, sandbox_describe(&request->sandbox->row)));
+    AUTO_JSON json_object *description = sandbox_describe_to(request, &request->sandbox->row);
+
+    return entries_describe(description, error) < 0 ? -EIO
+                                                    : respond_json(request, 200, TAKE(description));
 }
 
 int route_sandbox_delete(Request *request, Error *error) {

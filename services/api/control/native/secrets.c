@@ -4,6 +4,7 @@
 #include "services/api/control/common/node.h"
 #include "services/api/control/lifecycle/lifecycle.h"
 #include "services/api/control/native/native.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/control/sandbox/egress.h"
 
 #define DEFINITION_BYTES_MAX (32 * KIB)
@@ -28,19 +29,27 @@ static int read_target(Request *request, bool changes, Target *target, Error *er
     if (QUERY_UNPACK(request, error, FIELD_STRING("scope", &scope, OPTIONAL, 1, 16),
                      FIELD_STRING("sandbox", &id, OPTIONAL, 1, 64),
                      FIELD_STRING("cursor", &target->cursor, OPTIONAL, 1, NAME_LENGTH_MAX)) < 0 ||
-        (id && sandbox_find(caller->project.id, id, &target->sandbox, error) < 0) ||
+        (id && request_sandbox(request, id, request->shown.reads ? NEED_SEE : NEED_USE,
+                               &target->sandbox, error) < 0) ||
         (changes && name_check("secret", request->ids[0], error) < 0))
         return -EINVAL;
 
     target->named = scope;
-    target->scope = project_scope(&caller->project, id);
-    if (!scope || streq(scope, id ? "sandbox" : "project"))
-        return 0;
-    if (id || !streq(scope, "organisation"))
+    if (!scope)
+        scope = id ? "sandbox" : *caller->user ? "user" : "project";
+    if (id ? !streq(scope, "sandbox")
+           : !streq(scope, "user") && !streq(scope, "project") && !streq(scope, "organisation"))
         return ERROR_SET(error, ERR_INVALID_ARGUMENT,
-                         "\"scope\" must be organisation or project, or else sandbox, with its id");
+                         "\"scope\" must be organisation, project or user, or else sandbox, with "
+                         "its id");
+    if (streq(scope, "user") && !*caller->user)
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                         "the scope \"user\" needs a user's key, and this is a service account's");
+    target->scope = user_scope(&caller->project, id, streq(scope, "user") ? caller->user : NULL);
+    if (!streq(scope, "organisation"))
+        return 0;
     json_object_object_del(target->scope, "project");
-    return changes && caller->role != ROLE_ADMIN
+    return changes && caller->rights.role != ROLE_ADMIN
                ? ERROR_SET(error, ERR_PERMISSION_DENIED,
                            "only an admin changes the organisation's secrets")
                : 0;
@@ -77,6 +86,7 @@ static int pin_own(Sandbox *sandbox, json_object *secret, Error *error) {
     AUTO_JSON json_object *moved = json_empty();
     json_merge(moved, old);
     JSON_COPY(moved, secret, "scope", "id");
+    json_object_object_del(moved, "user");
     AUTO_JSON json_object *after = attachments_with(before, name, moved);
     if (egress_pin(&(Access){sandbox->project_id, sandbox->machine.id, NULL, after}, error) < 0 ||
         sandbox_amend(sandbox, CHANGES(SET(secrets, after)), error) < 0)
@@ -93,7 +103,7 @@ static int change(Request *request, const Target *target, const char *method, js
 
     json_object_object_add(params, "scope", json_object_get(target->scope));
     json_object_object_add(params, "name", json_str(request->ids[0]));
-    json_object_object_add(params, "key", json_str(request->caller.key_id));
+    caller_sign(&request->caller, params);
     if (sandbox)
         json_object_object_add(params, "forks_since", json_str(sandbox->row.created_at));
     if (sandbox && sandbox_lock_for_change(sandbox, error) < 0)
@@ -159,15 +169,19 @@ int route_secret_test(Request *request, Error *error) {
 
     AUTO_JSON json_object *attachment =
         JSON_PACK({"name", json_str(request->ids[0])}, {"scope", json_str(target.named)});
-    json_object_object_add(target.scope, "project", json_str(request->caller.project.name));
-    return egress_try_secret(target.scope, attachment, path, &answer, error) < 0
+    CHANGE(target.scope, {"project", json_str(request->caller.project.name)},
+           {"user", json_str(caller_user(&request->caller))});
+    return egress_try_secret(request->caller.project.id, target.scope, attachment, path, &answer,
+                             error) < 0
                ? -EIO
                : respond_json(request, 200, TAKE(answer.result));
 }
 
 /* Attachments. Each takes an array of the one to attach, or NULL to detach. */
 
-static int reattach_locked(Sandbox *sandbox, const char *name, json_object *wanted, Error *error) {
+static int reattach_locked(Request *request, json_object *wanted, Error *error) {
+    Sandbox *sandbox = request->sandbox;
+    const char *name = request->ids[1];
     json_object *before = sandbox->row.secrets;
     AUTO_JSON json_object *after =
         attachments_with(before, name, wanted ? json_object_array_get_idx(wanted, 0) : NULL);
@@ -178,9 +192,9 @@ static int reattach_locked(Sandbox *sandbox, const char *name, json_object *want
     if (json_length(after) > SECRETS_ATTACHED_MAX)
         return ERROR_SET(error, ERR_INVALID_ARGUMENT, "a sandbox may have %d secrets",
                          SECRETS_ATTACHED_MAX);
-    if ((wanted &&
-         egress_pin(&(Access){sandbox->project_id, sandbox->machine.id, NULL, after, wanted},
-                    error) < 0) ||
+    if ((wanted && egress_pin(&(Access){sandbox->project_id, sandbox->machine.id, NULL, after,
+                                        wanted, caller_user(&request->caller)},
+                              error) < 0) ||
         sandbox_amend(sandbox, CHANGES(SET(secrets, after)), error) < 0)
         return -EINVAL;
     return egress_enforce(sandbox, error);
@@ -191,7 +205,7 @@ static int reattach(Request *request, json_object *wanted, Error *error) {
 
     if (sandbox_lock_for_change(sandbox, error) < 0)
         return -EINVAL;
-    int r = reattach_locked(sandbox, request->ids[1], wanted, error);
+    int r = reattach_locked(request, wanted, error);
     sandbox_unlock(sandbox);
     return respond_sandbox(request, r);
 }

@@ -1,5 +1,6 @@
 /* Reports what holds the storage, for `bulkhead storage`. */
 #include "services/api/control/native/native.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/control/space/space.h"
 #include "services/api/store/garbage.h"
 #include "services/common/quantity.h"
@@ -34,17 +35,18 @@ static json_object *describe_account(const Account *account) {
 /* The caller's project, with its largest objects. */
 int route_storage(Request *request, Error *error) {
     const Project *project = &request->caller.project;
-    json_object *objects = NULL;
+    AUTO_JSON json_object *objects = NULL;
     Account *account = NULL;
 
     if (account_provide(project->id, &account, error) < 0 || space_refresh(error) < 0 ||
-        list_objects(NUMBER(project->id), NUMBER(OBJECTS_MAX), &objects, error) < 0)
+        list_objects(NUMBER(project->id), NUMBER(OBJECTS_MAX), &objects, error) < 0 ||
+        rows_keep_visible(&request->caller, objects, "id", error) < 0)
         return -EIO;
 
     AUTO_JSON json_object *names = project_scope(project, NULL);
     json_object *description = describe_account(account);
     json_merge(description, names);
-    json_object_object_add(description, "objects", objects);
+    json_object_object_add(description, "objects", TAKE(objects));
     return respond_json(request, 200, description);
 }
 

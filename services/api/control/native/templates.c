@@ -6,6 +6,7 @@
 #include "services/api/control/lifecycle/volumes.h"
 #include "services/api/control/requests/actions.h"
 #include "services/api/control/requests/credentials.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/control/sandbox/egress.h"
 #include "services/api/control/templates/builds.h"
 #include "services/api/control/templates/recipes.h"
@@ -85,7 +86,7 @@ int route_template_prune(Request *request, Error *error) {
 /* Builds */
 
 /* Puts the policy and both lists of secrets in their normal form. */
-static int normalize_access(int64_t project_id, json_object *order, Error *error) {
+static int normalize_access(const Caller *caller, json_object *order, Error *error) {
     static const char *const lists[] = {"secrets", "registry_secrets"};
     json_object *policy = NULL;
 
@@ -98,7 +99,9 @@ static int normalize_access(int64_t project_id, json_object *order, Error *error
         if (attachments_parse(json_member(order, lists[i]), &secrets, error) < 0)
             return -EINVAL;
         json_object_object_add(order, lists[i], secrets);
-        if (egress_pin(&(Access){project_id, NULL, policy, secrets, secrets}, error) < 0)
+        if (egress_pin(
+                &(Access){caller->project.id, NULL, policy, secrets, secrets, caller_user(caller)},
+                error) < 0)
             return -EINVAL;
     }
     return 0;
@@ -151,6 +154,13 @@ static int respond_build(Request *request, int status, const char *id, Error *er
     return r;
 }
 
+/* A template is the whole project's, so whoever makes one of a sandbox shows its files to all. */
+static int check_source(Request *request, const char *id, Error *error) {
+    AUTO_SANDBOX Sandbox *sandbox = NULL;
+
+    return request_sandbox(request, id, NEED_USE, &sandbox, error);
+}
+
 int route_build_create(Request *request, Error *error) {
     int64_t project_id = request->caller.project.id;
     AUTO_JSON json_object *order = NULL;
@@ -158,10 +168,13 @@ int route_build_create(Request *request, Error *error) {
     const char *template = "";
 
     if (request_json(request, &order, error) < 0 || check_order(order, &template, error) < 0 ||
-        normalize_access(project_id, order, error) < 0 ||
+        normalize_access(&request->caller, order, error) < 0 ||
+        (json_member(order, "sandbox") &&
+         check_source(request, json_string(order, "sandbox"), error) < 0) ||
         build_create(project_id, template, order, &build, error) < 0)
         return -EINVAL;
-    json_object_object_add(order, "key", json_str(request->caller.key_id));
+    CHANGE(order, {"key", json_str(request->caller.key_id)},
+           {"user_id", json_int(request->caller.user_id)});
     if (build_start(&build, order, error) < 0)
         return -EINVAL;
     return respond_build(request, 202, build.id, error);
@@ -289,7 +302,7 @@ int route_volume_create(Request *request, Error *error) {
                     FIELD_INTEGER("size_mib", &mib, OPTIONAL, VOLUME_MIB_MIN, DISK_MIB_MAX)) < 0 ||
         volume_create(request->caller.project.id, name, mib, &volume, error) < 0)
         return -EINVAL;
-    return respond_json(request, 201, volume_describe(&volume.row));
+    return respond_json(request, 201, volume_describe_to(request, &volume.row));
 }
 
 int route_volume_list(Request *request, Error *error) {
@@ -299,7 +312,7 @@ int route_volume_list(Request *request, Error *error) {
         return -EIO;
     json_object *list = json_array();
     for (size_t i = 0; i < rows.count; i++)
-        json_object_array_add(list, volume_describe(&rows.items[i]));
+        json_object_array_add(list, volume_describe_to(request, &rows.items[i]));
     return respond_json(request, 200, JSON_PACK({"volumes", list}));
 }
 
@@ -308,7 +321,7 @@ int route_volume_get(Request *request, Error *error) {
 
     int r = volume_find(request->caller.project.id, request->ids[0], &volume, error);
     if (r >= 0)
-        respond_json(request, 200, volume_describe(&volume.row));
+        respond_json(request, 200, volume_describe_to(request, &volume.row));
     return r;
 }
 

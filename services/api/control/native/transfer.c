@@ -7,6 +7,7 @@
 #include "services/api/control/lifecycle/volume_copies.h"
 #include "services/api/control/lifecycle/volumes.h"
 #include "services/api/control/native/native.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/control/sandbox/image.h"
 #include "services/api/control/space/space.h"
 #include "services/api/store/templates.h"
@@ -226,7 +227,7 @@ int route_snapshot_export(Request *request, Error *error) {
     json_object *volumes = NULL;
 
     if (transfer_begin(&transfer, error) < 0 ||
-        snapshot_find(transfer.project_id, request->ids[0], snapshot, error) < 0 ||
+        request_snapshot(request, request->ids[0], NEED_USE, snapshot, error) < 0 ||
         snapshot_verify(snapshot, error) < 0 ||
         daemon_call(VOLUMED, "snapshot.open", JSON_PACK({"id", json_str(snapshot->hold.id)}), NULL,
                     &transfer.opened, error) < 0 ||
@@ -368,8 +369,10 @@ int route_snapshot_import(Request *request, Error *error) {
     ListedOptions listed;
 
     if (transfer_begin(&transfer, error) < 0 || request_query(request, &query, error) < 0 ||
-        listed_parse(query, &listed, error) < 0 ||
-        snapshot_begin(project_id, &listed, snapshot, error) < 0 ||
+        listed_parse(query, &listed, error) < 0)
+        return -EINVAL;
+    listed.owner = request_new_owner(request);
+    if (snapshot_begin(project_id, &listed, snapshot, error) < 0 ||
         run_sides(&transfer, error) < 0 || check_files(&transfer, error) < 0)
         return -EINVAL;
 

@@ -33,8 +33,9 @@ static Payer payer_of(const Request *request, Project *project) {
 
 /* These take access away, and each can succeed only once. */
 static bool is_always_admitted(const char *name) {
-    return streq(name, "key.revoke") || streq(name, "sandbox.delete") ||
-           streq(name, "secret.delete") || streq(name, "secret.detach");
+    return streq(name, "key.revoke") || streq(name, "user.offboard") || streq(name, "logout") ||
+           streq(name, "sandbox.delete") || streq(name, "secret.delete") ||
+           streq(name, "secret.detach");
 }
 
 int action_admit(Request *request, Error *error) {
@@ -209,6 +210,7 @@ json_object *action_describe(const Request *request, const char *name, json_obje
         {"key", json_str(request->caller.is_root   ? "root"
                          : *request->caller.key_id ? request->caller.key_id
                                                    : NULL)},
+        {"user", json_str(caller_user(&request->caller))},
         {"token", json_str(request->caller.token)}, {"address", json_str(request->shown.address)},
         {"details", details && project_id ? copy_without_tokens(details) : NULL});
 }

@@ -4,6 +4,7 @@
 #include "services/api/control/access/tickets.h"
 #include "services/api/control/access/tokens.h"
 #include "services/api/control/requests/actions.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/control/requests/signatures.h"
 #include "services/api/control/space/readings.h"
 #include "services/api/store/disks.h"
@@ -20,13 +21,23 @@ static int authenticate(Request *request, Role least, Error *error) {
     if (!request->shown.key)
         return UNAUTHENTICATED(
             error, "send an API key, as \"Authorization: Bearer KEY\"; `bulkhead env` prints one");
-    if (key_authenticate(request->shown.key, &request->caller, error) < 0)
+    if ((request->method->subject == ABOUT_CALLER && !request->shown.project
+             ? key_authenticate_anywhere(request->shown.key, &request->caller, error)
+             : key_authenticate(request->shown.key, request->shown.project, &request->caller,
+                                error)) < 0)
         return -EACCES;
-    if (caller->role < least)
+    if (caller->rights.role < least)
         return ERROR_SET(error, ERR_PERMISSION_DENIED, "this needs a key with the role %s, not %s",
-                         role_name(least), role_name(caller->role));
+                         rights_name((Rights){least}), rights_name(caller->rights));
     /* Root has to get in when the project has used up its share. */
     return request_claim(request, caller->is_root ? HOST_OWNED : caller->project.id, true, error);
+}
+
+static Role least_role(Audience audience) {
+    return audience == FOR_ADMINS                                  ? ROLE_ADMIN
+           : audience == FOR_PROJECT_ADMINS                        ? ROLE_PROJECT_ADMIN
+           : audience == FOR_AUDITORS || audience == FOR_OPERATORS ? ROLE_AUDITOR
+                                                                   : ROLE_USER;
 }
 
 static bool is_signed(const Request *request) {
@@ -45,11 +56,7 @@ int access_check_key(Request *request, Error *error) {
     }
     if (audience == FOR_ANYONE || audience > FOR_OPERATORS)
         return 0;
-    int r = authenticate(request,
-                         audience == FOR_ADMINS  ? ROLE_ADMIN
-                         : audience == FOR_USERS ? ROLE_USER
-                                                 : ROLE_AUDITOR,
-                         error);
+    int r = authenticate(request, least_role(audience), error);
     if (r >= 0 && audience == FOR_OPERATORS &&
         !streq(request->caller.project.organisation, ROOT_ORGANISATION))
         return ERROR_SET(error, ERR_PERMISSION_DENIED,
@@ -59,22 +66,39 @@ int access_check_key(Request *request, Error *error) {
 }
 
 static int find_own_sandbox(Request *request, Error *error) {
-    return sandbox_find(request->caller.project.id, request->ids[0], &request->sandbox, error);
+    Audience audience = request->method->audience;
+    Need need = audience == FOR_AUDITORS                                     ? NEED_SEE
+                : audience == FOR_STOPPERS || audience == FOR_PROJECT_ADMINS ? NEED_STOP
+                : audience == FOR_OWNERS                                     ? NEED_DELETE
+                                                                             : NEED_USE;
+
+    return request_sandbox(request, request->ids[0], need, &request->sandbox, error);
 }
 
-int request_project(const Request *request, Project *ret, Error *error) {
+int request_project(const Request *request, const char *name, Project *ret, Error *error) {
     const Caller *caller = &request->caller;
 
-    if (caller->role != ROLE_ADMIN && !streq(request->ids[0], caller->project.name))
+    if (!streq(name, caller->project.name) &&
+        (request->shown.reads ? !caller->rights.wide : caller->rights.role != ROLE_ADMIN))
         return ERROR_SET(error, ERR_PERMISSION_DENIED,
-                         "only an admin sees another project's quota and settings");
-    return project_find_by_name(caller->project.organisation, request->ids[0], ret, error);
+                         "only an admin of the organisation %s another project's settings",
+                         request->shown.reads ? "sees" : "changes");
+    return project_find_by_name(caller->project.organisation, name, ret, error);
 }
 
 /* Tokens */
 
 static bool has_expired(const Link *link) {
     return link->expiry && link->expiry <= time_now();
+}
+
+/* A token opens no more than its key does at the time. */
+static int admit_key(Request *request, Caller *key, const Sandbox *sandbox, Error *error) {
+    int r = request_token_opens(request, key, sandbox, error);
+
+    if (r > 0)
+        request->caller = *key;
+    return r;
 }
 
 /* The terms of one that has expired are kept too, for the refusal. */
@@ -84,21 +108,23 @@ static int admit_link(Request *request, const Sandbox *sandbox, const char *text
     int r = link_admit(&sandbox->row, text, &caller, &request->link, error);
     if (r <= 0 || has_expired(&request->link))
         return MIN_OF(r, 0);
-    request->caller = caller;
-    return true;
+    return admit_key(request, &caller, sandbox, error);
 }
 
 /* Returns whether the text, which may be NULL, is such a token of the sandbox. None opens one that
  * is in quarantine. */
 static int opens(Request *request, const Sandbox *sandbox, TokenKind kind, const char *text,
                  Error *error) {
+    Caller caller;
+
     if (!sandbox || !sandbox->project_id || sandbox_is_quarantined(sandbox))
         return false;
     if (kind == TOKEN_PORT)
         return admit_link(request, sandbox, text, error);
     if (kind == TOKEN_SANDBOX)
         text = text && after_prefix(text, sandbox->machine.id) ? long_id_token(text) : NULL;
-    return token_admit(token_subject(kind, &sandbox->row), text, &request->caller, error);
+    int r = token_admit(token_subject(kind, &sandbox->row), text, &caller, error);
+    return r > 0 ? admit_key(request, &caller, sandbox, error) : r;
 }
 
 static const char *port_token(const Request *request, size_t index) {
@@ -257,6 +283,9 @@ static int check(Request *request, Error *error) {
     case FOR_ANYONE:
     case FOR_AUDITORS:
     case FOR_USERS:
+    case FOR_STOPPERS:
+    case FOR_OWNERS:
+    case FOR_PROJECT_ADMINS:
     case FOR_ADMINS:
     case FOR_OPERATORS:
         return method->subject == ABOUT_SANDBOX || method->subject == ABOUT_GUEST

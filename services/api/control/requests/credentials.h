@@ -13,8 +13,8 @@ int access_admit(Request *request, Error *error);
 /* Whether that would succeed. It leaves the request as it was. */
 bool access_would_admit(Request *request);
 
-/* The project that the path names, if the caller may see it. */
-int request_project(const Request *request, Project *ret, Error *error);
+/* The caller's project or another of that name, if the caller may see that, or change it. */
+int request_project(const Request *request, const char *name, Project *ret, Error *error);
 
 /* Whether E2B's sandbox plane serves it. It may be NULL. */
 bool envd_takes_requests(const Sandbox *sandbox);

@@ -5,6 +5,7 @@
 
 #include "services/api/control/common/node.h"
 #include "services/api/control/requests/actions.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/common/digest.h"
 
 #define KEY_MAX 255
@@ -35,7 +36,21 @@ int idempotency_check(const Request *request, Error *error) {
     return 0;
 }
 
-static int find_or_create(const SandboxOptions *options, Sandbox **ret, Error *error) {
+static int create(Request *request, const SandboxOptions *wanted, Sandbox **ret, Error *error) {
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+    SandboxOptions options = *wanted;
+
+    if (wanted->snapshot &&
+        request_snapshot(request, wanted->snapshot, NEED_USE, &snapshot, error) < 0)
+        return -ENOENT;
+    options.snapshot = wanted->snapshot ? snapshot.hold.id : NULL;
+    options.owner = request_new_owner(request);
+    options.chooser = caller_user(&request->caller);
+    return sandbox_create(&options, ret, error);
+}
+
+static int find_or_create(Request *request, const SandboxOptions *options, Sandbox **ret,
+                          Error *error) {
     AUTO_ROW SandboxRow row = {0};
     AUTO_SANDBOX Sandbox *earlier = NULL;
 
@@ -47,9 +62,11 @@ static int find_or_create(const SandboxOptions *options, Sandbox **ret, Error *e
         return ERROR_SET(error, ERR_UNAVAILABLE,
                          "another host has this Idempotency-Key; try again");
     if (!row.json || sandbox_find(options->project_id, row.id, &earlier, error) < 0)
-        return sandbox_create(options, ret, error);
+        return create(request, options, ret, error);
+    if (request_check_repeat(request, OWNERSHIP(&earlier->row), error) < 0)
+        return -EPERM;
     if (earlier->state == STATE_DELETING)
-        return sandbox_delete(earlier, error) < 0 ? -EINVAL : sandbox_create(options, ret, error);
+        return sandbox_delete(earlier, error) < 0 ? -EINVAL : create(request, options, ret, error);
     if (!streq(row.request_sha256, options->request_sha256))
         return ERROR_SET(error, ERR_CONFLICT,
                          "this Idempotency-Key made the sandbox %s, from a different request",
@@ -58,8 +75,9 @@ static int find_or_create(const SandboxOptions *options, Sandbox **ret, Error *e
     return 1;
 }
 
-static int create_once(const char *text, SandboxOptions *options, Sandbox **ret, Error *error) {
-    const char *key = options->idempotency_key;
+static int create_once(Request *request, const char *text, SandboxOptions *options, Sandbox **ret,
+                       Error *error) {
+    AUTO_FREE char *key = request_idempotency_key(request);
     AUTO_TURN Turn turn = {0};
     char hex[DIGEST_TEXT_SIZE];
 
@@ -67,8 +85,9 @@ static int create_once(const char *text, SandboxOptions *options, Sandbox **ret,
 
     turn_take(&turn, text_format("create %" PRId64 " %s", options->project_id, key));
     options->request_sha256 = hex;
-    int r = find_or_create(options, ret, error);
-    options->request_sha256 = NULL;
+    options->idempotency_key = key;
+    int r = find_or_create(request, options, ret, error);
+    options->idempotency_key = options->request_sha256 = NULL;
     return r;
 }
 
@@ -77,11 +96,10 @@ int sandbox_create_for(Request *request, const char *body, SandboxOptions *optio
     AUTO_SANDBOX Sandbox *sandbox = NULL;
 
     action_note_text(request, "snapshot", options->snapshot);
-    options->idempotency_key = request->shown.idempotency_key;
-    if (options->idempotency_key)
-        return create_once(body, options, ret, error);
+    if (request->shown.idempotency_key)
+        return create_once(request, body, options, ret, error);
 
-    int r = sandbox_create(options, &sandbox, error);
+    int r = create(request, options, &sandbox, error);
     if (r < 0)
         return r;
     if (stream_abandoned(&request->stream)) {

@@ -9,6 +9,9 @@ typedef enum Audience {
     /* With an API key. Each role may do all that those before it may. */
     FOR_AUDITORS,
     FOR_USERS,
+    FOR_STOPPERS, /* users; and an admin needs no reason to do this to what is private */
+    FOR_OWNERS,   /* the same, but not the users with whom it is only shared */
+    FOR_PROJECT_ADMINS,
     FOR_ADMINS,
     FOR_OPERATORS, /* any role in root's own organisation, for what is about the whole host */
     /* With a token, which opens one thing on behalf of a user's key. */
@@ -24,14 +27,16 @@ typedef enum Audience {
 /* What it is about. That decides which host of a cluster serves it. */
 typedef enum Subject {
     ABOUT_PROJECT, /* any host will do */
-    /* The request's first id is a sandbox's. For the first two, it must be of the caller's project,
-     * and the handler gets it. */
+    ABOUT_CALLER,  /* and any project that the key opens */
+    /* The request's first id is a sandbox's. For the first two, it must be open to the caller, and
+     * the handler gets it. */
     ABOUT_SANDBOX,
     ABOUT_GUEST,      /* the request may wake it */
     ABOUT_SANDBOX_ID, /* it may have been deleted */
     ABOUT_NEW_SANDBOX,
     ABOUT_QUERY_SANDBOX, /* if the query names one */
     ABOUT_BODY_SANDBOX,
+    ABOUT_APPROVAL,
     ABOUT_NEW_BUILD,
     ABOUT_BUILD,
     ABOUT_CACHE, /* the project's uploads and layers */

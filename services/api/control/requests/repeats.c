@@ -6,12 +6,13 @@
 #include "services/api/control/common/node.h"
 #include "services/api/control/requests/actions.h"
 #include "services/api/control/requests/idempotency.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/common/digest.h"
 #include "services/common/quantity.h"
 
 int repeat_begin(Repeat *repeat, const char *body, Error *error) {
     const Request *request = repeat->request;
-    const char *key = request->shown.idempotency_key;
+    AUTO_FREE char *key = request_idempotency_key(request);
     const char *sandbox = request->ids[0];
     int64_t project_id = request->caller.project.id;
     char digest[DIGEST_TEXT_SIZE];
@@ -55,6 +56,9 @@ int repeat_find_forks(const Repeat *repeat, SandboxRows *ret_rows, Error *error)
         return -EIO;
     if (rows.count == 0)
         return false;
+    for (size_t i = 0; i < rows.count; i++)
+        if (request_check_repeat(repeat->request, OWNERSHIP(&rows.items[i]), error) < 0)
+            return -EPERM;
     note_repeated(repeat);
     *ret_rows = ROW_REF(rows);
     return true;
@@ -69,7 +73,8 @@ int repeat_fork(const Repeat *repeat, Sandbox *parent, size_t count, json_object
                 SandboxRows *ret_rows, Error *error) {
     AUTO_SANDBOXES Sandboxes forks = {0};
 
-    CHANGE(columns, SET(made_by, repeat_mark(repeat)));
+    CHANGE(columns, SET(made_by, repeat_mark(repeat)),
+           SET(owner, request_new_owner(repeat->request)));
     if (sandbox_fork(parent, count, columns, &forks, error) < 0)
         return -EINVAL;
     if (!repeat->row.json && stream_abandoned(&repeat->request->stream)) {
@@ -98,7 +103,8 @@ int repeat_find_snapshot(const Repeat *repeat, Snapshot *ret, Error *error) {
     if (!id)
         return false;
     /* The first request may have been cut short before the object store had it. */
-    if (snapshot_find(repeat->request->caller.project.id, id, ret, error) < 0 ||
+    if (snapshot_find(repeat->request->caller.project.id, "", id, ret, error) < 0 ||
+        request_check_repeat(repeat->request, OWNERSHIP(&ret->row), error) < 0 ||
         (node_is_this(ret->row.node) && snapshot_publish(ret, error) < 0))
         return -EIO;
     note_repeated(repeat);

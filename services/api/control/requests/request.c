@@ -109,6 +109,14 @@ int request_json(Request *request, json_object **ret, Error *error) {
     return r;
 }
 
+char *request_idempotency_key(const Request *request) {
+    const char *key = request->shown.idempotency_key;
+    const char *user = request->caller.user;
+
+    /* No header has a line break in it. */
+    return key ? text_format("%s%s%s", user, *user ? "\n" : "", key) : NULL;
+}
+
 int request_query(const Request *request, json_object **ret, Error *error) {
     if (request->shown.bad_query)
         return ERROR_SET(error, ERR_INVALID_ARGUMENT, "%s", request->shown.bad_query);

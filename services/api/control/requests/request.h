@@ -25,6 +25,8 @@ typedef struct Action {
 /* What the front has found in the request. A text that it lacks is NULL. */
 typedef struct Shown {
     const char *key;
+    const char *project;      /* to act in, in place of the key's own */
+    const char *reason;       /* an admin's, for entering what is private */
     const char *token;        /* a sandbox's */
     json_object *port_tokens; /* the first is from the query, or is E2B's */
     const char *long_id;      /* the token within one */
@@ -52,11 +54,12 @@ typedef struct Request {
     Caller caller;    /* once authenticated */
     Sandbox *sandbox; /* see ABOUT_SANDBOX */
     char signer[LONG_ID_SIZE],
-        signed_id[ID_SIZE]; /* the token that has signed its URL, and its sandbox */
-    Link link;              /* the terms of its port token */
-    bool sets_cookie;       /* a browser has shown a port token in the query */
-    bool only_contexts;     /* its token opens no more of the interpreter */
-    bool fails_natively;    /* its failure has the native form, whatever the front has supposed */
+        signed_id[ID_SIZE];            /* the token that has signed its URL, and its sandbox */
+    char entered[NAME_LENGTH_MAX + 1]; /* the owner of what an admin has been let into, or "" */
+    Link link;                         /* the terms of its port token */
+    bool sets_cookie;                  /* a browser has shown a port token in the query */
+    bool only_contexts;                /* its token opens no more of the interpreter */
+    bool fails_natively; /* its failure has the native form, whatever the front has supposed */
     Action action;
 
     Stream stream;
@@ -87,6 +90,8 @@ int request_read(Request *request, Buffer *body, uint64_t deadline, Error *error
 int request_json(Request *request, json_object **ret, Error *error);
 /* The same into `body`, where request_json() finds it. */
 int request_peek_json(Request *request, Error *error);
+/* Allocated, or NULL. It is the header's, with the user's name: users do not share these keys. */
+char *request_idempotency_key(const Request *request);
 /* The query's parameters, as an object of strings. */
 int request_query(const Request *request, json_object **ret, Error *error);
 /* As JSON_UNPACK(). The texts are borrowed from the request. */

@@ -29,7 +29,7 @@ int respond_json(Request *request, int status, json_object *value) {
     action_note_answer(request, value);
     json_object_put(value);
     /* A program may have put a sandbox's long id in a label or a name. */
-    if (*request->caller.key_id && request->caller.role == ROLE_AUDITOR)
+    if (*request->caller.key_id && request->caller.rights.role == ROLE_AUDITOR)
         ids_shorten(text);
     /* Only a request that has changed nothing can still be refused. */
     if (request->shown.reads && budget_check(&request->memory, &error) < 0)

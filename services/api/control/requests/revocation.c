@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "services/api/control/common/node.h"
+#include "services/api/control/requests/privacy.h"
 #include "services/api/store/keys.h"
 #include "services/common/clock.h"
 
@@ -34,17 +35,21 @@ static void end(Request *request) {
 
 void revocation_enforce(void) {
     AUTO_JSON json_object *ids = json_empty();
-    AUTO_JSON json_object *revoked = NULL;
+    AUTO_JSON json_object *revisions = NULL;
     Request *request;
 
     LIST_FOREACH (request, &requests, open)
         if (*request->caller.key_id)
             json_object_object_add(ids, request->caller.key_id, NULL);
-    if (json_object_object_length(ids) > 0 && db_keys_find_revoked(ids, &revoked, &(Error){0}) < 0)
+    if (json_object_object_length(ids) > 0 &&
+        db_keys_find_revisions(ids, &revisions, &(Error){0}) < 0)
         in_doubt = true;
-    LIST_FOREACH (request, &requests, open)
-        if (!request->revoked_at && json_member(revoked, request->caller.key_id))
+    LIST_FOREACH (request, &requests, open) {
+        int64_t revision = json_integer(revisions, request->caller.key_id);
+        if (!request->revoked_at &&
+            (revision < 0 || revision > request->caller.revision || request_is_shut_out(request)))
             end(request);
+    }
 }
 
 static void keep_enforcing(void *userdata) {
@@ -55,7 +60,8 @@ static void keep_enforcing(void *userdata) {
 
         LIST_FOREACH (request, &requests, open)
             if (request->revoked_at ? loop_now() >= request->revoked_at + INTERVAL
-                                    : request->caller.expiry && request->caller.expiry <= now)
+                                    : (request->caller.expiry && request->caller.expiry <= now) ||
+                                          request_is_shut_out(request))
                 end(request);
     }
 }

@@ -1,5 +1,6 @@
 /* Ends the open requests and streams of a key that has been revoked or has expired, whether they
- * showed the key or a token of it. */
+ * showed the key or a token of it. It does the same when the key's user has lost a role, or the
+ * sandbox is no longer shared with the user. */
 #pragma once
 
 #include "services/api/control/requests/request.h"

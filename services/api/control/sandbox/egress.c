@@ -3,8 +3,12 @@
 
 #include "services/api/control/access/projects.h"
 #include "services/api/control/common/attachments.h"
-#include "services/api/control/common/courier.h"
 #include "services/api/control/common/daemons.h"
+#include "services/api/control/sandbox/ceilings.h"
+#include "services/api/control/sandbox/courier.h"
+#include "services/api/control/sandbox/questions.h"
+#include "services/api/store/approvals.h"
+#include "services/common/egress/ruleset.h"
 #include "services/common/log.h"
 
 /* With a policy and the ceiling, they have to fit in one message to credd. */
@@ -24,7 +28,7 @@ static json_object *pins_of(json_object *attachments) {
 
     for (size_t i = 0; attachments && i < json_object_array_length(attachments); i++) {
         json_object *pin = json_empty();
-        JSON_COPY(pin, json_object_array_get_idx(attachments, i), "name", "scope", "id",
+        JSON_COPY(pin, json_object_array_get_idx(attachments, i), "name", "scope", "id", "user",
                   "reserved");
         json_object_array_add(pins, pin);
     }
@@ -34,6 +38,70 @@ static json_object *pins_of(json_object *attachments) {
 static int expand(json_object *policy, Answer *ret, Error *error) {
     return daemon_call(GATEWAYD, "policy.expand", JSON_PACK({"policy", json_object_get(policy)}),
                        NULL, ret, error);
+}
+
+int egress_expand(json_object *policy, json_object **ret, Error *error) {
+    AUTO_ANSWER Answer expanded = {0};
+
+    int r = expand(policy, &expanded, error);
+    if (r >= 0)
+        *ret = json_object_get(json_member(expanded.result, "policy"));
+    return r;
+}
+
+static bool fits(json_object *policy, size_t more) {
+    return strlen(json_text(policy)) + more <= POLICY_BYTES_MAX;
+}
+
+/* Approvals that do not fit, or that cannot be read now, are asked for again. */
+static int add_approved(const char *sandbox, json_object *policy, Error *error) {
+    json_object *approved = NULL;
+
+    if (!sandbox ||
+        !(json_member(policy, "ask") || json_member(json_member(policy, "within"), "ask") ||
+          json_member(json_member(policy, "project_ceiling"), "ask")))
+        return 0;
+    if (db_approvals_granted(sandbox, &approved, error) < 0)
+        return -EIO;
+    json_object_object_add(policy, "approved", approved);
+    JSON_FOREACH(each, approved) {
+        json_object_object_del(each, "id");
+    }
+    while (json_length(approved) > 0 && !fits(policy, 0))
+        json_object_array_del_idx(approved, 0, 1);
+    return 0;
+}
+
+/* Adds the project's ceiling too. */
+static int expand_in_project(int64_t project_id, json_object *policy, Answer *ret, Error *error) {
+    if (expand(policy, ret, error) < 0)
+        return -EINVAL;
+    json_object *expanded = json_member(ret->result, "policy");
+    if (!ceiling_of(project_id))
+        return 0;
+    json_object_object_add(expanded, "project_ceiling", json_object_get(ceiling_of(project_id)));
+    if (fits(expanded, 0))
+        return 0;
+    json_object_put(TAKE(ret->result));
+    return ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                     "a policy and its project's ceiling may have %d KiB of rules",
+                     (int)(POLICY_BYTES_MAX / KIB));
+}
+
+int egress_check_room(const Sandbox *sandbox, const char *rule, Error *error) {
+    AUTO_ANSWER Answer expanded = {0};
+
+    if (expand_in_project(sandbox->project_id, sandbox->row.egress, &expanded, error) < 0)
+        return -EINVAL;
+    json_object *policy = json_member(expanded.result, "policy");
+    if (add_approved(sandbox->machine.id, policy, error) < 0)
+        return -EIO;
+    if (json_length(json_member(policy, "approved")) < RULES_MAX &&
+        fits(policy, 2 * strlen(rule) + 64))
+        return 0;
+    return ERROR_SET(error, ERR_QUOTA_EXCEEDED,
+                     "the sandbox has as many approvals as fit beside its policy; deny some, or "
+                     "allow their host with `bulkhead policy add`");
 }
 
 static bool has_items(json_object *array) {
@@ -50,7 +118,7 @@ static int ask_credd(const char *method, const Access *access, const SandboxRow 
     if (r >= 0)
         r = daemon_call(
             CREDD, method,
-            JSON_PACK({"scope", project_scope(&project, access->sandbox)},
+            JSON_PACK({"scope", user_scope(&project, access->sandbox, access->chooser)},
                       {"policy", json_object_get(json_member(regime, "policy"))},
                       {"ceiling", json_object_get(json_member(regime, "ceiling"))},
                       {"secrets", pins_of(access->secrets)},
@@ -66,7 +134,9 @@ static int preview(const Access *access, Answer *expanded, Answer *previewed, Er
     const Sandbox *sandbox = access->sandbox ? sandbox_peek(access->sandbox) : NULL;
     AUTO_ROW SandboxRow row = sandbox ? ROW_REF(sandbox->row) : (SandboxRow){0};
 
-    int r = expand(access->policy, expanded, error);
+    int r = expand_in_project(access->project_id, access->policy, expanded, error);
+    if (r >= 0)
+        r = add_approved(access->sandbox, json_member(expanded->result, "policy"), error);
     if (r >= 0 && (has_items(access->secrets) || has_items(row.secret_history)))
         r = ask_credd("sandbox.preview", access, &row, expanded->result, previewed, error);
     if (r >= 0)
@@ -103,16 +173,17 @@ int egress_pin(const Access *access, Error *error) {
     return 0;
 }
 
-int egress_try_secret(json_object *scope, json_object *attachment, const char *path, Answer *ret,
-                      Error *error) {
+int egress_try_secret(int64_t project_id, json_object *scope, json_object *attachment,
+                      const char *path, Answer *ret, Error *error) {
     AUTO_JSON json_object *attachments = json_array_of(json_object_get(attachment));
     AUTO_ANSWER Answer expanded = {0};
 
-    if (expand(NULL, &expanded, error) < 0)
+    if (expand_in_project(project_id, NULL, &expanded, error) < 0)
         return -EIO;
     return daemon_call(
         CREDD_TRIALS, "secret.test",
         JSON_PACK({"scope", json_object_get(scope)},
+                  {"policy", json_object_get(json_member(expanded.result, "policy"))},
                   {"ceiling", json_object_get(json_member(expanded.result, "ceiling"))},
                   {"secrets", pins_of(attachments)}, {"required", names_of(attachments)},
                   {"path", json_str(path)}),
@@ -162,7 +233,7 @@ static void remember_registration(Sandbox *sandbox, json_object *registration) {
 int egress_apply(Sandbox *sandbox, Error *error) {
     static const SandboxRow nothing;
     AUTO_ROW SandboxRow row = ROW_REF(sandbox->row);
-    const SandboxRow *granted = sandbox_is_quarantined(sandbox) ? &nothing : &row;
+    const SandboxRow *granted = sandbox_is_cut_off(sandbox) ? &nothing : &row;
     Access access = {sandbox->project_id, sandbox->machine.id, granted->egress, granted->secrets};
     AUTO_ANSWER Answer regime = {0};
     AUTO_ANSWER Answer registered = {0};
@@ -172,7 +243,7 @@ int egress_apply(Sandbox *sandbox, Error *error) {
         remember_registration(sandbox, NULL);
         return 0;
     }
-    int r = expand(access.policy, &regime, error);
+    int r = expand_in_project(access.project_id, access.policy, &regime, error);
     /* The operator has taken a profile away, which may have been the one that denied something. */
     if (r < 0 && error_is(error, ERR_INVALID_ARGUMENT)) {
         log_about(LOG_WARNING, access.sandbox, "denying all egress: %s", error->message);
@@ -182,6 +253,8 @@ int egress_apply(Sandbox *sandbox, Error *error) {
     }
     if (r < 0)
         return r;
+    Error unread;
+    int read = add_approved(access.sandbox, json_member(regime.result, "policy"), &unread);
     /* A stricter policy must not wait for credd. Until it is back, the requests that it was last
      * known to be needed for fail. */
     int known = ask_credd("sandbox.register", &access, granted, regime.result, &registered, error);
@@ -194,7 +267,7 @@ int egress_apply(Sandbox *sandbox, Error *error) {
 
     int channel = ipc_fds_get(&registered.fds, "channel");
     json_object *orders = regime.result;
-    JSON_COPY(orders, sandbox->registration, "credentials", "masked");
+    JSON_COPY(orders, sandbox->registration, "credentials", "guarded", "masked");
     /* Any host might be one whose answers have to be masked. */
     if (!sandbox->registration && has_secrets(granted))
         json_object_object_add(orders, "policy", json_empty());
@@ -205,9 +278,9 @@ int egress_apply(Sandbox *sandbox, Error *error) {
     r = daemon_call(GATEWAYD, "sandbox.update", json_object_get(orders), &fds, NULL, error);
     if (r < 0 && error_is(error, ERR_NOT_FOUND))
         r = attach(sandbox, orders, channel, error);
-    if (r >= 0 && known < 0)
-        *error = credd;
-    return !sandbox->machine.running ? 0 : r < 0 ? r : known;
+    if (r >= 0 && (known < 0 || read < 0))
+        *error = known < 0 ? credd : unread;
+    return !sandbox->machine.running ? 0 : r < 0 ? r : MIN_OF(known, read);
 }
 
 static void keep_applying(void *userdata) {
@@ -274,8 +347,7 @@ static void watch(Peer peer) {
     for (unsigned attempts = 0;; task_back_off(&attempts)) {
         AUTO_CLOSE int fd = daemon_connect(peer);
         Error error;
-        if (fd < 0 || (peer == CREDD ? courier_open(&error)
-                                     : daemon_call(peer, "status", NULL, NULL, NULL, &error)) < 0)
+        if (fd < 0 || (peer == CREDD ? courier_open : questions_open)(&error) < 0)
             continue;
 
         AUTO_SANDBOXES Sandboxes all = sandboxes_all();

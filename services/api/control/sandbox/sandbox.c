@@ -113,11 +113,12 @@ int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error
     return 0;
 }
 
-int sandbox_check_name(int64_t project_id, const char *name, const char *own, Error *error) {
+int sandbox_check_name(int64_t project_id, const char *owner, const char *name, const char *own,
+                       Error *error) {
     AUTO_FREE char *holder = NULL;
 
     if (name_check("sandbox", name, error) < 0 ||
-        db_sandbox_named(project_id, name, &holder, error) < 0)
+        db_sandbox_named(project_id, owner, name, &holder, error) < 0)
         return -EINVAL;
     if (id_is_valid(name) || long_id_token(name))
         return ERROR_SET(error, ERR_INVALID_ARGUMENT,
@@ -175,6 +176,10 @@ void sandbox_set_admitted(Sandbox *sandbox, bool admitted) {
 
 bool sandbox_is_quarantined(const Sandbox *sandbox) {
     return *sandbox->row.quarantined_at;
+}
+
+bool sandbox_is_cut_off(const Sandbox *sandbox) {
+    return sandbox_is_quarantined(sandbox) || *sandbox->row.orphaned;
 }
 
 int sandbox_check_free(const Sandbox *sandbox, Error *error) {
@@ -353,7 +358,8 @@ json_object *sandbox_describe(const SandboxRow *row) {
         FROM(row, secrets), FROM(row, secret_rate_per_minute), FROM(row, forked_from),
         FROM(row, idle_timeout_ms), FROM(row, idle_action), FROM(row, auto_wake),
         FROM(row, expires_at), FROM(row, lifetime_action), FROM(row, quarantined_at),
-        FROM(row, quarantine_snapshot), FROM(row, unattended_timeout_ms),
+        FROM(row, quarantine_snapshot), FROM(row, unattended_timeout_ms), FROM(row, owner),
+        FROM(row, shared_with), {"orphaned", *row->orphaned ? json_boolean(true) : NULL},
         {"node", json_str(*row->node ? row->node : NULL)},
         {"template_version", json_str(row->image && *row->template_id ? row->template_id : NULL)},
         {"user", json_object_get(json_member(row->image, "user"))},

@@ -61,8 +61,10 @@ Sandbox *sandbox_peek(const char *id);
 int sandbox_find(int64_t project_id, const char *id, Sandbox **ret, Error *error);
 
 #define FIELD_NAME(out) FIELD_STRING("name", out, OPTIONAL, 1, NAME_LENGTH_MAX)
-/* Fails unless the name is well formed and free. `own` is the id of a sandbox that may have it. */
-int sandbox_check_name(int64_t project_id, const char *name, const char *own, Error *error);
+/* Fails unless the name is well formed, and free among the sandboxes of that owner, which may be
+ * "". `own` is the id of a sandbox that may have it. */
+int sandbox_check_name(int64_t project_id, const char *owner, const char *name, const char *own,
+                       Error *error);
 
 /* A member of its notes, which is made blank on first use. */
 json_object *sandbox_notes(Sandbox *sandbox, const char *name, json_object *(*blank)(void));
@@ -76,6 +78,9 @@ bool sandbox_occupies(const Sandbox *sandbox);
 #define IN_QUARANTINE "the sandbox %s is in quarantine, until an admin runs `bulkhead release`"
 bool sandbox_is_quarantined(const Sandbox *sandbox);
 int sandbox_check_free(const Sandbox *sandbox, Error *error);
+/* It is in quarantine, or its owner has been offboarded. It has no egress then, and no timer
+ * deletes it. */
+bool sandbox_is_cut_off(const Sandbox *sandbox);
 /* Fails while its disk or its volumes are on a host that has been lost. */
 int sandbox_check_here(const Sandbox *sandbox, Error *error);
 /* The error for one that has departed. */

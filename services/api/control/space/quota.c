@@ -41,6 +41,24 @@ int quota_set(bool of_organisation, int64_t project_id, json_object *limits, Err
     return accounts_load(error);
 }
 
+int quota_describe_user(int64_t project_id, const char *user, json_object **ret, Error *error) {
+    QuotaRow quota = {0};
+
+    int r = db_user_quota_get(project_id, "[]", user, &quota, error);
+    *ret = quota.json;
+    return r;
+}
+
+int quota_set_user(int64_t project_id, const char *user, json_object *limits, Error *error) {
+    int64_t unused = 0;
+
+    if (JSON_UNPACK(limits, error, FIELD_INTEGER("sandboxes", &unused, OPTIONAL, 0, INT32_MAX),
+                    FIELD_INTEGER("cpus", &unused, OPTIONAL, 0, INT32_MAX),
+                    FIELD_INTEGER("memory_mib", &unused, OPTIONAL, 0, INT32_MAX)) < 0)
+        return -EINVAL;
+    return db_user_quota_set(project_id, limits, user, error);
+}
+
 int quota_limit_organisation(json_object *params, json_object **ret, Error *error) {
     int64_t project_id = 0;
     json_object *limits = NULL;
@@ -64,33 +82,42 @@ int quota_limit_organisation(json_object *params, json_object **ret, Error *erro
 /* Reserving */
 
 static json_object *describe_reservation(const Reservation *reservation) {
-    return JSON_PACK({"project_id", json_int(reservation->project_id)},
-                     {"sandboxes", json_int(reservation->sandboxes)},
-                     {"cpus", json_int(reservation->cpus)},
-                     {"memory_mib", json_int(reservation->memory_mib)});
+    return JSON_PACK(
+        {"project_id", json_int(reservation->project_id)}, {"owner", json_str(reservation->owner)},
+        {"sandboxes", json_int(reservation->sandboxes)}, {"cpus", json_int(reservation->cpus)},
+        {"memory_mib", json_int(reservation->memory_mib)});
 }
 
-static int check(bool of_organisation, const Reservation *reservation, json_object *pending,
-                 Error *error) {
+typedef enum Level {
+    OF_USER,
+    OF_PROJECT,
+    OF_ORGANISATION
+} Level;
+
+static int check(Level level, const Reservation *reservation, json_object *pending, Error *error) {
     static const char *const names[] = {"sandboxes", "cpus", "memory_mib"};
+    static const char *const titles[] = {"user's quota", "project's quota", "organisation's limit"};
+    bool of_organisation = level == OF_ORGANISATION;
     const int64_t wanted[] = {reservation->sandboxes, reservation->cpus, reservation->memory_mib};
     AUTO_ROW QuotaRow quota = {0};
 
-    if (db_quota_get(of_organisation, reservation->project_id, json_text(pending), &quota, error) <
-        0)
+    if ((level == OF_USER ? db_user_quota_get(reservation->project_id, json_text(pending),
+                                              reservation->owner, &quota, error)
+                          : db_quota_get(of_organisation, reservation->project_id,
+                                         json_text(pending), &quota, error)) < 0)
         return -EIO;
     const int64_t limits[] = {quota.sandboxes, quota.cpus, quota.memory_mib};
     for (size_t i = 0; i < COUNT(names); i++) {
         int64_t used = json_integer(quota.used, names[i]);
 
         if (limits[i] >= 0 && wanted[i] > 0 && used + wanted[i] > limits[i])
-            return ERROR_SET(
-                error, ERR_QUOTA_EXCEEDED,
-                "the %s of %s is %" PRId64 ", of which %" PRId64
-                " are in use, and this needs %" PRId64 " more%s; delete a sandbox, or have %s",
-                of_organisation ? "organisation's limit" : "project's quota", names[i], limits[i],
-                used, wanted[i], wanted[i] > limits[i] ? "" : ", so " FULL_FOR_NOW,
-                of_organisation ? "root raise the limit" : "an admin raise the quota");
+            return ERROR_SET(error, ERR_QUOTA_EXCEEDED,
+                             "the %s of %s is %" PRId64 ", of which %" PRId64
+                             " are in use, and this needs %" PRId64
+                             " more%s; delete a sandbox, or have %s",
+                             titles[level], names[i], limits[i], used, wanted[i],
+                             wanted[i] > limits[i] ? "" : ", so " FULL_FOR_NOW,
+                             of_organisation ? "root raise the limit" : "an admin raise the quota");
     }
     return 0;
 }
@@ -107,8 +134,9 @@ int quota_reserve(Reservation *reservation, Error *error) {
     LIST_INSERT_HEAD(&reservations, reservation, link);
 
     if (db_quota_count_limits(reservation->project_id, &counts, error) < 0 ||
-        (counts.quotas && check(false, reservation, pending, error) < 0) ||
-        (counts.limits && check(true, reservation, pending, error) < 0))
+        (*reservation->owner && check(OF_USER, reservation, pending, error) < 0) ||
+        (counts.quotas && check(OF_PROJECT, reservation, pending, error) < 0) ||
+        (counts.limits && check(OF_ORGANISATION, reservation, pending, error) < 0))
         return -EINVAL;
     return 0;
 }

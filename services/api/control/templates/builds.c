@@ -278,6 +278,22 @@ int build_cancel(const char *id, Error *error) {
     return db_build_end(id, "cancelled", "it was cancelled", "", error);
 }
 
+int builds_cancel_of(int64_t user_id, Error *error) {
+    AUTO_JSON json_object *ids = json_array();
+    Build *build;
+
+    LIST_FOREACH (build, &builds, link)
+        if (json_integer(build->order, "user_id") == user_id) {
+            build->cancelled = true;
+            json_object_array_add(ids, json_str(build->id));
+        }
+    JSON_FOREACH(id, ids) {
+        if (build_cancel(json_object_get_string(id), error) < 0)
+            return -EIO;
+    }
+    return 0;
+}
+
 /* The rows */
 
 int build_create(int64_t project_id, const char *reference, json_object *order, BuildRow *ret,

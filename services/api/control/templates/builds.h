@@ -13,8 +13,8 @@ typedef struct Build {
     BuildRow row;
     /* As POST /builds takes it, checked. In place of a source it may have "nodes" (steps.h). A
      * secret that "spent_secret" names is deleted at the end. "key" is the id of the API key that
-     * asked for it, unless Bulkhead itself did. "triggers" gets the ONBUILD instructions of each
-     * image that has some, by its name. */
+     * asked for it, unless Bulkhead itself did, and "user_id" its user's. "triggers" gets the
+     * ONBUILD instructions of each image that has some, by its name. */
     json_object *order;
     const char *id;
     int64_t project_id;
@@ -35,6 +35,8 @@ int build_create(int64_t project_id, const char *reference, json_object *order, 
 int build_start(const BuildRow *row, json_object *order, Error *error);
 /* Returns once it has ended. */
 int build_cancel(const char *id, Error *error);
+/* The same for all on this host that the user has started. */
+int builds_cancel_of(int64_t user_id, Error *error);
 /* Returns whether it has ended by the deadline. */
 bool build_await(const char *id, uint64_t deadline);
 /* Yields a build on this host that will make what the reference names, if there is one. */

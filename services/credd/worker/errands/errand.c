@@ -80,8 +80,9 @@ static int serve(IpcCall *call, int (*run)(Errand *errand, Error *error), Error 
 
     errand = (Errand){call->params, json_member(call->params, "options"),
                       json_string(call->params, "value"), .result = json_empty()};
-    int r = run ? connect_and_run(&errand, server, run, error)
-                : sts_assume_own_role(&errand, server, error);
+    int r = run == oidc_verify ? run(&errand, error)
+            : run              ? connect_and_run(&errand, server, run, error)
+                               : sts_assume_own_role(&errand, server, error);
     if (r >= 0)
         ipc_reply(call, TAKE(errand.result), NULL);
     return r;
@@ -100,6 +101,11 @@ ERRAND(for_revocation, github_revoke)
 ERRAND(for_aws, sts_assume_role)
 ERRAND(for_own_role, NULL)
 ERRAND(for_vault, vault_read)
+ERRAND(for_discovery, oidc_discover)
+ERRAND(for_keys, oidc_fetch_keys)
+ERRAND(for_grant, oidc_post)
+ERRAND(for_claims, oidc_fetch_claims)
+ERRAND(for_verification, oidc_verify)
 
 /* Stands in for a guest. Its "server" is another worker, to which it sends the "request". Yields
  * the "status", and the "refusal" that is that worker's or the "code" that is AWS's, if any. */
@@ -137,6 +143,11 @@ void errand_worker_run(IpcFds *fds) {
                                         {"revoke", for_revocation},
                                         {"s3.role", for_own_role},
                                         {"vault", for_vault},
+                                        {"oidc.discover", for_discovery},
+                                        {"oidc.keys", for_keys},
+                                        {"oidc.post", for_grant},
+                                        {"oidc.claims", for_claims},
+                                        {"oidc.verify", for_verification},
                                         {"probe", probe},
                                         {0}};
 

@@ -47,6 +47,20 @@ void form_add(Buffer *form, const char *name, const char *value);
 int oauth_client_mint(Errand *errand, Error *error);
 int oauth_refresh_mint(Errand *errand, Error *error);
 int gcp_mint(Errand *errand, Error *error);
+/* Sends the form with the client's id and secret, and returns the answer's status. */
+int oauth_post_as_client(Errand *errand, const char *secret, Buffer *form, Error *error);
+/* What an error's code means, or NULL. */
+const char *oauth_cause(const char *code);
+
+/* oidc.c. The first takes the "issuer". The third takes a "form", and the client's secret as its
+ * "value", and the fourth an access token. The last two take the names of the "claims" to yield,
+ * and of one that is a "list". The last has no server, and takes a "token" and what id_token.h
+ * expects of it. */
+int oidc_discover(Errand *errand, Error *error);
+int oidc_fetch_keys(Errand *errand, Error *error);
+int oidc_post(Errand *errand, Error *error);
+int oidc_fetch_claims(Errand *errand, Error *error);
+int oidc_verify(Errand *errand, Error *error);
 
 /* github.c. The second takes the token as its "value". */
 int github_mint(Errand *errand, Error *error);

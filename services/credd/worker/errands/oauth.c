@@ -19,25 +19,27 @@ static const char *const causes[][2] = {
     {"bad_refresh_token", "bad_refresh_token, so the refresh token has expired or is wrong"},
 };
 
-static const char *find_cause(const char *code) {
+const char *oauth_cause(const char *code) {
     for (size_t i = 0; i < COUNT(causes); i++)
         if (streq(causes[i][0], code))
             return causes[i][1];
     return NULL;
 }
 
-/* The member names the token. Some servers refuse with 200, and some write a number as a string. */
-static int ask_for_token(Errand *errand, const char *fields, Buffer *form, const char *member,
-                         Error *error) {
+static int post(Errand *errand, const char *fields, Buffer *form, Error *error) {
     AUTO_FREE char *all = text_format("Accept: application/json\r\n%s", fields);
 
-    int status = errand_ask(
+    return errand_ask(
         errand, &(ErrandRequest){"POST", errand_target(errand), all, FORM_TYPE, buffer_text(form)},
         error);
+}
+
+/* The member names the token. Some servers refuse with 200, and some write a number as a string. */
+static int yield_token(Errand *errand, int status, const char *member, Error *error) {
     if (status < 0)
         return status;
     if (status != 200 || json_member(errand->json, "error"))
-        return errand_refused(status, find_cause(json_string(errand->json, "error")), error);
+        return errand_refused(status, oauth_cause(json_string(errand->json, "error")), error);
 
     json_object *seconds = json_member(errand->json, "expires_in");
     AUTO_JSON json_object *result =
@@ -48,23 +50,28 @@ static int ask_for_token(Errand *errand, const char *fields, Buffer *form, const
 }
 
 /* A client without a secret only names itself. */
-static int ask_as_client(Errand *errand, const char *secret, Buffer *form, Error *error) {
+int oauth_post_as_client(Errand *errand, const char *secret, Buffer *form, Error *error) {
     const char *id = json_string(errand->options, "client_id");
     AUTO_BUFFER Buffer login = {0};
 
-    form_add(form, "scope", json_string(errand->options, "scope"));
-    form_add(form, "audience", json_string(errand->options, "audience"));
     if (!*secret || streq(json_string(errand->options, "client_auth"), "post")) {
         form_add(form, "client_id", id);
         form_add(form, "client_secret", secret);
-        return ask_for_token(errand, "", form, "access_token", error);
+        return post(errand, "", form, error);
     }
     percent_encode(id, strlen(id), "", &login);
     buffer_add(&login, ":");
     percent_encode(secret, strlen(secret), "", &login);
     AUTO_FREE char *encoded = base64_encode(login.data, login.size);
     AUTO_FREE char *field = text_format("Authorization: Basic %s\r\n", encoded);
-    return ask_for_token(errand, field, form, "access_token", error);
+    return post(errand, field, form, error);
+}
+
+static int ask_as_client(Errand *errand, const char *secret, Buffer *form, Error *error) {
+    form_add(form, "scope", json_string(errand->options, "scope"));
+    form_add(form, "audience", json_string(errand->options, "audience"));
+    return yield_token(errand, oauth_post_as_client(errand, secret, form, error), "access_token",
+                       error);
 }
 
 int oauth_client_mint(Errand *errand, Error *error) {
@@ -115,5 +122,6 @@ int gcp_mint(Errand *errand, Error *error) {
     form_add(&form, "assertion", assertion);
     /* An ID token comes without its lifetime. */
     json_object_object_add(errand->result, "seconds", json_int(GOOGLE_SECONDS));
-    return ask_for_token(errand, "", &form, *audience ? "id_token" : "access_token", error);
+    return yield_token(errand, post(errand, "", &form, error),
+                       *audience ? "id_token" : "access_token", error);
 }

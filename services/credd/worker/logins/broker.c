@@ -10,8 +10,11 @@ int broker_ask(const IpcFds *fds, const char *method, json_object *params, json_
     int parent = ipc_fds_get(fds, "parent");
     json_object *result = NULL;
 
-    /* The parent ends a worker that takes too long. */
-    if (ipc_send(parent, &request) < 0 || poll(&(struct pollfd){parent, POLLIN}, 1, -1) < 0 ||
+    /* The parent ends a worker that takes too long. A guest may give up on an approval. */
+    struct pollfd ends[] = {
+        {parent, POLLIN},
+        {streq(method, "login") ? ipc_fds_get(fds, "client") : -EBADF, POLLRDHUP}};
+    if (ipc_send(parent, &request) < 0 || poll(ends, COUNT(ends), -1) < 0 || !ends[0].revents ||
         ipc_receive(parent, &reply) < 0)
         _exit(EXIT_SUCCESS);
     if (ipc_parse_reply(&reply, &result, error) < 0)

@@ -1,8 +1,9 @@
 /* What api does for credd. */
-#include "services/api/control/common/courier.h"
+#include "services/api/control/sandbox/courier.h"
 
 #include "services/api/control/common/daemons.h"
 #include "services/api/control/common/node.h"
+#include "services/api/control/sandbox/questions.h"
 
 static int fetch_socket(IpcCall *call, Answer *answer, Error *error) {
     return daemon_call(GATEWAYD, "errand.connect", json_object_get(call->params), &call->fds,
@@ -22,8 +23,11 @@ TASK_METHOD(on_take, take_turn)
 TASK_METHOD(on_end, end_turn)
 
 int courier_open(Error *error) {
-    static const IpcMethod methods[] = {
-        {"connect", on_connect}, {"turn.take", on_take}, {"turn.end", on_end}, {0}};
+    static const IpcMethod methods[] = {{"connect", on_connect},
+                                        {"turn.take", on_take},
+                                        {"turn.end", on_end},
+                                        {"approval.ask", question_answer},
+                                        {0}};
     static IpcServer *server;
     AUTO_ANSWER Answer answer = {0};
 
