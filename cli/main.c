@@ -22,6 +22,7 @@
 #define EXEC_OPTIONS                                                                               \
     (USER_OPTIONS | WITH(TIMEOUT) | WITH(INTERACTIVE) | WITH(TTY) | WITH(BACKGROUND))
 #define FILE_OPTIONS (WITH(PROJECT_FILE) | WITH(TRUST))
+#define SHARE_OPTIONS (WITH(WITH) | WITH(WHOLE_PROJECT) | WITH(REMOVE))
 #define ANY_PROJECT .in_any_project = true
 
 static int command_help(const Arguments *arguments, Error *error);
@@ -68,7 +69,8 @@ static const Command client_commands[] = {
     {"mcp", command_mcp, "Serve the Model Context Protocol on standard input and output",
      .options = CREATE_OPTIONS | WITH(SANDBOXES)},
     {"ls", command_ls, "List the project's sandboxes",
-     .options = WITH(LABEL) | WITH(STATE) | WITH(ALL_PROJECTS) | WITH(QUIET) | WITH(JSON),
+     .options =
+         WITH(LABEL) | WITH(STATE) | WITH(PERSON) | WITH(ALL_PROJECTS) | WITH(QUIET) | WITH(JSON),
      ANY_PROJECT},
     {"inspect", command_inspect, "Describe a sandbox", "ID", 1, 1, WITH(JSON)},
     {"usage", command_usage, "Show a sandbox's use of CPU, memory and disk", "ID", 1, 1,
@@ -90,6 +92,8 @@ static const Command client_commands[] = {
                "and so on."},
     {"rollback", command_rollback, "Take a sandbox back to a snapshot", "ID SNAPSHOT", 2, 2,
      WITH(BOOT) | WITH(WITH_VOLUMES)},
+    {"share", command_share, "Open a sandbox of yours to other users", "ID", 1, 1, SHARE_OPTIONS},
+    {"handover", command_handover, "Give a user's sandbox to another user", "ID", 1, 1, WITH(TO)},
     {"quarantine", command_quarantine, "Cut a sandbox off and keep it, and print its snapshot's id",
      "ID", 1, 1},
     {"release", command_release, "End a sandbox's quarantine", "ID", 1, 1},
@@ -100,6 +104,10 @@ static const Command client_commands[] = {
     {"snapshot inspect", command_snapshot_inspect, "Describe a snapshot", "SNAPSHOT", 1, 1,
      WITH(JSON), ANY_PROJECT},
     {"snapshot rm", command_snapshot_rm, "Delete snapshots", "SNAPSHOT...", 1, MANY, ANY_PROJECT},
+    {"snapshot share", command_share, "Open a snapshot of yours to other users", "SNAPSHOT", 1, 1,
+     SHARE_OPTIONS},
+    {"snapshot handover", command_handover, "Give a user's snapshot to another user", "SNAPSHOT", 1,
+     1, WITH(TO)},
     {"snapshot export", command_snapshot_export, "Write a snapshot to a file", "SNAPSHOT FILE", 2,
      2, ANY_PROJECT},
     {"snapshot import", command_snapshot_import, "Read an exported snapshot, and print its id",
@@ -119,16 +127,16 @@ static const Command client_commands[] = {
     {"policy suggest", command_policy_suggest, "Print the narrowest rules for what a sandbox tried",
      "ID", 1, 1, WITH(JSON)},
     {"policy ca", command_policy_ca, "Print the root certificate that sandboxes trust"},
+    {"approval ls", command_approval_ls, "List the requests that wait for an approval",
+     .options = WITH(SANDBOX) | WITH(ALL) | WITH(JSON), ANY_PROJECT},
+    {"approval grant", command_approval_grant, "Let such a request pass, and others just like it",
+     "APPROVAL", 1, 1, WITH(ONCE) | WITH(FOR), ANY_PROJECT},
+    {"approval deny", command_approval_deny, "Refuse such a request, or take a grant back",
+     "APPROVAL", 1, 1, ANY_PROJECT},
+    {"approval watch", command_approval_watch, "Ask about each request as it arrives",
+     .options = WITH(SANDBOX), ANY_PROJECT},
     {"secret set", command_secret_set, "Store or rotate a secret, whose value is on stdin", "NAME",
-     1, 1,
-     WITH(HOST) | WITH(HEADER) | WITH(METHOD) | WITH(PATH) | WITH(RATE) | WITH(EXPIRES) |
-         WITH(QUERY) | WITH(FORM) | WITH(JSON_FIELD) | WITH(ONLY_PLACEHOLDER) | WITH(SERVICE) |
-         WITH(REPOSITORY) | WITH(PUSH) | WITH(KIND) | WITH(ACCESS_KEY_ID) | WITH(GRANT) |
-         WITH(ROLE_ARN) | WITH(EXTERNAL_ID) | WITH(TOKEN_URL) | WITH(CLIENT_ID) |
-         WITH(CLIENT_AUTH) | WITH(OAUTH_SCOPE) | WITH(AUDIENCE) | WITH(APP_ID) |
-         WITH(INSTALLATION) | WITH(PERMISSION) | WITH(API_URL) | WITH(LOGIN) | WITH(HOST_KEY) |
-         WITH(COMMAND) | WITH(DATABASE) | WITH(FROM) | WITH(VAULT_URL) | WITH(WIDEN) |
-         SCOPE_OPTIONS,
+     1, 1, WITH(HOST) | WITH(RATE) | WITH(EXPIRES) | SCOPE_OPTIONS,
      .remark =
          "The kinds are header (the default), oauth-client, oauth-refresh, github-app, gcp, aws,\n"
          "identity, ssh, postgres and client-certificate. bulkhead(1) has the options of each."},
@@ -142,11 +150,33 @@ static const Command client_commands[] = {
     {"audit", command_audit, "Show the records of actions, egress and secrets, or verify the chain",
      "[verify]", 0, 1,
      WITH(SANDBOX) | WITH(SINCE) | WITH(UNTIL) | WITH(DENIED) | WITH(BY_KEY) | WITH(OF_SECRET) |
-         WITH(FOLLOW) | WITH(JSON),
+         WITH(PERSON) | WITH(ALL_PROJECTS) | WITH(FOLLOW) | WITH(JSON),
      ANY_PROJECT},
+    {"login", command_login, "Log in through your organisation's provider", "[URL]", 0, 1,
+     WITH(PROJECT) | WITH(BROWSER) | WITH(CALLBACK) | WITH(TRADE) | WITH(EXPORTS) | WITH(JSON)},
+    {"logout", command_logout, "End your login"},
+    {"whoami", command_whoami, "Show whose key is in use, and what it opens",
+     .options = WITH(JSON)},
+    {"user add", command_user_add, "Add a user, with a role in a project", "NAME", 1, 1,
+     WITH(PROJECT) | WITH(ROLE) | WITH(RESTORE)},
+    {"user ls", command_user_ls, "List the users and their roles", .options = WITH(JSON)},
+    {"user grant", command_user_grant, "Give a user a role in a project, or take it away", "NAME",
+     1, 1, WITH(PROJECT) | WITH(ROLE) | WITH(REMOVE)},
+    {"user quota", command_user_quota, "Show or change a user's limits", "NAME", 1, 1,
+     WITH(SANDBOXES) | WITH(CPUS) | WITH(MEMORY) | WITH(JSON)},
+    {"user offboard", command_user_offboard,
+     "End all of a user's access, and suspend the user's sandboxes", "NAME", 1, 1,
+     WITH(DRY_RUN) | WITH(YES) | WITH(JSON)},
+    {"user handover", command_user_handover,
+     "Give all of a user's sandboxes and snapshots to another", "NAME", 1, 1, WITH(TO)},
+    {"group map", command_group_map, "Give a group at the provider a role in a project", "GROUP", 1,
+     1, WITH(PROJECT) | WITH(ROLE) | WITH(REMOVE)},
+    {"group ls", command_group_ls, "List the groups that have roles", .options = WITH(JSON)},
     {"key create", command_key_create, "Make an API key and print it", "NAME", 1, 1,
-     WITH(PROJECT) | WITH(ORGANISATION) | WITH(ROLE) | WITH(READS_VALUES) | WITH(EXPIRES) |
-         WITH(EXPORTS) | WITH(JSON)},
+     WITH(PROJECT) | WITH(ORGANISATION) | WITH(ROLE) | WITH(PERSON) | WITH(ISSUER) |
+         WITH(TOKEN_AUDIENCE) | WITH(CLAIM) | WITH(READS_VALUES) | WITH(EXPIRES) | WITH(EXPORTS) |
+         WITH(JSON),
+     .remark = "With --issuer it prints an id, which a job gives to `bulkhead login --key`."},
     {"key ls", command_key_ls, "List the API keys", .options = WITH(JSON)},
     {"key revoke", command_key_revoke,
      "Revoke an API key, its tokens and the keys that it has made", "KEY", 1, 1,
@@ -156,6 +186,11 @@ static const Command client_commands[] = {
      .options = WITH(ALL_PROJECTS) | WITH(JSON)},
     {"project quota", command_project_quota, "Show or change a project's limits", "NAME", 1, 1,
      WITH(SANDBOXES) | WITH(CPUS) | WITH(MEMORY) | WITH(STORAGE) | WITH(JSON)},
+    {"project ceiling", command_project_ceiling,
+     "Show or replace the policy that no sandbox of a project can exceed", "NAME", 1, 1,
+     POLICY_OPTIONS | WITH(RESET) | WITH(JSON)},
+    {"project approvals", command_project_approvals, "Show or change who approves in a project",
+     "NAME", 1, 1, WITH(OWNERS) | WITH(JSON)},
     {"storage", command_storage, "Show what holds the storage", .options = WITH(JSON),
      .remark = "Root on the host sees every organisation and project, and a key its own project."},
     {"project e2b", command_project_e2b, "Show or change what a project's E2B creates get", "NAME",
@@ -280,6 +315,9 @@ static int dispatch(Arguments *arguments, Error *error) {
         command_print_help(arguments->command);
         return EXIT_SUCCESS;
     }
+    /* The variable also reaches the programs that this one starts. */
+    if (arguments->values[OPTION_REASON])
+        setenv("BULKHEAD_REASON", arguments->values[OPTION_REASON], 1);
     int r = context_apply(arguments, error) < 0 ||
                     root_select_from_arguments(arguments, error) < 0 ||
                     selection_resolve(arguments, error) < 0

@@ -14,7 +14,7 @@ cli_client = declare_dependency(
   link_with: static_library(
     'cli_client',
     'client/api.c', 'client/endpoint.c', 'client/events.c', 'client/exports.c', 'client/follow.c',
-    'client/names.c', 'client/root_key.c', 'client/secrets.c',
+    'client/names.c', 'client/projects.c', 'client/root_key.c', 'client/secrets.c',
     dependencies: [cli_base, hpke, libcurl]),
   dependencies: [cli_base, hpke, libcurl],
 )
@@ -35,6 +35,7 @@ work_scripts = custom_target(
 cli_commands = declare_dependency(
   link_with: static_library(
     'cli_commands',
+    'commands/approvals.c', 'commands/callback.c', 'commands/login.c', 'commands/sharing.c', 'commands/users.c',
     'commands/audit.c', 'commands/bindings.c', 'commands/contexts.c', 'commands/keys.c',
     'commands/lifecycle.c', 'commands/policy.c', 'commands/projects.c', 'commands/sandboxes.c',
     'commands/secret_options.c', 'commands/secrets.c', 'commands/selection.c',

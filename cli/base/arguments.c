@@ -46,6 +46,7 @@ static const struct {
     [OPTION_LIFETIME_ACTION] = {"--lifetime-action", "VERB", "what happens then (default: delete)"},
     [OPTION_ALLOW] = {"--allow", "RULE", "such as example.com or tcp://host:22; may be repeated"},
     [OPTION_DENY] = {"--deny", "RULE", "wins over whatever allows; may be repeated"},
+    [OPTION_ASK] = {"--ask", "RULE", "hold it for an approval; * is all the rest; may be repeated"},
     [OPTION_INTERNET] = {"--internet", NULL, "allow every public host that no rule denies"},
     [OPTION_PROFILE] = {"--profile", "NAME", "add a named policy, such as openai; may be repeated"},
     [OPTION_POLICY] = {"--policy", "FILE", "start from the policy in this JSON file"},
@@ -63,6 +64,7 @@ static const struct {
     [OPTION_JSON_FIELD] = {"--json", "FIELD", "put it in this member of a JSON body instead"},
     [OPTION_ONLY_PLACEHOLDER] = {"--only-placeholder", NULL,
                                  "only where the guest has sent the placeholder"},
+    [OPTION_ASK_USE] = {"--ask", "WHAT", "a method, push or * needs an approval; may be repeated"},
     [OPTION_SERVICE] = {"--service", "NAME", "the hosts and headers of a service, such as github"},
     [OPTION_REPOSITORY] = {"--repository", "PATH", "only for git, with this one; may be repeated"},
     [OPTION_PUSH] = {"--push", "PATTERN", "the branches that git may push; may be repeated"},
@@ -91,7 +93,8 @@ static const struct {
     [OPTION_WIDEN] = {"--widen", NULL, "replace the bindings and options, even with wider ones"},
     [OPTION_RATE] = {"--rate", "N", "the most uses in a minute"},
     [OPTION_EXPIRES] = {"--expires", "WHEN", "such as 30d or 2030-01-31T12:00:00Z"},
-    [OPTION_SCOPE] = {"--scope", "SCOPE", "project, which is the default, or organisation"},
+    [OPTION_SCOPE] = {"--scope", "SCOPE",
+                      "user, project or organisation (default: the first that fits)"},
     [OPTION_SANDBOX] = {"--sandbox", "ID", "for this sandbox alone"},
     [OPTION_SINCE] = {"--since", "WHEN", "such as 10m, yesterday or '2030-01-31 12:00'"},
     [OPTION_UNTIL] = {"--until", "WHEN", "likewise; a whole day counts to its end"},
@@ -99,12 +102,32 @@ static const struct {
     [OPTION_BY_KEY] = {"--key", "KEY", "only what was done with the API key of this id"},
     [OPTION_OF_SECRET] = {"--secret", "NAME", "only what concerns this secret"},
     [OPTION_FOLLOW] = {"--follow", NULL, "or -f: go on as more arrives", 'f'},
-    [OPTION_ROLE] = {"--role", "ROLE", "admin, user or auditor (default: user)"},
+    [OPTION_ROLE] = {"--role", "ROLE",
+                     "user (default), auditor, organisation-auditor, project-admin or admin"},
     [OPTION_READS_VALUES] = {"--reads-values", NULL,
                              "let an auditor read variables' values and commands' arguments"},
     [OPTION_KEEP_CHILDREN] = {"--keep-children", NULL, "leave the keys that this one has made"},
     [OPTION_EXPORTS] = {"--exports", NULL,
                         "print all the settings for a client on another machine"},
+    [OPTION_PERSON] = {"--user", "NAME", "this user's"},
+    [OPTION_ISSUER] = {"--issuer", "URL", "CI jobs get it for this issuer's OIDC tokens"},
+    [OPTION_TOKEN_AUDIENCE] = {"--audience", "TEXT", "the one that such a token must have"},
+    [OPTION_CLAIM] = {"--claim", "NAME=VALUE",
+                      "one that it must have; may end in *, and be repeated"},
+    [OPTION_BROWSER] = {"--browser", NULL, "use a browser on this machine, and no code"},
+    [OPTION_CALLBACK] = {"--callback", "PORT", "where that browser comes back to (default: any)"},
+    [OPTION_TRADE] = {"--key", "ID", "print a key for the OIDC token on stdin, by this one's rule"},
+    [OPTION_RESTORE] = {"--restore", NULL, "take back the same person, who was offboarded"},
+    [OPTION_DRY_RUN] = {"--dry-run", NULL, "only show what it would do"},
+    [OPTION_YES] = {"--yes", NULL, "or -y: do not ask at the terminal", 'y'},
+    [OPTION_TO] = {"--to", "USER", "the new owner"},
+    [OPTION_WITH] = {"--with", "USER", "with this user; may be repeated"},
+    [OPTION_WHOLE_PROJECT] = {"--project", NULL, "with the whole project"},
+    [OPTION_REMOVE] = {"--remove", NULL, "take that away instead"},
+    [OPTION_ONCE] = {"--once", NULL, "for one request or connection"},
+    [OPTION_FOR] = {"--for", "TIME", "such as 1h (default: as long as the sandbox lasts)"},
+    [OPTION_ALL] = {"--all", NULL, "or -a: also those that have been answered", 'a'},
+    [OPTION_OWNERS] = {"--owners", "yes|no", "whether owners may approve their own (default: yes)"},
     [OPTION_INTERACTIVE] = {"--interactive", NULL, "or -i: pass standard input on", 'i'},
     [OPTION_TTY] = {"--tty", NULL, "or -t: give the command a terminal", 't'},
     [OPTION_BACKGROUND] = {"--background", NULL, "or -d: leave the command running", 'd'},
@@ -128,10 +151,11 @@ static const struct {
     [OPTION_PUBLIC_PORTS] = {"--public-ports", "yes|no",
                              "whether ports need no token (default: yes)"},
     [OPTION_RESET] = {"--reset", NULL, "forget all that is not given here"},
-    [OPTION_PROJECT] = {"--project", "NAME", "which project (default: default)"},
+    [OPTION_PROJECT] = {"--project", "NAME", "which project (default: the key's own)"},
     [OPTION_ORGANISATION] = {"--organisation", "NAME",
                              "for root: its organisation (default: default)"},
-    [OPTION_ALL_PROJECTS] = {"--all-projects", NULL, "for root: every organisation's projects"},
+    [OPTION_ALL_PROJECTS] = {"--all-projects", NULL,
+                             "all that the key opens; for root, every organisation's"},
     [OPTION_LISTEN] = {"--listen", "HOST:PORT", "default: 127.0.0.1:8470, or a free port if taken"},
     [OPTION_CONFIG] = {"--config", "FILE", "read this in place of the usual bulkhead.conf"},
     [OPTION_SET] = {"--set", "KEY=VALUE", "override a setting until `down`; may be repeated"},
@@ -145,6 +169,7 @@ static const struct {
     [OPTION_STATE_DIR] = {"--state-dir", "DIR",
                           "default: $BULKHEAD_STATE_DIR, or /var/lib/bulkhead"},
     [OPTION_CONTEXT] = {"--context", "NAME", "use this saved installation"},
+    [OPTION_REASON] = {"--reason", "TEXT", "an admin's, for entering what is private to a user"},
     [OPTION_HELP] = {"--help", NULL, "print this text", 'h'},
 };
 
@@ -153,11 +178,11 @@ const char *option_name(Option option) {
 }
 
 static bool takes(const Command *command, Option option) {
-    if (option == OPTION_CONTEXT)
+    if (option == OPTION_CONTEXT || option == OPTION_REASON)
         return command->run;
     if (command->in_any_project && (option == OPTION_PROJECT || option == OPTION_ORGANISATION))
         return true;
-    return option >= OPTION_STATE_DIR || (command->options >> option & 1);
+    return option >= OPTION_STATE_DIR || (command->options >> OPTION_BIT(option) & 1);
 }
 
 /* Two options share a name. The one with a value is only for a command that takes it. */

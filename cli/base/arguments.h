@@ -39,11 +39,13 @@ typedef enum Option {
     OPTION_LIFETIME_ACTION,
     OPTION_ALLOW,
     OPTION_DENY,
+    OPTION_ASK,
     OPTION_INTERNET,
     OPTION_PROFILE,
     OPTION_POLICY,
     OPTION_SECRET,
     OPTION_SECRET_RATE,
+    /* From here to OPTION_WIDEN they are those of `secret set` alone, and share one bit. */
     OPTION_HOST,
     OPTION_HEADER,
     OPTION_METHOD,
@@ -52,6 +54,7 @@ typedef enum Option {
     OPTION_FORM,
     OPTION_JSON_FIELD,
     OPTION_ONLY_PLACEHOLDER,
+    OPTION_ASK_USE,
     OPTION_SERVICE,
     OPTION_REPOSITORY,
     OPTION_PUSH,
@@ -91,6 +94,24 @@ typedef enum Option {
     OPTION_READS_VALUES,
     OPTION_EXPORTS,
     OPTION_KEEP_CHILDREN,
+    OPTION_PERSON,
+    OPTION_ISSUER,
+    OPTION_TOKEN_AUDIENCE,
+    OPTION_CLAIM,
+    OPTION_BROWSER,
+    OPTION_CALLBACK,
+    OPTION_TRADE,
+    OPTION_RESTORE,
+    OPTION_DRY_RUN,
+    OPTION_YES,
+    OPTION_TO,
+    OPTION_WITH,
+    OPTION_WHOLE_PROJECT,
+    OPTION_REMOVE,
+    OPTION_ONCE,
+    OPTION_FOR,
+    OPTION_ALL,
+    OPTION_OWNERS,
     OPTION_INTERACTIVE,
     OPTION_TTY,
     OPTION_BACKGROUND,
@@ -128,13 +149,19 @@ typedef enum Option {
     /* Every command takes the rest. */
     OPTION_STATE_DIR,
     OPTION_CONTEXT,
+    OPTION_REASON,
     OPTION_HELP,
     OPTION_COUNT,
 } Option;
 
 __extension__ typedef unsigned __int128 Options;
-_Static_assert(OPTION_STATE_DIR <= 128, "each option that a command may list needs a bit");
-#define WITH(option) ((Options)1 << OPTION_##option)
+#define OPTION_BIT(option)                                                                         \
+    ((option) <= OPTION_HOST    ? (option)                                                         \
+     : (option) <= OPTION_WIDEN ? OPTION_HOST                                                      \
+                                : (option) - (OPTION_WIDEN - OPTION_HOST))
+_Static_assert(OPTION_BIT(OPTION_STATE_DIR) <= 128,
+               "each option that a command may list needs a bit");
+#define WITH(option) ((Options)1 << OPTION_BIT(OPTION_##option))
 #define MANY SIZE_MAX
 #define EXIT_USAGE 2
 /* Where the exit status is a sandboxed command's, this one stands for any failure of ours. */
@@ -154,7 +181,7 @@ typedef struct Command {
      * command, and its first word ends the options. */
     bool runs_command;
     const char *remark; /* for the end of its help */
-    /* It takes --project and --organisation, with which root runs it in that project. */
+    /* It takes --project and --organisation, to run in that project. */
     bool in_any_project;
     bool by_label; /* --label may stand for its first operand */
 } Command;

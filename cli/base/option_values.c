@@ -53,6 +53,9 @@ int option_values_add(const Arguments *arguments, json_object *wanted, Error *er
         {OPTION_IDLE_ACTION, FORM_TEXT, "idle_action"},
         {OPTION_AUTO_WAKE, FORM_ANSWER, "auto_wake"},
         {OPTION_PUBLIC_PORTS, FORM_ANSWER, "public_ports"},
+        {OPTION_OWNERS, FORM_ANSWER, "owners_approve"},
+        {OPTION_ONCE, FORM_FLAG, "once"},
+        {OPTION_FOR, FORM_MS, "duration_ms"},
         {OPTION_MAX_LIFETIME, FORM_MS, "max_lifetime_ms"},
         {OPTION_LIFETIME_ACTION, FORM_TEXT, "lifetime_action"},
     };

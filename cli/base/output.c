@@ -6,7 +6,7 @@
 #include "cli/base/human.h"
 #include "services/common/buffer.h"
 
-#define COLUMNS_MAX 10
+#define COLUMNS_MAX 16
 
 static void print_json_text(const char *text) {
     AUTO_FREE char *escaped = text_escape_json(text);
@@ -43,20 +43,31 @@ static char *cell(json_object *rows, size_t row, const Column *column) {
     return printable(human ? human : value);
 }
 
+static bool is_shown(json_object *rows, const Column *column) {
+    for (size_t row = 0; column->is_optional && row < json_object_array_length(rows); row++)
+        if (json_member(json_object_array_get_idx(rows, row), column->member))
+            return true;
+    return !column->is_optional;
+}
+
 void print_table(json_object *rows, const Column *columns) {
     size_t count = json_object_array_length(rows);
+    const Column *shown[COLUMNS_MAX + 1] = {0};
     int widths[COLUMNS_MAX] = {0};
 
+    for (size_t i = 0, used = 0; used < COLUMNS_MAX && columns[i].title; i++)
+        if (is_shown(rows, &columns[i]))
+            shown[used++] = &columns[i];
     for (size_t row = 0; row <= count; row++)
-        for (size_t i = 0; i < COLUMNS_MAX && columns[i].title; i++) {
-            AUTO_FREE char *text = cell(rows, row, &columns[i]);
+        for (size_t i = 0; shown[i]; i++) {
+            AUTO_FREE char *text = cell(rows, row, shown[i]);
             if ((int)strlen(text) > widths[i])
                 widths[i] = (int)strlen(text);
         }
     for (size_t row = 0; row <= count; row++)
-        for (size_t i = 0; i < COLUMNS_MAX && columns[i].title; i++) {
-            AUTO_FREE char *text = cell(rows, row, &columns[i]);
-            if (columns[i + 1].title)
+        for (size_t i = 0; shown[i]; i++) {
+            AUTO_FREE char *text = cell(rows, row, shown[i]);
+            if (shown[i + 1])
                 printf("%-*s  ", widths[i], text);
             else
                 puts(text);

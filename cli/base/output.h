@@ -7,7 +7,8 @@
 typedef struct Column {
     const char *title;
     const char *member;
-    bool is_human; /* a size or a duration is shown for people, and "created_at" as an age */
+    bool is_human;    /* a size or a duration is shown for people, and "created_at" as an age */
+    bool is_optional; /* it is left out if no row has it */
 } Column;
 
 /* Control characters are escaped. The second prints one line. */

@@ -1,10 +1,12 @@
 /* Messages, progress and interrupts. */
 #include "cli/base/terminal.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <sys/eventfd.h>
+#include <termios.h>
 
 #include "libipc/loop.h"
 
@@ -118,4 +120,19 @@ void interrupts_reraise(void) {
     sigprocmask(SIG_UNBLOCK, &signals, NULL);
     raise(number);
     _exit(128 + number);
+}
+
+bool terminal_can_ask(void) {
+    return isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
+}
+
+char terminal_ask(const char *question) {
+    char answer[256] = "";
+
+    /* What was typed before the question is no answer to it. */
+    tcflush(STDIN_FILENO, TCIFLUSH);
+    fputs(question, stderr);
+    if (read(STDIN_FILENO, answer, sizeof(answer) - 1) <= 0)
+        return '\0';
+    return (char)tolower((unsigned char)answer[strspn(answer, " \t")]);
 }

@@ -12,6 +12,12 @@
 /* One line on stderr, after the program's name. Control characters never reach the terminal. */
 void say(const char *format, ...) PRINTF(1, 2);
 
+/* Whether a person is there to answer. */
+bool terminal_can_ask(void);
+/* Prints the question, and yields the first letter of the answer in lower case. That is a line
+ * break for an empty one, and 0 at the end of the input. */
+char terminal_ask(const char *question);
+
 /* Names a step once it has taken the delay, and again every ten seconds. It uses a thread, so
  * nothing may fork before progress_end(). */
 void progress_begin(const char *title, uint64_t delay);

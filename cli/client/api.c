@@ -140,11 +140,28 @@ static int error_from_curl(const Api *api, CURLcode code, Error *error) {
     return 0;
 }
 
+void api_add_headers(const Api *api, Buffer *lines) {
+    AUTO_FREE char *reason = must(strdup(getenv_or("BULKHEAD_REASON", "")));
+
+    for (char *at = reason; *at; at++)
+        if ((unsigned char)*at < ' ' || *at == '\x7f')
+            *at = ' ';
+    if (api->key)
+        buffer_printf(lines, "Authorization: Bearer %s\r\n", api->key);
+    if (api->project)
+        buffer_printf(lines, "X-Bulkhead-In-Project: %s\r\n", api->project);
+    if (*reason)
+        buffer_printf(lines, "X-Bulkhead-Reason: %s\r\n", reason);
+}
+
 static int perform(const Api *api, Transfer *transfer, Error *error) {
-    AUTO_FREE char *authorization = text_format("Authorization: Bearer %s", api->key);
-    struct curl_slist *headers = must(curl_slist_append(NULL, authorization));
+    struct curl_slist *headers = NULL;
+    AUTO_BUFFER Buffer lines = {0};
     const Request *request = transfer->request;
 
+    api_add_headers(api, &lines);
+    for (char *rest = buffer_text(&lines), *line; (line = strtok_r(rest, "\r\n", &rest));)
+        headers = must(curl_slist_append(headers, line));
     headers = must(curl_slist_append(headers, "Expect:"));
     if (request->body)
         headers = must(curl_slist_append(headers, "Content-Type: application/json"));

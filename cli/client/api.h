@@ -10,7 +10,8 @@
 typedef struct Api {
     char *url;
     char *key;
-    char *roots; /* the path of those from BULKHEAD_CA_CERT, or NULL for the system's */
+    const char *project; /* to act in, in place of the key's own, or NULL */
+    char *roots;         /* the path of those from BULKHEAD_CA_CERT, or NULL for the system's */
     CURL *curl;
     Installation installation;
     bool renewable; /* the key is root's own, which is made again if it was revoked */
@@ -21,6 +22,8 @@ typedef struct Api {
 
 /* Uses $BULKHEAD_URL, unless there is none or a state directory is named. */
 int api_open(Api *api, const char *state_dir, Error *error);
+/* The same for a request that needs no key. Without a URL it is this host's installation. */
+int api_open_anonymous(Api *api, const char *state_dir, Error *error);
 /* Whether api_open() would use root's own key. */
 bool api_is_local(const char *state_dir);
 /* credd's public keys, {"seal_key", "api_root"}: from credd itself, or else from the environment.
@@ -54,6 +57,8 @@ typedef struct Request {
 /* A `produce` whose userdata points at a descriptor. */
 int produce_from_file(char *data, size_t size, void *userdata, Error *error);
 
+/* Appends the lines of the headers that say who asks, where and why. Each ends in CRLF. */
+void api_add_headers(const Api *api, Buffer *lines);
 /* The result is optional. A refusal keeps the server's code and message. */
 int api_request(Api *api, const Request *request, json_object **ret, Error *error);
 

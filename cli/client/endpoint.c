@@ -4,6 +4,7 @@
 
 #include "cli/base/address.h"
 #include "cli/client/root_key.h"
+#include "services/common/id.h"
 
 #define ENV_HINT "`eval \"$(sudo bulkhead env)\"`"
 
@@ -77,15 +78,24 @@ int api_open(Api *api, const char *state_dir, Error *error) {
         return api_open_local(api, state_dir, error) < 0 ? -EINVAL : root_key_acquire(api, error);
     if (!key)
         return ERROR_SET(error, ERR_UNAUTHENTICATED,
-                         "BULKHEAD_URL is set but BULKHEAD_API_KEY is not; on the host, " ENV_HINT
-                         " sets both");
+                         "BULKHEAD_URL is set but BULKHEAD_API_KEY is not; run `bulkhead login`, "
+                         "or on the host " ENV_HINT);
     for (const char *at = key; *at; at++)
         if (*at <= ' ' || *at > '~')
             return ERROR_SET(error, ERR_UNAUTHENTICATED,
                              "BULKHEAD_API_KEY holds a space or a character that no key has");
 
     api->key = must(strdup(key));
+    api->project = getenv_or("BULKHEAD_PROJECT", NULL);
+    if (api->project && name_check("project", api->project, error) < 0)
+        return -EINVAL;
     return url ? use_url(api, url, error) : api_find_local(api, state_dir, error);
+}
+
+int api_open_anonymous(Api *api, const char *state_dir, Error *error) {
+    const char *url = getenv_or("BULKHEAD_URL", NULL);
+
+    return url && !state_dir ? use_url(api, url, error) : api_find_local(api, state_dir, error);
 }
 
 Api api_share(const Api *api, const atomic_bool *cancelled) {

@@ -1,7 +1,12 @@
 /* The lines that point a shell at an installation. */
 #include "cli/client/exports.h"
 
+#include <sys/utsname.h>
+
+#include "cli/base/address.h"
 #include "cli/base/output.h"
+#include "cli/base/terminal.h"
+#include "services/common/hosts.h"
 
 static void print_export(const char *name, const char *value) {
     AUTO_FREE char *quoted = shell_quote(value);
@@ -34,10 +39,36 @@ void exports_print(const char *url, const char *key, const char *e2b_key,
 int e2b_key_create(Api *admin, char **ret, Error *error) {
     AUTO_JSON json_object *wanted =
         JSON_PACK({"name", json_str("e2b")}, {"role", json_str("user")});
+    AUTO_JSON json_object *caller = NULL;
     AUTO_JSON json_object *made = NULL;
 
+    if (api_request(admin, &(Request){"GET", "/project"}, &caller, error) < 0)
+        return -EIO;
+    JSON_COPY(wanted, caller, "user");
     int r = api_request(admin, &(Request){"POST", "/keys", wanted}, &made, error);
     if (r >= 0)
         *ret = must(strdup(json_string(made, "key")));
     return r;
+}
+
+int remote_url(const Api *api, char **ret, Error *error) {
+    AUTO_FREE char *listen = must(strdup(api->url + strlen("http://")));
+    struct utsname system;
+    Settings settings;
+    char *host = NULL;
+    char *port = NULL;
+
+    if (settings_in_effect(&api->installation, &settings, error) < 0)
+        return -EINVAL;
+    uname(&system);
+    authority_split(listen, &host, &port);
+    settings.api_names[strcspn(settings.api_names, ", \t")] = '\0';
+
+    const char *name = *settings.api_names                                  ? settings.api_names
+                       : *settings.api_listen && !url_is_loopback(api->url) ? host
+                                                                            : system.nodename;
+    if (address_is_loopback(settings.api_listen))
+        say("the API listens on loopback only; `bulkhead up --listen` changes that");
+    *ret = text_format(strchr(name, ':') ? "https://[%s]:%s" : "https://%s:%s", name, port);
+    return 0;
 }

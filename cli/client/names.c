@@ -6,30 +6,37 @@
 /* Fewer would too often match by chance, as the name of a sandbox that has gone might. */
 #define PREFIX_MIN 4
 
-static int list_matches(Api *api, const char *text, json_object *found, Error *error) {
-    AUTO_FREE char *path = must(strdup("/sandboxes"));
+static int list_matches(Api *api, const char *text, bool mine, json_object *found, Error *error) {
+    AUTO_FREE char *path = must(strdup(mine ? "/sandboxes?mine=true" : "/sandboxes"));
 
     query_add(&path, "match", text);
     return name_check("", text, &(Error){0}) < 0 ? 0
                                                  : api_list(api, path, "sandboxes", found, error);
 }
 
-static json_object *with_name(json_object *sandboxes, const char *name) {
+/* Yields the last that has the name, and returns how many do. */
+static size_t with_name(json_object *sandboxes, const char *name, json_object **ret) {
+    size_t count = 0;
+
     for (size_t i = 0; i < json_object_array_length(sandboxes); i++) {
         json_object *sandbox = json_object_array_get_idx(sandboxes, i);
         if (streq(json_string(sandbox, "name"), name) &&
-            !streq(json_string(sandbox, "state"), "deleting"))
-            return sandbox;
+            !streq(json_string(sandbox, "state"), "deleting")) {
+            *ret = sandbox;
+            count++;
+        }
     }
-    return NULL;
+    return count;
 }
 
 int sandbox_named(Api *api, const char *name, json_object **ret, Error *error) {
     AUTO_JSON json_object *found = json_array();
+    json_object *sandbox = NULL;
 
-    if (list_matches(api, name, found, error) < 0)
+    if (list_matches(api, name, true, found, error) < 0)
         return -EIO;
-    *ret = json_object_get(with_name(found, name));
+    with_name(found, name, &sandbox);
+    *ret = json_object_get(sandbox);
     return *ret ? id_check(json_string(*ret, "id"), error) : 0;
 }
 
@@ -55,9 +62,16 @@ int sandbox_resolve(Api *api, const char *text, char id[static ID_SIZE], Error *
         text_copy(id, ID_SIZE, text);
         return 0;
     }
-    if (list_matches(api, text, found, error) < 0)
+    AUTO_JSON json_object *own = NULL;
+    json_object *sandbox = NULL;
+    if (list_matches(api, text, false, found, error) < 0)
         return -EIO;
-    json_object *sandbox = with_name(found, text);
+    size_t named = with_name(found, text, &sandbox);
+    if (named > 1 && sandbox_named(api, text, &own, error) < 0)
+        return -EIO;
+    if (named > 1 && !(sandbox = own))
+        return ERROR_SET(error, ERR_CONFLICT, "%zu owners have a sandbox \"%s\"; give its id",
+                         named, text);
     size_t count = strlen(text) < PREFIX_MIN ? 0 : json_object_array_length(found);
     if (!sandbox && count > 1)
         return ERROR_SET(error, ERR_CONFLICT, "%zu ids begin with \"%s\"; give more of it", count,
@@ -69,8 +83,8 @@ int sandbox_resolve(Api *api, const char *text, char id[static ID_SIZE], Error *
     return id_check(id, error);
 }
 
-int sandboxes_find(Api *api, json_object *labels, const char *states, json_object *sandboxes,
-                   Error *error) {
+int sandboxes_find(Api *api, json_object *labels, const char *states, const char *owner,
+                   json_object *sandboxes, Error *error) {
     AUTO_FREE char *path = must(strdup("/sandboxes"));
 
     json_object_object_foreach (labels, name, value) {
@@ -78,5 +92,6 @@ int sandboxes_find(Api *api, json_object *labels, const char *states, json_objec
         query_add(&path, parameter, json_object_get_string(value));
     }
     query_add(&path, "state", states);
+    query_add(&path, "owner", owner);
     return api_list(api, path, "sandboxes", sandboxes, error);
 }

@@ -10,5 +10,5 @@ int sandbox_named(Api *api, const char *name, json_object **ret, Error *error);
 /* Takes an id, a name, or at least four letters that begin one id alone. */
 int sandbox_resolve(Api *api, const char *text, char id[static ID_SIZE], Error *error);
 /* Adds those that have all of the labels. The states are optional. */
-int sandboxes_find(Api *api, json_object *labels, const char *states, json_object *sandboxes,
-                   Error *error);
+int sandboxes_find(Api *api, json_object *labels, const char *states, const char *owner,
+                   json_object *sandboxes, Error *error);

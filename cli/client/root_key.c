@@ -109,8 +109,10 @@ int root_select_from_arguments(const Arguments *arguments, Error *error) {
         root_select_sandbox(sandbox);
         return 0;
     }
+    if (!organisation && !api_is_local(arguments->values[OPTION_STATE_DIR]))
+        return setenv("BULKHEAD_PROJECT", project, 1);
     root_select_project(organisation, project);
-    return require_local_root(arguments, project ? "--project" : "--organisation", error);
+    return require_local_root(arguments, "--organisation", error);
 }
 
 int root_key_acquire(Api *api, Error *error) {

@@ -31,10 +31,11 @@ int secret_store(Api *api, const char *name, const char *scope, const char *sand
                          "BULKHEAD_SEAL_KEY must hold credd's public key, to which the value is "
                          "sealed; `bulkhead env` on the host prints it");
 
+    bool is_own = !sandbox && (scope ? streq(scope, "user") : json_member(owner, "user") != NULL);
     AUTO_FREE char *path = secret_path(
         &(Scope){json_string(owner, "organisation"),
                  scope && streq(scope, "organisation") ? "" : json_string(owner, "project"),
-                 sandbox ? sandbox : ""},
+                 sandbox ? sandbox : "", is_own ? json_string(owner, "user") : NULL},
         name);
     json_object_object_add(definition, "sealed_at", json_str(time_format(time_now(), now)));
     const char *text = json_text(definition);

@@ -3,6 +3,7 @@
 
 #include "cli/base/admin.h"
 #include "cli/base/output.h"
+#include "cli/client/projects.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/sandboxes.h"
 #include "services/common/clock.h"
@@ -20,7 +21,9 @@ typedef struct Source {
 typedef struct Filter {
     const Arguments *arguments;
     char *until;
-    bool has_seen; /* any record, wanted or not */
+    const char *query;
+    json_object *project; /* to name in each record, or NULL */
+    bool has_seen;        /* any record, wanted or not */
 } Filter;
 
 static void filter_done(Filter *filter) {
@@ -47,11 +50,17 @@ static bool concerns_secret(json_object *record, const char *name) {
             streq(json_string(json_member(record, "details"), "name"), name));
 }
 
+/* What the user has done, and what has happened in the user's sandboxes. */
+static bool concerns_user(json_object *record, const char *name) {
+    return streq(json_string(record, "user"), name) || streq(json_string(record, "owner"), name);
+}
+
 static bool is_wanted(const Filter *filter, json_object *record) {
     const char *const *values = filter->arguments->values;
 
     return (!values[OPTION_DENIED] || is_denial(record)) &&
            (!values[OPTION_BY_KEY] || streq(json_string(record, "key"), values[OPTION_BY_KEY])) &&
+           (!values[OPTION_PERSON] || concerns_user(record, values[OPTION_PERSON])) &&
            (!values[OPTION_OF_SECRET] || concerns_secret(record, values[OPTION_OF_SECRET]));
 }
 
@@ -71,12 +80,15 @@ static void put(Buffer *line, const char *before, json_object *record, const cha
                       after);
 }
 
-static void print_record(json_object *record) {
+static void print_record(json_object *record, json_object *project) {
     bool of_egress = json_member(record, "kind");
     bool of_action = json_member(record, "action");
     bool allowed = json_object_get_boolean(json_member(record, "allowed"));
     AUTO_BUFFER Buffer line = {0};
 
+    if (project)
+        buffer_printf(&line, "%s/%s ", json_string(project, "organisation"),
+                      json_string(project, "project"));
     buffer_printf(&line, "%.23sZ %-20s %-7s %-10s", json_string(record, "time"),
                   json_member(record, "sandbox") ? json_string(record, "sandbox") : "-",
                   !of_egress ? json_string(record, "result")
@@ -87,7 +99,8 @@ static void print_record(json_object *record) {
                                                   : "event"));
     put(&line, " secret ", record, "secret", "");
     put(&line, " ", record, "secrets", "");
-    put(&line, " by key ", record, "key", "");
+    put(&line, " by ", record, "user", "");
+    put(&line, json_member(record, "user") ? " with key " : " by key ", record, "key", "");
     put(&line, " ", record, "method", "");
     buffer_add(&line, json_member(record, "host") ? " " : "");
     put(&line, "", record, "scheme", "://");
@@ -101,6 +114,8 @@ static void print_record(json_object *record) {
         buffer_printf(&line, " %s", json_text(json_member(record, "details")));
     put(&line, ": ", record, "reason", "");
     put(&line, " (", record, "rule", ")");
+    if (!streq(json_string(record, "owner"), json_string(record, "user")))
+        put(&line, ", in a sandbox of ", record, "owner", "");
     if (json_integer(record, "count") > 1)
         put(&line, ", ", record, "count", " times");
     print_line("%s", buffer_text(&line));
@@ -127,12 +142,11 @@ static int peek(Api *api, Source *source, const char *query, json_object **ret, 
     }
 }
 
-static int print_available(Api *api, Source sources[static SOURCES], const char *query,
-                           Filter *filter, Error *error) {
+static int print_available(Api *api, Source sources[static SOURCES], Filter *filter, Error *error) {
     for (json_object *records[SOURCES];;) {
         size_t first = 0;
         for (size_t i = 0; i < SOURCES; i++) {
-            if (peek(api, &sources[i], query, &records[i], error) < 0)
+            if (peek(api, &sources[i], filter->query, &records[i], error) < 0)
                 return -EINVAL;
             if (!records[first] || (records[i] && strcmp(json_string(records[i], "time"),
                                                          json_string(records[first], "time")) < 0))
@@ -143,12 +157,13 @@ static int print_available(Api *api, Source sources[static SOURCES], const char 
             return fflush(stdout) == 0 ? 0 : ERROR_ERRNO(error, negative_errno(), "cannot write");
         sources[first].next++;
         json_object_object_add(records[first], "source", json_str(sources[first].name));
+        JSON_COPY(records[first], filter->project, "organisation", "project");
         if (!is_wanted(filter, records[first]))
             continue;
         if (filter->arguments->values[OPTION_JSON])
             print_json_line(records[first]);
         else
-            print_record(records[first]);
+            print_record(records[first], filter->project);
     }
 }
 
@@ -187,11 +202,30 @@ static int check_known(Api *api, const char *id, Error *error) {
                            "this project has no sandbox %s, and no record of one", id);
 }
 
+static int show(Api *api, json_object *project, void *userdata, Error *error) {
+    Filter *filter = userdata;
+    const char *sandbox = filter->arguments->values[OPTION_SANDBOX];
+    Source sources[SOURCES] = {{"egress"}, {"secrets"}, {"actions"}};
+    int r = 0;
+
+    filter->project = project;
+    while ((r = print_available(api, sources, filter, error)) >= 0 &&
+           (filter->has_seen || !sandbox || (r = check_known(api, sandbox, error)) >= 0) &&
+           filter->arguments->values[OPTION_FOLLOW]) {
+        filter->has_seen = true;
+        usleep(FOLLOW_INTERVAL);
+        for (size_t i = 0; i < SOURCES; i++)
+            sources[i].dry = false;
+    }
+    for (size_t i = 0; i < SOURCES; i++)
+        json_object_put(sources[i].page);
+    return r;
+}
+
 int command_audit(const Arguments *arguments, Error *error) {
-    const char *sandbox = arguments->values[OPTION_SANDBOX];
+    const char *const *values = arguments->values;
     CLEANUP(filter_done) Filter filter = {arguments};
     AUTO_FREE char *since = NULL;
-    Source sources[SOURCES] = {{"egress"}, {"secrets"}, {"actions"}};
     AUTO_FREE char *query = must(strdup(""));
     AUTO_API Api api = {0};
 
@@ -200,24 +234,19 @@ int command_audit(const Arguments *arguments, Error *error) {
                    ? verify(arguments, error)
                    : ERROR_SET(error, ERR_USAGE,
                                "audit takes only \"verify\"; name a sandbox with --sandbox");
-    if (arguments->values[OPTION_UNTIL] && arguments->values[OPTION_FOLLOW])
+    if (values[OPTION_UNTIL] && values[OPTION_FOLLOW])
         return ERROR_SET(error, ERR_USAGE, "give one of --until and --follow");
+    if (values[OPTION_ALL_PROJECTS] && (values[OPTION_FOLLOW] || values[OPTION_SANDBOX]))
+        return ERROR_SET(error, ERR_USAGE, "--follow and --sandbox are for one project");
     if (time_pack(arguments, OPTION_SINCE, &since, error) < 0 ||
-        time_pack(arguments, OPTION_UNTIL, &filter.until, error) < 0)
+        time_pack(arguments, OPTION_UNTIL, &filter.until, error) < 0 ||
+        (values[OPTION_PERSON] && user_name_check(values[OPTION_PERSON], error) < 0))
         return -EINVAL;
-    query_add(&query, "sandbox", sandbox);
+    query_add(&query, "sandbox", values[OPTION_SANDBOX]);
     query_add(&query, "since", since);
-
-    int r = api_open(&api, arguments->values[OPTION_STATE_DIR], error);
-    while (r >= 0 && (r = print_available(&api, sources, query, &filter, error)) >= 0 &&
-           (filter.has_seen || !sandbox || (r = check_known(&api, sandbox, error)) >= 0) &&
-           arguments->values[OPTION_FOLLOW]) {
-        filter.has_seen = true;
-        usleep(FOLLOW_INTERVAL);
-        for (size_t i = 0; i < SOURCES; i++)
-            sources[i].dry = false;
-    }
-    for (size_t i = 0; i < SOURCES; i++)
-        json_object_put(sources[i].page);
-    return r;
+    filter.query = query;
+    if (values[OPTION_ALL_PROJECTS])
+        return projects_each(arguments, show, &filter, error);
+    return api_open(&api, values[OPTION_STATE_DIR], error) < 0 ? -EINVAL
+                                                               : show(&api, NULL, &filter, error);
 }

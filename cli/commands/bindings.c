@@ -89,6 +89,7 @@ static json_object *pack_options(const Arguments *arguments) {
         {"query", json_str(values[OPTION_QUERY])}, {"form", json_str(values[OPTION_FORM])},
         {"json", json_str(values[OPTION_JSON_FIELD])},
         {"only_placeholder", values[OPTION_ONLY_PLACEHOLDER] ? json_boolean(true) : NULL},
+        {"ask", json_from_strings(&arguments->all[OPTION_ASK_USE])},
         {"push", json_from_strings(&arguments->all[OPTION_PUSH])},
         {"commands", json_from_strings(&arguments->all[OPTION_COMMAND])});
 }
@@ -194,6 +195,9 @@ static int add_app(const Arguments *arguments, json_object *bindings, Error *err
                       : NULL});
     add_binding(bindings, git, values[OPTION_PUSH] ? repositories : &(Strings){0});
     add_api(arguments, &url, bindings);
+    for (size_t i = 0; values[OPTION_ASK_USE] && i < json_object_array_length(bindings); i++)
+        json_object_object_add(json_object_array_get_idx(bindings, i), "ask",
+                               json_from_strings(&arguments->all[OPTION_ASK_USE]));
     return 0;
 }
 

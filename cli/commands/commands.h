@@ -96,3 +96,26 @@ int command_project_ls(const Arguments *arguments, Error *error);
 int command_project_e2b(const Arguments *arguments, Error *error);
 int command_project_quota(const Arguments *arguments, Error *error);
 int command_storage(const Arguments *arguments, Error *error);
+int command_project_ceiling(const Arguments *arguments, Error *error);
+int command_project_approvals(const Arguments *arguments, Error *error);
+
+int command_login(const Arguments *arguments, Error *error);
+int command_logout(const Arguments *arguments, Error *error);
+int command_whoami(const Arguments *arguments, Error *error);
+
+int command_user_add(const Arguments *arguments, Error *error);
+int command_user_ls(const Arguments *arguments, Error *error);
+int command_user_grant(const Arguments *arguments, Error *error);
+int command_user_quota(const Arguments *arguments, Error *error);
+int command_user_offboard(const Arguments *arguments, Error *error);
+int command_user_handover(const Arguments *arguments, Error *error);
+int command_group_map(const Arguments *arguments, Error *error);
+int command_group_ls(const Arguments *arguments, Error *error);
+
+int command_share(const Arguments *arguments, Error *error);
+int command_handover(const Arguments *arguments, Error *error);
+
+int command_approval_ls(const Arguments *arguments, Error *error);
+int command_approval_grant(const Arguments *arguments, Error *error);
+int command_approval_deny(const Arguments *arguments, Error *error);
+int command_approval_watch(const Arguments *arguments, Error *error);

@@ -61,27 +61,99 @@ static int check_known(json_object *file, const char *name, Error *error) {
                      nearest_hint(&nearest));
 }
 
-int context_apply(const Arguments *arguments, Error *error) {
+/* The current one if that has the URL, and otherwise the first. */
+static const char *name_with_url(json_object *file, const char *url) {
+    const char *found = NULL;
+    size_t length = strlen(url);
+
+    while (length > 0 && url[length - 1] == '/')
+        length--;
+    json_object_object_foreach (json_member(file, "contexts"), name, context) {
+        const char *own = json_string(context, "BULKHEAD_URL");
+        if (strncmp(own, url, length) == 0 && !own[length + strspn(own + length, "/")] &&
+            (!found || streq(name, json_string(file, "current"))))
+            found = name;
+    }
+    return found;
+}
+
+static const char *chosen_name(const Arguments *arguments) {
     const char *name = arguments->values[OPTION_CONTEXT];
+
+    return name ? name : getenv_or("BULKHEAD_CONTEXT", NULL);
+}
+
+int context_apply(const Arguments *arguments, Error *error) {
+    bool logs_in = streq(arguments->command->name, "login");
+    const char *url = logs_in && arguments->operands.count > 0 ? arguments->operands.items[0]
+                                                               : getenv_or("BULKHEAD_URL", NULL);
+    const char *name = chosen_name(arguments);
     AUTO_JSON json_object *file = NULL;
 
-    if (name && arguments->values[OPTION_STATE_DIR])
+    if (arguments->values[OPTION_CONTEXT] && arguments->values[OPTION_STATE_DIR])
         return ERROR_SET(error, ERR_USAGE, "give one of --context and --state-dir");
-    name = name ? name : getenv_or("BULKHEAD_CONTEXT", NULL);
     if (arguments->values[OPTION_STATE_DIR] || after_prefix(arguments->command->name, "context") ||
         (name ? streq(name, NONE)
-              : getenv_or("BULKHEAD_URL", NULL) || getenv_or("BULKHEAD_API_KEY", NULL) ||
-                    getenv_or("BULKHEAD_STATE_DIR", NULL)))
+              : getenv_or("BULKHEAD_API_KEY", NULL) ||
+                    (!url && getenv_or("BULKHEAD_STATE_DIR", NULL))))
         return 0;
     if (load(&file, error) < 0)
         return -EINVAL;
-    name = name ? name : json_string(file, "current");
-    if (*name && check_known(file, name, error) < 0)
+
+    /* A URL without a key takes what it lacks from the login that is saved for it. */
+    bool by_url = !name && url;
+    name = name ? name : url ? name_with_url(file, url) : json_string(file, "current");
+    json_object *context = json_member(json_member(file, "contexts"), name ? name : "");
+    if (!name || !*name || (logs_in && !context))
+        return 0;
+    if (check_known(file, name, error) < 0)
         return -EINVAL;
-    for (size_t i = 0; *name && i < COUNT(variables); i++)
-        setenv(variables[i],
-               json_string(json_member(json_member(file, "contexts"), name), variables[i]), 1);
+    for (size_t i = 0; i < COUNT(variables); i++)
+        if (!by_url || !getenv_or(variables[i], NULL))
+            setenv(variables[i], json_string(context, variables[i]), 1);
     return 0;
+}
+
+int context_store_login(const Arguments *arguments, const char *url, const char *key,
+                        json_object *public_keys, Error *error) {
+    AUTO_JSON json_object *file = NULL;
+    const char *named = chosen_name(arguments);
+
+    if (load(&file, error) < 0)
+        return -EINVAL;
+    json_object *contexts = json_member(file, "contexts");
+    /* A key that was saved by hand may be the only copy. */
+    for (unsigned i = 1; !named || streq(named, NONE); i++) {
+        static char name[32];
+        snprintf(name, sizeof(name), i > 1 ? "login-%u" : "login", i);
+        if (!json_member(contexts, name) ||
+            streq(json_string(json_member(contexts, name), "BULKHEAD_URL"), url))
+            named = name;
+    }
+    if (name_check("context", named, error) < 0)
+        return -EINVAL;
+    json_object_object_add(
+        contexts, named,
+        JSON_PACK({variables[0], json_str(url)}, {variables[1], json_str(key)},
+                  {variables[2], json_str(json_string(public_keys, "api_root"))},
+                  {variables[3], json_str(json_string(public_keys, "seal_key"))}));
+    json_object_object_add(file, "current", json_str(named));
+    return save(file, error);
+}
+
+int context_forget_key(const char *key, Error *error) {
+    AUTO_JSON json_object *file = NULL;
+    bool found = false;
+
+    if (load(&file, error) < 0)
+        return -EINVAL;
+    json_object_object_foreach (json_member(file, "contexts"), name, context) {
+        if (*name && streq(json_string(context, variables[1]), key)) {
+            json_object_object_add(context, variables[1], json_str(""));
+            found = true;
+        }
+    }
+    return found ? save(file, error) : 0;
 }
 
 int command_context_add(const Arguments *arguments, Error *error) {

@@ -22,6 +22,7 @@ int policy_pack(const Arguments *arguments, json_object **ret, Error *error) {
         return -EINVAL;
     add_all(policy, "allow", &arguments->all[OPTION_ALLOW]);
     add_all(policy, "deny", &arguments->all[OPTION_DENY]);
+    add_all(policy, "ask", &arguments->all[OPTION_ASK]);
     add_all(policy, "profiles", &arguments->all[OPTION_PROFILE]);
     if (arguments->values[OPTION_INTERNET])
         json_object_object_add(policy, "internet", json_boolean(true));
@@ -84,7 +85,8 @@ static int change_policy(const Arguments *arguments, const char *how, Error *err
     if (policy_pack(arguments, &rules, error) < 0)
         return -EINVAL;
     if (!rules)
-        return ERROR_SET(error, ERR_USAGE, "%s needs --allow, --deny, --profile or --internet",
+        return ERROR_SET(error, ERR_USAGE,
+                         "%s needs --allow, --deny, --ask, --profile or --internet",
                          arguments->command->name);
     if (streq(json_string(rules, "precedence"), "deny"))
         json_object_object_del(rules, "precedence");
@@ -122,7 +124,11 @@ int command_policy_check(const Arguments *arguments, Error *error) {
         print_json(verdict);
         return allowed ? EXIT_SUCCESS : EXIT_FAILURE;
     }
-    print_line("%s: %s", allowed ? "allowed" : "denied", json_string(verdict, "message"));
+    print_line("%s: %s",
+               allowed                        ? "allowed"
+               : json_member(verdict, "asks") ? "asks"
+                                              : "denied",
+               json_string(verdict, "message"));
     if (allowed)
         print_line(json_object_get_boolean(json_member(verdict, "inspected"))
                        ? "the gateway reads each request on the connection"

@@ -4,7 +4,8 @@
 #include "cli/base/arguments.h"
 #include "libipc/fields.h"
 
-#define POLICY_OPTIONS (WITH(ALLOW) | WITH(DENY) | WITH(INTERNET) | WITH(PROFILE) | WITH(POLICY))
+#define POLICY_OPTIONS                                                                             \
+    (WITH(ALLOW) | WITH(DENY) | WITH(ASK) | WITH(INTERNET) | WITH(PROFILE) | WITH(POLICY))
 
 /* Each yields NULL if none of its options was given. */
 int policy_pack(const Arguments *arguments, json_object **ret, Error *error);

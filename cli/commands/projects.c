@@ -81,3 +81,37 @@ int command_project_quota(const Arguments *arguments, Error *error) {
     print_object(arguments, changed ? changed : quota);
     return EXIT_SUCCESS;
 }
+
+int command_project_ceiling(const Arguments *arguments, Error *error) {
+    AUTO_FREE char *path = text_format("/projects/%s/ceiling", arguments->operands.items[0]);
+    AUTO_JSON json_object *answer = NULL;
+    json_object *ceiling = NULL;
+
+    if (name_check("project", arguments->operands.items[0], error) < 0 ||
+        policy_pack(arguments, &ceiling, error) < 0)
+        return -EINVAL;
+    bool changes = ceiling || arguments->values[OPTION_RESET];
+    AUTO_JSON json_object *body = changes ? JSON_PACK({"ceiling", ceiling}) : NULL;
+    if (api_call(arguments, &(Request){changes ? "PUT" : "GET", path, body}, &answer, error) < 0)
+        return -EINVAL;
+    if (arguments->values[OPTION_JSON] || json_member(answer, "ceiling"))
+        print_json(arguments->values[OPTION_JSON] ? answer : json_member(answer, "ceiling"));
+    else
+        print_line("the project has no ceiling of its own");
+    return EXIT_SUCCESS;
+}
+
+int command_project_approvals(const Arguments *arguments, Error *error) {
+    AUTO_FREE char *path = text_format("/projects/%s/approvals", arguments->operands.items[0]);
+    bool changes = arguments->values[OPTION_OWNERS];
+    AUTO_JSON json_object *body = json_empty();
+    AUTO_JSON json_object *answer = NULL;
+
+    if (name_check("project", arguments->operands.items[0], error) < 0 ||
+        option_values_add(arguments, body, error) < 0 ||
+        api_call(arguments, &(Request){changes ? "PUT" : "GET", path, changes ? body : NULL},
+                 &answer, error) < 0)
+        return -EINVAL;
+    print_object(arguments, answer);
+    return EXIT_SUCCESS;
+}

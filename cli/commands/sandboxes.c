@@ -5,6 +5,7 @@
 #include "cli/base/human.h"
 #include "cli/base/output.h"
 #include "cli/base/terminal.h"
+#include "cli/client/projects.h"
 #include "cli/client/root_key.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/policy.h"
@@ -189,7 +190,23 @@ static int print_sandboxes(const Arguments *arguments, json_object *sandboxes,
     return EXIT_SUCCESS;
 }
 
-/* Takes the labels. */
+typedef struct Search {
+    const Arguments *arguments;
+    json_object *labels, *found;
+} Search;
+
+static int find_in_project(Api *api, json_object *project, void *userdata, Error *error) {
+    const Search *search = userdata;
+    const char *const *values = search->arguments->values;
+    size_t first = json_object_array_length(search->found);
+
+    int r = sandboxes_find(api, search->labels, values[OPTION_STATE], values[OPTION_PERSON],
+                           search->found, error);
+    for (size_t i = first; i < json_object_array_length(search->found); i++)
+        json_merge(json_object_array_get_idx(search->found, i), project);
+    return r;
+}
+
 static int list_all_projects(const Arguments *arguments, json_object *labels, Error *error) {
     static const Column columns[] = {{"ID", "id"},
                                      {"ORGANISATION", "organisation"},
@@ -201,23 +218,35 @@ static int list_all_projects(const Arguments *arguments, json_object *labels, Er
                                      {"MEMORY", "memory_mib", true},
                                      {"DISK", "disk_mib", true},
                                      {"AGE", "created_at", true},
+                                     {"OWNER", "owner", .is_optional = true},
                                      {0}};
-    AUTO_JSON json_object *sandboxes = NULL;
+    bool is_root = api_is_local(arguments->values[OPTION_STATE_DIR]);
+    AUTO_JSON json_object *sandboxes = is_root ? NULL : json_array();
 
-    int r = root_list_all(
-        arguments, "sandbox.list",
-        JSON_PACK({"labels", labels}, {"state", json_str(arguments->values[OPTION_STATE])}),
-        &sandboxes, error);
+    int r = is_root
+                ? root_list_all(arguments, "sandbox.list",
+                                JSON_PACK({"labels", json_object_get(labels)},
+                                          {"state", json_str(arguments->values[OPTION_STATE])},
+                                          {"owner", json_str(arguments->values[OPTION_PERSON])}),
+                                &sandboxes, error)
+                : projects_each(arguments, find_in_project, &(Search){arguments, labels, sandboxes},
+                                error);
     return r < 0 ? r : print_sandboxes(arguments, sandboxes, columns);
 }
 
 int command_ls(const Arguments *arguments, Error *error) {
     static const Column columns[] = {
-        {"ID", "id"},         {"STATE", "state"},
-        {"NAME", "name"},     {"TEMPLATE", "template"},
-        {"CPUS", "cpus"},     {"MEMORY", "memory_mib", true},
-        {"ENGINE", "engine"}, {"AGE", "created_at", true},
-        {"LABELS", "labels"}, {0},
+        {"ID", "id"},
+        {"STATE", "state"},
+        {"NAME", "name"},
+        {"TEMPLATE", "template"},
+        {"CPUS", "cpus"},
+        {"MEMORY", "memory_mib", true},
+        {"ENGINE", "engine"},
+        {"AGE", "created_at", true},
+        {"OWNER", "owner", .is_optional = true},
+        {"LABELS", "labels"},
+        {0},
     };
     AUTO_JSON json_object *sandboxes = json_array();
     AUTO_JSON json_object *labels = json_empty();
@@ -226,9 +255,10 @@ int command_ls(const Arguments *arguments, Error *error) {
     if (pairs_add(&arguments->all[OPTION_LABEL], "--label", labels, error) < 0)
         return -EINVAL;
     if (arguments->values[OPTION_ALL_PROJECTS])
-        return list_all_projects(arguments, TAKE(labels), error);
+        return list_all_projects(arguments, labels, error);
     if (api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
-        sandboxes_find(&api, labels, arguments->values[OPTION_STATE], sandboxes, error) < 0)
+        sandboxes_find(&api, labels, arguments->values[OPTION_STATE],
+                       arguments->values[OPTION_PERSON], sandboxes, error) < 0)
         return -EINVAL;
     return print_sandboxes(arguments, sandboxes, columns);
 }

@@ -163,7 +163,7 @@ static json_object *describe_binding(json_object *secret, json_object *binding) 
                                                           : *repository ? git
                                                                         : "any")},
         {"paths", join(json_member(binding, "paths"), *repository ? repository : "any")},
-        {"header", json_str(place)});
+        {"asks", join(json_member(binding, "ask"), NULL)}, {"header", json_str(place)});
 }
 
 /* A row for each binding. */
@@ -181,6 +181,17 @@ static void add_rows(json_object *rows, json_object *secret) {
     }
 }
 
+/* Adds those of the scopes above the key's own. */
+static int list_wider(Api *api, json_object *secrets, Error *error) {
+    AUTO_JSON json_object *caller = NULL;
+
+    if (api_request(api, &(Request){"GET", "/project"}, &caller, error) < 0 ||
+        (json_member(caller, "user") &&
+         api_list(api, "/secrets?scope=project", "secrets", secrets, error) < 0))
+        return -EIO;
+    return api_list(api, "/secrets?scope=organisation", "secrets", secrets, error);
+}
+
 int command_secret_ls(const Arguments *arguments, Error *error) {
     static const Column columns[] = {{"NAME", "name"},
                                      {"SCOPE", "scope"},
@@ -192,6 +203,8 @@ int command_secret_ls(const Arguments *arguments, Error *error) {
                                      {"EXPIRES", "expires_at"},
                                      {"UPDATED", "updated_at"},
                                      {"KIND", "kind"},
+                                     {"ASKS", "asks", .is_optional = true},
+                                     {"OWNER", "owner", .is_optional = true},
                                      {0}};
     AUTO_JSON json_object *rows = json_array();
     AUTO_JSON json_object *secrets = json_array();
@@ -201,8 +214,7 @@ int command_secret_ls(const Arguments *arguments, Error *error) {
     if (secret_url(arguments, NULL, &path, error) < 0 ||
         api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
         api_list(&api, path, "secrets", secrets, error) < 0 ||
-        (!strchr(path, '?') &&
-         api_list(&api, "/secrets?scope=organisation", "secrets", secrets, error) < 0))
+        (!strchr(path, '?') && list_wider(&api, secrets, error) < 0))
         return -EINVAL;
     for (size_t i = 0; i < json_object_array_length(secrets); i++)
         add_rows(rows, json_object_array_get_idx(secrets, i));

@@ -70,7 +70,7 @@ static int find_labelled(const Arguments *arguments, Strings *ids, Error *error)
 
     if (pairs_add(&arguments->all[OPTION_LABEL], "--label", labels, error) < 0 ||
         api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
-        sandboxes_find(&api, labels, NULL, found, error) < 0)
+        sandboxes_find(&api, labels, NULL, NULL, found, error) < 0)
         return -EINVAL;
     for (size_t i = 0; i < json_object_array_length(found); i++)
         STRINGS_ADD(ids, json_string(json_object_array_get_idx(found, i), "id"));

@@ -46,6 +46,7 @@ int command_snapshot_ls(const Arguments *arguments, Error *error) {
         {"MEMORY", "memory"},
         {"CREATED", "created_at"},
         {"EXPIRES", "expires_at"},
+        {"OWNER", "owner", .is_optional = true},
         {0},
     };
     AUTO_JSON json_object *snapshots = json_array();

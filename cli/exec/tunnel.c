@@ -137,8 +137,10 @@ void tunnel_serve(const Api *api, const char *id, uint16_t port, int local) {
 
     buffer_printf(&tunnel.up,
                   "GET %s/api/v1/sandboxes/%s/ports/%u HTTP/1.1\r\nHost: %s\r\n"
-                  "Authorization: Bearer %s\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n",
-                  prefix, id, port, host, api->key);
+                  "Connection: Upgrade\r\nUpgrade: tcp\r\n",
+                  prefix, id, port, host);
+    api_add_headers(api, &tunnel.up);
+    buffer_add(&tunnel.up, "\r\n");
     int r = upgrade(&tunnel, &error);
     if (r < 0)
         say("%s", error.message);

@@ -234,6 +234,7 @@ static const Key top_keys[] = {
     {"disk", read_option, OPTION_DISK},
     {"allow", read_option, OPTION_ALLOW, true},
     {"deny", read_option, OPTION_DENY, true},
+    {"ask", read_option, OPTION_ASK, true},
     {"profiles", read_option, OPTION_PROFILE, true},
     {"internet", read_answer, OPTION_INTERNET},
     {"secrets", read_option, OPTION_SECRET, true},

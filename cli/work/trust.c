@@ -39,7 +39,6 @@ static char *marker_of(const ProjectFile *file) {
 
 int trust_check(const ProjectFile *file, const Arguments *arguments, Error *error) {
     AUTO_STRINGS Strings requests = {0};
-    char answer[16] = "";
 
     list_requests(&file->options, &requests);
     if (requests.count == 0 || arguments->values[OPTION_TRUST])
@@ -52,12 +51,10 @@ int trust_check(const ProjectFile *file, const Arguments *arguments, Error *erro
     say("%s asks for:", file->path);
     for (size_t i = 0; i < requests.count; i++)
         say("  %s", requests.items[i]);
-    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
+    if (!terminal_can_ask())
         return ERROR_SET(error, ERR_PERMISSION_DENIED,
                          "there is no terminal to ask at; read the file, and add --trust");
-    fputs("The repository's code can use all of that. Allow it? [y/N] ", stderr);
-    if (read(STDIN_FILENO, answer, sizeof(answer) - 1) < 0 ||
-        (strcasecmp(answer, "y\n") != 0 && strcasecmp(answer, "yes\n") != 0))
+    if (terminal_ask("The repository's code can use all of that. Allow it? [y/N] ") != 'y')
         return ERROR_SET(error, ERR_PERMISSION_DENIED, "nothing was made");
     return user_file_write(marker, "1\n", error);
 }
