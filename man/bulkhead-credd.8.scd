@@ -23,7 +23,8 @@ API's TLS. It has three kinds of process:
 	applies. It masks the host's secrets in every response, which it first
 	uncompresses if it is in gzip, deflate, zstd or br. Workers of this name also
 	log in for one connection by SSH or to PostgreSQL, and mint or revoke one token
-	or read one value from Vault.
+	or read one value from Vault. Others make one exchange with an OpenID provider, or
+	verify one of its tokens.
 
 *credd-nursery*
 	Forks the workers. It is itself forked before any key is read.
@@ -47,6 +48,12 @@ With *courier.open*, api gives it a channel on which to ask for connections to
 token endpoints and Vault, and for its turn to mint in a cluster. *secret.test*
 tries a secret without a sandbox. *issuer.describe* yields the public keys of
 sandboxes' identity tokens, which root replaces with *issuer.rotate*.
+
+With *oidc.begin*, *oidc.finish* and *oidc.renew*, api has it log a person in, and with
+*oidc.verify* check a CI job's token. api gets refresh tokens only encrypted. On the channel
+from *courier.open*, credd also asks api about each use that a binding wants approved.
+
+With *secret.owned*, api lists the secrets that users have set, to offboard one or to remove a project.
 
 With *audit.append*, api adds records of what its clients have done. They are
 marked as api's, and cannot pass for credd's own.

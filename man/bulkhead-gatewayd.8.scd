@@ -39,6 +39,9 @@ records, and root may call *status*. With *errand.connect*, api gets a connectio
 on which credd mints a token; the ceiling and *egress.internal* apply. With
 *selftest.connect*, root gives one sandbox a socket to *bulkhead selftest*.
 
+With *questions.open*, api opens the channel on which gatewayd asks for approvals. While api
+is down, what needs a new approval waits for two minutes and is then refused.
+
 When gatewayd exits, every connection is closed. After it restarts, api attaches
 the sandboxes again, and their stand-in addresses stay valid.
 

@@ -30,7 +30,8 @@ id, or the long id that the E2B SDKs show.
 Root on the host may give the whole id of any project's sandbox. With *--project* and
 *--organisation*, root runs *ls*, *events*, *audit*, *pool ls* and the commands on
 existing snapshots, templates, uploads and volumes in that project. Each such
-command is in that project's records, under the key *root*.
+command is in that project's records, under the key *root*. A login, or a key whose
+role holds in every project, may give *--project* to the same commands.
 
 # COMMANDS
 
@@ -71,9 +72,9 @@ If root runs these, it first becomes the owner of the repository.
 *create* [*--name* _NAME_] [*--file* _FILE_ [*--trust*]] [*--template* _NAME_ | *--snapshot* _NAME_ [*--boot*]] [*--cpus* _N_] [*--memory* _SIZE_] [*--disk* _SIZE_] [*--label* _KEY_=_VALUE_]... [*--env* _NAME_=_VALUE_]... [_POLICY_] [*--secret* _NAME_[=_VAR_]]... [*--volume* _NAME_:_PATH_[*:ro*]]... [_TIMERS_]
 	Create a sandbox and print its id. Without a policy it can reach nothing.
 
-*ls* [*--label* _KEY_=_VALUE_]... [*--state* _STATES_] [*--all-projects*] [*-q* | *--quiet*] [*--json*]
+*ls* [*--label* _KEY_=_VALUE_]... [*--state* _STATES_] [*--user* _NAME_] [*--all-projects*] [*-q* | *--quiet*] [*--json*]
 	List the project's sandboxes that have all those labels and one of those
-	states. With *-q*, print only their ids.
+	states, and that are that user's. With *-q*, print only their ids.
 
 *inspect* _ID_ [*--json*]
 	Describe a sandbox.
@@ -270,7 +271,7 @@ A _SNAPSHOT_ is a name or an id.
 
 ## Egress
 
-A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--policy*.
+A _POLICY_ is any of *--allow*, *--deny*, *--ask*, *--internet*, *--profile* and *--policy*.
 
 *policy show* _ID_
 	Print a sandbox's policy.
@@ -293,7 +294,7 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 *policy ca*
 	Print the root certificate that sandboxes trust.
 
-*audit* [*--sandbox* _ID_] [*--since* _WHEN_] [*--until* _WHEN_] [*--denied*] [*--key* _KEY_] [*--secret* _NAME_] [*--follow*] [*--json*]
+*audit* [*--sandbox* _ID_] [*--since* _WHEN_] [*--until* _WHEN_] [*--denied*] [*--user* _NAME_] [*--key* _KEY_] [*--secret* _NAME_] [*--all-projects*] [*--follow*] [*--json*]
 	Show the project's records of actions, egress and secrets, oldest first. The
 	JSON is one object a line. _WHEN_ is a duration before now, *today*, *yesterday*, a
 	local date with or without a time, or RFC 3339. *--until* includes a whole day.
@@ -302,6 +303,26 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 *audit verify*
 	Verify credd's audit chain. Fails if a record is altered or missing. Needs root, or a
 	key of the organisation *default*.
+
+## Approvals
+
+*approval ls* [*--sandbox* _ID_] [*-a* | *--all*] [*--json*]
+	List the requests that wait for an approval, or also those that have been answered.
+
+*approval grant* _APPROVAL_ [*--once*] [*--for* _TIME_]
+	Let the request pass, and others just like it. By default that lasts as long as the sandbox.
+
+*approval deny* _APPROVAL_
+	Refuse the request, and equal ones for ten minutes, or take a grant back.
+
+*approval watch* [*--sandbox* _ID_]
+	Ask about each request as it arrives. Without a terminal, only print them.
+
+*project approvals* _NAME_ [*--owners* *yes* | *no*] [*--json*]
+	Show or change whether owners may grant their own sandboxes' requests.
+
+*project ceiling* _NAME_ [_POLICY_ | *--reset*] [*--json*]
+	Show, replace or remove the policy that no sandbox of the project can exceed.
 
 ## Secrets
 
@@ -326,11 +347,56 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	masked in responses. A value that was removed or rotated cannot be masked, so
 	revoke it at its issuer.
 
+## People
+
+*login* [_URL_] [*--project* _NAME_] [*--browser*] [*--callback* _PORT_]
+	Log in at the organisation's provider, and keep the credential in a context. It prints
+	a code to confirm on any device. With *--browser* or *--callback*, or if the provider lacks
+	that flow, a browser on this machine comes back to a port on 127.0.0.1.
+
+*login* [_URL_] *--key* _KEY_ [*--json*]
+	Trade the OIDC token on standard input for a key that lasts an hour, and print that.
+
+*login* *--exports*
+	Print the settings that people need before they log in. They include no key.
+
+*logout*, *whoami* [*--json*]
+	End the login, or show whose key is in use and its role in each project.
+
+*user add* _NAME_ [*--project* _NAME_] [*--role* _ROLE_] [*--restore*], *user ls* [*--json*]
+	Add a user, or list them. *--restore* takes back someone who was offboarded.
+
+*user grant* _NAME_ [*--project* _NAME_] [*--role* _ROLE_ | *--remove*]
+	Give a user a role in a project, or take it away.
+
+*user quota* _NAME_ [*--sandboxes* _N_] [*--cpus* _N_] [*--memory* _SIZE_] [*--json*]
+	Like *project quota*, for a user's sandboxes in all projects.
+
+*user offboard* _NAME_ [*--dry-run*] [*-y* | *--yes*] [*--json*]
+	Show what the user has, and at a terminal ask. Then end the user's roles, logins, keys,
+	tokens and streams, suspend the user's sandboxes, cancel the user's builds, and revoke the user's own secrets.
+	No sandbox or snapshot is deleted.
+
+*user handover* _NAME_ *--to* _USER_, *handover* _ID_ *--to* _USER_, *snapshot handover* _SNAPSHOT_ *--to* _USER_
+	Give all of a user's sandboxes and snapshots, or one, to another user. This needs an
+	admin, and *--reason* unless the owner has been offboarded.
+
+*share* _ID_, *snapshot share* _SNAPSHOT_ [*--with* _USER_]... [*--project*] [*--remove*]
+	Open something of yours to other users or to the whole project, or close it again.
+
+*group map* _GROUP_ [*--project* _NAME_] [*--role* _ROLE_ | *--remove*], *group ls* [*--json*]
+	Give the members of a group at the provider a role in a project, or list such groups.
+
 ## Keys and projects
 
-*key create* _NAME_ [*--project* _NAME_] [*--organisation* _NAME_] [*--role* _ROLE_] [*--reads-values*] [*--expires* _WHEN_] [*--exports*]
+*key create* _NAME_ [*--project* _NAME_] [*--organisation* _NAME_] [*--role* _ROLE_] [*--user* _NAME_] [*--reads-values*] [*--expires* _WHEN_] [*--exports*]
 	Make an API key and print it. It cannot be shown again. *--reads-values* lets
-	an auditor read variables' values and commands' arguments.
+	an auditor read variables' values and commands' arguments. With *--user* it is that
+	user's, and by default has the user's project and role. Otherwise it is a service account.
+
+*key create* _NAME_ *--issuer* _URL_ *--audience* _TEXT_ *--claim* _NAME_=_VALUE_... [_OPTION_]...
+	Make a key that CI jobs get with *login --key*, and print its id. A job's token must have
+	that issuer, that audience and those claims. A _VALUE_ may end in *\**.
 
 *key ls*
 	List the API keys, each with the key that made it as its parent.
@@ -555,7 +621,7 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	for writing. They are overwritten with the snapshot's copies.
 
 *--name* _NAME_
-	What to call a sandbox or a snapshot. It must be unique in the project.
+	What to call a sandbox or a snapshot. It must be unique among its owner's.
 
 *-f*, *--file* _FILE_, *--trust*
 	For *create*, *run* and *work*, a *bulkhead.yaml*(5). With *--trust*, it gets the
@@ -620,6 +686,11 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	*tcp://example.com:22* (any protocol, not inspected), or an address or network
 	with an optional port. A deny rule wins over an allow rule. *GET* does not allow
 	a body or a WebSocket: use *GET+BODY* or *WS* for those.
+
+*--ask* _RULE_
+	Hold what matches until someone approves it. It wins over an allow rule, and loses to a deny
+	rule. *\** is all that no rule decides. For *secret set*, it is a method, *push*, or *\**
+	for every use.
 
 *--internet*
 	Allow every public host that no rule denies. If a rule denies a name, this
@@ -701,20 +772,23 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 	How often a secret may be used in a minute, and when a secret, a key or a
 	snapshot expires, such as *30d* or *2030-01-31T12:00:00Z*.
 
-*--scope* *organisation*, *--sandbox* _ID_
-	The scope of a secret, if not the project. Attaching a name selects the secret
+*--scope* *user* | *project* | *organisation*, *--sandbox* _ID_
+	The scope of a secret. The default is the key's user, or else the project. Attaching a name selects the secret
 	in the narrowest scope that has one of that name.
 
 *--project* _NAME_, *--organisation* _NAME_
-	The project and organisation of a new key, or those in which root's command
-	runs. Each defaults to *default*. When root runs *key create*, they are created
+	The project and organisation of a new key, or those in which a command
+	runs. They default to the key's, and for root to *default*. When root runs *key create*, they are created
 	if they do not exist.
 
 *--all-projects*
-	For root on the host: the projects of every organisation.
+	Every project that the key opens. For root on the host, every organisation's.
 
-*--role* *admin* | *user* | *auditor*
-	What a key may do. The default is *user*.
+*--role* *admin* | *project-admin* | *user* | *auditor* | *organisation-auditor*
+	What a key or a user may do. The first and the last hold in every project. The default is *user*.
+
+*--reason* _TEXT_
+	An admin's reason for entering what is private to a user. It is recorded, and the owner sees it.
 
 *--exports*
 	Print all the settings that a client on another machine needs.
@@ -774,6 +848,9 @@ A _POLICY_ is any of *--allow*, *--deny*, *--internet*, *--profile* and *--polic
 
 *BULKHEAD_CONTEXT*
 	The default for *--context*.
+
+*BULKHEAD_PROJECT*, *BULKHEAD_REASON*
+	The project to act in, in place of the key's own, and the default for *--reason*.
 
 *BULKHEAD_CA_CERT*
 	The only root, in PEM, to trust for the API's certificate.

@@ -23,8 +23,8 @@ Values are taken as they stand: no variable is expanded.
 	Build the template from this file, in place of *template*. Its context is the
 	repository, less what git ignores.
 
-*allow*, *deny*, *profiles*, *secrets*
-	Lists, with one item for each *--allow*, *--deny*, *--profile* or *--secret*.
+*allow*, *deny*, *ask*, *profiles*, *secrets*
+	Lists, with one item for each *--allow*, *--deny*, *--ask*, *--profile* or *--secret*.
 
 *internet*: *true* | *false*
 	As *--internet*.

@@ -25,7 +25,10 @@ SOURCES = {
 AUDIENCES = {
     "ANYONE": ("anyone", "nothing"),
     "AUDITORS": ("auditor", "an API key with any role"),
-    "USERS": ("user", "an API key with the role `user` or `admin`"),
+    "USERS": ("user", "an API key with the role `user`, `project-admin` or `admin`"),
+    "STOPPERS": ("stopper", "the same. An admin needs no reason to do this to what is private"),
+    "OWNERS": ("owner", "the same as a stopper, but not a user with whom it is only shared"),
+    "PROJECT_ADMINS": ("project admin", "an API key with the role `project-admin` or `admin`"),
     "ADMINS": ("admin", "an API key with the role `admin`"),
     "OPERATORS": ("operator", "an API key of the organisation `default`, with any role"),
     "PORT_TOKENS": ("port token", "the sandbox's port token, or a user's or an admin's key"),
@@ -58,8 +61,9 @@ Every request of a client calls one method in [one table](../services/api/method
 
 ## Callers
 
-A key reaches only its own project's sandboxes, templates, volumes and secrets. An admin also
-manages the [keys and projects](access.md) of its organisation. Port 49999 has
+A request reaches only one project's sandboxes, templates, volumes and secrets. An admin also
+manages the [keys and projects](access.md) of its organisation. What a user makes is
+[private](people.md#what-is-private), whatever the method. Port 49999 has
 [stricter rules](security.md#tokens) than other ports.
 """
 METHODS = """

@@ -75,6 +75,7 @@ PROCESSES = [
             "services/api/control/templates: uploads builds plan steps *",
             "services/api/control/native: native sandboxes guests *",
             "services/api/control/e2b: e2b sandboxes envd network rules *",
+            "services/api/control/people: sessions offboarding *",
             "services/api/control/admin: methods root_access *",
             "services/api/control/cluster: cluster lease nodes locate peers *",
             "services/api/control/cluster/objects: objects lanes s3 ship fetch *",
