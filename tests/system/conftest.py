@@ -17,6 +17,7 @@ from rig.credentials import Secrets  # noqa: E402
 from rig.developer import Developer  # noqa: E402
 from rig.outside import Outside, programs  # noqa: E402
 from rig.outside.registry import Registry  # noqa: E402
+from rig.people import Team  # noqa: E402
 from rig.stack import Stack, helper_program  # noqa: E402
 
 
@@ -104,6 +105,12 @@ def api(stack):
     client = stack.client()
     yield client
     client.delete_all()
+
+
+@pytest.fixture
+def team(stack):
+    with contextlib.closing(Team(stack)) as made:
+        yield made
 
 
 @pytest.fixture

@@ -216,6 +216,8 @@ def test_the_front_can_do_nothing_without_a_clients_credential(stack, victim, ch
         attempts.append(request | boasts | guess | {"port_tokens": [text]})
     expected = dict.fromkeys(methods.AUDIENCES, "unauthenticated") | {
         **dict.fromkeys(["health", "issuer.get", "issuer.keys"], "H"),
+        # They ask for the request's body.
+        **dict.fromkeys(["login.begin", "login.finish", "login.trade"], "J"),
         "envd.health": "sandbox_gone",
         "e2b.port.request": "permission_denied",
     }
@@ -223,7 +225,7 @@ def test_the_front_can_do_nothing_without_a_clients_credential(stack, victim, ch
         assert {
             name: packets.call(channel, name, **params).outcome for name in expected
         } == expected
-    for claim in ({"project": int(project)}, {"role": "admin"}, {"key_id": key_id}):
+    for claim in ({"project_id": int(project)}, {"role": "admin"}, {"key_id": key_id}):
         assert packets.call(channel, "sandbox.get", **request, **claim).outcome == "unknown_field"
 
     with packets.begin_call(channel, "sandbox.get", **request, key=victim.client.key) as call:

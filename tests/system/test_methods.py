@@ -1,4 +1,4 @@
-"""Every route of both APIs, with every role, other projects' keys, tokens, and no key.
+"""Every route of both APIs, with every role, other projects' and users' keys, tokens, and none.
 
 The routes come from the source, so a new one is walked at once. Who may call it is written out
 here, from docs/access.md and docs/security.md, so that a wrong row in the table of methods fails.
@@ -13,21 +13,40 @@ from typing import NamedTuple
 
 import pytest
 
-from rig.api import API, SNAPSHOTS, connect
+from rig.api import API, SNAPSHOTS, Client, connect
 from rig.e2b import ID_LENGTH, Wire
 from rig.egress import await_record, set_secret
 from rig.images import busybox
 from rig.methods import AUDIENCES, ROUTES, Route
+from rig.people import USERS, approvals
 from rig.templates import BUILDS, Build, build, upload
+from rig.waiting import wait_until
 from test_snapshots import GOOD
 
 # Who may call what
 
-OF_ANYONE = {"health", "issuer.get", "issuer.keys"}
+# With the status that the walk gets. It has no provider, and sends no handle or token.
+OF_ANYONE = {"health": 200, "issuer.get": 200, "issuer.keys": 200}
+OF_ANYONE |= {"login.begin": 409, "login.finish": 400, "login.trade": 400}
 OF_THE_HOST = {"metrics", "audit.verify"}
-OF_ADMINS = {
-    *("project.list", "project.create", "quota.set", "e2b.defaults.set"),
-    *("key.list", "key.create", "key.revoke", "sandbox.release"),
+NAMED = {
+    "OPERATORS": OF_THE_HOST,
+    "ADMINS": {
+        *("project.list", "project.create", "quota.set", "ceiling.set", "approvals.set"),
+        *("user.add", "user.quota.set", "user.holdings", "user.offboard"),
+        *("group.list", "group.map"),
+    },
+    "PROJECT_ADMINS": {
+        *("key.list", "key.create", "key.revoke", "e2b.defaults.set", "sandbox.release"),
+        *("user.grant", "user.ungrant", "sandbox.handover", "snapshot.handover"),
+    },
+    "OWNERS": {
+        *("sandbox.delete", "snapshot.delete", "e2b.snapshot.delete"),
+        *("sandbox.share", "snapshot.share"),
+    },
+    "STOPPERS": {"sandbox.pause", "sandbox.suspend", "sandbox.quarantine", "e2b.sandbox.pause"},
+    "AUDITORS": {"egress.check", "logout"},
+    "ANYONE": OF_ANYONE,
 }
 # An auditor changes nothing, and reads nothing that a guest or a build has written or is given.
 CONTENTS = (
@@ -44,14 +63,19 @@ TOKENS = {
     "e2b.content.": ("volume", "VOLUME_TOKENS"),
     "e2b.upload.put": ("upload", "UPLOAD_TICKETS"),
 }
+CHANGERS = {"user", "project-admin", "admin"}
 ROLES = {
-    "AUDITORS": {"auditor", "user", "admin"},
-    "USERS": {"user", "admin"},
+    "AUDITORS": {"auditor", "organisation-auditor", *CHANGERS},
+    **dict.fromkeys(["USERS", "STOPPERS", "OWNERS"], CHANGERS),
+    "PROJECT_ADMINS": {"project-admin", "admin"},
     "ADMINS": {"admin"},
     "OPERATORS": set(),
 }
 # An admin of any project has these for its whole organisation.
-OF_THE_ORGANISATION = ("project.", "quota.", "e2b.defaults.", "key.")
+OF_THE_ORGANISATION = (
+    *("project.", "quota.", "e2b.defaults.", "key.", "user.", "group."),
+    *("ceiling.", "approvals.", "whoami"),
+)
 BY_QUERY = {
     *("secret.list", "secret.set", "secret.delete", "snapshot.list", "event.follow"),
     *("audit.egress", "audit.secrets", "audit.actions"),
@@ -67,12 +91,10 @@ def token_for(route):
 def audience_of(route):
     if token := token_for(route):
         return token[1]
-    if route.method in OF_ANYONE:
-        return "ANYONE"
-    if route.method in OF_THE_HOST | OF_ADMINS:
-        return "OPERATORS" if route.method in OF_THE_HOST else "ADMINS"
-    reads = route.verb == "GET" or route.method == "egress.check"
-    return "AUDITORS" if reads and not route.method.startswith(CONTENTS) else "USERS"
+    for audience, methods in NAMED.items():
+        if route.method in methods:
+            return audience
+    return "AUDITORS" if route.verb == "GET" and not route.method.startswith(CONTENTS) else "USERS"
 
 
 # The front finds a port by the request's headers.
@@ -98,6 +120,8 @@ class Subjects:
     template: str
     build: str
     secret: str
+    user: str
+    approval: str
     upload: str
 
 
@@ -108,7 +132,7 @@ PRIVATE = "confidential"
 
 def absent():
     """Names and ids in the right form, of nothing."""
-    ids = ("".join(random.choices(string.ascii_lowercase, k=ID_LENGTH)) for _ in range(8))
+    ids = ("".join(random.choices(string.ascii_lowercase, k=ID_LENGTH)) for _ in range(10))
     return Subjects(*ids, upload=random.randbytes(32).hex())
 
 
@@ -117,6 +141,9 @@ def target_of(route, of, pid, ticket):
     values = {
         "projects": of.project,
         "keys": of.key,
+        "users": of.user,
+        "grants": of.project,
+        "approvals": of.approval,
         "sandboxes": of.sandbox,
         "commands": str(pid),
         "ports": CLOSED_PORT,
@@ -141,7 +168,9 @@ def target_of(route, of, pid, ticket):
 def query_of(route, of):
     if route.method == "e2b.metrics.list":
         return f"sandbox_ids={of.sandbox}"
-    if route.method.startswith(("file.", "archive.", "e2b.content.", "envd.download", "envd.upload")):
+    if route.method.startswith(
+        ("file.", "archive.", "e2b.content.", "envd.download", "envd.upload")
+    ):
         return "path=/etc/hostname" if route.method == "file.read" else "path=/srv"
     return "follow=false&since=2020-01-01T00:00:00Z" if route.method == "event.follow" else ""
 
@@ -156,6 +185,10 @@ def body_of(route, of):
         "egress.check": {"attempt": "api.test", "sandbox": of.sandbox},
         "secret.set": {"value": "another", "bindings": [{"host": "api.test"}]},
         "e2b.secret.update": {"value": "another"},
+        "approvals.set": {"owners_approve": True},
+        "user.grant": {"role": "user"},
+        **{f"{kind}.share": {"project": True} for kind in ("sandbox", "snapshot")},
+        **{f"{kind}.handover": {"owner": of.user} for kind in ("sandbox", "snapshot")},
         "e2b.tags.assign": {"target": of.template, "tags": ["another"]},
         "e2b.tags.remove": {"name": of.template, "tags": ["default"]},
     }
@@ -169,35 +202,41 @@ class Answer(NamedTuple):
 
 
 class World:
-    """A project with one subject of each kind."""
+    """A project with one subject of each kind, which a service account or else a user has made."""
 
-    def __init__(self, stack):
-        self.url = stack.url
+    def __init__(self, stack, project="walked", *, personal=False):
+        self.url, names = stack.url, absent()
         self.clients = {
-            role: stack.client("walked", "walkers", role, role) for role in ROLES["AUDITORS"]
+            role: stack.client(project, "walkers", role, role) for role in ROLES["AUDITORS"]
         }
-        user, admin = self.clients["user"], self.clients["admin"]
-        wire, names = Wire(user), absent()
+        admin, person = self.clients["admin"], self.add_user(names.user)
+        user = self.maker = person if personal else self.clients["user"]
+        # A volume is the whole project's, and so are the records of its admin.
+        wire, common = Wire(user), "common" if personal else PRIVATE
 
         digest = upload(user, busybox().archive())
         built = build(user, names.template, archive=digest)
-        volume = wire.send("POST", "/volumes", {"name": PRIVATE}).expect(201)
+        volume = wire.send("POST", "/volumes", {"name": common}).expect(201)
         # While it is mounted, a request for its files ends soon after its token is accepted.
-        mounts = [{"name": PRIVATE, "path": "/mnt"}]
+        mounts = [{"name": common, "path": "/mnt"}]
         self.sandbox = wire.create(
             metadata={"a": PRIVATE}, volumeMounts=mounts, allow_internet_access=False
         )
         self.pid = self.sandbox.detach("getent", "hosts", f"{PRIVATE}.test")
         self.sandbox.command("GET", self.pid, "/exit").expect(200)
         await_record(self.sandbox, allowed=False, host=f"{PRIVATE}.test")
+        self.sandbox.allow(ask=["*"])
+        self.sandbox.detach("curl", f"http://{PRIVATE}.test")
+        (approval,) = wait_until(lambda: approvals(user), "the request waits")
         snapshot = user.request("POST", f"{SNAPSHOTS}?name={PRIVATE}", GOOD).expect(201)
         set_secret(user, names.secret, "a value", f"{PRIVATE}.test").expect(200)
-        key = admin.request("POST", f"{API}/keys", {"name": PRIVATE}).expect(201)
+        key = admin.request("POST", f"{API}/keys", {"name": common}).expect(201)
         link = wire.send("GET", f"/templates/any/files/{digest}").expect(201)
 
         self.subjects = replace(
             names,
-            project="walked",
+            project=project,
+            approval=approval["id"],
             key=key["id"],
             sandbox=self.sandbox.id,
             snapshot=snapshot["id"],
@@ -210,8 +249,14 @@ class World:
             "upload": link["url"].rpartition("/")[2],
         }
 
+    def add_user(self, name):
+        admin = self.clients["admin"]
+        admin.request("POST", USERS, {"name": name}).expect(201)
+        made = admin.request("POST", f"{API}/keys", {"name": "own", "user": name}).expect(201)
+        return Client(self.url, made["key"])
+
     def close(self):
-        user = self.clients["user"]
+        user = self.maker
         user.delete_all()
         user.delete_templates()
         user.request("DELETE", f"{API}/volumes/{self.subjects.volume}").expect(204)
@@ -245,8 +290,10 @@ class World:
     def state(self):
         """What the project has, without what time alone changes."""
         admin, of = self.clients["admin"], self.subjects
-        paths = ("snapshots", "templates", "builds", "secrets", "projects/walked/e2b")
-        lasting = [admin.request("GET", f"{API}/{path}").expect(200) for path in paths]
+        paths = ("snapshots", "templates", "builds", "secrets", "approvals")
+        paths += tuple(f"projects/{of.project}/{each}" for each in ("e2b", "ceiling", "approvals"))
+        lasting = [self.maker.request("GET", f"{API}/{path}").expect(200) for path in paths]
+        lasting.append(self.maker.request("GET", USERS).expect(200))
         for path in (f"volumes/{of.volume}", f"uploads/{of.upload}"):
             admin.request("GET", f"{API}/{path}").expect(200)
         assert of.key in str(admin.request("GET", f"{API}/keys").expect(200))
@@ -277,7 +324,7 @@ def world(made):
 
 def test_the_walk_reaches_every_method_and_expects_what_the_table_says():
     assert {(route.method, audience_of(route)) for route in WALK} == set(AUDIENCES.items())
-    assert {route.method for route in WALK if route not in WITH_KEYS + WITH_TOKENS} == OF_ANYONE
+    assert {route.method for route in WALK if route not in WITH_KEYS + WITH_TOKENS} == {*OF_ANYONE}
 
 
 def test_without_a_good_credential_only_the_public_methods_answer(stack, world):
@@ -287,12 +334,12 @@ def test_without_a_good_credential_only_the_public_methods_answer(stack, world):
     stack.output("key", "revoke", revoked["id"])
 
     expected = {route: REFUSALS.get(route.method, 401) for route in WALK}
-    expected |= {route: 200 for route in WALK if route.method in OF_ANYONE}
+    expected |= {route: OF_ANYONE[route.method] for route in WALK if route.method in OF_ANYONE}
     for credential in (None, revoked["key"], world.subjects.sandbox):
         assert world.statuses(WALK, credential) == expected
 
 
-@pytest.mark.parametrize("role", ["auditor", "user", "admin"])
+@pytest.mark.parametrize("role", sorted(ROLES["AUDITORS"]))
 def test_a_role_is_refused_exactly_what_is_above_it(stack, world, role):
     allowed = [route for route in WITH_KEYS if role in ROLES[audience_of(route)]]
     above = [route for route in WITH_KEYS if route not in allowed]
@@ -300,6 +347,8 @@ def test_a_role_is_refused_exactly_what_is_above_it(stack, world, role):
 
     # In an empty project, where nothing is there to be destroyed.
     key = stack.client(role, "empty", role=role).key
+    # Whose quota a key may see goes by its user.
+    allowed = [route for route in allowed if route.method != "user.quota.get"]
     found = world.statuses(allowed, key, replace(absent(), project=role))
     assert {route: each for route, each in found.items() if each in (401, 403) or each >= 500} == {}
 
@@ -358,8 +407,37 @@ def test_another_projects_key_finds_the_subjects_no_different_from_none(
     assert [Build(stranger, each).failed("upload").state for each in builds] == ["failed"] * 2
 
 
+def test_another_user_of_the_project_finds_what_is_private_no_different_from_none(stack):
+    with contextlib.closing(World(stack, "together", personal=True)) as world:
+        colleague, unreal = world.add_user("colleague"), absent()
+        kinds = ("sandbox", "snapshot", "secret", "approval")
+        private = {kind: getattr(world.subjects, kind) for kind in kinds}
+        real, words = replace(unreal, **private), {*private.values(), PRIVATE}
+        routes = [route for route in WITH_KEYS if "user" in ROLES[audience_of(route)]]
+        routes.sort(key=lambda route: (route.verb != "GET", names_a_subject(route, real)))
+        reads = [route for route in routes if route.verb == "GET"]
+
+        def told(route, answer):
+            request = target_of(route, real, world.pid, "") + (body_of(route, real) or "")
+            return {each for each in words if each in answer.text and each not in request}
+
+        owner = world.maker.key
+        assert words == set().union(*(told(each, world.ask(each, owner, real)) for each in reads))
+        before, faults = (world.sandbox.get(), world.maker.snapshots(), approvals(world.maker)), {}
+        for route in routes:
+            answer, usual = (world.ask(route, colleague.key, of) for of in (real, unreal))
+            if anonymous(route, answer, real) != anonymous(route, usual, unreal):
+                faults[route] = (answer, usual)
+            elif told(route, answer):
+                faults[route] = answer
+        assert faults == {}
+        assert (world.sandbox.get(), world.maker.snapshots(), approvals(world.maker)) == before
+        secrets = world.maker.request("GET", f"{API}/secrets").expect(200)["secrets"]
+        assert [(each["name"], each["serial"]) for each in secrets] == [(real.secret, 1)]
+
+
 def test_the_owner_does_find_them(world):
-    """The control for the test above."""
+    """The control for the test of another project."""
     key, seen = world.clients["admin"].key, {}
     for route in WITH_KEYS:
         if route.verb == "GET" and route.method not in OF_THE_HOST:
@@ -383,7 +461,7 @@ def test_a_token_opens_its_own_methods_and_nothing_else_does(api, world):
     theirs = tokens_of(Wire(api).create()) | {"key": api.key}
     wrong = {*keys.values(), *theirs.values(), *world.tokens.values()}
     # A port of the native API also takes a key, as its other routes do.
-    with_a_key = {keys["auditor"]: 403, keys["user"]: 502, keys["admin"]: 502, api.key: 404}
+    with_a_key = {keys[role]: 502 if role in CHANGERS else 403 for role in keys} | {api.key: 404}
 
     for token in world.tokens.values():
         assert world.statuses(WITH_KEYS, token) == dict.fromkeys(WITH_KEYS, 401)

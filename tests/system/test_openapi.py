@@ -3,13 +3,17 @@
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
-from rig.api import API, SANDBOXES, SNAPSHOTS, Events
+from rig.api import API, SANDBOXES, SNAPSHOTS, Client, Events
 from rig.egress import set_secret
 from rig.images import busybox
 from rig.openapi import METHODS
+from rig.people import USERS, answer, approvals
 from rig.templates import build, upload
+from rig.waiting import wait_until
 from test_snapshots import GOOD
 
+# These need a provider, and test_login.py has one.
+LOGINS = {f"{API}/login", f"{API}/login/finish", f"{API}/login/trade"}
 # Prints a port that a process in the background listens on.
 LISTEN = """python3 -c '
 import os, signal, socket
@@ -47,6 +51,39 @@ def use_administration(api):
     key = api.request("POST", f"{API}/keys", {"name": "another"}).expect(201)
     assert key["id"] in str(api.request("GET", f"{API}/keys").expect(200))
     api.request("DELETE", f"{API}/keys/{key['id']}").expect(204)
+
+
+def use_people(api):
+    project = api.request("GET", f"{API}/whoami").expect(200)["project"]
+    for name in ("giver", "taker"):
+        api.request("POST", USERS, {"name": name}).expect(201)
+    key = api.request("POST", f"{API}/keys", {"name": "own", "user": "giver"}).expect(201)
+    giver = Client(api.url, key["key"])
+    sandbox = giver.create(egress={"ask": ["*"]})
+    sandbox.detach("curl", "http://ok.test")
+    (approval,) = wait_until(lambda: approvals(api), "the request waits")
+    for verb in ("grant", "deny"):
+        answer(api, approval, verb).expect(200)
+    snapshot = giver.request("POST", SNAPSHOTS, GOOD).expect(201)
+    owned = (sandbox.path, f"{SNAPSHOTS}/{snapshot['id']}")
+    for path in owned:
+        giver.request("POST", f"{path}/share", {"user": "taker"}).expect(200)
+    for path, body in [
+        (f"projects/{project}/ceiling", {}),
+        (f"projects/{project}/approvals", {"owners_approve": True}),
+        ("users/giver/quota", {"cpus": 1}),
+    ]:
+        stored = api.request("PUT", f"{API}/{path}", body).expect(200)
+        assert api.request("GET", f"{API}/{path}").expect(200) == stored
+    api.request("PATCH", f"{API}/groups", {"group": "all", "role": "auditor"}).expect(200)
+    for path in ("groups", "users", "users/giver/holdings"):
+        api.request("GET", f"{API}/{path}").expect(200)
+    api.request("POST", f"{USERS}/giver/offboard").expect(200)
+    for path in owned:
+        api.request("PUT", f"{path}/owner", {"owner": "taker"}).expect(200)
+    api.request("PUT", f"{USERS}/taker/grants/{project}", {"role": "auditor"}).expect(200)
+    api.request("DELETE", f"{USERS}/taker/grants/{project}").expect(204)
+    api.succeeded |= giver.succeeded
 
 
 def use_egress(api, sandbox):
@@ -153,9 +190,11 @@ def test_every_documented_operation_works(stack):
     use_workspace(api, sandbox)
     use_lifecycle(api, sandbox)
     use_templates(api)
+    use_people(api)
     api.delete_all()
 
-    assert api.succeeded == set(api.document.operations)
+    left = {path for _, path in set(api.document.operations) - api.succeeded}
+    assert left == {*LOGINS, f"{API}/logout"}
 
 
 def test_each_operation_needs_a_key_unless_it_says_otherwise(guest):
@@ -166,9 +205,10 @@ def test_each_operation_needs_a_key_unless_it_says_otherwise(guest):
         if operation.get("security", client.document.source["security"]):
             response.expect_error(401, "unauthenticated")
         else:
-            response.expect(200)
+            assert response.status in ((400, 409) if template in LOGINS else (200,))
             public.add(template)
     assert public == {
+        *LOGINS,
         *(f"{API}/health", f"{API}/openapi.json"),
         *("/.well-known/openid-configuration", "/.well-known/jwks.json"),
     }

@@ -2,7 +2,6 @@
 
 import datetime
 import json
-import re
 import socket
 import ssl
 
@@ -89,72 +88,6 @@ def test_the_operators_certificate_is_served_and_credd_signs(stack, outside, kin
     stack.output("tls", "reset")
     with pytest.raises(ssl.SSLCertVerificationError):
         handshake()
-
-
-def test_what_each_role_may_do(stack):
-    """Written out here, so that a route that is opened by mistake fails a test."""
-    for_admins = {
-        "listProjects",
-        "createProject",
-        "setQuota",
-        "listKeys",
-        "createKey",
-        "revokeKey",
-        "setE2bDefaults",
-        "releaseSandbox",
-    }
-    for_auditors = {
-        "getHealth",
-        "getOpenApi",
-        "getIssuer",
-        "getIssuerKeys",
-        "getProject",
-        "getMetrics",
-        "getUsage",
-        "getQuota",
-        "listSandboxes",
-        "getSandbox",
-        "suggestEgress",
-        "checkEgress",
-        "getEgressCa",
-        "listSecrets",
-        "readEgressAudit",
-        "readSecretAudit",
-        "readActionAudit",
-        "verifyAudit",
-        "listSnapshots",
-        "getSnapshot",
-        "listPools",
-        "getE2bDefaults",
-        "followEvents",
-        "listTemplates",
-        "getTemplate",
-        "listBuilds",
-        "getBuild",
-        "listVolumes",
-        "getVolume",
-        "getStorage",
-        "listUploads",
-    }
-
-    def refused(role):
-        client = stack.client("roles", organisation="default", role=role)
-        return {
-            operation["operationId"]
-            for (method, template), operation in client.document.operations.items()
-            if client.request(
-                method,
-                re.sub(r"\{\w+\}", "1", template.replace("{name}", "roles"))
-                + ("?follow=false" if template == f"{API}/events" else ""),
-                b'{"absent": 1}' if method in ("POST", "PUT") else None,
-            ).status
-            == 403
-        }
-
-    everything = {each["operationId"] for each in stack.client().document.operations.values()}
-    assert refused("admin") == set()
-    assert refused("user") == for_admins
-    assert refused("auditor") == everything - for_auditors
 
 
 def test_an_admin_manages_only_its_own_organisation(stack):

@@ -9,11 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from rig.api import API, SANDBOXES, Client, Sandbox
+from rig.api import API, SANDBOXES, SNAPSHOTS, Client, Sandbox
 from rig.e2b import Wire, token_of
 from rig.egress import records, set_secret
+from rig.people import USERS, Team
 from rig.stack import Stack
 from rig.tenant import Tenant
+from test_snapshots import GOOD
 
 CONFIRM = "`bulkhead held confirm`"
 WORKS = "the key works"
@@ -84,8 +86,15 @@ def ended(workspace, internet):
         for each in (sandbox, deleted):
             each.suspend()
         tokens = tokens_of(deleted)
+        team = Team(host)
+        lead, dev, _ = team.add("lead", "admin"), team.add("dev"), team.add("leaver")
+        dev.request("POST", f"{SNAPSHOTS}?name=shared", GOOD).expect(201)
+        team.output(dev, "snapshot", "share", "shared", "--project")
         host.output("backup", file, "--key", key)
 
+        team.output(dev, "snapshot", "share", "shared", "--project", "--remove")
+        team.output(team.admin, "user", "grant", "lead")
+        team.output(team.admin, "user", "offboard", "leaver")
         deleted.delete()
         Wire(kept).send("DELETE", f"/volumes/{volume['volumeID']}").expect(204)
         own = f"sandbox={sandbox.id}"
@@ -121,6 +130,14 @@ def test_the_directory_that_was_moved_aside_keeps_them_ended(ended, outside):
     assert (refusal(host, ended.kept), refusal(host, ended.later)) == (WORKS, WORKS)
     assert_ended()
     assert use(host, outside, "kept") == "kept-first"
+    lead, dev = (Client(host.url, each.key) for each in (ended.lead, ended.dev))
+    assert (lead.snapshots(), len(dev.snapshots())) == ([], 1)
+    users = Client(host.url, ended.team.admin.key).request("GET", USERS).expect(200)["users"]
+    assert [([g["role"] for g in each["grants"]], "offboarded_at" in each) for each in users] == [
+        (["user"], False),
+        (["user"], False),
+        ([], True),
+    ]
     assert use(host, outside, "rotated") == "rotated-second"
     assert use(host, outside, "narrowed") == "narrowed-first"
     assert use(host, outside, "narrowed", "/other") != "narrowed-first"
@@ -176,7 +193,9 @@ def test_on_another_host_they_are_held_until_root_confirms(ended, scratch, outsi
         assert use(host, outside, "new") == "new-first"
 
         ids = held(host)
-        keys = {("key", name) for name in ("root", "kept", "revoked", "later")}
+        keys = {
+            ("key", name) for name in ("root", "kept", "revoked", "later", "test", "made", "e2b")
+        }
         assert set(ids) == keys | {("secret", name) for name in SECRETS}
         assert b"no secret" in host.cli("held", "rm", "tests/restored//new").stderr
         host.output("held", "rm", ids["key", "revoked"], ids["secret", "removed"])
@@ -195,4 +214,4 @@ def test_on_another_host_they_are_held_until_root_confirms(ended, scratch, outsi
         (confirmed,) = (
             each for each in records(root, "actions") if each["action"] == "held.confirm"
         )
-        assert (confirmed["key"], confirmed["details"]) == ("root", {"count": 3})
+        assert (confirmed["key"], confirmed["details"]) == ("root", {"count": 8})

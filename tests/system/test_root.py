@@ -143,13 +143,13 @@ def test_no_api_key_reaches_what_root_does(stack, guest):
         client.request("POST", f"{API}/keys", {"name": "root", "is_root": True}).expect(400)
         assert "no sandbox" in refusal(stack, "inspect", guest.id, env=env_of(client))
         for command in (
-            ("ls", "--all-projects"),
             ("ls", *within(guest.client)),
             ("template", "prune", "--all-projects"),
             ("project", "ls", "--all-projects"),
             ("project", "rm", project, "--organisation", "tests", "--force"),
         ):
             assert "for root on the host" in refusal(stack, *command, env=env_of(client))
+    assert guest.id not in stack.output("ls", "--all-projects", env=env_of(roots_own))
     assert guest.id in stack.output("inspect", guest.id)
 
     # A key that is merely called root is recorded under its id.
@@ -199,6 +199,7 @@ def builder(stack):
     return client, digest, build(client, "app", archive=digest).succeeded().id
 
 
+@pytest.mark.long
 def test_a_prune_removes_only_what_has_no_tag_and_no_sandbox(stack, builder):
     def versions():
         found = client.request("GET", f"{TEMPLATES}/app").expect(200)["versions"]

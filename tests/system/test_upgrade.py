@@ -64,11 +64,16 @@ def fill(stack, directory):
     for each in (writer, parent, fork):
         each.suspend()
 
+    children = {
+        role: admin.request("POST", f"{API}/keys", {"name": role, "role": role}).expect(201)["key"]
+        for role in ("user", "auditor")
+    }
     (directory / "key").write_text(secrets.token_hex(32))
     stack.output("backup", directory / "backup", "--key", directory / "key")
     assert LITERAL.encode() in stack.dump_database()
     return SimpleNamespace(
         key=admin.key,
+        children=children,
         directory=directory,
         export=export,
         stand_in=stand_in,
@@ -121,6 +126,20 @@ def test_every_record_is_there_and_the_chain_goes_on(old):
     assert "are intact" in old.stack.output("audit", "verify")
 
 
+def test_every_key_is_a_service_account_that_reaches_what_it_did(old):
+    stack, everything = old.stack, sorted(each["id"] for each in old.sandboxes.values())
+    old.admin.request("POST", f"{API}/users", {"name": "new"}).expect(201)
+    made = old.admin.request("POST", f"{API}/keys", {"name": "new", "user": "new"}).expect(201)
+
+    for role, key in (old.children | {"admin": old.key}).items():
+        client = Client(stack.url, key)
+        me = client.request("GET", f"{API}/whoami").expect(200)
+        assert (me["role"], "user" in me, sorted(client.ids())) == (role, False, everything)
+        changed = client.request("PATCH", old.parent.path, {"labels": {"by": role}})
+        assert changed.status == (403 if role == "auditor" else 200)
+    assert sorted(Client(stack.url, made["key"]).ids()) == everything
+
+
 def test_a_suspended_sandbox_goes_on_with_its_process_and_can_be_copied(old):
     assert count(old.parent) == 2
     old.parent.pause()
@@ -130,6 +149,7 @@ def test_a_suspended_sandbox_goes_on_with_its_process_and_can_be_copied(old):
     copy.delete()
 
 
+@pytest.mark.long
 def test_a_tree_is_copied_both_ways_with_an_agent_that_knows_no_archives(old, scratch):
     (scratch / "tree/sub").mkdir(parents=True)
     (scratch / "tree/sub/file").write_text("text")

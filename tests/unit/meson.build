@@ -6,6 +6,8 @@ support = declare_dependency(
 
 # Each test_NAME.c, with what it needs beyond libipc, policy and services/common.
 unit_tests = {
+  'access': api_control,
+  'asking': egress,
   'base64': [],
   'bindings': credd_parts,
   'block_map': block_map,
@@ -30,6 +32,7 @@ unit_tests = {
   'host_paths': api_control,
   'http': [],
   'id': [],
+  'id_token': id_tokens,
   'ignore': declare_dependency(sources: files('../../cli/templates/ignore.c')),
   'ipc': [],
   'lifecycle': [api_control, mover_formats],

@@ -1,4 +1,4 @@
-"""A real Chromium, driven through its DevTools pipe. Every name leads to loopback."""
+"""A real Chromium, driven through its DevTools pipe. A name leads to loopback by default."""
 
 import contextlib
 import itertools
@@ -20,7 +20,6 @@ OPTIONS = [
     "--no-first-run",
     "--no-proxy-server",
     "--ignore-certificate-errors",
-    "--host-resolver-rules=MAP * 127.0.0.1",
     "--remote-debugging-pipe",
 ]
 
@@ -28,11 +27,13 @@ OPTIONS = [
 class Browser(contextlib.ExitStack):
     """It has one tab."""
 
-    def __init__(self, profile):
+    def __init__(self, profile, names=None):
         super().__init__()
         program = shutil.which("chromium")
         assert program, "there is no chromium on PATH; run scripts/install-deps --test"
         options = [*OPTIONS, f"--user-data-dir={profile}", *["--no-sandbox"] * (os.geteuid() == 0)]
+        names = (names or {}) | {"*": "127.0.0.1"}
+        options.append("--host-resolver-rules=" + ",".join(f"MAP {n} {names[n]}" for n in names))
         self._socket, theirs = socket.socketpair()
         with theirs:
             # It reads commands from descriptor 3, and answers on 4.
@@ -66,6 +67,14 @@ class Browser(contextlib.ExitStack):
     def open(self, url):
         """As if a person had typed it."""
         self._call("Page.navigate", url=url, transitionType="typed")
+
+    def address(self):
+        """Also of a page that could not be loaded."""
+        history = self._call("Page.getNavigationHistory")["result"]
+        return history["entries"][history["currentIndex"]]["url"]
+
+    def forget_cookies(self):
+        self._call("Network.clearBrowserCookies")
 
     def await_text(self, wanted):
         script = "document.body?.innerText"

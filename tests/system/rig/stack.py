@@ -176,7 +176,7 @@ class Stack:
         project = project or f"project-{next(_project_numbers)}"
         options = ["--project", project, "--organisation", organisation, "--role", role]
         key = self.output("key", "create", name, *options).strip()
-        self._keys += [key] if role != "auditor" else []
+        self._keys += [key] if "auditor" not in role else []
         return Client(self.url, key)
 
     def empty_projects(self):

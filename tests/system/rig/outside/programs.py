@@ -78,6 +78,21 @@ class OAuthServer(Program):
         return self.call("GET", f"/rig/{verb}?with={urllib.parse.quote(str(argument))}")
 
 
+class SignOnServer(Program):
+    address = NO
+
+    def __init__(self, outside, directory):
+        super().__init__(outside, directory)
+        self.secret, self.issuer = secrets.token_hex(16), f"https://no.test:{self.port}"
+        command = [installed("node/bin/node"), "--input-type=module", "-", NO, str(self.port)]
+        with open(PROGRAMS / "sign_on_server.mjs") as source:
+            arguments = [*outside.authority.good_files, self.secret]
+            self.start([*command, *arguments], stdin=source, cwd=installed("npm"))
+
+    def ask(self, verb, **given):
+        return self.call("GET", f"/rig/{verb}?with={urllib.parse.quote(json.dumps(given))}")
+
+
 class Vault(Program):
     address = NO
 
