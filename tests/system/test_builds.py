@@ -108,6 +108,7 @@ def test_a_dockerfile_as_people_write_it_builds(stack, project, scratch):
     eventually(lambda: sandbox.succeeds("wget -qO- 127.0.0.1:8000/said"), True)
 
 
+@pytest.mark.long
 def test_a_run_gets_its_mounts_and_leaves_no_trace_of_them(stack, project):
     build(project, "mounted", WITH_MOUNTS, {"deps.lock": "locked\n"}).succeeded()
     sandbox = project.create(template="mounted")
@@ -141,6 +142,7 @@ def test_builds_past_a_projects_limit_wait_their_turn(project):
     waiting.failed("no FROM")
 
 
+@pytest.mark.long
 def test_only_what_has_changed_is_run_again(project):
     def rebuild(last, files):
         dockerfile = f"FROM box\nCOPY a /\nRUN cat /proc/sys/kernel/random/uuid >/once\nRUN {last}"
@@ -256,6 +258,7 @@ def test_a_failed_run_has_a_hint_about_the_network_only_after_a_denial(project, 
     assert "was denied no.test" in denied.failed("status 3").log[-1]
 
 
+@pytest.mark.long
 def test_a_build_has_only_the_network_that_it_is_given(project, outside, scratch):
     parcel = tar({"inside": "unpacked"})
     host_file(outside.ok, "/file", b"fetched")
@@ -287,6 +290,7 @@ def test_a_build_has_only_the_network_that_it_is_given(project, outside, scratch
     )
 
 
+@pytest.mark.long
 def test_a_cached_url_is_added_again_once_its_contents_have_changed(project, outside):
     def serve(data, etag):
         def page(request):

@@ -45,6 +45,7 @@ def pooled(scratch, server, *options):
 @pytest.mark.parametrize(
     ("mode", "ignored"), [("transaction", "options"), ("session", "")], ids=lambda each: each
 )
+@pytest.mark.long
 def test_api_works_behind_a_pooler_and_a_backup_goes_around_it(
     host, server, scratch, mode, ignored
 ):

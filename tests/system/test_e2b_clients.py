@@ -58,7 +58,7 @@ def test_secrets_and_header_rules_go_through_credd(stack, clients, outside):
     assert not any(each in kept for each in (b"the-first-value", b"a-literal-value"))
 
 
-@pytest.mark.parametrize("version", ["old", "new"])
+@pytest.mark.parametrize("version", [pytest.param("old", marks=pytest.mark.long), "new"])
 def test_python_builds_a_template_and_fills_a_volume(stack, clients, api, registries, version):
     private = registries[1]
     image = private.push("e2b", busybox())
@@ -67,6 +67,7 @@ def test_python_builds_a_template_and_fills_a_volume(stack, clients, api, regist
     assert private.password.encode() not in stack.dump_database()
 
 
+@pytest.mark.long
 def test_javascript_builds_a_template_and_fills_a_volume(clients, api, registries, scratch):
     clients.node("building", registries[0].push("e2b", busybox()), str(scratch))
     assert api.ids() == []

@@ -12,6 +12,7 @@ def wire(api):
     return Wire(api)
 
 
+@pytest.mark.long
 def test_a_failed_sandbox_looks_paused_and_a_connect_boots_it(stack, wire):
     def listed(state):
         return len(wire.send("GET", f"/v2/sandboxes?state={state}").expect(200))

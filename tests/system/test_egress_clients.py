@@ -77,6 +77,7 @@ def test_git_from_conda_forge_trusts_the_ca_in_place_of_its_own_roots(guest, out
     assert b"certificate" in guest.run("sh", "-c", f"unset GIT_SSL_CAINFO; {listing}").stderr
 
 
+@pytest.mark.long
 def test_pip_installs_without_a_virtual_environment(guest, outside):
     services.host_wheel(outside.ok)
     install = "pip install -q --disable-pip-version-check -i https://ok.test/simple demo"
@@ -203,6 +204,7 @@ func main() {
 """
 
 
+@pytest.mark.long
 def test_go_trusts_the_ca(guest, outside, scratch):
     (scratch / "get.go").write_text(GO)
     build = {"CGO_ENABLED": "0", "GOCACHE": str(scratch / "cache"), "GOFLAGS": "-ldflags=-s"}

@@ -22,7 +22,7 @@ OTHERS = (*(name for name in DAEMONS if name != "api"), "database")
 EVERY_KIND = ["api", "+".join(OTHERS), "lost-reply"]
 FAULTS = ["api", *(pytest.param(each, marks=pytest.mark.long) for each in EVERY_KIND[1:])]
 if os.environ.get("BULKHEAD_TEST_EXHAUSTIVE"):
-    FAULTS = EVERY_KIND = [*EVERY_KIND, *OTHERS, "launcher"]
+    FAULTS = [*EVERY_KIND, *OTHERS, "launcher"]
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +127,7 @@ def test_a_guest_is_frozen_just_while_it_is_paused(host, client, verb, opposite)
         fork.delete()
 
 
-@pytest.mark.parametrize("fault", EVERY_KIND)
+@pytest.mark.parametrize("fault", FAULTS)
 def test_suspend(host, client, fault):
     sandbox = start_counter(client.create(**SMALL))
     steps = ["vm.pause", "vm.save", "snapshot.create", "vm.stop", "sandbox.delete"]

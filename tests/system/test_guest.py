@@ -98,6 +98,7 @@ def test_the_clock_is_the_hosts_and_not_the_snapshots(stack, api):
         sandbox.output("sleep", "1")
 
 
+@pytest.mark.long
 def test_another_size_gets_one_base_snapshot(stack, api, guest):
     cpus = min(2, os.cpu_count())
     script = "nproc; sed -n 's/^MemTotal: *\\(.*\\) kB/\\1/p' /proc/meminfo"

@@ -58,6 +58,7 @@ def test_an_archive_with_a_zstd_layer_builds(api):
     assert api.create(template="zstd").sh("cat /packed") == "with zstd"
 
 
+@pytest.mark.long
 def test_an_images_healthcheck_and_onbuild_take_effect(api):
     image = busybox(
         Cmd=["true"],
@@ -97,6 +98,7 @@ def test_an_image_without_a_shell_or_accounts_runs(api, scratch):
     assert sandbox.read("/etc/ssl/certs/ca-certificates.crt").count(b"BEGIN CERTIFICATE") > 100
 
 
+@pytest.mark.long
 def test_a_registrys_password_comes_from_credd_and_only_for_the_pull(stack, api, registries):
     private = registries[1]
     reference = private.push("private", busybox())

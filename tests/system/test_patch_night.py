@@ -69,6 +69,7 @@ class Versions:
         (self.root / major).rename(self._store / major)
 
 
+@pytest.mark.long
 def test_one_command_carries_the_database_to_a_new_major_version(host, scratch):
     def major():
         return (home / "data/PG_VERSION").read_text().strip()

@@ -4,6 +4,8 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from rig.api import API, SANDBOXES
 from rig.egress import curl, set_secret
 from rig.lifecycle import assert_truthful
@@ -67,6 +69,7 @@ def test_a_create_takes_a_member_and_makes_it_the_users(spare, outside):
     assert_truthful(spare)
 
 
+@pytest.mark.long
 def test_no_member_is_handed_out_twice_or_after_it_has_died(spare):
     spare.up({"pool.base": "3"})
     client = spare.client()

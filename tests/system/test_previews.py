@@ -130,6 +130,7 @@ def pack_package(archive, modules, name):
             pack_package(archive, modules, each)
 
 
+@pytest.mark.long
 def test_vite_serves_with_hot_reload_on_a_companys_domain(stack, tmp_path):
     sandbox = (client := stack.client("default", organisation="default")).create(memory_mib=512)
     with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:

@@ -52,6 +52,7 @@ def test_it_passes_on_a_sound_host_and_leaves_nothing(stack):
     assert (leftovers(stack), stack.subvolumes()) == ([], before)
 
 
+@pytest.mark.long
 def test_the_benchmark_gives_each_figure_and_leaves_nothing(stack):
     before = stack.subvolumes()
     *measured, last = json.loads(stack.output("selftest", "--bench", "--json"))["checks"]

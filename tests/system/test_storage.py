@@ -269,6 +269,7 @@ def test_a_quarantine_is_released_though_there_is_no_room_to_suspend(small):
     assert "quarantined_at" not in sandbox.get()
 
 
+@pytest.mark.long
 def test_a_build_that_passes_the_quota_fails_and_says_why(small):
     admin = small.client(organisation="builders", role="admin")
     set_quota(admin, storage_mib=48)
@@ -348,6 +349,7 @@ def test_a_pool_gives_nothing_out_of_the_reserve(small):
     small.output("pool", "set", "base", "0")
 
 
+@pytest.mark.long
 def test_guests_are_paused_before_the_storage_runs_out_while_api_is_down(small):
     client = small.client(organisation="unwatched")
     await_room(client)

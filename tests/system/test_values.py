@@ -127,6 +127,7 @@ def test_an_auditor_gets_the_names_of_variables(team, sandbox, template):
     assert sandbox.sh("echo $TOKEN") == PASSWORD
 
 
+@pytest.mark.long
 def test_what_a_start_command_prints_reaches_neither_an_auditor_nor_the_log(stack, team, template):
     def problem(client):
         pools = client.request("GET", f"{API}/pools").expect(200)["pools"]

@@ -117,6 +117,7 @@ def test_a_rollback_overwrites_a_volume_only_when_asked_even_through_a_crash(
     assert (refused.returncode, b"same paths" in refused.stderr) == (1, True)
 
 
+@pytest.mark.long
 def test_an_export_has_them_and_the_project_is_charged_for_them(project, source):
     def charge(snapshot):
         objects = storage(project)["objects"]

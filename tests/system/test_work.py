@@ -61,6 +61,7 @@ def test_a_repository_goes_in_without_what_is_private_and_the_work_comes_back(de
     developer.sh("git branch control; test -e ~/hook-canary; ! ls -d .git/bulkhead-*")
 
 
+@pytest.mark.long
 def test_a_pull_replaces_its_own_last_commit_and_none_of_the_developers(developer):
     developer.begin("app", {"bulkhead.yaml": SMALL})
     for number in "12":
@@ -123,6 +124,7 @@ def test_newer_commits_are_merged_into_the_work_or_left_beside_it(developer):
     assert developer.work("task", "cat b; git log -1 --format=%s host/main") == "2\nconflicting"
 
 
+@pytest.mark.long
 def test_submodules_and_lfs_files_go_both_ways_from_a_worktree(developer):
     developer.begin("library", {"code": "1\n"})
     developer.begin("app", {"bulkhead.yaml": SMALL})
@@ -311,6 +313,7 @@ def test_a_file_names_nothing_outside_its_repository(developer, api):
     assert api.ids() == []
 
 
+@pytest.mark.long
 def test_a_dockerfile_does_not_see_what_git_ignores(developer, api):
     files = {"bulkhead.yaml": f"{SMALL}dockerfile: ci/Dockerfile\n", ".gitignore": ".env\n"}
     developer.begin("app", files | {"ci/Dockerfile": "FROM base\nCOPY . /built\nUSER user\n"})

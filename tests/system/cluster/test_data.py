@@ -6,6 +6,8 @@ import secrets
 import socket
 import time
 
+import pytest
+
 import rig.cluster
 from cluster.steps import create_on, injected, through
 from rig import ipc
@@ -63,6 +65,7 @@ def test_a_sandbox_goes_on_elsewhere_with_its_process_and_its_credential(cluster
     assert curl(sandbox, "https://api.test/hello")[0] != 200
 
 
+@pytest.mark.long
 def test_a_snapshot_is_sent_as_its_changes_and_outlives_its_parents(cluster):
     a, b, _ = cluster.hosts.values()
     client, sql = a.client(), cluster.database.sql
@@ -131,6 +134,7 @@ def test_a_removed_secret_is_taken_from_a_fork_on_another_host(cluster, outside)
     assert curl(fork, "https://api.test/hello")[0] == 403
 
 
+@pytest.mark.long
 def test_a_damaged_object_is_refused_and_unused_ones_are_deleted(cluster):
     client = cluster.hosts["a"].client()
     sandbox = start_counter(create_on(cluster, "a", client))
@@ -224,6 +228,7 @@ def test_only_a_mover_reads_from_the_store_and_it_keeps_its_connections(cluster)
     assert 1 < len(holders) < len(ports) / 2
 
 
+@pytest.mark.long
 def test_a_host_uses_temporary_credentials_that_only_credd_has(cluster, outside, tmp_path):
     c = cluster.hosts["c"]
     key_only = tmp_path / "cluster.env"
@@ -298,6 +303,7 @@ def test_a_host_uses_temporary_credentials_that_only_credd_has(cluster, outside,
         c.up()
 
 
+@pytest.mark.long
 def test_templates_and_volumes_serve_through_every_host(cluster):
     a, b, c = cluster.hosts.values()
     client = a.client()

@@ -4,6 +4,8 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from cluster.steps import create_on, row, through
 from rig.api import API
 from rig.e2b import Wire, signed, token_of
@@ -29,6 +31,7 @@ def test_a_create_goes_where_there_is_a_pool_and_else_where_there_is_room(cluste
     c.up()
 
 
+@pytest.mark.long
 def test_only_a_request_that_may_wake_a_sandbox_moves_it_off_a_draining_host(cluster):
     a = cluster.hosts["a"]
     wire = Wire(a.client())
@@ -75,6 +78,7 @@ def test_only_a_request_that_may_wake_a_sandbox_moves_it_off_a_draining_host(clu
             assert row(cluster, sandbox) == ["running", elsewhere]
 
 
+@pytest.mark.long
 def test_a_drain_under_load_fails_no_request(cluster):
     a, b, c = cluster.hosts.values()
     client = a.client()

@@ -141,6 +141,7 @@ def audit_record_fetched(cluster):
     )
 
 
+@pytest.mark.long
 def test_a_killed_host_loses_no_acknowledged_suspend_and_nothing_that_it_had_copied(cluster):
     a, b, c = cluster.hosts.values()
     client = a.client()
@@ -315,6 +316,7 @@ def test_sandboxes_outlast_an_outage_of_the_database(cluster):
     assert (row(cluster, sandbox), count(sandbox)) == (["running", "b"], 1)
 
 
+@pytest.mark.long
 def test_nothing_is_acknowledged_that_the_store_does_not_have(cluster):
     a, b, _ = cluster.hosts.values()
     client = a.client()
