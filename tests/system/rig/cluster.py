@@ -6,7 +6,6 @@ The two servers and the tests' clients are in the rig's namespace, which routes 
 import contextlib
 import json
 import os
-import re
 import secrets
 import signal
 import socket
@@ -166,6 +165,21 @@ class Pooler(Server):
         return listens(self.port)
 
 
+class StoreMaster(Server):
+    """SeaweedFS's master runs by itself, so that the other parts can be given its whole address.
+    Otherwise it redirects each to that, and in 4.18 a race then leaves it spinning on a core."""
+
+    def __init__(self, directory, port):
+        directory.mkdir()
+        self.port, self.address = port, f"{SERVERS}:{port}.{port + 10000}"
+        options = [f"-mdir={directory}", f"-ip={SERVERS}", f"-port={port}", "-peers=none"]
+        options += ["-volumeSizeLimitMB=1000", "-telemetry=false"]
+        super().__init__(directory, [tool("weed"), "master", *options], signal.SIGKILL)
+
+    def is_ready(self):
+        return listens(self.port)
+
+
 class Store(Server):
     """SeaweedFS, which checks each signature. The tests look at its files by another port."""
 
@@ -181,6 +195,7 @@ class Store(Server):
         keys = [{"accessKey": self.key_id, "secretKey": self.secret}]
         identity = {"name": "rig", "credentials": keys, "actions": ["Admin", "Read", "Write"]}
         (directory / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        self._master = StoreMaster(directory / "master", self.port + STORE_PARTS.index("master"))
         command = [
             tool("weed"),
             "server",
@@ -190,22 +205,14 @@ class Store(Server):
             f"-s3.config={directory}/s3.json",
             *(f"-{part}.port={self.port + index}" for index, part in enumerate(STORE_PARTS)),
             "-volume.max=0",
-            "-master.volumeSizeLimitMB=1000",
-            "-master.telemetry=false",
+            "-master=false",
+            f"-master.peers={self._master.address}",
         ]
         super().__init__(directory, command, signal.SIGKILL)
 
     def start(self):
-        """Each part connects to the master twice. If the master sees the second connection begin
-        before the first ends, SeaweedFS 4.18 spins on a whole core from then on."""
-        for _ in range(20):
-            self.close()
-            self._log.unlink(missing_ok=True)
-            super().start()
-            seen = re.findall(r"\] ([+-]) client (\S+)", self._log.read_text())
-            if set({client: sign for sign, client in seen}.values()) == {"+"}:
-                return
-        raise AssertionError(f"the store never starts soundly; see {self._log}")
+        self._master.start()
+        super().start()
 
     def is_ready(self):
         with contextlib.suppress(OSError):
@@ -215,6 +222,7 @@ class Store(Server):
 
     def close(self):
         super().close()
+        self._master.close()
         for port, part in enumerate(STORE_PARTS, self.port):
             for name in (f"{part}-{port}", f"{part}-grpc-{port + 10000}"):
                 Path(f"/tmp/seaweedfs-{name}.sock").unlink(missing_ok=True)
