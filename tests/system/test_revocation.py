@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import json
+import select
 import struct
 import time
 
@@ -119,10 +120,13 @@ def await_ends(streams):
     said = dict.fromkeys(streams, b"")
     for name, stream in streams.items():
         with stream, contextlib.suppress(ConnectionResetError):
+            # What is there already may have keep-alives from before its key ended.
+            earlier = stream.recv(1 << 20) if select.select([stream], [], [], 0)[0] else b""
+            said[name] = earlier
             # A host that forwards keeps its own connection open after a response's last chunk.
             while not said[name].endswith(b"\r\n0\r\n\r\n") and (data := stream.recv(4096)):
                 said[name] += data
-                assert b"\n:\n" not in said[name], f"the {name} goes on"
+                assert b"\n:\n" not in said[name][len(earlier) :], f"the {name} goes on"
     return said
 
 
