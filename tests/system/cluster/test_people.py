@@ -2,6 +2,7 @@
 
 from cluster.steps import create_on, injected, row, through
 from rig.api import SANDBOXES
+from rig.e2b import Wire
 from rig.egress import curl, set_secret
 from rig.people import Team, answer, seen_by
 from test_approvals import HELLO, await_pending, begin
@@ -14,7 +15,9 @@ def test_after_an_offboarding_all_that_the_user_held_fails_on_every_host(cluster
     leaver, colleague = team.add("leaver"), team.add("colleague")
     set_secret(leaver, "own", "the-own-value", "api.test").expect(200)
     own = create_on(cluster, "b", leaver, secrets=["own"])
-    visited = create_on(cluster, "c", colleague, egress={"ask": ["*"]})
+    with cluster.only(c):
+        visited = Wire(colleague).create()
+    visited.allow(ask=["*"])
     visited.act("share", user="leaver").expect(200)
     leaver.request("PUT", f"{visited.path}/secrets/own").expect(200)
     assert [injected(each, outside) for each in (own, visited)] == ["Bearer the-own-value"] * 2
