@@ -26,12 +26,12 @@ DB_ROW(db_approval_find, (int64_t project_id, const char *id), ApprovalRow,
        "WHERE project_id = $1 AND a.id = $2",
        NUMBER(project_id), id);
 
-/* The seconds are 0 for as long as its sandbox lasts. Yields it as the API shows it, or NULL if it
- * has been used meanwhile. */
+/* The seconds are 0 for as long as its sandbox lasts. It ends on a whole second, which is all that
+ * the gateway is told. Yields it as the API shows it, or NULL if it has been used meanwhile. */
 DB_OBJECT(db_approval_decide,
           (const char *id, const char *state, bool once, int64_t seconds, const char *by),
           "UPDATE approvals a SET state = $2, once = $3, decided_at = now(), decided_by = $5, "
-          "    expires_at = now() + nullif($4::bigint, 0) * interval '1 second' "
+          "    expires_at = to_timestamp(ceil(extract(epoch FROM now())) + nullif($4::bigint, 0)) "
           "WHERE id = $1 AND state <> 'used' RETURNING " SHOWN_APPROVAL,
           id, state, BOOLEAN(once), NUMBER(seconds), by);
 
