@@ -159,9 +159,12 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 *log.level* = *error* | *warning* | *info* | *debug* (live)
 	The default is *info*.
 
-*oidc.issuer* = _URL_, *oidc.client_id* = _ID_
-	The OpenID Connect provider at which people log in, and Bulkhead's client there.
-	Without them, only *bulkhead login* is missing.
+*oidc.issuer* = _URL_
+	The OpenID Connect provider at which people log in. Without it, only *bulkhead login*
+	is missing.
+
+*oidc.client_id* = _ID_
+	Bulkhead's client at the provider.
 
 *oidc.client_secret_file* = _FILE_
 	The client's secret, if it has one. Other users must not be able to open the file.
@@ -170,18 +173,23 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 *oidc.organisation* = _NAME_
 	The organisation that people log in to. The default is *default*.
 
-*oidc.groups_claim* = _NAME_ (live), *oidc.name_claim* = _NAME_ (live)
-	The claims with a person's groups and with the user's name. The defaults are *groups*,
-	and the first of *email*, *preferred_username* and *sub*. Name only a claim that people
-	cannot choose for themselves.
+*oidc.groups_claim* = _NAME_ (live)
+	The claim with a person's groups. The default is *groups*.
+
+*oidc.name_claim* = _NAME_ (live)
+	The claim with the user's name. The default is the first of *email*, *preferred_username*
+	and *sub*. Name only a claim that people cannot choose for themselves.
 
 *oidc.scopes* = _WORDS_ (live)
 	The scopes to ask for, separated by spaces. The default is *openid*, with those of *email*,
 	*profile*, *groups* and *offline_access* that the provider offers.
 
-*oidc.renew_within* = _TIME_ (live), *oidc.session* = _TIME_ (live)
-	How long a login lasts without a renewal, and how long at most. It is renewed after a
-	third of the first. The defaults are 15m and 12h.
+*oidc.renew_within* = _TIME_ (live)
+	How long a login lasts without a renewal. It is renewed after a third of that time.
+	The default is 15m.
+
+*oidc.session* = _TIME_ (live)
+	How long a login lasts at most. The default is 12h.
 
 *pool.base* = _N_ (live)
 	How many sandboxes of the template *base* and the default size are kept ready,
