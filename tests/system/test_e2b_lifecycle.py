@@ -60,7 +60,8 @@ def test_a_restart_of_api_loses_no_metrics_commands_watchers_or_retention(stack,
     call("filesystem.Filesystem/RemoveWatcher", **watcher)
     wire.send("POST", "/filesystem.Filesystem/GetWatcherEvents", watcher, token).expect(404)
 
-    # Nobody asks meanwhile, so the guest has these samples until the pause.
+    # Nobody asks meanwhile, so the guest has these samples until the pause. The first of the two
+    # may fall into the same five seconds as the last one before, and is then dropped.
     sandbox.sh("sleep 11")
     call("process.Process/SendSignal", process={"tag": "busy"}, signal="SIGNAL_SIGKILL")
     wire.send("POST", f"{path}/pause").expect(204)
@@ -70,7 +71,7 @@ def test_a_restart_of_api_loses_no_metrics_commands_watchers_or_retention(stack,
 
     samples = metrics()
     assert samples[: len(before)] == before != []
-    assert len(samples) >= len(before) + 2
+    assert len(samples) > len(before)
     assert max(each["cpuUsedPct"] for each in samples) > 50
     assert all(0 < each["memUsed"] < each["memTotal"] for each in samples)
     last = samples[-1]["timestampUnix"]

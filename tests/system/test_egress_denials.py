@@ -195,7 +195,7 @@ def test_only_the_ceilings_own_rules_let_bytes_past_its_denials(spare, outside, 
         assert curl(sandbox, "https://ok.test/hello") == (200, "hello")
         assert python(sandbox, SPEAK, "ok.test", opened) == "SSH-2.0-test"
         refusal = python(sandbox, SPEAK, "ok.test", closed)
-        assert f"the operator can allow tcp://ok.test:{closed}" in refusal
+        assert f"whoever has set it can allow tcp://ok.test:{closed}" in refusal
 
 
 def test_a_profile_that_is_taken_away_leaves_no_secret_without_its_denials(spare, outside, scratch):

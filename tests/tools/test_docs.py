@@ -128,7 +128,7 @@ def test_the_table_of_methods_is_up_to_date():
 @pytest.mark.parametrize(
     ("source", "old", "new", "shown"),
     [
-        ("methods", '"key.list", ADMINS', '"key.list", USERS', "| `key.list` | user |"),
+        ("methods", '"key.list", PROJECT_ADMINS', '"key.list", USERS', "| `key.list` | user |"),
         ("native", 'API "/pools"', 'API "/ponds"', "| auditor | `GET /api/v1/ponds` |"),
         ("e2b", 'PROCESS "Start"', 'PROCESS "Go"', "| `POST /process.Process/Go` | `command` |"),
         ("policies", "network.listen", "network.novel", "`network.connect`, `network.novel` |"),
