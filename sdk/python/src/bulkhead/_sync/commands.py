@@ -1,0 +1,226 @@
+# Written by `scripts/python-sdk generate` from _async/commands.py. Do not edit.
+"""Commands in a sandbox: their output, input, terminals and ends."""
+
+from __future__ import annotations
+
+import base64
+import builtins
+import codecs
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
+from typing import Literal
+
+from typing_extensions import Unpack
+
+from bulkhead import _operations as api
+from bulkhead import _options, _threads, errors, types
+from bulkhead._call import Call
+from bulkhead._options import AnyPath, CommandOptions, Duration
+from bulkhead._results import Output, Result
+from bulkhead._sync.http import Http, Part
+
+Decoder = codecs.getincrementaldecoder("utf-8")
+Listener = Callable[[str], object]
+
+
+class Process(Part):
+    """A command that has been started. It remembers how far its output has been read."""
+
+    def __init__(self, http: Http, sandbox: str, pid: int, offset: int = 0) -> None:
+        super().__init__(http, sandbox)
+        self.pid = pid
+        #: How many bytes of output have been read. attach() takes it, to go on from there.
+        self.offset = offset
+        #: How the command ended, once its output has been read to the end.
+        self.exit: types.Exit | None = None
+        #: How much output the guest no longer kept when it was asked for.
+        self.omitted_bytes = 0
+        self._decoders: dict[Literal["stdout", "stderr"], codecs.IncrementalDecoder] = {
+            "stdout": Decoder("replace"),
+            "stderr": Decoder("replace"),
+        }
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.pid} in {self._id}>"
+
+    def output(self) -> Generator[Output, None]:
+        """Yields the output that has not been read yet, as it comes, until the command ends."""
+        return self._output(None, None)
+
+    def _output(
+        self, launch: Call[object] | None, on_start: Callable[[], None] | None
+    ) -> Generator[Output, None]:
+        def request() -> Call[object]:
+            return launch or api.attach_command(self._id, self.pid)
+
+        if self.exit:
+            return
+        after = None if launch else str(self.offset)
+        with closing(self._http.follow(request, after=after, last="exit")) as events:
+            for name, data, position in events:
+                self.offset = int(position or self.offset)
+                if name == "start" and launch:
+                    self.pid, launch = data["pid"], None
+                    if on_start:
+                        on_start()
+                elif name in ("stdout", "stderr"):
+                    stream: Literal["stdout", "stderr"] = "stdout" if name == "stdout" else "stderr"
+                    raw = (
+                        data["text"].encode()
+                        if "text" in data
+                        else base64.b64decode(data["base64"])
+                    )
+                    yield Output(stream, raw, self._decoders[stream].decode(raw))
+                elif name == "gap":
+                    self.omitted_bytes += data["bytes"]
+                elif name == "exit":
+                    self.exit = data
+        for stream, decoder in self._decoders.items():
+            if rest := decoder.decode(b"", final=True):
+                yield Output(stream, b"", rest)
+
+    def _collect(
+        self,
+        output: Generator[Output, None],
+        on_stdout: Listener | None,
+        on_stderr: Listener | None,
+    ) -> Result:
+        kept: dict[str, list[bytes]] = {"stdout": [], "stderr": []}
+        with closing(output):
+            for piece in output:
+                kept[piece.stream].append(piece.data)
+                listener = on_stdout if piece.stream == "stdout" else on_stderr
+                if listener and piece.text:
+                    listener(piece.text)
+        assert self.exit
+        return Result(
+            pid=self.pid,
+            exit_code=self.exit["exit_code"],
+            cause=self.exit["cause"],
+            signal=self.exit.get("signal"),
+            stdout_bytes=b"".join(kept["stdout"]),
+            stderr_bytes=b"".join(kept["stderr"]),
+            omitted_bytes=self.omitted_bytes,
+        )
+
+    def result(
+        self,
+        *,
+        check: bool = False,
+        on_stdout: Listener | None = None,
+        on_stderr: Listener | None = None,
+    ) -> Result:
+        """Waits for the end, and returns it with the output that had not been read yet."""
+        result = self._collect(self.output(), on_stdout, on_stderr)
+        return result.check() if check else result
+
+    def wait(self, timeout: Duration | None = None) -> types.Exit:
+        """Waits for the end, and reads no output. A timeout raises RequestTimeout."""
+        limit = None if timeout is None else _options.milliseconds(timeout) or 1
+        call = api.wait_command(self._id, self.pid, timeout_ms=limit)
+        return self._http.call(call, patient=True)
+
+    def info(self) -> types.Process:
+        return self._http.call(api.get_command(self._id, self.pid))
+
+    def write(self, data: _threads.Data, *, close: bool = False) -> None:
+        """Sends input. The command needs stdin=True or a terminal."""
+        call = api.send_input(self._id, self.pid, close=close or None)
+        self._http.call(call, _threads.body(data), patient=True)
+
+    def close_input(self) -> None:
+        self.write(b"", close=True)
+
+    def resize(self, columns: int, rows: int) -> None:
+        call = api.resize_terminal(self._id, self.pid, columns=columns, rows=rows)
+        self._http.call(call, repeatable=True)
+
+    def signal(self, signal: int, *, tree: bool = False) -> None:
+        """With `tree`, also to every process that the command has started."""
+        self._http.call(api.signal_command(self._id, self.pid, signal=signal, tree=tree))
+
+    def kill(self) -> None:
+        """Kills the command and every process that it has started."""
+        self._http.call(api.kill_command(self._id, self.pid), repeatable=True)
+
+
+class Commands(Part):
+    """A command is a line for the shell, or a list of a program and its arguments."""
+
+    def run(
+        self,
+        command: str | Sequence[AnyPath],
+        *,
+        input: _threads.Data | None = None,
+        check: bool = False,
+        on_stdout: Listener | None = None,
+        on_stderr: Listener | None = None,
+        **options: Unpack[CommandOptions],
+    ) -> Result:
+        """Runs a command to its end, and returns all of its output. An interrupt kills it."""
+        fields = _options.command(command, options)
+        body = None if input is None else _threads.body(input)
+        launch = api.run_command(
+            self._id, **fields, stdin=body is not None or None, kill_on_disconnect=True
+        )
+        process = Process(self._http, self._id, 0)
+        feeders: list[_threads.Background] = []
+        failures: list[Exception] = []
+
+        def kill() -> None:
+            with suppress(errors.BulkheadError):
+                process.kill()
+
+        def feed() -> None:
+            try:
+                process.write(body or b"", close=True)
+            except Exception as error:  # noqa: BLE001 - run() raises it
+                # A command need not read all of its input.
+                if not isinstance(error, errors.Conflict):
+                    failures.append(error)
+                    kill()
+
+        def on_start() -> None:
+            if body is not None:
+                feeders.append(_threads.Background(feed))
+
+        try:
+            result = process._collect(process._output(launch, on_start), on_stdout, on_stderr)
+        except BaseException as error:
+            # After a failure of the API's, a kill would fail too, or wake a suspended sandbox.
+            if process.pid and not process.exit and not isinstance(error, errors.BulkheadError):
+                _threads.finish(kill)
+            raise
+        finally:
+            for feeder in feeders:
+                feeder.stop()
+        if failures and (result.signal or not isinstance(failures[0], errors.BulkheadError)):
+            raise failures[0]
+        if result.omitted_bytes:
+            raise errors.OutputLost(result)
+        return result.check() if check else result
+
+    def start(
+        self,
+        command: str | Sequence[AnyPath],
+        *,
+        stdin: bool = False,
+        terminal: bool | tuple[int, int] = False,
+        **options: Unpack[CommandOptions],
+    ) -> Process:
+        """Starts a command that outlives this client. `terminal` may be (columns, rows)."""
+        size: types.CommandTerminal | None = {} if terminal else None
+        if isinstance(terminal, tuple):
+            size = {"columns": terminal[0], "rows": terminal[1]}
+        fields = _options.command(command, options)
+        started = self._http.call(
+            api.run_command(self._id, **fields, stdin=stdin or None, terminal=size, background=True)
+        )
+        return self.attach(started["pid"])
+
+    def attach(self, pid: int, *, offset: int = 0) -> Process:
+        """A command that is running or has ended lately, with its output from that byte on."""
+        return Process(self._http, self._id, pid, offset)
+
+    def list(self) -> builtins.list[types.Process]:
+        return (self._http.call(api.list_commands(self._id)))["commands"]

@@ -1,0 +1,1184 @@
+# Written by `scripts/python-sdk generate` from services/api/openapi.json. Do not edit.
+"""The objects of the API, as typed dictionaries."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypeAlias
+
+from typing_extensions import NotRequired, TypedDict
+
+
+#: One event of a stream. Its data is JSON, in the schema that the operation names for it.
+class ServerSentEvent(TypedDict):
+    event: str
+    data: str
+    id: NotRequired[str]
+
+
+class Error(TypedDict):
+    code: Literal[
+        "bad_request",
+        "invalid_json",
+        "invalid_argument",
+        "unknown_field",
+        "unauthenticated",
+        "not_found",
+        "template_not_found",
+        "method_not_allowed",
+        "request_timeout",
+        "conflict",
+        "too_large",
+        "command_not_found",
+        "command_not_executable",
+        "user_not_found",
+        "directory_not_found",
+        "internal",
+        "not_implemented",
+        "guest_failed",
+        "unavailable",
+        "no_capacity",
+        "host_busy",
+        "too_many_requests",
+        "permission_denied",
+        "quota_exceeded",
+        "file_not_found",
+        "already_exists",
+        "bad_range",
+        "port_closed",
+        "disk_full",
+        "secret_not_found",
+        "audit_damaged",
+        "snapshot_not_found",
+        "snapshot_damaged",
+        "memory_unusable",
+        "volume_not_found",
+        "template_failed",
+        "tool_failed",
+        "secret_failed",
+    ]
+    message: str
+
+
+class Project(TypedDict):
+    organisation: str
+    project: str
+    #: The key's user. Absent for a service account.
+    user: NotRequired[str]
+    role: NotRequired[Role]
+
+
+class NewSandbox(TypedDict):
+    #: NAME, NAME:TAG or NAME:VERSION. A project's template has default sizes of its own.
+    template: NotRequired[str]
+    name: NotRequired[SandboxName]
+    #: By default, the setting sandbox.cpus.
+    cpus: NotRequired[int]
+    #: By default, the setting sandbox.memory.
+    memory_mib: NotRequired[int]
+    env: NotRequired[Environment]
+    labels: NotRequired[Labels]
+    egress: NotRequired[Policy]
+    secrets: NotRequired[list[str | Attachment]]
+    #: How many requests a minute may use a secret. The setting secrets.sandbox_rate caps it.
+    secret_rate_per_minute: NotRequired[int]
+    #: By default, the setting sandbox.disk. It cannot be less than the template's size.
+    disk_mib: NotRequired[int]
+    #: The name or id of a snapshot to start from, in place of a template. It sets the sizes. The
+    #: sandbox gets copies of its volumes, unless the create names volumes, in which case it
+    #: boots from the snapshot's disk.
+    snapshot: NotRequired[str]
+    #: Boot from the snapshot's disk, without its memory.
+    boot: NotRequired[bool]
+    #: Delete the sandbox once no request for a command, a file or a port has been open for this
+    #: long. A restart of the API resets the timer. 0, the default, means never.
+    unattended_timeout_ms: NotRequired[int]
+    #: How long the sandbox may be idle before idle_action is taken. 0 means no limit. The
+    #: default is the setting sandbox.idle_timeout.
+    idle_timeout_ms: NotRequired[int]
+    #: What happens at the idle timeout. The default is suspend.
+    idle_action: NotRequired[Literal["pause", "suspend", "delete"]]
+    #: Whether a request for a command, a file or a port resumes the sandbox. The default is
+    #: true.
+    auto_wake: NotRequired[bool]
+    #: What happens at the end of its lifetime. The default is delete.
+    lifetime_action: NotRequired[Literal["pause", "suspend", "delete"]]
+    #: The sandbox's lifetime, counted from this request. 0, the default, means no limit.
+    max_lifetime_ms: NotRequired[int]
+    #: Up to four writable volumes and four read-only ones.
+    volumes: NotRequired[list[Mount]]
+
+
+class Sandbox(TypedDict):
+    id: str
+    name: NotRequired[SandboxName]
+    #: The user to whom it is private. Without one, it is the whole project's.
+    owner: NotRequired[str]
+    #: Users' names, or * for the whole project.
+    shared_with: NotRequired[list[str]]
+    #: Its owner has been offboarded. It has no egress, and no timer deletes it, until it is
+    #: handed over.
+    orphaned: NotRequired[bool]
+    state: Literal["creating", "running", "paused", "suspended", "rebooting", "failed", "deleting"]
+    #: Why the sandbox is in its state, if no request put it there. After a failure it includes
+    #: the console's last lines, if the key may read values.
+    reason: NotRequired[str]
+    template: str
+    #: Whom its commands run as by default, if its template names one.
+    user: NotRequired[str]
+    cpus: int
+    memory_mib: int
+    env: Environment
+    engine: Literal["firecracker", "qemu-kvm", "qemu-tcg"]
+    created_at: str
+    #: Present if the VM is emulated, and so no security boundary.
+    warning: NotRequired[str]
+    labels: NotRequired[Labels]
+    egress: NotRequired[Policy]
+    secrets: NotRequired[list[Attachment]]
+    secret_rate_per_minute: NotRequired[int]
+    disk_mib: NotRequired[int]
+    #: The id of the sandbox that it is a fork of.
+    forked_from: NotRequired[str]
+    unattended_timeout_ms: NotRequired[int]
+    idle_timeout_ms: NotRequired[int]
+    idle_action: NotRequired[Literal["pause", "suspend", "delete"]]
+    auto_wake: NotRequired[bool]
+    #: The end of its lifetime.
+    expires_at: NotRequired[str]
+    lifetime_action: NotRequired[Literal["pause", "suspend", "delete"]]
+    quarantined_at: NotRequired[str]
+    #: The id of the snapshot that the quarantine took.
+    quarantine_snapshot: NotRequired[str]
+    #: In a cluster, the host that has it now.
+    node: NotRequired[str]
+    #: The version, if the template is one of the project's.
+    template_version: NotRequired[str]
+    volumes: NotRequired[list[Mounted]]
+    #: The last 20 times that an admin has entered it. Lists leave this out.
+    entries: NotRequired[list[AdminEntry]]
+
+
+#: Run it on a terminal, whose output is all stdout.
+class CommandTerminal(TypedDict):
+    columns: NotRequired[int]
+    rows: NotRequired[int]
+
+
+#: It has exactly one of argv and shell.
+class Command(TypedDict):
+    #: The program, found on PATH, and its arguments. No shell is involved.
+    argv: NotRequired[list[str]]
+    #: A command line for bash, or for sh if the template has no bash.
+    shell: NotRequired[str]
+    #: A name or uid from the guest's /etc/passwd.
+    user: NotRequired[str]
+    #: By default the user's home, from which a relative path starts.
+    cwd: NotRequired[str]
+    env: NotRequired[Environment]
+    #: After this long the command is killed. 0 means never.
+    timeout_ms: NotRequired[int]
+    #: Keep its input open for the input route. Otherwise the input is empty.
+    stdin: NotRequired[bool]
+    #: Run it on a terminal, whose output is all stdout.
+    terminal: NotRequired[CommandTerminal]
+    #: Answer at once with the pid, and do not stream the output.
+    background: NotRequired[bool]
+    #: Kill the command once it has had no reader for 10 s.
+    kill_on_disconnect: NotRequired[bool]
+
+
+class Start(TypedDict):
+    pid: int
+
+
+class Output1(TypedDict):
+    text: str
+
+
+class Output2(TypedDict):
+    base64: str
+
+
+class Exit(TypedDict):
+    #: 128 plus the signal, if one ended the command.
+    exit_code: int
+    cause: Literal["exit", "signal", "timeout", "out_of_memory"]
+    signal: NotRequired[int]
+
+
+#: Whatever it does not allow is denied. docs/egress.md has the grammar of rules.
+class Policy(TypedDict):
+    allow: NotRequired[list[str]]
+    deny: NotRequired[list[str]]
+    #: Rules for what waits for an approval. They win over allow, and lose to deny. * is all that
+    #: no rule decides.
+    ask: NotRequired[list[str]]
+    #: Allows every public host that no rule denies.
+    internet: NotRequired[bool]
+    #: Which kind of rule wins when both match.
+    precedence: NotRequired[Literal["deny", "allow"]]
+    #: Names of the operator's policies, which are added to this one.
+    profiles: NotRequired[list[str]]
+    #: The policy that these E2B options narrow. Both must allow an attempt.
+    within: NotRequired[dict[str, Any]]
+
+
+class AttachmentReservedItem(TypedDict):
+    header: str
+    rules: list[str]
+
+
+#: A sandbox's permission to use one secret. It never moves to another secret, even if this
+#: one is removed. A name alone means the secret of that name in the nearest scope.
+class Attachment(TypedDict):
+    name: str
+    #: A variable that gets a placeholder in every command.
+    env: NotRequired[str]
+    scope: NotRequired[Literal["organisation", "project", "user", "sandbox"]]
+    #: The secret's id.
+    id: NotRequired[str]
+    #: The user whose own secret it is. The server sets it.
+    user: NotRequired[str]
+    #: Further variables that get a placeholder, which the secret named when it was attached. The
+    #: server sets it.
+    variables: NotRequired[list[str]]
+    #: For a secret of the kind ssh: the lines that the guest's ssh gets, to trust Bulkhead in
+    #: the server's place. The server sets it.
+    known_hosts: NotRequired[str]
+    #: The requests in which no later attachment may fill the header, even after this secret is
+    #: narrowed or removed. The server sets it.
+    reserved: NotRequired[list[AttachmentReservedItem]]
+
+
+class Binding(TypedDict):
+    #: HOST, HOST:PORT or *.HOST. It is reached over HTTPS, but for the kinds ssh and postgres.
+    host: str
+    methods: NotRequired[list[str]]
+    #: Path prefixes, which match whole segments.
+    paths: NotRequired[list[str]]
+    #: {} stands for the value. After "Basic ", text with a colon is encoded in base64.
+    header: NotRequired[str]
+    #: In place of a header: a parameter of the query.
+    query: NotRequired[str]
+    #: In place of a header: a field of a form.
+    form: NotRequired[str]
+    #: In place of a header: a member of a JSON body.
+    json: NotRequired[str]
+    #: Fill it only if the guest has sent a placeholder there.
+    only_placeholder: NotRequired[bool]
+    #: Headers to remove from each request. A name after ? is a parameter of the query.
+    remove: NotRequired[list[str]]
+    #: In place of methods and paths: git's requests for this repository, such as team/app.
+    repository: NotRequired[str]
+    #: With a repository: patterns of the branches, or of whole refs, that git may create or
+    #: move.
+    push: NotRequired[list[str]]
+    #: For ssh: the whole commands that are allowed beside git's. * allows all, and a shell.
+    commands: NotRequired[list[str]]
+    #: The uses that need an approval: a method such as DELETE, push, or * for every use.
+    ask: NotRequired[list[str]]
+
+
+#: What a kind needs beside the value. None of it is secret. A kind refuses the options of
+#: others.
+SecretOptions = TypedDict(
+    "SecretOptions",
+    {
+        "token_url": "NotRequired[str]",
+        "client_id": "NotRequired[str]",
+        "client_auth": "NotRequired[Literal['basic', 'post']]",
+        "scope": "NotRequired[str]",
+        "audience": "NotRequired[str]",
+        "app_id": "NotRequired[str]",
+        "installation": "NotRequired[str]",
+        "api_url": "NotRequired[str]",
+        "repositories": "NotRequired[list[str]]",
+        "permissions": "NotRequired[dict[str, Literal['read', 'write', 'admin']]]",
+        "access_key_id": "NotRequired[str]",
+        "role_arn": "NotRequired[str]",
+        "external_id": "NotRequired[str]",
+        "user": "NotRequired[str]",
+        "host_keys": "NotRequired[list[str]]",
+        "database": "NotRequired[str]",
+        "from": "NotRequired[str]",
+        "vault_url": "NotRequired[str]",
+    },
+)
+
+
+#: The plain form. An existing secret keeps every field that is left out, also within a
+#: binding. A binding that allows more than before is refused with 409, unless widen is true.
+class NewSecret1(TypedDict):
+    #: Up to 4096 bytes on one line, unless its kind takes more. Only a secret that uses the
+    #: sandbox's identity has none.
+    value: NotRequired[str]
+    kind: NotRequired[SecretKind]
+    options: NotRequired[SecretOptions]
+    #: The variables that get a placeholder in a sandbox to which it is attached.
+    variables: NotRequired[list[str]]
+    #: The projects that may use an organisation's secret, which a new one needs. * stands for
+    #: all.
+    projects: NotRequired[list[str]]
+    bindings: NotRequired[list[Binding]]
+    #: Replace the old bindings completely, even if the new ones allow more.
+    widen: NotRequired[bool]
+    #: 0 takes the limit away.
+    rate_per_minute: NotRequired[int]
+    expires_at: NotRequired[str | Literal["never"]]
+
+
+class NewSecret2(TypedDict):
+    #: The plain form, encrypted to credd's key as docs/secrets.md describes.
+    sealed: str
+
+
+class Secret(TypedDict):
+    #: Stays the same until the secret is removed. Forks' copies have the same id.
+    id: str
+    name: str
+    scope: Literal["organisation", "project", "user", "sandbox"]
+    #: The user who made it. Only that user or an admin changes it.
+    owner: NotRequired[str]
+    #: New each time that it is set.
+    version: str
+    kind: NotRequired[SecretKind]
+    options: NotRequired[SecretOptions]
+    #: The variables that get a placeholder in a sandbox to which it is attached.
+    variables: NotRequired[list[str]]
+    #: The projects that may use an organisation's secret. Without it, all may.
+    projects: NotRequired[list[str]]
+    #: Empty for one that the E2B API made, until its maker uses it in a header rule. A header
+    #: with a rule's literal text reads "NAME: (not shown)".
+    bindings: list[Binding]
+    #: The id of the API key that stored the secret, while it has no bindings.
+    maker: NotRequired[str]
+    #: In the response to a change: how many forks' copies were changed too.
+    forks: NotRequired[int]
+    rate_per_minute: NotRequired[int]
+    expires_at: NotRequired[str]
+    updated_at: str
+    created_at: NotRequired[str]
+    #: How many times it has been set.
+    serial: NotRequired[int]
+    #: A restore has brought it back, and root has yet to confirm it.
+    held: NotRequired[bool]
+    #: For a header rule from the E2B API: the secret whose value it uses.
+    source: NotRequired[str]
+    #: For a header rule: its value is too short to be masked in responses.
+    unmasked: NotRequired[bool]
+    #: As given to the E2B API.
+    metadata: NotRequired[dict[str, str]]
+
+
+class Key(TypedDict):
+    id: str
+    name: str
+    organisation: str
+    project: str
+    role: Role
+    #: Absent for a service account.
+    user: NotRequired[str]
+    #: Present for the key of a login.
+    login: NotRequired[bool]
+    trust: NotRequired[Trust]
+    #: Present for an auditor who may read variables' values and commands' arguments.
+    reads_values: NotRequired[bool]
+    #: The id of the key that made it.
+    parent: NotRequired[str]
+    prefix: str
+    created_at: str
+    expires_at: NotRequired[str]
+    #: Only in the answer that creates it.
+    key: NotRequired[str]
+
+
+#: An absent field means no limit. CPUs and memory count while a sandbox has a VM.
+class Limits(TypedDict):
+    sandboxes: NotRequired[int]
+    cpus: NotRequired[int]
+    memory_mib: NotRequired[int]
+    storage_mib: NotRequired[int]
+
+
+class StorageObjectsItem(TypedDict):
+    organisation: NotRequired[str]
+    project: NotRequired[str]
+    kind: Literal["sandbox", "snapshot", "volume", "template", "cache", "upload"]
+    id: NotRequired[str]
+    name: NotRequired[str]
+    bytes: int
+    owner: NotRequired[str]
+
+
+class Storage(TypedDict):
+    organisation: str
+    project: str
+    #: What the project stores, on all hosts.
+    bytes: int
+    #: Its quota, if it has one.
+    limit_bytes: NotRequired[int]
+    #: Room that is kept to suspend its sandboxes on this host.
+    set_aside_bytes: int
+    #: How much more the project may store on this host. Negative while it is over its bound.
+    left_bytes: int
+    #: The project's 1000 largest objects on this host. Shared blocks count for the oldest object
+    #: that has them.
+    objects: list[StorageObjectsItem]
+
+
+class Quota(TypedDict):
+    sandboxes: NotRequired[int]
+    cpus: NotRequired[int]
+    memory_mib: NotRequired[int]
+    storage_mib: NotRequired[int]
+    used: Limits
+
+
+class EgressRecord(TypedDict):
+    number: int
+    time: str
+    sandbox: str
+    #: The user to whom the sandbox belonged then.
+    owner: NotRequired[str]
+    #: An upstream record is of a connection that left the host, or was about to.
+    kind: Literal["lookup", "connection", "request", "upstream"]
+    allowed: bool
+    scheme: NotRequired[str]
+    host: NotRequired[str]
+    port: NotRequired[int]
+    method: NotRequired[str]
+    #: Without the query.
+    path: NotRequired[str]
+    address: NotRequired[str]
+    rule: NotRequired[str]
+    reason: str
+    #: How many equal decisions it stands for.
+    count: int
+
+
+class ActionRecord(TypedDict):
+    #: In a cluster, the host whose audit chain holds it.
+    node: NotRequired[str]
+    #: Actions and records of secrets are numbered in one sequence.
+    number: int
+    time: str
+    #: When the action happened, if its record had to wait for credd.
+    happened_at: NotRequired[str]
+    action: str
+    result: Literal["ok", "refused", "failed", "begun", "unknown"]
+    #: The code of the error, or why the result is unknown.
+    reason: NotRequired[str]
+    organisation: str
+    project: str
+    sandbox: NotRequired[str]
+    #: The user to whom the sandbox belonged then.
+    owner: NotRequired[str]
+    #: The id of the API key that was used or that the token came from, or root.
+    key: NotRequired[str]
+    #: The user whose key it was.
+    user: NotRequired[str]
+    #: The kind of token, if the request used one instead of a key.
+    token: NotRequired[Literal["sandbox", "signed_url", "port", "long_id", "volume", "upload"]]
+    #: The client's address.
+    address: NotRequired[str]
+    #: Such as path, port or egress. A command has program, pid and digest, and argv or shell for
+    #: a key that reads values. Its command.exit has pid, exit_code, cause and duration_ms.
+    details: NotRequired[dict[str, Any]]
+    #: How many repeats of the same action this record stands for.
+    count: NotRequired[int]
+
+
+class SecretRecord(TypedDict):
+    #: In a cluster, the host whose audit chain holds it.
+    node: NotRequired[str]
+    number: int
+    time: str
+    event: Literal[
+        "use",
+        "mask",
+        "mint",
+        "fetch",
+        "revoke",
+        "refusal",
+        "set",
+        "delete",
+        "attach",
+        "ca.rotate",
+        "master.rotate",
+        "issuer.rotate",
+        "cluster.join",
+        "cluster.found",
+        "cluster.enter",
+        "s3.renew",
+        "proxy.login",
+        "tls.import",
+        "tls.reset",
+        "backup",
+        "restore",
+        "held.all",
+        "held.confirm",
+    ]
+    result: Literal["ok", "refused", "failed"]
+    reason: NotRequired[str]
+    organisation: NotRequired[str]
+    project: NotRequired[str]
+    sandbox: NotRequired[str]
+    #: The user to whom the sandbox belonged then.
+    owner: NotRequired[str]
+    #: The id of the API key that made the change.
+    key: NotRequired[str]
+    #: The user who made the change, or whose own secret it is.
+    user: NotRequired[str]
+    secret: NotRequired[str]
+    scope: NotRequired[Literal["organisation", "project", "user", "sandbox"]]
+    version: NotRequired[str]
+    bindings: NotRequired[list[Binding]]
+    kind: NotRequired[SecretKind]
+    options: NotRequired[SecretOptions]
+    projects: NotRequired[list[str]]
+    #: All the secrets that are attached from now on.
+    secrets: NotRequired[list[str]]
+    host: NotRequired[str]
+    port: NotRequired[int]
+    method: NotRequired[str]
+    #: Without the query.
+    path: NotRequired[str]
+    #: Of a login by SSH.
+    command: NotRequired[str]
+    #: Of a login to PostgreSQL.
+    database: NotRequired[str]
+    count: NotRequired[int]
+
+
+#: Output that the sandbox no longer keeps.
+class Gap(TypedDict):
+    bytes: int
+
+
+class Process(TypedDict):
+    pid: int
+    #: A long list may be truncated.
+    argv: list[str]
+    shell: bool
+    user: str
+    terminal: bool
+    started_at: str
+    output_bytes: int
+    exit: NotRequired[Exit]
+
+
+#: Its text comes from the guest, and may hold control characters.
+class Entry(TypedDict):
+    name: str
+    path: str
+    #: The same bytes, percent-encoded. Present only if they are not UTF-8.
+    path_encoded: NotRequired[str]
+    type: Literal["file", "directory", "symlink", "other"]
+    size: int
+    #: Four octal digits.
+    mode: str
+    owner: str
+    group: str
+    modified_at: str
+    #: Where a symbolic link points.
+    target: NotRequired[str]
+    #: The same bytes, percent-encoded. Present only if they are not UTF-8.
+    target_encoded: NotRequired[str]
+    target_type: NotRequired[Literal["file", "directory", "symlink", "other"]]
+
+
+class Change(TypedDict):
+    #: After overflow, changes have been missed.
+    kind: Literal["create", "write", "remove", "rename", "chmod", "overflow"]
+    path: str
+    #: The same bytes, percent-encoded. Present only if they are not UTF-8.
+    path_encoded: NotRequired[str]
+
+
+#: As the guest reports it. The CPU times are totals over all CPUs since it booted.
+class Usage(TypedDict):
+    cpu_busy_ms: int
+    cpu_idle_ms: int
+    memory_used_bytes: int
+    memory_cache_bytes: int
+    memory_total_bytes: int
+    disk_used_bytes: int
+    disk_total_bytes: int
+
+
+class Snapshot(TypedDict):
+    id: str
+    name: NotRequired[str]
+    #: The user to whom it is private. Without one, it is the whole project's.
+    owner: NotRequired[str]
+    #: Users' names, or * for the whole project.
+    shared_with: NotRequired[list[str]]
+    #: The sandbox that it was taken of. Absent for an import.
+    sandbox: NotRequired[str]
+    template: str
+    cpus: int
+    memory_mib: int
+    disk_mib: int
+    #: Whether the snapshot includes memory. If not, sandboxes boot from its disk.
+    memory: bool
+    #: Why the snapshot has no memory.
+    reason: NotRequired[str]
+    volumes: NotRequired[list[Mounted]]
+    #: The engine that saved the memory. engine_version and cpu also describe that moment.
+    engine: NotRequired[str]
+    engine_version: NotRequired[str]
+    #: The release of the kernel on the host that saved its memory. An import has none.
+    host_kernel: NotRequired[str]
+    cpu: NotRequired[str]
+    created_at: str
+    expires_at: NotRequired[str]
+    #: The last 20 times that an admin has entered it. Lists leave this out.
+    entries: NotRequired[list[AdminEntry]]
+
+
+class Pool(TypedDict):
+    template: str
+    cpus: int
+    memory_mib: int
+    disk_mib: int
+    size: int
+    ready: int
+    #: Why it is not full.
+    problem: NotRequired[str]
+
+
+class Lifecycle(TypedDict):
+    time: str
+    type: Literal[
+        "sandbox.creating",
+        "sandbox.running",
+        "sandbox.paused",
+        "sandbox.suspended",
+        "sandbox.rebooting",
+        "sandbox.failed",
+        "sandbox.deleting",
+        "sandbox.deleted",
+        "snapshot.created",
+        "snapshot.deleted",
+        "sandbox.entered",
+        "snapshot.entered",
+        "approval.requested",
+        "approval.granted",
+        "approval.denied",
+    ]
+    sandbox: NotRequired[str]
+    snapshot: NotRequired[str]
+    #: The user to whom the sandbox or the snapshot belonged then.
+    owner: NotRequired[str]
+    #: For an entry, the admin and the reason. For an approval, its id and its rule.
+    reason: NotRequired[str]
+
+
+class E2bDefaults(TypedDict):
+    egress: NotRequired[Policy]
+    secrets: NotRequired[list[str | Attachment]]
+    #: By default, the setting sandbox.cpus.
+    cpus: NotRequired[int]
+    #: By default, the setting sandbox.memory.
+    memory_mib: NotRequired[int]
+    #: By default, the setting sandbox.disk. It cannot be less than the template's size.
+    disk_mib: NotRequired[int]
+    #: From an E2B template's id to a template or snapshot here.
+    aliases: NotRequired[dict[str, str]]
+    #: Whether a sandbox's ports are public. A create can make public ports private, but not the
+    #: reverse. The default is true.
+    public_ports: NotRequired[bool]
+
+
+class Mount(TypedDict):
+    #: The volume's name.
+    name: str
+    #: An absolute path in the guest.
+    path: str
+    read_only: NotRequired[bool]
+
+
+class Mounted(TypedDict):
+    name: str
+    path: str
+    read_only: bool
+    #: It is a snapshot's copy of the volume of that name, or comes from one.
+    copy: NotRequired[bool]
+
+
+class Volume(TypedDict):
+    id: str
+    name: str
+    size_mib: int
+    created_at: str
+    #: The sandboxes that mount it.
+    sandboxes: list[str]
+
+
+class TemplateVersionImage(TypedDict):
+    env: NotRequired[Environment]
+    user: NotRequired[str]
+    cwd: NotRequired[str]
+    start: NotRequired[list[str]]
+    ready: NotRequired[list[str]]
+
+
+class TemplateVersion(TypedDict):
+    name: str
+    version: str
+    tags: list[str]
+    created_at: str
+    cpus: NotRequired[int]
+    memory_mib: NotRequired[int]
+    disk_mib: NotRequired[int]
+    image: NotRequired[TemplateVersionImage]
+
+
+#: Give one of dockerfile, image, archive and sandbox. Give none to build a template that
+#: Bulkhead has a recipe for.
+class NewBuild(TypedDict):
+    #: NAME or NAME:TAG.
+    template: str
+    #: If no tag is given here or in template, the version gets the tag default.
+    tags: NotRequired[list[str]]
+    #: The Dockerfile's text.
+    dockerfile: NotRequired[str]
+    #: The digest of an uploaded tar file, for the Dockerfile to copy from.
+    context: NotRequired[str]
+    build_args: NotRequired[dict[str, str]]
+    #: A stage of the Dockerfile.
+    target: NotRequired[str]
+    #: An image in a registry.
+    image: NotRequired[str]
+    #: The digest of an upload from `docker save`, or of an OCI archive.
+    archive: NotRequired[str]
+    #: A sandbox whose disk to take.
+    sandbox: NotRequired[str]
+    #: In place of ENTRYPOINT and CMD. Empty for none.
+    start: NotRequired[list[str]]
+    #: In place of HEALTHCHECK. Empty for none.
+    ready: NotRequired[list[str]]
+    #: By default, the setting sandbox.cpus.
+    cpus: NotRequired[int]
+    #: By default, the setting sandbox.memory.
+    memory_mib: NotRequired[int]
+    #: By default, the setting sandbox.disk.
+    disk_mib: NotRequired[int]
+    egress: NotRequired[Policy]
+    #: Secrets for RUN steps. A mount of the type secret gets a placeholder for the one that its
+    #: id names.
+    secrets: NotRequired[list[str | Attachment]]
+    #: Secrets for pulling images.
+    registry_secrets: NotRequired[list[str | Attachment]]
+    #: Run every step, and empty the cache mounts.
+    no_cache: NotRequired[bool]
+    timeout_ms: NotRequired[int]
+
+
+class Build(TypedDict):
+    id: str
+    template: str
+    tags: list[str]
+    state: Literal["waiting", "building", "ready", "failed", "cancelled"]
+    reason: NotRequired[str]
+    created_at: str
+    ended_at: NotRequired[str]
+
+
+class Log(TypedDict):
+    time: str
+    #: One line.
+    text: str
+
+
+class AdminEntry(TypedDict):
+    time: str
+    admin: str
+    reason: str
+
+
+#: The rule by which a CI job trades its OIDC token for a child of this key. Nobody gets the
+#: key itself.
+class Trust(TypedDict):
+    issuer: str
+    audience: str
+    #: Each claim must have this value. A value that ends in * is a prefix.
+    claims: dict[str, str]
+
+
+class UserGrantsItem(TypedDict):
+    project: str
+    role: Role
+    #: The person's groups at the provider give it.
+    from_groups: NotRequired[bool]
+
+
+class User(TypedDict):
+    name: str
+    created_at: str
+    offboarded_at: NotRequired[str]
+    grants: list[UserGrantsItem]
+
+
+class HoldingsKeysItem(TypedDict):
+    id: str
+    name: str
+    project: str
+    user: NotRequired[str]
+
+
+class HoldingsSandboxesItem(TypedDict):
+    id: str
+    name: NotRequired[str]
+    project: str
+    state: str
+
+
+class HoldingsSnapshotsItem(TypedDict):
+    id: str
+    name: NotRequired[str]
+    project: str
+
+
+class HoldingsSecretsItem(TypedDict):
+    name: str
+    project: str
+    sandbox: NotRequired[str]
+
+
+class HoldingsSharedSecretsItem(TypedDict):
+    name: str
+    project: NotRequired[str]
+
+
+class Holdings(TypedDict):
+    user: str
+    offboarded_at: NotRequired[str]
+    #: An offboarding ends these: the user's keys and logins, and the keys that those have made.
+    keys: list[HoldingsKeysItem]
+    #: It suspends these.
+    sandboxes: list[HoldingsSandboxesItem]
+    #: It keeps these.
+    snapshots: list[HoldingsSnapshotsItem]
+    #: It revokes these, which the user has set in the user's scope or in a sandbox's.
+    secrets: list[HoldingsSecretsItem]
+    #: It keeps these secrets of projects or of the organisation. The user has set them, so
+    #: rotate them.
+    shared_secrets: list[HoldingsSharedSecretsItem]
+
+
+class GroupsGroupsItem(TypedDict):
+    group: str
+    project: str
+    role: Role
+
+
+class Groups(TypedDict):
+    groups: list[GroupsGroupsItem]
+
+
+class Login(TypedDict):
+    #: An API key, which is shown only here.
+    key: str
+    id: str
+    user: NotRequired[str]
+    organisation: str
+    project: str
+    role: Role
+    #: The latest time at which it ends.
+    expires_at: str
+
+
+#: Give either user or project.
+class Sharing(TypedDict):
+    user: NotRequired[str]
+    #: With every user and service account of the project.
+    project: NotRequired[bool]
+    #: False takes it away.
+    shared: NotRequired[bool]
+
+
+class Handover(TypedDict):
+    #: A user with a role in the project.
+    owner: str
+
+
+class Ceiling(TypedDict):
+    ceiling: NotRequired[Policy]
+
+
+class Approvers(TypedDict):
+    #: Whether a sandbox's owner may grant its requests. An admin always may, except for the
+    #: admin's own sandbox while this is false.
+    owners_approve: bool
+
+
+class Approval(TypedDict):
+    id: str
+    sandbox: str
+    sandbox_name: NotRequired[str]
+    #: The sandbox's.
+    owner: NotRequired[str]
+    #: The narrowest rule that allows the request. The guest has chosen its text.
+    rule: str
+    #: The secret whose binding asks.
+    secret: NotRequired[str]
+    #: For a login by SSH or to PostgreSQL, the command or the database.
+    command: NotRequired[str]
+    state: Literal["pending", "granted", "used", "denied"]
+    once: NotRequired[bool]
+    #: How many equal requests it stands for.
+    count: int
+    created_at: str
+    decided_at: NotRequired[str]
+    decided_by: NotRequired[str]
+    #: Absent for a grant that lasts as long as the sandbox.
+    expires_at: NotRequired[str]
+
+
+class GetHealthResult(TypedDict):
+    status: Literal["ok"]
+
+
+class ListSandboxesResult(TypedDict):
+    sandboxes: list[Sandbox]
+    #: Absent on the last page. A page may be shorter than the limit and not be the last.
+    next_cursor: NotRequired[str]
+
+
+class ListCommandsResult(TypedDict):
+    commands: list[Process]
+
+
+class ListProjectsResult(TypedDict):
+    projects: list[Project]
+
+
+class ListKeysResult(TypedDict):
+    keys: list[Key]
+    next_cursor: NotRequired[str]
+
+
+class GetCallerResultProjectsItem(TypedDict):
+    project: str
+    role: Role
+
+
+class GetCallerResult(TypedDict):
+    #: Absent for a service account.
+    user: NotRequired[str]
+    organisation: str
+    project: str
+    role: Role
+    #: The key's id.
+    key: str
+    key_name: str
+    expires_at: NotRequired[str]
+    projects: list[GetCallerResultProjectsItem]
+
+
+class BeginLoginResult(TypedDict):
+    #: To pass to finishLogin.
+    handle: str
+    #: For the person's browser.
+    url: str
+    #: In the device flow, the code that the provider's page must show.
+    user_code: NotRequired[str]
+    #: In the device flow, the seconds between two calls of finishLogin.
+    interval: NotRequired[int]
+    #: In seconds.
+    expires_in: int
+
+
+class FinishLoginResult1(TypedDict):
+    pending: bool
+    #: Wait 5 seconds longer between calls.
+    slow_down: bool
+
+
+class ListUsersResult(TypedDict):
+    users: list[User]
+    next_cursor: NotRequired[str]
+
+
+class ListApprovalsResult(TypedDict):
+    approvals: list[Approval]
+    next_cursor: NotRequired[str]
+
+
+class SuggestEgressResultRulesItem(TypedDict):
+    rule: str
+    #: After a lookup, the port is a guess.
+    seen_as: Literal["lookup", "connection", "request"]
+    denied: bool
+
+
+class SuggestEgressResult(TypedDict):
+    rules: list[SuggestEgressResultRulesItem]
+
+
+class CheckEgressResult(TypedDict):
+    allowed: bool
+    #: It would wait for an approval.
+    asks: NotRequired[bool]
+    rule: NotRequired[str]
+    reason: str
+    message: str
+    #: Whether the gateway reads the requests on such a connection.
+    inspected: NotRequired[bool]
+    note: NotRequired[str]
+
+
+class GetEgressCaResult(TypedDict):
+    certificate: str
+
+
+class ListSecretsResult(TypedDict):
+    secrets: list[Secret]
+    next_cursor: NotRequired[str]
+
+
+class TestSecretResult(TypedDict):
+    steps: list[str]
+
+
+class GetIssuerResult(TypedDict):
+    issuer: str
+    jwks_uri: str
+    response_types_supported: NotRequired[list[str]]
+    subject_types_supported: NotRequired[list[str]]
+    id_token_signing_alg_values_supported: NotRequired[list[str]]
+    claims_supported: NotRequired[list[str]]
+
+
+class GetIssuerKeysResultKeysItem(TypedDict):
+    kty: str
+    alg: NotRequired[str]
+    use: NotRequired[str]
+    kid: str
+    n: str
+    e: str
+
+
+class GetIssuerKeysResult(TypedDict):
+    keys: list[GetIssuerKeysResultKeysItem]
+
+
+class ReadEgressAuditResult(TypedDict):
+    records: list[EgressRecord]
+    cursor: str
+    more: bool
+
+
+class ReadSecretAuditResult(TypedDict):
+    records: list[SecretRecord]
+    cursor: str
+    more: bool
+    #: In a cluster, the hosts that did not answer. Later pages have their records.
+    missing: NotRequired[list[str]]
+
+
+class ReadActionAuditResult(TypedDict):
+    records: list[ActionRecord]
+    cursor: str
+    more: bool
+    #: In a cluster, the hosts that did not answer. Later pages have their records.
+    missing: NotRequired[list[str]]
+
+
+class VerifyAuditResult(TypedDict):
+    first: int
+    last: int
+    #: The last record's MAC.
+    head: str
+
+
+class ListDirectoryResult(TypedDict):
+    entries: list[Entry]
+
+
+class GetPortTokenResult(TypedDict):
+    token: str
+
+
+class ForkSandboxResult(TypedDict):
+    sandboxes: list[Sandbox]
+
+
+class ListSnapshotsResult(TypedDict):
+    snapshots: list[Snapshot]
+    #: Absent on the last page.
+    next_cursor: NotRequired[str]
+
+
+class ListPoolsResult(TypedDict):
+    pools: list[Pool]
+
+
+class ListTemplatesResult(TypedDict):
+    versions: list[TemplateVersion]
+
+
+class GetTemplateResult(TypedDict):
+    versions: list[TemplateVersion]
+
+
+class ListBuildsResult(TypedDict):
+    builds: list[Build]
+
+
+class PruneTemplatesResult(TypedDict):
+    versions: int
+    steps: int
+    uploads: int
+
+
+class ListUploadsResultUploadsItem(TypedDict):
+    #: The upload's SHA-256. For an upload from the E2B API it is a name that begins with `e2b:`,
+    #: which can be used to delete it.
+    digest: str
+    bytes: int
+    created_at: str
+    used_at: str
+
+
+class ListUploadsResult(TypedDict):
+    uploads: list[ListUploadsResultUploadsItem]
+    next_cursor: NotRequired[str]
+
+
+class GetUploadResult(TypedDict):
+    bytes: int
+
+
+class ListVolumesResult(TypedDict):
+    volumes: list[Volume]
+
+
+#: An auditor gets hidden:DIGEST for each value, unless the key has reads_values.
+Environment: TypeAlias = dict[str, str]
+#: A piece of output: as text if it is UTF-8 by itself, and otherwise as base64.
+Output: TypeAlias = Output1 | Output2
+Labels: TypeAlias = dict[str, str]
+#: Labels to set. A null removes one, and the rest stay.
+LabelChanges: TypeAlias = dict[str, str | None]
+#: Unique in the project, and not shaped like an id. Paths take only ids; listSandboxes finds
+#: one by its name.
+SandboxName: TypeAlias = str
+#: admin and organisation-auditor hold in every project of the organisation.
+Role: TypeAlias = Literal["admin", "project-admin", "user", "auditor", "organisation-auditor"]
+#: How the value is used, as docs/credentials.md describes. A secret without one has the kind
+#: header.
+SecretKind: TypeAlias = Literal[
+    "header",
+    "oauth-client",
+    "oauth-refresh",
+    "github-app",
+    "gcp",
+    "aws",
+    "identity",
+    "ssh",
+    "postgres",
+    "client-certificate",
+]
+NewSecret: TypeAlias = NewSecret1 | NewSecret2
