@@ -223,7 +223,7 @@ static int unpack_field(json_object *value, const JsonField *field, Error *error
 }
 
 static int refuse_unknown(const char *name, const JsonField *fields, Error *error) {
-    char known[256] = "";
+    char known[640] = "";
     size_t used = 0;
 
     for (const JsonField *field = fields; field->name; field++)

@@ -45,6 +45,9 @@ typedef struct JsonField {
     FIELD_OF(bool, json_type_boolean, name, out, required, 0, 0)
 #define FIELD_ARRAY(...) FIELD_OF(json_object *, json_type_array, __VA_ARGS__)
 #define FIELD_OBJECT(...) FIELD_OF(json_object *, json_type_object, __VA_ARGS__)
+/* One that has been taken out of the object already, and that the list of fields must name. */
+#define FIELD_TAKEN(name)                                                                          \
+    { name }
 
 /* Checks an object against the fields, refusing any other member. Outputs are borrowed from it. */
 int json_unpack(json_object *object, const JsonField *fields, Error *error);

@@ -16,24 +16,6 @@ TOP = Path(__file__).resolve().parents[1]
 SOURCE = TOP / "services/api/openapi.json"
 PAGE = TOP / "docs/api-reference.md"
 
-PREFIX = "/api/v1"
-SANDBOX = r"/sandboxes/\{id\}"
-# Each route is listed in the first section whose pattern matches the start of its path.
-SECTIONS = {
-    "Sandboxes": rf"/sandboxes$|{SANDBOX}(/usage)?$",
-    "Commands": rf"{SANDBOX}/commands",
-    "Files": rf"{SANDBOX}/files",
-    "Ports": rf"{SANDBOX}/port",
-    "Egress": rf"({SANDBOX})?/egress",
-    "Secrets": rf"({SANDBOX})?/secrets",
-    "Snapshots": rf"({SANDBOX})?/snapshots",
-    "Sandbox lifecycle": rf"{SANDBOX}/|/pools|/events",
-    "Templates and builds": "/templates|/builds|/uploads|/prune",
-    "Volumes": "/volumes",
-    "Projects and keys": "/project|/keys|/storage",
-    "Audit": "/audit",
-    "The service": "/",
-}
 BOUNDS = (
     ("minimum", "maximum", ""),
     ("minLength", "maxLength", " characters"),
@@ -216,24 +198,20 @@ def describe_errors(error: Node) -> Iterator[str]:
     )
 
 
-def section_of(path: str) -> str:
-    rest = path.removeprefix(PREFIX)
-    return next(name for name, pattern in SECTIONS.items() if re.match(pattern, rest))
-
-
 def describe_document(document: Node) -> Iterator[str]:
     schemas = document["components"]["schemas"]
+    sections = [tag["name"] for tag in document["tags"]]
     yield INTRODUCTION.rstrip()
     yield prose(document["info"]["description"])
-    yield "\n".join(f"- {link(name)}" for name in ["Error codes", *SECTIONS, "Objects"])
+    yield "\n".join(f"- {link(name)}" for name in ["Error codes", *sections, "Objects"])
     yield from describe_errors(schemas["Error"])
 
-    for section in SECTIONS:
+    for section in sections:
         routes = [
             (path, method)
             for path, item in document["paths"].items()
             for method in item
-            if method != "parameters" and section_of(path) == section
+            if method != "parameters" and item[method]["tags"] == [section]
         ]
         yield f"## {section}"
         yield from table(

@@ -94,8 +94,8 @@ api_worker = declare_dependency(
     'worker/agent/job.c', 'worker/agent/launch.c', 'worker/agent/tool.c',
     'worker/envd/connect.c', 'worker/envd/filesystem.c', 'worker/envd/multipart.c',
     'worker/envd/processes.c', 'worker/envd/transfers.c', 'worker/envd/volumes.c',
-    'worker/envd/watchers.c', 'worker/main.c', 'worker/native/commands.c',
-    'worker/native/files.c', 'worker/operations.c', 'worker/ports.c',
+    'worker/envd/watchers.c', 'worker/main.c', 'worker/native/capture.c',
+    'worker/native/commands.c', 'worker/native/files.c', 'worker/operations.c', 'worker/ports.c',
     dependencies: [api_wire, zlib]),
   dependencies: [api_wire, zlib])
 
@@ -135,7 +135,8 @@ api_control = declare_dependency(
     'control/native/approvals.c', 'control/native/audit.c', 'control/native/ceilings.c',
     'control/native/egress.c', 'control/native/events.c', 'control/native/guests.c',
     'control/native/issuer.c', 'control/native/lifecycle.c', 'control/native/logins.c',
-    'control/native/metrics.c', 'control/native/projects.c', 'control/native/sandboxes.c',
+    'control/native/metrics.c', 'control/native/projects.c', 'control/native/record_feeds.c',
+    'control/native/records.c', 'control/native/sandboxes.c',
     'control/native/secrets.c', 'control/native/sharing.c', 'control/native/storage.c',
     'control/native/templates.c', 'control/native/transfer.c', 'control/native/users.c',
     'control/people/offboarding.c', 'control/people/owned_secrets.c', 'control/people/sessions.c',

@@ -1,6 +1,7 @@
 /* Finds one project's records in the chain without reading the others'. */
 #include "services/credd/chain_search.h"
 
+#include <inttypes.h>
 #include <json-c/linkhash.h>
 #include <sys/stat.h>
 
@@ -187,6 +188,16 @@ int index_update(const Chain *chain, uint64_t first, Place end) {
 
 /* Searching */
 
+json_object *place_describe(Place place) {
+    AUTO_FREE char *text = text_format("%" PRIu64 "-%" PRIu64, place.segment, place.offset);
+
+    return json_str(text);
+}
+
+static Place place_of(Position position) {
+    return (Place){known.segments[ORDINAL(position)].first, OFFSET(position)};
+}
+
 static bool concerns(json_object *record, const char *member, const char *wanted) {
     return !json_member(record, member) || streq(json_string(record, member), wanted);
 }
@@ -262,11 +273,14 @@ static void read_window(Walk *walk, Position stop) {
             search->more = true;
             return;
         }
+        walk->at += reader->size + 1;
+        /* The size includes the line's MAC, which the answer lacks, and which is the longer. */
+        if (record && search->marks)
+            json_object_object_add(record, "cursor", place_describe(place_of(walk->at)));
         if (record) {
             json_object_array_add(search->records, record);
             walk->found += reader->size;
         }
-        walk->at += reader->size + 1;
         walk->read += reader->size + 1;
         search->more =
             walk->read >= READ_BYTES || json_object_array_length(search->records) >= search->limit;
@@ -312,7 +326,6 @@ int index_search(const Chain *chain, Search *search) {
     }
     reader_done(&walk.reader);
 
-    Position next = search->more ? walk.at : walk.end;
-    search->cursor = (Place){known.segments[ORDINAL(next)].first, OFFSET(next)};
+    search->cursor = place_of(search->more ? walk.at : walk.end);
     return r;
 }

@@ -11,6 +11,9 @@ typedef struct Place {
     uint64_t segment, offset;
 } Place;
 
+/* As a client's cursor. */
+json_object *place_describe(Place place);
+
 /* Forgets the segments before `first`, and reads a bounded amount of what has been written up to
  * `end`. Returns 1 if there is more to read. */
 int index_update(const Chain *chain, uint64_t first, Place end);
@@ -19,6 +22,7 @@ typedef struct Search {
     const char *organisation, *project; /* a record about none is for all to see */
     const char *sandbox, *since;        /* may be NULL */
     bool actions;                       /* api's records, and not credd's own */
+    bool marks;                         /* gives each record the "cursor" that follows it */
     size_t limit;
     Place cursor;         /* where to go on, which this moves */
     json_object *records; /* an array to add to */

@@ -339,6 +339,7 @@ int ledger_read(IpcCall *call, Answer *answer, Error *error) {
 
     if (JSON_UNPACK(call->params, error, FIELD_SCOPE(&where),
                     FIELD_BOOLEAN("actions", &search->actions, OPTIONAL),
+                    FIELD_BOOLEAN("marks", &search->marks, OPTIONAL),
                     FIELD_STRING("cursor", &cursor, OPTIONAL, 1, 64),
                     FIELD_STRING("since", &search->since, OPTIONAL, 1, 64),
                     FIELD_INTEGER("limit", &limit, REQUIRED, 1, 1000)) < 0 ||
@@ -362,10 +363,9 @@ int ledger_read(IpcCall *call, Answer *answer, Error *error) {
         return ERROR_ERRNO(error, r, "cannot read the audit record");
     for (size_t i = 0; i < json_object_array_length(records); i++)
         entry_redact_record(json_object_array_get_idx(records, i));
-    AUTO_FREE char *next =
-        text_format("%" PRIu64 "-%" PRIu64, search->cursor.segment, search->cursor.offset);
-    answer->result = JSON_PACK({"records", TAKE(records)}, {"cursor", json_str(next)},
-                               {"more", json_boolean(search->more)});
+    answer->result =
+        JSON_PACK({"records", TAKE(records)}, {"cursor", place_describe(search->cursor)},
+                  {"more", json_boolean(search->more)});
     return 0;
 }
 

@@ -50,6 +50,7 @@ TCP, CHUNKED = ["Upgrade", "tcp"], ["Transfer-Encoding", "chunked"]
 
 SEEDS = [
     request("command.run", "", COMMAND, OUTPUT),
+    request("command.capture", "", b'{"shell":"a","output_limit":2}', OUTPUT),
     request("command.run", "", b'{"shell":"a","background":true}', FAILED),
     request("command.run", "", COMMAND, STARTED, LISTED, EXITED, flags=REPEATABLE),
     request("command.run", "", COMMAND, LISTED, OUTPUT, flags=REPEATED),

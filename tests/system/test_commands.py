@@ -194,3 +194,35 @@ def test_deleting_the_sandbox_ends_its_streams(sandbox):
     with sandbox.start("sleep", "100000") as command:
         sandbox.delete()
         assert command.next_event()[0] == "error"
+
+
+def run_to_end(sandbox, headers=(), **fields):
+    sent = sandbox.client.headers | dict(headers)
+    return sandbox.client.request("POST", f"{sandbox.path}/run", fields, headers=sent)
+
+
+def test_one_answer_has_the_output_and_the_status(guest):
+    done = run_to_end(guest, shell="echo $A; id -un >&2; exit 3", env={"A": "é"}, user="user")
+    pid = done.expect(200).pop("pid")
+    assert done.json == {
+        **{"exit_code": 3, "cause": "exit", "omitted_bytes": 0},
+        **{"stdout": "é\n", "stderr": "user\n"},
+    }
+    assert guest.command("GET", pid).expect(200)["exit"]["exit_code"] == 3
+    assert run_to_end(guest, argv=["sleep", "99"], timeout_ms=100).json["cause"] == "timeout"
+    run_to_end(guest, argv=["absent"]).expect_error(422, "command_not_found")
+    run_to_end(guest).expect_error(400, "invalid_argument")
+
+
+def test_one_answer_says_what_it_leaves_out(guest):
+    done = run_to_end(guest, shell="head -c 3000000 /dev/zero | tr '\\0' a; echo b >&2").json
+    assert (done["stdout"], done["stderr"]) == ("a" * 2**20, "b\n")
+    assert done["omitted_bytes"] == 3000000 - 2**20
+    with guest.attach(done["pid"]) as again:
+        assert len(again.finish().stdout) == 3000000
+
+
+def test_one_answer_may_be_asked_for_again(guest):
+    once = {"Idempotency-Key": "once"}
+    first, second = (run_to_end(guest, once, shell="echo >>/tmp/ran; wc -l /tmp/ran") for _ in "12")
+    assert (first.expect(200)["stdout"], second.json) == ("1 /tmp/ran\n", first.json)

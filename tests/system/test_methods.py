@@ -78,7 +78,7 @@ OF_THE_ORGANISATION = (
 )
 BY_QUERY = {
     *("secret.list", "secret.set", "secret.delete", "snapshot.list", "event.follow"),
-    *("audit.egress", "audit.secrets", "audit.actions"),
+    *("audit.egress", "audit.secrets", "audit.actions", "record.follow"),
 }
 # The status of a refusal, where it is not 401.
 REFUSALS = {"envd.health": 502, "e2b.port.request": 403}
@@ -172,7 +172,7 @@ def query_of(route, of):
         ("file.", "archive.", "e2b.content.", "envd.download", "envd.upload")
     ):
         return "path=/etc/hostname" if route.method == "file.read" else "path=/srv"
-    return "follow=false&since=2020-01-01T00:00:00Z" if route.method == "event.follow" else ""
+    return "follow=false&since=2020-01-01T00:00:00Z" if route.method.endswith(".follow") else ""
 
 
 def body_of(route, of):
@@ -448,6 +448,7 @@ def test_the_owner_does_find_them(world):
     assert set().union(*seen.values()) == {*astuple(world.subjects), PRIVATE}
     for method in (
         "event.follow",
+        "record.follow",
         "egress.suggest",
         "audit.egress",
         "audit.actions",

@@ -1,5 +1,8 @@
 """The OpenAPI document. The rig's client already checks each answer in every test against it."""
 
+import json
+from collections import defaultdict
+
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
@@ -38,6 +41,43 @@ def test_the_document_is_well_formed(api):
     assert all(api.document.resolve(reference) for reference in references(source))
     for schema in source["components"]["schemas"].values():
         Draft202012Validator.check_schema(schema)
+
+
+def test_a_generated_client_is_given_nothing_wrong_to_send(api):
+    source = api.document.source
+    tags = [[tag["name"]] for tag in source["tags"]]
+    operations = api.document.operations.values()
+
+    assert [each["operationId"] for each in operations if each.get("tags") not in tags] == []
+    # A generator sends a default, and that is not the same as leaving the field out.
+    sent = [source["components"], [each.get("requestBody") for each in operations]]
+    assert '"default":' not in json.dumps(sent)
+
+
+def test_the_refusal_of_an_unknown_field_names_all_the_others(stack):
+    api = stack.client(organisation="default", role="admin")
+    document = api.document
+    project = api.request("GET", f"{API}/project").expect(200)["project"]
+    user = api.request("POST", USERS, {"name": "fields", "role": "admin"}).expect(201)["name"]
+    key = api.request("POST", f"{API}/keys", {"name": "own", "user": user}).expect(201)
+    owner = Client(api.url, key["key"])
+    sandbox, snapshot = owner.create(), owner.request("POST", SNAPSHOTS, GOOD).expect(201)["id"]
+    values = defaultdict(lambda: "1", id=sandbox.id, name=project, user=user, snapshot=snapshot)
+    wrong = {}
+    for (method, template), operation in document.operations.items():
+        body = operation.get("requestBody", {}).get("content", {}).get("application/json")
+        if not body or template in LOGINS:
+            continue
+        schema = document.resolve(body["schema"])
+        # A secret's other form is an envelope, which has no fields to get wrong.
+        properties = document.resolve(schema.get("oneOf", [schema])[0]).get("properties", {})
+        fields = {name for name, field in properties.items() if not field.get("readOnly")}
+        refusal = owner.request(method, template.format_map(values), {"nonsense": 1}).json
+        named = set(refusal.get("message", "").partition("the fields are ")[2].split(", "))
+        if not fields <= named:
+            wrong[operation["operationId"]] = (fields - named, refusal)
+    owner.delete_all()
+    assert wrong == {}
 
 
 def use_administration(api):
@@ -142,7 +182,7 @@ def use_workspace(api, sandbox):
 
 
 def use_lifecycle(api, sandbox):
-    with Events(api, "GET", f"{API}/events"):
+    with Events(api, "GET", f"{API}/events"), Events(api, "GET", f"{API}/records"):
         sandbox.update(idle_action="pause")
     for verb in ("pause", "suspend", "resume"):
         sandbox.act(verb).expect(200)
@@ -186,6 +226,7 @@ def test_every_documented_operation_works(stack):
     sandbox = api.create(template="base", cpus=1, memory_mib=512, env={"A": "1"})
     assert api.ids() == [sandbox.get()["id"]]
     sandbox.output("true", user="user", cwd="/", env={"B": "2"}, timeout_ms=3600000)
+    api.request("POST", f"{sandbox.path}/run", {"argv": ["true"]}).expect(200)
     use_egress(api, sandbox)
     use_workspace(api, sandbox)
     use_lifecycle(api, sandbox)

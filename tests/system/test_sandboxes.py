@@ -80,6 +80,8 @@ def test_labels_and_states_filter_the_list(api):
     assert page(api, "label.team=blue")[0] == [blue.id]
     assert page(api, urlencode({"label.team": "red", "label.job": "a&b=c 'd'"}))[0] == [red.id]
     assert page(api, "label.team=blue&label.job=x")[0] == []
+    assert page(api, urlencode({"label": ["team=red", "job=a&b=c 'd'"]}, True))[0] == [red.id]
+    api.request("GET", f"{SANDBOXES}?label=team").expect_error(400, "invalid_argument", "NAME=")
     assert page(api, "state=running,failed")[0] == [red.id, blue.id]
     assert page(api, "state=failed")[0] == []
 

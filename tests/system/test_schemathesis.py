@@ -22,7 +22,7 @@ SETTINGS = """
 include-operation-id = "createSandbox"
 checks.not_a_server_error.expected-statuses = ["2xx", "3xx", "4xx", "503"]
 """
-ENDLESS = "followEvents|watchDirectory|attachCommand|waitCommand|connectPort"
+ENDLESS = "follow(Events|Records)|watchDirectory|attachCommand|waitCommand|connectPort"
 OF_THE_HOST = "getMetrics|verifyAudit"
 DISRUPTIVE = "(delete|reboot|suspend|pause|quarantine|update|rollBack)Sandbox|createSnapshot"
 
@@ -63,7 +63,7 @@ def test_every_operation(stack, admin, scratch):
     unknown = '[parameters]\n"path.id" = "aaaaaaaaaaaaaaaaaaaa"\n"path.name" = "other"\n'
     admin.request("PUT", f"{API}/projects/other").expect(200)
     for client, *chosen in (
-        (admin, "--exclude-operation-id-regex", f"followEvents|{OF_THE_HOST}"),
+        (admin, "--exclude-operation-id-regex", f"follow(Events|Records)|{OF_THE_HOST}"),
         (operator(stack), "--include-operation-id-regex", OF_THE_HOST),
     ):
         done = examine(client, scratch, unknown, *chosen)

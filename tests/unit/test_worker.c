@@ -54,6 +54,17 @@ static void a_command_yields_its_output_with_offsets(void **state) {
            "WAIT 7", SEVEN});
 }
 
+static void one_answer_has_the_start_of_each_output(void **state) {
+    CHECK({"command.capture", "POST\n\n{'argv':['a']}",
+           "STARTED 7 | STDOUT a\xc3; GAP 5; STDERR b\xffz | STDOUT \xa9; EXITED 0 1 0",
+           JSON "{'exit_code':1,'cause':'exit','pid':7,'stdout':'a\xc3\xa9',"
+           "'stderr':'b\xef\xbf\xbdz','stderr_base64':'Yv96','omitted_bytes':5}\n"},
+          {"command.capture", "POST\n\n{'argv':['a'],'output_limit':2}",
+           "STARTED 7; STDOUT a\xc3\xa9; STDOUT zz; STDERR xyz; EXITED 0 0 0",
+           JSON "{'exit_code':0,'cause':'exit','pid':7,'stdout':'a','stderr':'xy',"
+           "'omitted_bytes':5}\n"});
+}
+
 static void a_refused_command_names_the_cause(void **state) {
     CHECK({"command.run", TRUE_COMMAND, "FAILED 3 2",
            "! command_not_found: cannot run 'true': No such file or directory",
@@ -396,6 +407,7 @@ static void no_job_leaves_a_descriptor(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_command_yields_its_output_with_offsets),
+        cmocka_unit_test(one_answer_has_the_start_of_each_output),
         cmocka_unit_test(a_refused_command_names_the_cause),
         cmocka_unit_test(a_repeat_attaches_only_to_the_same_command),
         cmocka_unit_test(commands_are_listed_and_take_input_and_signals),

@@ -35,6 +35,10 @@ DB_INTEGER(db_egress_records_prune, (int64_t days),
 int db_egress_records_page(int64_t project_id, const char *sandbox, const char *after,
                            const char *since, int64_t limit, json_object **ret, Error *error);
 
+DB_INTEGER(db_egress_last_number, (int64_t project_id),
+           "SELECT max(number) AS number FROM egress_records WHERE project_id = $1",
+           NUMBER(project_id));
+
 /* Yields its host. */
 DB_TEXT(db_egress_last_denied, (int64_t project_id, const char *sandbox),
         "SELECT host FROM egress_records WHERE project_id = $1 AND sandbox = $2 AND NOT allowed "
@@ -73,10 +77,10 @@ DB_INTEGER(db_events_last_number, (int64_t project_id, const char *before),
            "AND time < coalesce($2::timestamptz, 'infinity')",
            NUMBER(project_id), before);
 
-DB_LIST(db_events_page, (int64_t project_id, int64_t after, const char *sandbox),
+DB_LIST(db_events_page, (int64_t project_id, int64_t after, const char *sandbox, int64_t limit),
         "SELECT number, time, type, sandbox, snapshot, reason FROM events WHERE project_id = $1 "
-        "AND number > $2 AND ($3::text IS NULL OR sandbox = $3) ORDER BY number LIMIT 500",
-        NUMBER(project_id), NUMBER(after), sandbox);
+        "AND number > $2 AND ($3::text IS NULL OR sandbox = $3) ORDER BY number LIMIT $4",
+        NUMBER(project_id), NUMBER(after), sandbox, NUMBER(limit));
 
 /* From that time on, or back from it. */
 DB_LIST(db_events_as_log,

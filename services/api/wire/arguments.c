@@ -54,9 +54,15 @@ int query_parse(const char *target, bool any_bytes, json_object **ret, Error *er
             return ERROR_SET(error, ERR_INVALID_ARGUMENT,
                              "the query parameter \"%.*s\" is not percent-encoded UTF-8",
                              (int)MIN_OF(length, 64), pair);
+        /* The one parameter that may be repeated: label=NAME=VALUE is label.NAME=VALUE. */
+        char *text = value;
+        if (streq(name, "label") && strchr(value, '=')) {
+            free(name);
+            name = text_format("label.%s", strsep(&text, "="));
+        }
         if (json_member(query, name))
             return ERROR_SET(error, ERR_INVALID_ARGUMENT, "the query has \"%.64s\" twice", name);
-        json_object_object_add(query, name, json_str(value));
+        json_object_object_add(query, name, json_str(text));
     }
     shorten_member(query, "sandbox");
     shorten_member(query, "sandboxID");

@@ -14,6 +14,7 @@ static const struct {
     int (*rpc)(Rpc *rpc, Error *error);
 } requests[] = {
     {"command.run", serve_command_run},
+    {"command.capture", serve_command_capture},
     {"command.list", serve_command_list},
     {"command.get", serve_command_list},
     {"command.kill", serve_command_kill},

@@ -15,6 +15,7 @@ from rig.e2b import Wire
 from rig.egress import records, set_secret
 from rig.lifecycle import count
 from rig.outside.authority import issue
+from rig.records import stream
 from rig.storage import MIB, await_pause, set_quota, storage, write_fast
 from rig.templates import upload
 from rig.waiting import eventually, wait_until
@@ -119,6 +120,14 @@ def test_any_host_serves_any_sandbox(cluster):
         each for each in records(sandbox.client, "actions") if each["action"] == "sandbox.create"
     )
     assert (made["node"], made["address"]) == ("b", "10.77.1.1")
+    actions = stream(sandbox.client, kinds="action", sandbox=sandbox.id)
+    index = [data for _, data, _ in actions].index(made)
+    # A cursor holds on every host.
+    elsewhere = Client(c.client().url, sandbox.client.key)
+    rest = stream(elsewhere, kinds="action", sandbox=sandbox.id, cursor=actions[index][2])
+    assert rest[0][:2] == actions[index + 1][:2]
+    done = sandbox.client.request("POST", f"{sandbox.path}/run", {"shell": "echo far"})
+    assert done.expect(200)["stdout"] == "far\n"
     sandbox.delete()
     assert not b.has_vm(sandbox)
 

@@ -17,6 +17,7 @@ from rig.cluster import LEASE_SECONDS, STANDBY_PORT, Database, Pooler
 from rig.egress import curl, set_secret
 from rig.host import read_status
 from rig.lifecycle import count, start_counter
+from rig.records import stream
 from rig.waiting import eventually, wait_until
 
 
@@ -157,6 +158,7 @@ def test_a_killed_host_loses_no_acknowledged_suspend_and_nothing_that_it_had_cop
         client.request("GET", running.path).expect_error(503, "unavailable", "the host b")
         assert client.create().created["node"] != "b"
         eventually(lambda: row(cluster, running)[0], "failed")
+        assert [data for name, data, _ in stream(client) if name == "missing"] == [{"node": "b"}]
     assert count(suspended) == 1
     running.act("reboot").expect_error(503, "unavailable", "b, which is lost")
     (last,) = client.snapshots()

@@ -135,7 +135,7 @@ class Events:
         self.last_id = None
         if self._reply.status != 200:
             client.read(method, target, self._reply).expect(200)
-        operation = self._document.find(method, target)
+        self._operation = operation = self._document.find(method, target)
         if body:
             self._document.check_request(operation, body)
         self._document.response_schema(operation, 200, media_type(self._reply))
@@ -152,6 +152,11 @@ class Events:
         self._reply.close()
         self._connection.close()
 
+    def __iter__(self):
+        """The rest of a stream that ends by itself."""
+        while self._reply.peek(1):
+            yield self.next_event()
+
     def next_event(self):
         """Returns the name and the data, which for output is its bytes."""
         fields = {}
@@ -161,7 +166,7 @@ class Events:
             if name:
                 fields[name] = value.removeprefix(" ")
         name, data = fields["event"], json.loads(fields["data"])
-        self._document.check_event(name, data)
+        self._document.check_event(self._operation, name, data)
         self.last_id = fields.get("id", self.last_id)
         if name not in ("stdout", "stderr"):
             return name, data

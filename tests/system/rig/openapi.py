@@ -68,14 +68,9 @@ class Document:
         if key is None:
             assert status >= 400, "an operation that is not documented has succeeded"
             self.validate_named("Error", value)
-        elif (schema := self.response_schema(key, status, media_type)) is not None and (
-            media_type != "text/event-stream"  # whose schema is that of each event
-        ):
+        elif (schema := self.response_schema(key, status, media_type)) is not None:
             self.validate(schema, value)
 
-    def check_event(self, name, data):
-        if name == "ready":
-            assert data == {}
-        else:
-            others = {"stdout": "Output", "stderr": "Output", "end": "Build"}
-            self.validate_named(others.get(name, name.capitalize()), data)
+    def check_event(self, key, name, data):
+        stream = self.operations[key]["responses"]["200"]["content"]["text/event-stream"]
+        self.validate(stream["x-events"][name], data)

@@ -32,21 +32,29 @@ static int parse_cursors(const char *text, json_object *cursors, Error *error) {
     return 0;
 }
 
+int records_read_host(const char *name, json_object *params, json_object **ret, Error *error) {
+    AUTO_ANSWER Answer answer = {0};
+
+    if (name && !node_is_this(name))
+        return peer_order(name, "audit.read", params, PATIENCE, ret, error);
+    int r = daemon_call(CREDD, "audit.read", params, NULL, &answer, error);
+    if (r >= 0)
+        *ret = TAKE(answer.result);
+    return r;
+}
+
 static void read_one(size_t index, void *userdata) {
     ClusterRead *reading = userdata;
     const char *name = reading->nodes->items[index].name;
     json_object *params = json_empty();
-    AUTO_ANSWER Answer answer = {0};
+    json_object *page = NULL;
     Error error;
 
     JSON_COPY(params, reading->params, "scope", "actions", "since");
     json_object_object_add(params, "limit", json_int(reading->limit));
     json_object_object_add(params, "cursor", json_object_get(json_member(reading->cursors, name)));
-    int r = node_is_this(name)
-                ? daemon_call(CREDD, "audit.read", params, NULL, &answer, &error)
-                : peer_order(name, "audit.read", params, PATIENCE, &answer.result, &error);
-    if (r >= 0)
-        json_object_object_add(reading->pages, name, TAKE(answer.result));
+    if (records_read_host(name, params, &page, &error) >= 0)
+        json_object_object_add(reading->pages, name, page);
     else if (error_is(&error, ERR_INVALID_ARGUMENT))
         reading->refusal = error;
 }

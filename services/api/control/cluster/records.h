@@ -9,3 +9,5 @@
  * NAME~CURSOR~..., so a host that does not answer is caught up with later. "missing" names those.
  */
 int records_read(json_object *params, json_object **ret, Error *error);
+/* Asks the credd of one host, or with NULL of this one. Takes the parameters. */
+int records_read_host(const char *name, json_object *params, json_object **ret, Error *error);

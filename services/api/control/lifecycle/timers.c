@@ -177,17 +177,16 @@ void timers_start(void) {
 }
 
 int timers_take_columns(json_object *body, json_object **ret, Error *error) {
-    static const char *const names[] = {
-        "idle_timeout_ms", "idle_action",           "auto_wake", "lifetime_action",
-        "max_lifetime_ms", "unattended_timeout_ms", NULL};
+    static const JsonField timers[] = {FIELDS_TIMERS, {0}};
     AUTO_JSON json_object *columns = json_empty();
     const char *actions[] = {"delete", "delete"};
     int64_t lifetime = -1;
     char end[TIME_TEXT_SIZE];
 
-    json_copy(columns, body, names);
-    for (const char *const *name = names; *name; name++)
-        json_object_object_del(body, *name);
+    for (const JsonField *field = timers; field->name; field++) {
+        JSON_COPY(columns, body, field->name);
+        json_object_object_del(body, field->name);
+    }
     if (JSON_UNPACK(
             columns, error,
             FIELD_INTEGER("idle_timeout_ms", &(int64_t){0}, OPTIONAL, 0, TIMEOUT_MS_MAX),

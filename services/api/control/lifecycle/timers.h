@@ -10,3 +10,8 @@ int timers_postpone_deletion(Sandbox *sandbox, Error *error);
 
 /* Moves the members of a request that are about these things into a new object of columns. */
 int timers_take_columns(json_object *body, json_object **ret, Error *error);
+/* What that takes, for whoever unpacks the rest. */
+#define FIELDS_TIMERS                                                                              \
+    FIELD_TAKEN("idle_timeout_ms"), FIELD_TAKEN("idle_action"), FIELD_TAKEN("auto_wake"),          \
+        FIELD_TAKEN("max_lifetime_ms"), FIELD_TAKEN("lifetime_action"),                            \
+        FIELD_TAKEN("unattended_timeout_ms")

@@ -1,10 +1,10 @@
 /* Serves pages of a project's audit records, and verifies the chain. The gateway's records are in
  * the database, and the others are credd's. */
 #include "services/api/store/audit.h"
-#include "services/api/control/audit/command_texts.h"
 #include "services/api/control/cluster/records.h"
 #include "services/api/control/common/node.h"
 #include "services/api/control/native/native.h"
+#include "services/api/control/native/record_feeds.h"
 #include "services/api/control/requests/privacy.h"
 #include "services/common/clock.h"
 #include "services/common/quantity.h"
@@ -59,17 +59,6 @@ int route_audit_egress(Request *request, Error *error) {
                : respond_json(request, 200, TAKE(page));
 }
 
-/* What another user has done outside any sandbox may name that user's snapshots and secrets. */
-static int keep_visible(const Caller *caller, json_object *records, Error *error) {
-    for (size_t i = json_length(records); !caller->rights.oversees && i-- > 0;) {
-        json_object *record = json_object_array_get_idx(records, i);
-        if (json_member(record, "user") && !json_member(record, "sandbox") &&
-            !streq(json_string(record, "user"), caller->user))
-            json_object_array_del_idx(records, i, 1);
-    }
-    return rows_keep_visible(caller, records, "sandbox", error);
-}
-
 static int read_chain(Request *request, bool actions, Error *error) {
     AUTO_ANSWER Answer answer = {0};
     Filter filter = {0};
@@ -82,8 +71,7 @@ static int read_chain(Request *request, bool actions, Error *error) {
                   {"since", json_str(filter.since)}, {"limit", json_int((int64_t)filter.limit)});
     if ((in_cluster() ? records_read(params, &answer.result, error)
                       : daemon_call(CREDD, "audit.read", TAKE(params), NULL, &answer, error)) < 0 ||
-        keep_visible(&request->caller, json_member(answer.result, "records"), error) < 0 ||
-        command_texts_apply(&request->caller, json_member(answer.result, "records"), error) < 0)
+        chain_records_show(&request->caller, json_member(answer.result, "records"), error) < 0)
         return -EINVAL;
     return respond_json(request, 200, TAKE(answer.result));
 }

@@ -1,14 +1,14 @@
 /* Streams a project's lifecycle events to a client. */
 #include "services/api/control/sandbox/events.h"
 
-#include "services/api/control/access/redaction.h"
 #include "services/api/control/common/node.h"
 #include "services/api/control/native/native.h"
+#include "services/api/control/native/record_feeds.h"
 #include "services/api/control/requests/credentials.h"
-#include "services/api/control/requests/privacy.h"
 #include "services/api/store/audit.h"
 #include "services/common/clock.h"
 
+#define PAGE_EVENTS 500
 /* Each follower asks the database at most this often. */
 #define PACE (20 * MSEC)
 /* Nothing announces the events of other hosts. */
@@ -83,19 +83,17 @@ static int send_page(Follower *follower, Error *error) {
     /* Another host may have revoked the key a moment ago. */
     if (access_check_key(follower->request, error) < 0 ||
         db_events_page(follower->request->caller.project.id, (int64_t)follower->after,
-                       follower->sandbox, &rows, error) < 0)
+                       follower->sandbox, PAGE_EVENTS, &rows, error) < 0)
         return -EIO;
     size_t count = json_length(rows);
     if (count == 0)
         return 0;
     int64_t last = json_integer(json_object_array_get_idx(rows, count - 1), "number");
-    if (rows_keep_visible(&follower->request->caller, rows, "sandbox", error) < 0 ||
-        rows_keep_visible(&follower->request->caller, rows, "snapshot", error) < 0)
+    if (lifecycle_events_show(&follower->request->caller, rows, error) < 0)
         return -EIO;
     JSON_FOREACH(row, rows) {
         follower->after = (uint64_t)json_integer(row, "number");
         json_object_object_del(row, "number");
-        redact_quotes(&follower->request->caller, row, "reason");
         if (respond_event(follower->request, "lifecycle", json_object_get(row), follower->after) <
             0)
             return -ECANCELED;

@@ -42,7 +42,8 @@ int route_sandbox_update(Request *request, Error *error) {
     AUTO_FREE char *owner = must(strdup(sandbox->row.owner));
 
     if (request_json(request, &body, error) < 0 || timers_take_columns(body, &columns, error) < 0 ||
-        JSON_UNPACK(body, error, FIELD_NAME(&name), FIELD_LABELS("labels", &labels)) < 0 ||
+        JSON_UNPACK(body, error, FIELD_NAME(&name), FIELD_LABELS("labels", &labels),
+                    FIELDS_TIMERS) < 0 ||
         (name &&
          sandbox_check_name(sandbox->project_id, owner, name, sandbox->machine.id, error) < 0) ||
         sandbox_lock_for_change(sandbox, error) < 0)
@@ -130,7 +131,8 @@ static int fork_anew(Repeat *repeat, json_object *body, SandboxRows *ret, Error 
     if (request_sandbox(request, request->ids[0], NEED_USE, &sandbox, error) < 0 ||
         timers_take_columns(body, &columns, error) < 0 ||
         JSON_UNPACK(body, error, FIELD_INTEGER("count", &count, OPTIONAL, 1, FORKS_MAX),
-                    FIELD_NAME(&name), FIELD_LABELS("labels", &labels), FIELD_ENV(&env)) < 0 ||
+                    FIELD_NAME(&name), FIELD_LABELS("labels", &labels), FIELD_ENV(&env),
+                    FIELDS_TIMERS) < 0 ||
         add_labels(sandbox, labels, columns, error) < 0 ||
         add_variables(sandbox, env, columns, error) < 0)
         return -EINVAL;

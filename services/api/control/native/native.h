@@ -13,6 +13,9 @@ int route_sandbox_delete(Request *request, Error *error);
 /* events.c */
 int route_events(Request *request, Error *error);
 
+/* records.c */
+int route_records(Request *request, Error *error);
+
 /* projects.c */
 int route_project(Request *request, Error *error);
 int route_whoami(Request *request, Error *error);

@@ -25,17 +25,18 @@ int route_sandbox_create(Request *request, Error *error) {
         return -EINVAL;
     AUTO_FREE char *whole = must(strdup(json_text(body)));
     if (timers_take_columns(body, &columns, error) < 0 ||
-        JSON_UNPACK(body, error,
-                    FIELD_STRING("template", &options.template, OPTIONAL, 1, REFERENCE_LENGTH_MAX),
-                    FIELD_MOUNTS("volumes", &options.volumes), FIELD_NAME(&options.name),
-                    FIELD_STRING("snapshot", &options.snapshot, OPTIONAL, 1, NAME_LENGTH_MAX),
-                    FIELD_BOOLEAN("boot", &options.boots, OPTIONAL),
-                    FIELD_SIZES(&options.cpus, &options.memory_mib, &options.disk_mib),
-                    FIELD_ENV(&options.env), FIELD_LABELS("labels", &options.labels),
-                    FIELD_OBJECT("egress", &options.egress, OPTIONAL, 0, 16),
-                    FIELD_SECRETS(&options.secrets),
-                    FIELD_INTEGER("secret_rate_per_minute", &options.secret_rate, OPTIONAL, 1,
-                                  60000000)) < 0 ||
+        JSON_UNPACK(
+            body, error,
+            FIELD_STRING("template", &options.template, OPTIONAL, 1, REFERENCE_LENGTH_MAX),
+            FIELD_MOUNTS("volumes", &options.volumes), FIELD_NAME(&options.name),
+            FIELD_STRING("snapshot", &options.snapshot, OPTIONAL, 1, NAME_LENGTH_MAX),
+            FIELD_BOOLEAN("boot", &options.boots, OPTIONAL),
+            FIELD_SIZES(&options.cpus, &options.memory_mib, &options.disk_mib),
+            FIELD_ENV(&options.env), FIELD_LABELS("labels", &options.labels),
+            FIELD_OBJECT("egress", &options.egress, OPTIONAL, 0, 16),
+            FIELD_SECRETS(&options.secrets),
+            FIELD_INTEGER("secret_rate_per_minute", &options.secret_rate, OPTIONAL, 1, 60000000),
+            FIELDS_TIMERS) < 0 ||
         environment_check(options.env, error) < 0 || labels_check(options.labels, error) < 0 ||
         (options.egress && policy_normalize(options.egress, &policy, error) < 0) ||
         attachments_parse(options.secrets, &secrets, error) < 0)
@@ -70,12 +71,14 @@ int route_sandbox_list(Request *request, Error *error) {
     if (request_query(request, &query, error) < 0)
         return -EINVAL;
     AUTO_JSON json_object *labels = labels_from_query(query);
+    if (json_member(query, "label"))
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "\"label\" must be NAME=VALUE");
     if (JSON_UNPACK(query, error, FIELD_STRING("limit", &listing.limit, OPTIONAL, 1, 20),
                     FIELD_STRING("cursor", &listing.cursor, OPTIONAL, 1, 64),
                     FIELD_STRING("match", &listing.match, OPTIONAL, 1, NAME_LENGTH_MAX),
                     FIELD_USER("owner", &listing.owner, OPTIONAL),
                     FIELD_STRING("mine", &flag, OPTIONAL, 0, 8),
-                    FIELD_STRING("state", &state, OPTIONAL, 1, 256)) < 0 ||
+                    FIELD_STRING("state", &state, OPTIONAL, 1, 256), FIELD_TAKEN("label")) < 0 ||
         query_flag("mine", flag, &mine, error) < 0 || labels_check(labels, error) < 0 ||
         (state && listing_parse_states(state, &states, error) < 0))
         return -EINVAL;

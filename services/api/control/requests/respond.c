@@ -51,6 +51,15 @@ int respond_event(Request *request, const char *name, json_object *data, uint64_
     return -ECANCELED;
 }
 
+int respond_event_at(Request *request, const char *name, json_object *data, const char *cursor) {
+    AUTO_BUFFER Buffer event = {0};
+
+    buffer_printf(&event, "id: %s\n", cursor);
+    event_format(&event, name, data, 0);
+    return request->revoked_at ? -ECANCELED
+                               : stream_write(&request->stream, event.data, event.size);
+}
+
 void respond_error(Request *request, const Error *error) {
     const Error shown = redact_error(&request->caller, error);
     int status = error_status(error->code);

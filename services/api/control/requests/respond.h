@@ -15,6 +15,8 @@ int respond_stream(Request *request, int status, const char *type, uint64_t leng
 void respond_events(Request *request);
 /* As stream_event(). */
 int respond_event(Request *request, const char *name, json_object *data, uint64_t id);
+/* For an event whose id is not a number. */
+int respond_event_at(Request *request, const char *name, json_object *data, const char *cursor);
 
 /* Records the failure, and has the front tell the client as much as the caller may know. */
 void respond_error(Request *request, const Error *error);

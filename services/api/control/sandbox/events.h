@@ -7,6 +7,7 @@
 typedef struct EventChannel {
     Event announced;
     uint64_t announcements;
+    size_t pollers; /* the streams of all records */
 } EventChannel;
 
 EventChannel *events_channel(int64_t project_id);

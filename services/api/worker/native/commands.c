@@ -4,11 +4,27 @@
 #include "services/api/wire/arguments.h"
 #include "services/api/wire/environment.h"
 #include "services/api/worker/agent/launch.h"
+#include "services/api/worker/native/capture.h"
 #include "services/api/worker/native/native.h"
 #include "services/common/base64.h"
 #include "services/common/settings.h"
 
 /* Starting and following */
+
+#define FIELDS_COMMAND(command)                                                                    \
+    FIELD_ARRAY("argv", &(command)->argv, OPTIONAL, 1, 65536),                                     \
+        FIELD_STRING("shell", &(command)->shell, OPTIONAL, 0, FRAME_PAYLOAD_MAX),                  \
+        FIELD_STRING("user", &(command)->user, OPTIONAL, 1, 256),                                  \
+        FIELD_STRING("cwd", &(command)->cwd, OPTIONAL, 1, PATH_MAX - 1),                           \
+        FIELD_ENV(&(command)->env),                                                                \
+        FIELD_INTEGER("timeout_ms", &(command)->timeout_ms, OPTIONAL, 0, TIMEOUT_MS_MAX)
+
+static int check_program(const Command *command, Error *error) {
+    return !command->argv == !command->shell
+               ? ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                           "a command needs one of \"argv\" and \"shell\"")
+               : 0;
+}
 
 static int parse_command(json_object *body, Command *command, Error *error) {
     json_object *terminal = NULL;
@@ -16,24 +32,16 @@ static int parse_command(json_object *body, Command *command, Error *error) {
     bool background = false;
     bool tied = false;
 
-    if (JSON_UNPACK(body, error, FIELD_ARRAY("argv", &command->argv, OPTIONAL, 1, 65536),
-                    FIELD_STRING("shell", &command->shell, OPTIONAL, 0, FRAME_PAYLOAD_MAX),
-                    FIELD_STRING("user", &command->user, OPTIONAL, 1, 256),
-                    FIELD_STRING("cwd", &command->cwd, OPTIONAL, 1, PATH_MAX - 1),
-                    FIELD_ENV(&command->env),
-                    FIELD_INTEGER("timeout_ms", &command->timeout_ms, OPTIONAL, 0, TIMEOUT_MS_MAX),
-                    FIELD_BOOLEAN("stdin", &input, OPTIONAL),
+    if (JSON_UNPACK(body, error, FIELDS_COMMAND(command), FIELD_BOOLEAN("stdin", &input, OPTIONAL),
                     FIELD_OBJECT("terminal", &terminal, OPTIONAL, 0, 16),
                     FIELD_BOOLEAN("background", &background, OPTIONAL),
                     FIELD_BOOLEAN("kill_on_disconnect", &tied, OPTIONAL)) < 0 ||
         (terminal &&
          JSON_UNPACK(terminal, error,
                      FIELD_INTEGER("columns", &command->columns, OPTIONAL, 1, TERMINAL_SIZE_MAX),
-                     FIELD_INTEGER("rows", &command->rows, OPTIONAL, 1, TERMINAL_SIZE_MAX)) < 0))
+                     FIELD_INTEGER("rows", &command->rows, OPTIONAL, 1, TERMINAL_SIZE_MAX)) < 0) ||
+        check_program(command, error) < 0)
         return -EINVAL;
-    if (!command->argv == !command->shell)
-        return ERROR_SET(error, ERR_INVALID_ARGUMENT,
-                         "a command needs one of \"argv\" and \"shell\"");
     command->flags = (input ? RUN_INPUT : 0U) | (terminal ? RUN_TERMINAL : 0U) |
                      (background ? RUN_DETACHED : 0U) | (tied ? RUN_TIED : 0U);
     return 0;
@@ -82,6 +90,24 @@ int serve_command_run(Job *job, Error *error) {
     return command.flags & RUN_DETACHED
                ? job_respond(job, 201, JSON_PACK({"pid", json_from_count(pid)}))
                : send_events(&agent, pid, 0, error);
+}
+
+int serve_command_capture(Job *job, Error *error) {
+    AUTO_JSON json_object *body = NULL;
+    AUTO_AGENT Agent agent = AGENT_FOR(job);
+    int64_t limit = CAPTURE_DEFAULT;
+    json_object *result = NULL;
+    Command command = {0};
+    uint64_t pid = 0;
+
+    if (job_json(job, &body, error) < 0 ||
+        JSON_UNPACK(body, error, FIELDS_COMMAND(&command),
+                    FIELD_INTEGER("output_limit", &limit, OPTIONAL, 0, CAPTURE_MAX)) < 0 ||
+        check_program(&command, error) < 0 ||
+        command_launch(&agent, &command, body, &pid, error) < 0 ||
+        command_capture(&agent, pid, (size_t)limit, &result, error) < 0)
+        return -EINVAL;
+    return job_respond(job, 200, result);
 }
 
 /* The pid is 0 if the path names none. */

@@ -6,6 +6,7 @@
 
 /* commands.c */
 int serve_command_run(Job *job, Error *error);
+int serve_command_capture(Job *job, Error *error);
 int serve_command_list(Job *job, Error *error);
 int serve_command_kill(Job *job, Error *error);
 int serve_command_events(Job *job, Error *error);
