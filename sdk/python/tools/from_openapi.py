@@ -15,7 +15,7 @@ TYPES_HEAD = '''"""The objects of the API, as typed dictionaries."""
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, final
 
 from typing_extensions import NotRequired, TypedDict
 '''
@@ -118,10 +118,11 @@ class Translator:
         if any(keyword.iskeyword(field) or not field.isidentifier() for field in fields):
             lines.append(f"{name} = TypedDict({name!r}, {fields!r})")
         else:
-            lines.append(f"class {name}(TypedDict):")
+            lines.append(f"@final\nclass {name}(TypedDict):")
             for field, annotation in fields.items():
                 lines += remarks(schema["properties"][field], "    ")
                 lines.append(f"    {field}: {annotation}")
+            lines += [] if fields else ["    pass"]
         source = "\n".join(lines)
         if self.classes.setdefault(name, source) != source:
             raise ValueError(f"two different objects would be named {name}")

@@ -14,6 +14,7 @@ from from_openapi import Translator
 
 TOP = Path(__file__).resolve().parents[3]
 PACKAGE = TOP / "sdk/python/src/bulkhead"
+TABLES = ("services/common/egress/profiles.json", "cli/commands/services.json")
 NOTICE = "# Written by `scripts/python-sdk generate` from {}. Do not edit.\n"
 
 BLOCKING = {
@@ -53,6 +54,13 @@ def generated() -> dict[Path, str]:
         PACKAGE / name: NOTICE.format(document) + source
         for name, source in Translator(json.loads((TOP / document).read_bytes())).modules().items()
     }
+    profiles, services = (json.loads((TOP / table).read_bytes()) for table in TABLES)
+    files[PACKAGE / "_built_in.py"] = NOTICE.format("the CLI's tables") + (
+        '"""The profiles and the services that come with Bulkhead."""\n'
+        "from typing import Any\n"
+        f"PROFILES = {sorted(profiles)!r}\n"
+        f"SERVICES: dict[str, Any] = {services!r}\n"
+    )
     for path in sorted(PACKAGE.glob("_async/*.py")):
         source = blocking(path.read_text("utf-8"))
         files[PACKAGE / "_sync" / path.name] = NOTICE.format(f"_async/{path.name}") + source

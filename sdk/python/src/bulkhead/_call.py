@@ -47,13 +47,11 @@ class Call(Generic[T_co]):
         return self.keyed or self.method == "GET" or in_place
 
     def target(self) -> str:
-        pairs: list[tuple[str, object]] = []
-        for name, value in self.query.items():
-            if name == "labels" and isinstance(value, dict):
-                pairs += [(f"label.{label}", text) for label, text in value.items()]
-            else:
-                pairs += [(name, item) for item in (value if isinstance(value, list) else [value])]
-        query = "&".join(f"{escape(name)}={escape(value)}" for name, value in pairs)
+        query = "&".join(
+            f"{name}={escape(item)}"
+            for name, value in self.query.items()
+            for item in (value if isinstance(value, list) else [value])
+        )
         return f"{self.path}?{query}" if query else self.path
 
     def payload(self) -> bytes | None:

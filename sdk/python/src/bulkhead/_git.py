@@ -18,7 +18,7 @@ def is_dot_git(name: str) -> bool:
     return _folded(name) in (".git", "git~1")
 
 
-def _has(directory: int | None, path: str) -> bool:
+def has(directory: int | None, path: str) -> bool:
     try:
         os.lstat(path, dir_fd=directory)
     except OSError:
@@ -26,41 +26,25 @@ def _has(directory: int | None, path: str) -> bool:
     return True
 
 
-def _is_repository(directory: int | None, path: str, added: str = "") -> bool:
+def is_repository(directory: int | None, path: str, added: str = "") -> bool:
     """A bare repository may have any name. `added` is a name that is about to be made in it."""
 
-    def has(name: str) -> bool:
-        return _folded(added) == name.casefold() or _has(directory, f"{path}/{name}")
+    def gets(name: str) -> bool:
+        return _folded(added) == name.casefold() or has(directory, f"{path}/{name}")
 
-    return has("HEAD") and (has("commondir") or (has("objects") and has("refs")))
-
-
-def _is_in_work_tree(directory: int) -> bool:
-    path = "."
-    while not _has(directory, f"{path}/.git"):
-        if os.path.samestat(*(os.stat(at, dir_fd=directory) for at in (path, f"{path}/.."))):
-            return False
-        path += "/.."
-    return True
+    return gets("HEAD") and (gets("commondir") or (gets("objects") and gets("refs")))
 
 
-def objection(directory: int, name: str) -> str | None:
-    """Why a copy must not write that name in that directory, if it must not."""
-    taken = is_dot_git(name) and (_has(directory, ".git") or _has(directory, name))
-    if taken or _is_repository(directory, name):
-        return "it is an existing repository of git's"
-    if (is_dot_git(name) or _is_repository(directory, ".", name)) and _is_in_work_tree(directory):
-        return "it would make a repository inside an existing one"
-    return None
+def is_in_work_tree(path: Path) -> bool:
+    real = path.resolve()
+    return any(has(None, f"{directory}/.git") for directory in (real, *real.parents))
 
 
 def contains(path: Path) -> bool:
     """Whether the path is within git's own files. A bare repository may hold its work trees."""
     real, in_work_tree = path.resolve(), False
     for directory in (real, *real.parents):
-        if is_dot_git(directory.name) or (
-            not in_work_tree and _is_repository(None, str(directory))
-        ):
+        if is_dot_git(directory.name) or (not in_work_tree and is_repository(None, str(directory))):
             return True
-        in_work_tree |= _has(None, f"{directory}/.git")
+        in_work_tree |= has(None, f"{directory}/.git")
     return False

@@ -27,7 +27,7 @@ def list_sandboxes(
     limit: int | None = None,
     cursor: str | None = None,
     state: str | None = None,
-    labels: dict[str, str] | None = None,
+    label: list[str] | None = None,
     match: str | None = None,
     owner: str | None = None,
     mine: bool | None = None,
@@ -40,7 +40,7 @@ def list_sandboxes(
             limit=limit,
             cursor=cursor,
             state=state,
-            labels=labels,
+            label=label,
             match=match,
             owner=owner,
             mine=mine,
@@ -135,6 +135,34 @@ def update_sandbox(
             name=name,
             labels=labels,
         ),
+    )
+
+
+def run_to_end(
+    id: str,
+    *,
+    argv: list[str] | None = None,
+    shell: str | None = None,
+    user: str | None = None,
+    cwd: str | None = None,
+    env: types.Environment | None = None,
+    timeout_ms: int | None = None,
+    output_limit: int | None = None,
+) -> Call[types.Result]:
+    """Run a command and return its output."""
+    return Call(
+        "POST",
+        f"/api/v1/sandboxes/{segment(id)}/run",
+        body=present(
+            argv=argv,
+            shell=shell,
+            user=user,
+            cwd=cwd,
+            env=env,
+            timeout_ms=timeout_ms,
+            output_limit=output_limit,
+        ),
+        keyed=True,
     )
 
 
@@ -604,6 +632,22 @@ def attach_secret(
 def detach_secret(id: str, name: str) -> Call[types.Sandbox]:
     """Take a secret from a sandbox."""
     return Call("DELETE", f"/api/v1/sandboxes/{segment(id)}/secrets/{segment(name)}")
+
+
+def follow_records(
+    *,
+    kinds: str | None = None,
+    sandbox: str | None = None,
+    since: str | None = None,
+    cursor: str | None = None,
+    follow: bool | None = None,
+) -> Call[None]:
+    """Follow all of the project's records."""
+    return Call(
+        "GET",
+        "/api/v1/records",
+        query=present(kinds=kinds, sandbox=sandbox, since=since, cursor=cursor, follow=follow),
+    )
 
 
 def read_egress_audit(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal, TypeAlias
 
@@ -19,6 +19,7 @@ Duration: TypeAlias = float | timedelta
 #: A time with a zone, a time from now, or RFC 3339 text.
 Moment: TypeAlias = datetime | timedelta | str
 AnyPath: TypeAlias = str | os.PathLike[str]
+Listener: TypeAlias = Callable[[str], object]
 Action: TypeAlias = Literal["pause", "suspend", "delete"]
 #: Each is NAME, NAME=VARIABLE or an attachment.
 SecretNames: TypeAlias = Sequence[str | types.Attachment]
@@ -68,6 +69,37 @@ class SandboxOptions(Rules, Sizes, Timers, total=False):
     secret_rate_per_minute: int | None
     #: From a path in the guest to a volume's name, or the API's mounts.
     volumes: Mapping[str, str] | Sequence[types.Mount] | None
+    #: A bulkhead.yaml. The other options win over it, or add to its lists.
+    file: AnyPath | None
+    #: Lets that file have secrets and wide rules, as `--trust` does.
+    trust: bool | None
+    #: Gets each line that the file's build and setup print.
+    on_log: Listener | None
+
+
+class BuildOptions(Rules, Sizes, total=False):
+    """Give one of directory, image, archive and sandbox, or none for one of Bulkhead's recipes."""
+
+    #: The context, less what its .dockerignore names.
+    directory: AnyPath | None
+    #: By default, Dockerfile in the directory. It may also be given without a directory.
+    dockerfile: AnyPath | None
+    image: str | None
+    #: A file from `docker save`, or an OCI archive.
+    archive: AnyPath | None
+    #: The id of a sandbox whose disk to take.
+    sandbox: str | None
+    tags: Sequence[str] | None
+    build_args: Mapping[str, str] | None
+    target: str | None
+    #: In place of ENTRYPOINT and CMD. An empty list takes them away.
+    start: str | Sequence[str] | None
+    #: In place of HEALTHCHECK. An empty list takes it away.
+    ready: str | Sequence[str] | None
+    secrets: SecretNames | None
+    registry_secrets: SecretNames | None
+    no_cache: bool | None
+    timeout: Duration | None
 
 
 class CommandOptions(TypedDict, total=False):
@@ -180,6 +212,10 @@ def timers(options: Timers) -> TimerFields:
         "lifetime_action": options.get("lifetime_action"),
         "unattended_timeout_ms": milliseconds(options.get("unattended_timeout")),
     }
+
+
+def argv(words: str | Sequence[str] | None) -> list[str] | None:
+    return ["/bin/sh", "-c", words] if isinstance(words, str) else texts(words)
 
 
 def command(words: str | Sequence[AnyPath], options: CommandOptions) -> CommandFields:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import fnmatch
 import os
+import re
 import stat
 import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from bulkhead._content import CHUNK
+from bulkhead.errors import InvalidArgument
 
 
 class Filter(Protocol):
@@ -39,6 +41,47 @@ class Exclusions:
 
     def searches(self, name: str) -> bool:
         return False
+
+
+class Context:
+    """The lines of a .dockerignore. With `only`, every path that is not in it stays out too."""
+
+    def __init__(self, lines: Sequence[str], only: Container[str] | None = None) -> None:
+        self._only = only
+        self._rules: list[tuple[bool, re.Pattern[str]]] = []
+        for line in lines:
+            text = line.strip(" \t")
+            parts = [p for p in text.removeprefix("!").lstrip().split("/") if p not in ("", ".")]
+            if parts and not line.startswith("#"):
+                self._rules.append((not text.startswith("!"), _compile("/".join(parts))))
+
+    def _is_listed(self, name: str) -> bool:
+        return self._only is None or name in self._only
+
+    def omits(self, name: str, is_directory: bool) -> bool:
+        verdicts = (omits for omits, pattern in reversed(self._rules) if pattern.fullmatch(name))
+        return not self._is_listed(name) or next(verdicts, False)
+
+    def searches(self, name: str) -> bool:
+        return self._is_listed(name) and not all(omits for omits, _ in self._rules)
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    """A pattern that matches a directory also matches all below it."""
+
+    def translate(token: str) -> str:
+        if token.startswith("**"):
+            return "(?:.*/)?" if token.endswith("/") else ".*"
+        if len(token) > 2 and token[0] == "[":
+            members = re.sub(r"^[!^]", "^", token[1:-1].replace("[", r"\["))
+            return f"(?!/)[{members}]"
+        return {"*": "[^/]*", "?": "[^/]"}.get(token, re.escape(token[-1]))
+
+    tokens = re.findall(r"\*\*+/?|\[[!^]?\]?[^\]]*\]|\\.|.", pattern)
+    try:
+        return re.compile("".join(map(translate, tokens)) + "(?:/.*)?", re.DOTALL)
+    except re.error as error:
+        raise InvalidArgument(f".dockerignore: {pattern!r} is no pattern: {error.msg}") from None
 
 
 def pack(top: Path, chosen: Filter) -> Iterator[bytes]:

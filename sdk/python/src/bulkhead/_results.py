@@ -1,12 +1,16 @@
-"""What commands yield."""
+"""What commands and the stream of records yield."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Generic, Literal, TypeAlias, TypeVar
 
+from bulkhead import types
 from bulkhead._failures import CommandFailed
+
+Kind = TypeVar("Kind", bound=str)
+Data = TypeVar("Data")
 
 
 @dataclass(frozen=True)
@@ -47,3 +51,21 @@ class Result:
         if self.exit_code != 0:
             raise CommandFailed(self)
         return self
+
+
+@dataclass(frozen=True)
+class RecordOf(Generic[Kind, Data]):
+    kind: Kind
+    data: Data
+    #: Give it as `cursor`, to go on after this record.
+    cursor: str | None
+
+
+#: A test of its kind tells a type checker what its data is.
+Record: TypeAlias = (
+    RecordOf[Literal["action"], types.ActionRecord]
+    | RecordOf[Literal["lifecycle"], types.Lifecycle]
+    | RecordOf[Literal["egress"], types.EgressRecord]
+    | RecordOf[Literal["secret"], types.SecretRecord]
+    | RecordOf[Literal["missing"], types.Missing]
+)

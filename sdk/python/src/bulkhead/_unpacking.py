@@ -7,6 +7,7 @@ last, once it is known where each leads. The rules are those of `bulkhead cp`, i
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import os
 import secrets
@@ -14,11 +15,11 @@ import stat
 import tarfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bulkhead import _git
 from bulkhead._content import CHUNK
-from bulkhead.errors import BulkheadError, GuestFailed, IncompleteCopy
+from bulkhead.errors import BulkheadError, GuestFailed, IncompleteCopy, InvalidArgument
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -30,6 +31,18 @@ HEADERS_MAX = 1 << 20
 REPORT_MAX = 64 << 10
 PROBLEMS_MAX = 1000
 LINK_STEPS_MAX = 40
+#: These concern one member. Any other, such as a full disk, ends the copy.
+FAULTS_OF_A_NAME = {
+    errno.EACCES,
+    errno.EEXIST,
+    errno.EFBIG,
+    errno.EILSEQ,
+    errno.EINVAL,
+    errno.EISDIR,
+    errno.ELOOP,
+    errno.ENAMETOOLONG,
+    errno.ENOTDIR,
+}
 
 Parts = tuple[str, ...]
 
@@ -45,7 +58,7 @@ class _Source(io.RawIOBase):
         self._chunks = chunks
         self._rest = memoryview(b"")
         self.budget = HEADERS_MAX
-        self.tail = b""
+        self._tail = b""
 
     def readable(self) -> bool:
         return True
@@ -62,15 +75,24 @@ class _Source(io.RawIOBase):
         if self.budget < 0:
             raise GuestFailed("the guest's archive has an overlong header or report")
         target[:size], self._rest = self._rest[:size], self._rest[size:]
-        self.tail = bytes(target[:size]) if size > REPORT_MAX else self.tail + bytes(target[:size])
-        self.tail = self.tail[-REPORT_MAX:]
+        self._tail = (self._tail + target[:size])[-REPORT_MAX:]
         return size
 
     def report(self) -> list[str]:
         """The lines that follow the archive's last zero byte."""
         while self.read(REPORT_MAX):
             pass
-        return self.tail.rpartition(b"\0")[2].decode(errors="replace").splitlines()
+        return self._tail.rpartition(b"\0")[2].decode(errors="replace").splitlines()
+
+
+def _set_time(fd: int, mtime: float) -> None:
+    with contextlib.suppress(OverflowError, ValueError):
+        os.utime(fd, (mtime, mtime))
+
+
+def _refuse_git(path: Path) -> None:
+    if _git.contains(path):
+        raise InvalidArgument(f"{path} is within git's own files; copy to another place")
 
 
 def _write(
@@ -91,8 +113,7 @@ def _write(
                 file.write(b"" if is_hole else piece)
             file.truncate()
             if mtime is not None:
-                with contextlib.suppress(OverflowError, ValueError):
-                    os.utime(fd, (mtime, mtime))
+                _set_time(fd, mtime)
         os.rename(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
     except BaseException:
         os.unlink(temporary, dir_fd=directory)
@@ -127,6 +148,7 @@ def save(chunks: Iterator[bytes], path: Path, mode: int, size: int | None) -> No
             yield offset, chunk
             offset += len(chunk)
 
+    _refuse_git(path)
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a directory; name the file to write")
     with _opened(path.parent) as directory:
@@ -145,12 +167,13 @@ def _parts(name: str) -> Parts:
 class _Tree:
     """The destination, and what has been put there."""
 
-    def __init__(self, top: int) -> None:
+    def __init__(self, top: int, in_work_tree: bool) -> None:
         self._top = top
-        #: The directories that this copy has made, which alone may become git's.
-        self._new: set[Parts] = set()
-        self._directories: dict[Parts, float] = {}
-        self._files: set[Parts] = set()
+        self._in_work_tree = in_work_tree
+        #: The files that this copy has written, and the directories that it has made.
+        self._own: set[Parts] = set()
+        self._directories: set[Parts] = {()}
+        self._times: dict[Parts, float] = {}
         self._links: dict[Parts, str] = {}
         self.problems: list[str] = []
 
@@ -158,37 +181,43 @@ class _Tree:
     def attempt(self, name: str) -> Iterator[None]:
         try:
             yield
-        except (Skip, NotADirectoryError, IsADirectoryError, FileExistsError) as error:
+        except (Skip, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in FAULTS_OF_A_NAME:
+                raise
             if len(self.problems) < PROBLEMS_MAX:
                 reason = error.strerror if isinstance(error, OSError) else error
-                self.problems.append(f"{name!r} was skipped: {reason}")
+                self.problems.append(f"{name[:200]!r} was skipped: {reason}")
 
-    def _check(self, directory: int, parts: Parts) -> None:
-        if parts not in self._new and (reason := _git.objection(directory, parts[-1])):
-            inside_new = any(
-                parts[:n] in self._new and _git.is_dot_git(parts[n - 1])
-                for n in range(1, len(parts))
-            )
-            if not inside_new:
-                raise Skip(reason)
+    def _was_there(self, parts: Parts) -> bool:
+        return parts not in self._own and _git.has(self._top, "/".join(parts))
+
+    def _check_git(self, directory: int, parts: Parts) -> None:
+        name, is_dot_git = parts[-1], _git.is_dot_git(parts[-1])
+        if parts in self._own:
+            return
+        if _git.is_repository(directory, name) or (is_dot_git and self._was_there(parts)):
+            raise Skip("it is an existing repository of git's")
+        if is_dot_git or _git.is_repository(directory, ".", name):
+            above = (self._was_there((*parts[:depth], ".git")) for depth in range(len(parts)))
+            if self._in_work_tree or any(above):
+                raise Skip("it would make a repository inside an existing one")
 
     @contextlib.contextmanager
     def _entered(self, parts: Parts, mode: int = 0o777) -> Iterator[int]:
+        """Makes the directories that are missing. The mode is the last one's."""
         fd = os.dup(self._top)
         try:
             for depth, name in enumerate(parts, 1):
                 if parts[:depth] not in self._directories:
-                    self._check(fd, parts[:depth])
+                    self._check_git(fd, parts[:depth])
                     with contextlib.suppress(FileExistsError):
-                        os.mkdir(
-                            name, mode & 0o777 | 0o700 if depth == len(parts) else 0o777, dir_fd=fd
-                        )
-                        self._new.add(parts[:depth])
-                if not stat.S_ISDIR(os.lstat(name, dir_fd=fd).st_mode):
-                    raise Skip(f"{name!r} is in the way, and is no directory")
+                        bits = mode & 0o777 | 0o700 if depth == len(parts) else 0o777
+                        os.mkdir(name, bits, dir_fd=fd)
+                        self._own.add(parts[:depth])
                 inner = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=fd)
                 os.close(fd)
                 fd = inner
+                self._directories.add(parts[:depth])
             yield fd
         finally:
             os.close(fd)
@@ -197,93 +226,96 @@ class _Tree:
         parts = _parts(member.name)
         if member.isdir():
             with self._entered(parts, member.mode):
-                self._directories[parts] = member.mtime
-        elif not parts:
-            raise Skip("it would replace the destination")
-        elif member.issym():
-            self._links[parts] = member.linkname
-        elif member.isreg():
-            with self._entered(parts[:-1]) as directory:
-                self._check(directory, parts)
-                _write(directory, parts[-1], _contents(archive, member), member.mode, member.mtime)
-            self._files.add(parts)
-        else:
+                self._times[parts] = member.mtime
+            return
+        if not parts or not (member.isreg() or member.issym()):
             raise Skip("it is no file, directory or symbolic link")
+        with self._entered(parts[:-1]) as directory:
+            self._check_git(directory, parts)
+            if member.issym():
+                self._links[parts] = member.linkname
+            else:
+                _write(directory, parts[-1], _contents(archive, member), member.mode, member.mtime)
+                self._own.add(parts)
 
     def _stays_inside(self, link: Parts) -> bool:
-        """Whether it leads to something of this copy's or to nothing, only through such."""
+        """Whether it leads to a part of this copy, or to nothing, and only through such parts."""
         here, ahead, steps = link[:-1], [link[-1]], 0
         while ahead:
-            name = ahead.pop(0)
-            if name == "..":
+            step = (*here, ahead.pop(0))
+            if step[-1] == "..":
                 if not here or here not in self._directories:
                     return False
                 here = here[:-1]
-            elif (step := (*here, name)) in self._links:
+            elif step in self._links:
                 target, steps = self._links[step], steps + 1
-                if not target or target[0] == "/" or "\0" in target or steps > LINK_STEPS_MAX:
-                    return False
-                if self._exists(step):
+                # Where .. leads after a link depends on how the file system compares names.
+                if ".." in ahead or steps > LINK_STEPS_MAX or target[:1] in "/" or "\0" in target:
                     return False
                 ahead[:0] = [part for part in target.split("/") if part not in ("", ".")]
+            elif step not in self._directories and self._was_there(step):
+                return False
             else:
                 here = step
-                if here not in self._files and here not in self._directories and self._exists(here):
-                    return False
-        return True
-
-    def _exists(self, parts: Parts) -> bool:
-        try:
-            os.lstat("/".join(parts), dir_fd=self._top)
-        except FileNotFoundError:
-            return False
-        except OSError:
-            return True
         return True
 
     def finish(self) -> None:
+        for parts in list(self._links):
+            target = self._links.pop(parts)
+            with self.attempt("/".join(parts)), self._entered(parts[:-1]) as directory:
+                with contextlib.suppress(FileNotFoundError):
+                    if stat.S_ISDIR(os.lstat(parts[-1], dir_fd=directory).st_mode):
+                        raise Skip("it is a link, and a directory has that name")
+                self._links[parts] = target
         safe = {parts for parts in self._links if self._stays_inside(parts)}
         for parts, target in self._links.items():
-            with self.attempt("/".join(parts)):
+            with self.attempt("/".join(parts)), self._entered(parts[:-1]) as directory:
                 if parts not in safe:
                     raise Skip("it is a link that leads out of the copy")
-                with self._entered(parts[:-1]) as directory:
-                    self._check(directory, parts)
-                    os.symlink(target, parts[-1], dir_fd=directory)
-        for parts, mtime in self._directories.items():
-            if parts in self._new:
-                with (
-                    self._entered(parts) as directory,
-                    contextlib.suppress(OverflowError, ValueError),
-                ):
-                    os.utime(directory, (mtime, mtime))
+                self._check_git(directory, parts)
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(parts[-1], dir_fd=directory)
+                os.symlink(target, parts[-1], dir_fd=directory)
+        for parts in self._times.keys() & self._own:
+            with self._entered(parts) as directory:
+                _set_time(directory, self._times[parts])
 
 
 def _contents(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[tuple[int, bytes]]:
+    """The pieces with their offsets. The holes of a sparse member are not read."""
     file = archive.extractfile(member)
     assert file
-    offset = 0
-    while piece := file.read(CHUNK):
-        yield offset, piece
-        offset += len(piece)
+    extents: Any = member.sparse
+    for start, size in [(0, member.size)] if extents is None else extents:
+        for offset in range(start, start + size, CHUNK):
+            file.seek(offset)
+            piece = file.read(min(CHUNK, start + size - offset))
+            if not piece:
+                raise Skip("its contents lie beyond its size")
+            yield offset, piece
+    yield member.size, b""
 
 
 def unpack(chunks: Iterator[bytes], destination: Path) -> None:
+    """Raises IncompleteCopy at the end, if it has left something out or the guest has."""
+    _refuse_git(destination)
     source = _Source(chunks)
-    if _git.contains(destination):
-        raise IncompleteCopy([f"{destination} is within git's own files"])
     try:
         with (
             tarfile.open(fileobj=source, mode="r|", bufsize=REPORT_MAX) as archive,
             _opened(destination) as top,
         ):
-            tree = _Tree(top)
+            tree = _Tree(top, _git.is_in_work_tree(destination))
             while member := archive.next():
+                # tarfile would keep every member's headers.
+                vars(archive)["members"].clear()
                 source.budget = HEADERS_MAX + max(member.size, 0)
                 with tree.attempt(member.name):
                     tree.add(archive, member)
             tree.finish()
-    except tarfile.TarError as error:
+    except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:
+        if isinstance(error, BulkheadError):
+            raise
         raise GuestFailed(f"the guest's archive is damaged: {error}") from None
     if problems := tree.problems + [repr(line) for line in source.report()]:
         raise IncompleteCopy(problems)

@@ -3,18 +3,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, final
 
 from typing_extensions import NotRequired, TypedDict
 
 
-#: One event of a stream. Its data is JSON, in the schema that the operation names for it.
-class ServerSentEvent(TypedDict):
-    event: str
-    data: str
-    id: NotRequired[str]
-
-
+@final
 class Error(TypedDict):
     code: Literal[
         "bad_request",
@@ -59,6 +53,7 @@ class Error(TypedDict):
     message: str
 
 
+@final
 class Project(TypedDict):
     organisation: str
     project: str
@@ -67,8 +62,10 @@ class Project(TypedDict):
     role: NotRequired[Role]
 
 
+@final
 class NewSandbox(TypedDict):
-    #: NAME, NAME:TAG or NAME:VERSION. A project's template has default sizes of its own.
+    #: NAME, NAME:TAG or NAME:VERSION. A project's template has default sizes of its own. Without
+    #: this or snapshot, it is base.
     template: NotRequired[str]
     name: NotRequired[SandboxName]
     #: By default, the setting sandbox.cpus.
@@ -108,6 +105,7 @@ class NewSandbox(TypedDict):
     volumes: NotRequired[list[Mount]]
 
 
+@final
 class Sandbox(TypedDict):
     id: str
     name: NotRequired[SandboxName]
@@ -159,23 +157,28 @@ class Sandbox(TypedDict):
 
 
 #: Run it on a terminal, whose output is all stdout.
+@final
 class CommandTerminal(TypedDict):
+    #: The default is 80.
     columns: NotRequired[int]
+    #: The default is 24.
     rows: NotRequired[int]
 
 
 #: It has exactly one of argv and shell.
+@final
 class Command(TypedDict):
     #: The program, found on PATH, and its arguments. No shell is involved.
     argv: NotRequired[list[str]]
     #: A command line for bash, or for sh if the template has no bash.
     shell: NotRequired[str]
-    #: A name or uid from the guest's /etc/passwd.
+    #: A name or uid from the guest's /etc/passwd. By default, the template's user, or else root.
     user: NotRequired[str]
-    #: By default the user's home, from which a relative path starts.
+    #: By default, the template's working directory, or else the user's home. A relative path
+    #: starts at the home.
     cwd: NotRequired[str]
     env: NotRequired[Environment]
-    #: After this long the command is killed. 0 means never.
+    #: After this long the command is killed. 0, the default, means never.
     timeout_ms: NotRequired[int]
     #: Keep its input open for the input route. Otherwise the input is empty.
     stdin: NotRequired[bool]
@@ -187,18 +190,42 @@ class Command(TypedDict):
     kill_on_disconnect: NotRequired[bool]
 
 
+#: It has exactly one of argv and shell. Its input is empty.
+@final
+class Run(TypedDict):
+    #: The program, found on PATH, and its arguments. No shell is involved.
+    argv: NotRequired[list[str]]
+    #: A command line for bash, or for sh if the template has no bash.
+    shell: NotRequired[str]
+    #: A name or uid from the guest's /etc/passwd. By default, the template's user, or else root.
+    user: NotRequired[str]
+    #: By default, the template's working directory, or else the user's home. A relative path
+    #: starts at the home.
+    cwd: NotRequired[str]
+    env: NotRequired[Environment]
+    #: After this long the command is killed. 0, the default, means never.
+    timeout_ms: NotRequired[int]
+    #: How many bytes to return from the start of stdout, and as many of stderr. The default is
+    #: 1048576.
+    output_limit: NotRequired[int]
+
+
+@final
 class Start(TypedDict):
     pid: int
 
 
+@final
 class Output1(TypedDict):
     text: str
 
 
+@final
 class Output2(TypedDict):
     base64: str
 
 
+@final
 class Exit(TypedDict):
     #: 128 plus the signal, if one ended the command.
     exit_code: int
@@ -206,7 +233,28 @@ class Exit(TypedDict):
     signal: NotRequired[int]
 
 
+@final
+class Result(TypedDict):
+    pid: int
+    #: 128 plus the signal, if one ended the command.
+    exit_code: int
+    cause: Literal["exit", "signal", "timeout", "out_of_memory"]
+    signal: NotRequired[int]
+    #: U+FFFD stands for each byte that is not text.
+    stdout: str
+    #: U+FFFD stands for each byte that is not text.
+    stderr: str
+    #: The exact bytes of stdout. Present only if they are not UTF-8, or include NUL.
+    stdout_base64: NotRequired[str]
+    #: The exact bytes of stderr. Present only if they are not UTF-8, or include NUL.
+    stderr_base64: NotRequired[str]
+    #: How much output is not in this answer. Attach to the pid to read what the sandbox still
+    #: keeps.
+    omitted_bytes: int
+
+
 #: Whatever it does not allow is denied. docs/egress.md has the grammar of rules.
+@final
 class Policy(TypedDict):
     allow: NotRequired[list[str]]
     deny: NotRequired[list[str]]
@@ -215,7 +263,7 @@ class Policy(TypedDict):
     ask: NotRequired[list[str]]
     #: Allows every public host that no rule denies.
     internet: NotRequired[bool]
-    #: Which kind of rule wins when both match.
+    #: Which kind of rule wins when both match. The default is deny.
     precedence: NotRequired[Literal["deny", "allow"]]
     #: Names of the operator's policies, which are added to this one.
     profiles: NotRequired[list[str]]
@@ -223,6 +271,7 @@ class Policy(TypedDict):
     within: NotRequired[dict[str, Any]]
 
 
+@final
 class AttachmentReservedItem(TypedDict):
     header: str
     rules: list[str]
@@ -230,6 +279,7 @@ class AttachmentReservedItem(TypedDict):
 
 #: A sandbox's permission to use one secret. It never moves to another secret, even if this
 #: one is removed. A name alone means the secret of that name in the nearest scope.
+@final
 class Attachment(TypedDict):
     name: str
     #: A variable that gets a placeholder in every command.
@@ -250,13 +300,15 @@ class Attachment(TypedDict):
     reserved: NotRequired[list[AttachmentReservedItem]]
 
 
+@final
 class Binding(TypedDict):
     #: HOST, HOST:PORT or *.HOST. It is reached over HTTPS, but for the kinds ssh and postgres.
     host: str
     methods: NotRequired[list[str]]
     #: Path prefixes, which match whole segments.
     paths: NotRequired[list[str]]
-    #: {} stands for the value. After "Basic ", text with a colon is encoded in base64.
+    #: {} stands for the value. After "Basic ", text with a colon is encoded in base64. If the
+    #: binding names no place, it is "Authorization: Bearer {}".
     header: NotRequired[str]
     #: In place of a header: a parameter of the query.
     query: NotRequired[str]
@@ -308,6 +360,7 @@ SecretOptions = TypedDict(
 
 #: The plain form. An existing secret keeps every field that is left out, also within a
 #: binding. A binding that allows more than before is refused with 409, unless widen is true.
+@final
 class NewSecret1(TypedDict):
     #: Up to 4096 bytes on one line, unless its kind takes more. Only a secret that uses the
     #: sandbox's identity has none.
@@ -327,11 +380,13 @@ class NewSecret1(TypedDict):
     expires_at: NotRequired[str | Literal["never"]]
 
 
+@final
 class NewSecret2(TypedDict):
     #: The plain form, encrypted to credd's key as docs/secrets.md describes.
     sealed: str
 
 
+@final
 class Secret(TypedDict):
     #: Stays the same until the secret is removed. Forks' copies have the same id.
     id: str
@@ -370,6 +425,7 @@ class Secret(TypedDict):
     metadata: NotRequired[dict[str, str]]
 
 
+@final
 class Key(TypedDict):
     id: str
     name: str
@@ -393,6 +449,7 @@ class Key(TypedDict):
 
 
 #: An absent field means no limit. CPUs and memory count while a sandbox has a VM.
+@final
 class Limits(TypedDict):
     sandboxes: NotRequired[int]
     cpus: NotRequired[int]
@@ -400,6 +457,7 @@ class Limits(TypedDict):
     storage_mib: NotRequired[int]
 
 
+@final
 class StorageObjectsItem(TypedDict):
     organisation: NotRequired[str]
     project: NotRequired[str]
@@ -410,6 +468,7 @@ class StorageObjectsItem(TypedDict):
     owner: NotRequired[str]
 
 
+@final
 class Storage(TypedDict):
     organisation: str
     project: str
@@ -426,6 +485,7 @@ class Storage(TypedDict):
     objects: list[StorageObjectsItem]
 
 
+@final
 class Quota(TypedDict):
     sandboxes: NotRequired[int]
     cpus: NotRequired[int]
@@ -434,6 +494,7 @@ class Quota(TypedDict):
     used: Limits
 
 
+@final
 class EgressRecord(TypedDict):
     number: int
     time: str
@@ -456,6 +517,7 @@ class EgressRecord(TypedDict):
     count: int
 
 
+@final
 class ActionRecord(TypedDict):
     #: In a cluster, the host whose audit chain holds it.
     node: NotRequired[str]
@@ -488,6 +550,7 @@ class ActionRecord(TypedDict):
     count: NotRequired[int]
 
 
+@final
 class SecretRecord(TypedDict):
     #: In a cluster, the host whose audit chain holds it.
     node: NotRequired[str]
@@ -551,10 +614,24 @@ class SecretRecord(TypedDict):
 
 
 #: Output that the sandbox no longer keeps.
+@final
 class Gap(TypedDict):
     bytes: int
 
 
+#: The stream has begun.
+@final
+class Ready(TypedDict):
+    pass
+
+
+#: A host of the cluster does not answer. Its records come once it does.
+@final
+class Missing(TypedDict):
+    node: str
+
+
+@final
 class Process(TypedDict):
     pid: int
     #: A long list may be truncated.
@@ -568,6 +645,7 @@ class Process(TypedDict):
 
 
 #: Its text comes from the guest, and may hold control characters.
+@final
 class Entry(TypedDict):
     name: str
     path: str
@@ -587,6 +665,7 @@ class Entry(TypedDict):
     target_type: NotRequired[Literal["file", "directory", "symlink", "other"]]
 
 
+@final
 class Change(TypedDict):
     #: After overflow, changes have been missed.
     kind: Literal["create", "write", "remove", "rename", "chmod", "overflow"]
@@ -596,6 +675,7 @@ class Change(TypedDict):
 
 
 #: As the guest reports it. The CPU times are totals over all CPUs since it booted.
+@final
 class Usage(TypedDict):
     cpu_busy_ms: int
     cpu_idle_ms: int
@@ -606,6 +686,7 @@ class Usage(TypedDict):
     disk_total_bytes: int
 
 
+@final
 class Snapshot(TypedDict):
     id: str
     name: NotRequired[str]
@@ -636,6 +717,7 @@ class Snapshot(TypedDict):
     entries: NotRequired[list[AdminEntry]]
 
 
+@final
 class Pool(TypedDict):
     template: str
     cpus: int
@@ -647,6 +729,7 @@ class Pool(TypedDict):
     problem: NotRequired[str]
 
 
+@final
 class Lifecycle(TypedDict):
     time: str
     type: Literal[
@@ -674,6 +757,7 @@ class Lifecycle(TypedDict):
     reason: NotRequired[str]
 
 
+@final
 class E2bDefaults(TypedDict):
     egress: NotRequired[Policy]
     secrets: NotRequired[list[str | Attachment]]
@@ -690,6 +774,7 @@ class E2bDefaults(TypedDict):
     public_ports: NotRequired[bool]
 
 
+@final
 class Mount(TypedDict):
     #: The volume's name.
     name: str
@@ -698,6 +783,7 @@ class Mount(TypedDict):
     read_only: NotRequired[bool]
 
 
+@final
 class Mounted(TypedDict):
     name: str
     path: str
@@ -706,6 +792,7 @@ class Mounted(TypedDict):
     copy: NotRequired[bool]
 
 
+@final
 class Volume(TypedDict):
     id: str
     name: str
@@ -715,6 +802,7 @@ class Volume(TypedDict):
     sandboxes: list[str]
 
 
+@final
 class TemplateVersionImage(TypedDict):
     env: NotRequired[Environment]
     user: NotRequired[str]
@@ -723,6 +811,7 @@ class TemplateVersionImage(TypedDict):
     ready: NotRequired[list[str]]
 
 
+@final
 class TemplateVersion(TypedDict):
     name: str
     version: str
@@ -736,6 +825,7 @@ class TemplateVersion(TypedDict):
 
 #: Give one of dockerfile, image, archive and sandbox. Give none to build a template that
 #: Bulkhead has a recipe for.
+@final
 class NewBuild(TypedDict):
     #: NAME or NAME:TAG.
     template: str
@@ -772,9 +862,11 @@ class NewBuild(TypedDict):
     registry_secrets: NotRequired[list[str | Attachment]]
     #: Run every step, and empty the cache mounts.
     no_cache: NotRequired[bool]
+    #: The default is 3600000.
     timeout_ms: NotRequired[int]
 
 
+@final
 class Build(TypedDict):
     id: str
     template: str
@@ -785,12 +877,14 @@ class Build(TypedDict):
     ended_at: NotRequired[str]
 
 
+@final
 class Log(TypedDict):
     time: str
     #: One line.
     text: str
 
 
+@final
 class AdminEntry(TypedDict):
     time: str
     admin: str
@@ -799,6 +893,7 @@ class AdminEntry(TypedDict):
 
 #: The rule by which a CI job trades its OIDC token for a child of this key. Nobody gets the
 #: key itself.
+@final
 class Trust(TypedDict):
     issuer: str
     audience: str
@@ -806,6 +901,7 @@ class Trust(TypedDict):
     claims: dict[str, str]
 
 
+@final
 class UserGrantsItem(TypedDict):
     project: str
     role: Role
@@ -813,6 +909,7 @@ class UserGrantsItem(TypedDict):
     from_groups: NotRequired[bool]
 
 
+@final
 class User(TypedDict):
     name: str
     created_at: str
@@ -820,6 +917,7 @@ class User(TypedDict):
     grants: list[UserGrantsItem]
 
 
+@final
 class HoldingsKeysItem(TypedDict):
     id: str
     name: str
@@ -827,6 +925,7 @@ class HoldingsKeysItem(TypedDict):
     user: NotRequired[str]
 
 
+@final
 class HoldingsSandboxesItem(TypedDict):
     id: str
     name: NotRequired[str]
@@ -834,23 +933,27 @@ class HoldingsSandboxesItem(TypedDict):
     state: str
 
 
+@final
 class HoldingsSnapshotsItem(TypedDict):
     id: str
     name: NotRequired[str]
     project: str
 
 
+@final
 class HoldingsSecretsItem(TypedDict):
     name: str
     project: str
     sandbox: NotRequired[str]
 
 
+@final
 class HoldingsSharedSecretsItem(TypedDict):
     name: str
     project: NotRequired[str]
 
 
+@final
 class Holdings(TypedDict):
     user: str
     offboarded_at: NotRequired[str]
@@ -867,16 +970,19 @@ class Holdings(TypedDict):
     shared_secrets: list[HoldingsSharedSecretsItem]
 
 
+@final
 class GroupsGroupsItem(TypedDict):
     group: str
     project: str
     role: Role
 
 
+@final
 class Groups(TypedDict):
     groups: list[GroupsGroupsItem]
 
 
+@final
 class Login(TypedDict):
     #: An API key, which is shown only here.
     key: str
@@ -890,29 +996,34 @@ class Login(TypedDict):
 
 
 #: Give either user or project.
+@final
 class Sharing(TypedDict):
     user: NotRequired[str]
     #: With every user and service account of the project.
     project: NotRequired[bool]
-    #: False takes it away.
+    #: False takes it away. The default is true.
     shared: NotRequired[bool]
 
 
+@final
 class Handover(TypedDict):
     #: A user with a role in the project.
     owner: str
 
 
+@final
 class Ceiling(TypedDict):
     ceiling: NotRequired[Policy]
 
 
+@final
 class Approvers(TypedDict):
     #: Whether a sandbox's owner may grant its requests. An admin always may, except for the
     #: admin's own sandbox while this is false.
     owners_approve: bool
 
 
+@final
 class Approval(TypedDict):
     id: str
     sandbox: str
@@ -936,34 +1047,41 @@ class Approval(TypedDict):
     expires_at: NotRequired[str]
 
 
+@final
 class GetHealthResult(TypedDict):
     status: Literal["ok"]
 
 
+@final
 class ListSandboxesResult(TypedDict):
     sandboxes: list[Sandbox]
     #: Absent on the last page. A page may be shorter than the limit and not be the last.
     next_cursor: NotRequired[str]
 
 
+@final
 class ListCommandsResult(TypedDict):
     commands: list[Process]
 
 
+@final
 class ListProjectsResult(TypedDict):
     projects: list[Project]
 
 
+@final
 class ListKeysResult(TypedDict):
     keys: list[Key]
     next_cursor: NotRequired[str]
 
 
+@final
 class GetCallerResultProjectsItem(TypedDict):
     project: str
     role: Role
 
 
+@final
 class GetCallerResult(TypedDict):
     #: Absent for a service account.
     user: NotRequired[str]
@@ -977,6 +1095,7 @@ class GetCallerResult(TypedDict):
     projects: list[GetCallerResultProjectsItem]
 
 
+@final
 class BeginLoginResult(TypedDict):
     #: To pass to finishLogin.
     handle: str
@@ -990,22 +1109,26 @@ class BeginLoginResult(TypedDict):
     expires_in: int
 
 
+@final
 class FinishLoginResult1(TypedDict):
     pending: bool
     #: Wait 5 seconds longer between calls.
     slow_down: bool
 
 
+@final
 class ListUsersResult(TypedDict):
     users: list[User]
     next_cursor: NotRequired[str]
 
 
+@final
 class ListApprovalsResult(TypedDict):
     approvals: list[Approval]
     next_cursor: NotRequired[str]
 
 
+@final
 class SuggestEgressResultRulesItem(TypedDict):
     rule: str
     #: After a lookup, the port is a guess.
@@ -1013,10 +1136,12 @@ class SuggestEgressResultRulesItem(TypedDict):
     denied: bool
 
 
+@final
 class SuggestEgressResult(TypedDict):
     rules: list[SuggestEgressResultRulesItem]
 
 
+@final
 class CheckEgressResult(TypedDict):
     allowed: bool
     #: It would wait for an approval.
@@ -1029,19 +1154,23 @@ class CheckEgressResult(TypedDict):
     note: NotRequired[str]
 
 
+@final
 class GetEgressCaResult(TypedDict):
     certificate: str
 
 
+@final
 class ListSecretsResult(TypedDict):
     secrets: list[Secret]
     next_cursor: NotRequired[str]
 
 
+@final
 class TestSecretResult(TypedDict):
     steps: list[str]
 
 
+@final
 class GetIssuerResult(TypedDict):
     issuer: str
     jwks_uri: str
@@ -1051,6 +1180,7 @@ class GetIssuerResult(TypedDict):
     claims_supported: NotRequired[list[str]]
 
 
+@final
 class GetIssuerKeysResultKeysItem(TypedDict):
     kty: str
     alg: NotRequired[str]
@@ -1060,16 +1190,19 @@ class GetIssuerKeysResultKeysItem(TypedDict):
     e: str
 
 
+@final
 class GetIssuerKeysResult(TypedDict):
     keys: list[GetIssuerKeysResultKeysItem]
 
 
+@final
 class ReadEgressAuditResult(TypedDict):
     records: list[EgressRecord]
     cursor: str
     more: bool
 
 
+@final
 class ReadSecretAuditResult(TypedDict):
     records: list[SecretRecord]
     cursor: str
@@ -1078,6 +1211,7 @@ class ReadSecretAuditResult(TypedDict):
     missing: NotRequired[list[str]]
 
 
+@final
 class ReadActionAuditResult(TypedDict):
     records: list[ActionRecord]
     cursor: str
@@ -1086,6 +1220,7 @@ class ReadActionAuditResult(TypedDict):
     missing: NotRequired[list[str]]
 
 
+@final
 class VerifyAuditResult(TypedDict):
     first: int
     last: int
@@ -1093,46 +1228,56 @@ class VerifyAuditResult(TypedDict):
     head: str
 
 
+@final
 class ListDirectoryResult(TypedDict):
     entries: list[Entry]
 
 
+@final
 class GetPortTokenResult(TypedDict):
     token: str
 
 
+@final
 class ForkSandboxResult(TypedDict):
     sandboxes: list[Sandbox]
 
 
+@final
 class ListSnapshotsResult(TypedDict):
     snapshots: list[Snapshot]
     #: Absent on the last page.
     next_cursor: NotRequired[str]
 
 
+@final
 class ListPoolsResult(TypedDict):
     pools: list[Pool]
 
 
+@final
 class ListTemplatesResult(TypedDict):
     versions: list[TemplateVersion]
 
 
+@final
 class GetTemplateResult(TypedDict):
     versions: list[TemplateVersion]
 
 
+@final
 class ListBuildsResult(TypedDict):
     builds: list[Build]
 
 
+@final
 class PruneTemplatesResult(TypedDict):
     versions: int
     steps: int
     uploads: int
 
 
+@final
 class ListUploadsResultUploadsItem(TypedDict):
     #: The upload's SHA-256. For an upload from the E2B API it is a name that begins with `e2b:`,
     #: which can be used to delete it.
@@ -1142,15 +1287,18 @@ class ListUploadsResultUploadsItem(TypedDict):
     used_at: str
 
 
+@final
 class ListUploadsResult(TypedDict):
     uploads: list[ListUploadsResultUploadsItem]
     next_cursor: NotRequired[str]
 
 
+@final
 class GetUploadResult(TypedDict):
     bytes: int
 
 
+@final
 class ListVolumesResult(TypedDict):
     volumes: list[Volume]
 

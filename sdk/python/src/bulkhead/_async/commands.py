@@ -15,11 +15,14 @@ from bulkhead import _operations as api
 from bulkhead import _options, _tasks, errors, types
 from bulkhead._async.http import AsyncHttp, AsyncPart
 from bulkhead._call import Call
-from bulkhead._options import AnyPath, CommandOptions, Duration
+from bulkhead._options import AnyPath, CommandOptions, Duration, Listener
 from bulkhead._results import Output, Result
 
 Decoder = codecs.getincrementaldecoder("utf-8")
-Listener = Callable[[str], object]
+
+
+def _bytes(text: str, exact: str | None) -> bytes:
+    return text.encode() if exact is None else base64.b64decode(exact)
 
 
 class AsyncProcess(AsyncPart):
@@ -64,11 +67,7 @@ class AsyncProcess(AsyncPart):
                         on_start()
                 elif name in ("stdout", "stderr"):
                     stream: Literal["stdout", "stderr"] = "stdout" if name == "stdout" else "stderr"
-                    raw = (
-                        data["text"].encode()
-                        if "text" in data
-                        else base64.b64decode(data["base64"])
-                    )
+                    raw = _bytes(data.get("text", ""), data.get("base64"))
                     yield Output(stream, raw, self._decoders[stream].decode(raw))
                 elif name == "gap":
                     self.omitted_bytes += data["bytes"]
@@ -198,6 +197,29 @@ class AsyncCommands(AsyncPart):
         if result.omitted_bytes:
             raise errors.OutputLost(result)
         return result.check() if check else result
+
+    async def capture(
+        self,
+        command: str | Sequence[AnyPath],
+        *,
+        limit: int | None = None,
+        **options: Unpack[CommandOptions],
+    ) -> Result:
+        """Like run(), but returns only the first `limit` bytes of each stream, by default 1 MiB.
+
+        The rest does not cross the network. An interrupt leaves the command running.
+        """
+        call = api.run_to_end(self._id, **_options.command(command, options), output_limit=limit)
+        done = await self._http.call(call, patient=True)
+        return Result(
+            pid=done["pid"],
+            exit_code=done["exit_code"],
+            cause=done["cause"],
+            signal=done.get("signal"),
+            stdout_bytes=_bytes(done["stdout"], done.get("stdout_base64")),
+            stderr_bytes=_bytes(done["stderr"], done.get("stderr_base64")),
+            omitted_bytes=done["omitted_bytes"],
+        )
 
     async def start(
         self,

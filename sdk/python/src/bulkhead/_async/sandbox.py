@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, TypeVar
 
 from typing_extensions import Self, Unpack
 
-from bulkhead import _call, _options, _settings, _tasks, errors, types
+from bulkhead import _call, _options, _packing, _project, _settings, _tasks, errors, types
 from bulkhead import _operations as api
 from bulkhead._async.commands import AsyncCommands
 from bulkhead._async.files import AsyncFiles
 from bulkhead._async.http import AsyncHttp, AsyncResource
 from bulkhead._async.network import AsyncEgress, AsyncPorts
+from bulkhead._async.templates import AsyncTemplates
 from bulkhead._call import Call
-from bulkhead._options import Moment, SandboxOptions, Sizes, Timers
+from bulkhead._options import Listener, Moment, SandboxOptions, Sizes, Timers
 
 if TYPE_CHECKING:
     from bulkhead._async.client import AsyncClient
@@ -237,6 +238,22 @@ class AsyncSandboxes(AsyncResource):
     async def create(self, **options: Unpack[SandboxOptions]) -> AsyncSandbox:
         """Returns once the sandbox can run a command. It reaches only what the options allow."""
         _options.check_names(options, SandboxOptions)
+        path, on_log = options.get("file"), options.get("on_log")
+        if path is None:
+            return await self._create(options)
+        project = await _tasks.offload(lambda: _project.prepare(path, options))
+        if project.build:
+            templates = AsyncTemplates(self._http)
+            await templates._build(project.template, project.build, project.files, on_log)
+        sandbox = await self._create(project.options)
+        try:
+            await _set_up(sandbox, project, on_log)
+        except BaseException:
+            await _tasks.finish(sandbox.delete)
+            raise
+        return sandbox
+
+    async def _create(self, options: SandboxOptions) -> AsyncSandbox:
         call = api.create_sandbox(
             template=options.get("template"),
             snapshot=options.get("snapshot"),
@@ -275,7 +292,7 @@ class AsyncSandboxes(AsyncResource):
     ) -> AsyncIterator[AsyncSandbox]:
         """Yields those that have all the labels and one of the states, oldest first."""
         call = api.list_sandboxes(
-            labels=_options.mapping(labels),
+            label=[f"{name}={text}" for name, text in (_options.mapping(labels) or {}).items()],
             state=",".join(_options.texts(state) or []) or None,
             owner=owner,
             mine=mine or None,
@@ -283,6 +300,23 @@ class AsyncSandboxes(AsyncResource):
         async for page in self._http.pages(call):
             for info in page["sandboxes"]:
                 yield self._wrap(info)
+
+
+async def _set_up(sandbox: AsyncSandbox, project: _project.Plan, on_log: Listener | None) -> None:
+    if project.directory:
+        tar = _packing.pack(project.top, _packing.Context([], project.files))
+        await sandbox.files.write_archive(project.directory, tar)
+    for step in project.setup:
+        stdout, stderr = _project.Lines(on_log), _project.Lines(on_log)
+        done = await sandbox.run(
+            ["/bin/sh", "-ec", step],
+            cwd=f"~/{project.directory}",
+            on_stdout=stdout,
+            on_stderr=stderr,
+        )
+        stdout.flush()
+        stderr.flush()
+        done.check()
 
 
 def _sandboxes(client: AsyncClient | None) -> AsyncSandboxes:

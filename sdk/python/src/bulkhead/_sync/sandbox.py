@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, TypeVar
 
 from typing_extensions import Self, Unpack
 
-from bulkhead import _call, _options, _settings, _threads, errors, types
+from bulkhead import _call, _options, _packing, _project, _settings, _threads, errors, types
 from bulkhead import _operations as api
 from bulkhead._call import Call
-from bulkhead._options import Moment, SandboxOptions, Sizes, Timers
+from bulkhead._options import Listener, Moment, SandboxOptions, Sizes, Timers
 from bulkhead._sync.commands import Commands
 from bulkhead._sync.files import Files
 from bulkhead._sync.http import Http, Resource
 from bulkhead._sync.network import Egress, Ports
+from bulkhead._sync.templates import Templates
 
 if TYPE_CHECKING:
     from bulkhead._sync.client import Client
@@ -232,6 +233,22 @@ class Sandboxes(Resource):
     def create(self, **options: Unpack[SandboxOptions]) -> Sandbox:
         """Returns once the sandbox can run a command. It reaches only what the options allow."""
         _options.check_names(options, SandboxOptions)
+        path, on_log = options.get("file"), options.get("on_log")
+        if path is None:
+            return self._create(options)
+        project = _threads.offload(lambda: _project.prepare(path, options))
+        if project.build:
+            templates = Templates(self._http)
+            templates._build(project.template, project.build, project.files, on_log)
+        sandbox = self._create(project.options)
+        try:
+            _set_up(sandbox, project, on_log)
+        except BaseException:
+            _threads.finish(sandbox.delete)
+            raise
+        return sandbox
+
+    def _create(self, options: SandboxOptions) -> Sandbox:
         call = api.create_sandbox(
             template=options.get("template"),
             snapshot=options.get("snapshot"),
@@ -270,7 +287,7 @@ class Sandboxes(Resource):
     ) -> Iterator[Sandbox]:
         """Yields those that have all the labels and one of the states, oldest first."""
         call = api.list_sandboxes(
-            labels=_options.mapping(labels),
+            label=[f"{name}={text}" for name, text in (_options.mapping(labels) or {}).items()],
             state=",".join(_options.texts(state) or []) or None,
             owner=owner,
             mine=mine or None,
@@ -278,6 +295,23 @@ class Sandboxes(Resource):
         for page in self._http.pages(call):
             for info in page["sandboxes"]:
                 yield self._wrap(info)
+
+
+def _set_up(sandbox: Sandbox, project: _project.Plan, on_log: Listener | None) -> None:
+    if project.directory:
+        tar = _packing.pack(project.top, _packing.Context([], project.files))
+        sandbox.files.write_archive(project.directory, tar)
+    for step in project.setup:
+        stdout, stderr = _project.Lines(on_log), _project.Lines(on_log)
+        done = sandbox.run(
+            ["/bin/sh", "-ec", step],
+            cwd=f"~/{project.directory}",
+            on_stdout=stdout,
+            on_stderr=stderr,
+        )
+        stdout.flush()
+        stderr.flush()
+        done.check()
 
 
 def _sandboxes(client: Client | None) -> Sandboxes:
