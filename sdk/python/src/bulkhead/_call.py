@@ -69,11 +69,11 @@ def present(**members: object) -> dict[str, object]:
     return {name: value for name, value in members.items() if value is not None}
 
 
-def escape(value: object) -> str:
+def escape(value: object, safe: str = "") -> str:
     """A file's name that is not UTF-8 passes as os.fsdecode() spells it."""
     text = str(value).lower() if isinstance(value, bool) else str(value)
     try:
-        return quote(text, safe="", errors="surrogateescape")
+        return quote(text, safe=safe, errors="surrogateescape")
     except UnicodeEncodeError:
         raise errors.InvalidArgument(f"{text!r} is not Unicode") from None
 
@@ -82,7 +82,7 @@ def segment(value: str | int) -> str:
     """One part of a path. No value can make the request go to another route."""
     if not isinstance(value, str | int) or value in ("", ".", "..") or "/" in str(value):
         raise errors.InvalidArgument(f"{value!r} is not a name or an id")
-    return escape(value).replace("%3A", ":").replace("%40", "@")
+    return escape(value, safe=":@+")
 
 
 def error_from(data: Any) -> errors.BulkheadError:

@@ -220,8 +220,11 @@ def argv(words: str | Sequence[str] | None) -> list[str] | None:
 
 def command(words: str | Sequence[AnyPath], options: CommandOptions) -> CommandFields:
     check_names(options, CommandOptions)
-    if isinstance(words, bytes) or not isinstance(words, Sequence):
-        raise InvalidArgument(f"a command is a str or a list of them, not {type(words).__name__}")
+    if not isinstance(words, str):
+        for word in words if isinstance(words, Sequence) else [words]:
+            if not isinstance(word, str | os.PathLike) or word is words:
+                kind = type(words if isinstance(words, bytes) else word).__name__
+                raise InvalidArgument(f"a command is a str or a list of them, and no {kind}")
     cwd = options.get("cwd")
     return {
         "argv": None if isinstance(words, str) else [os.fspath(word) for word in words],

@@ -282,16 +282,16 @@ class _Tree:
 
 
 def _contents(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[tuple[int, bytes]]:
-    """The pieces with their offsets. The holes of a sparse member are not read."""
-    file = archive.extractfile(member)
+    """The pieces with their offsets. extractfile() would fill in a sparse member's holes."""
+    file = archive.fileobj
     assert file
     extents: Any = member.sparse
     for start, size in [(0, member.size)] if extents is None else extents:
         for offset in range(start, start + size, CHUNK):
-            file.seek(offset)
-            piece = file.read(min(CHUNK, start + size - offset))
-            if not piece:
-                raise Skip("its contents lie beyond its size")
+            wanted = min(CHUNK, start + size - offset)
+            piece = file.read(wanted)
+            if len(piece) < wanted:
+                raise tarfile.ReadError("it ends within a file")
             yield offset, piece
     yield member.size, b""
 

@@ -164,9 +164,8 @@ class AsyncHttp:
                 return
             call.query["cursor"] = cursor
 
-    async def events(self, call: Call[object]) -> AsyncGenerator[_sse.Event, None]:
+    async def _events(self, response: httpx.Response) -> AsyncGenerator[_sse.Event, None]:
         """The events of one connection. An error event is raised."""
-        response = await self._send(call, whole=False)
         try:
             if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
                 raise _call.not_bulkhead(response, self.settings.url)
@@ -197,10 +196,11 @@ class AsyncHttp:
             if after is not None:
                 call.headers["Last-Event-ID"] = after
             try:
+                response = await self._send(call, whole=False)
+                connected = time.monotonic()
                 # Reading on after the last event keeps the connection for the next request.
-                async with aclosing(self.events(call)) as events:
+                async with aclosing(self._events(response)) as events:
                     async for event in events:
-                        connected = connected or time.monotonic()
                         after = event.id or after
                         done = done or event.name == last
                         yield event

@@ -164,9 +164,8 @@ class Http:
                 return
             call.query["cursor"] = cursor
 
-    def events(self, call: Call[object]) -> Generator[_sse.Event, None]:
+    def _events(self, response: httpx.Response) -> Generator[_sse.Event, None]:
         """The events of one connection. An error event is raised."""
-        response = self._send(call, whole=False)
         try:
             if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
                 raise _call.not_bulkhead(response, self.settings.url)
@@ -197,10 +196,11 @@ class Http:
             if after is not None:
                 call.headers["Last-Event-ID"] = after
             try:
+                response = self._send(call, whole=False)
+                connected = time.monotonic()
                 # Reading on after the last event keeps the connection for the next request.
-                with closing(self.events(call)) as events:
+                with closing(self._events(response)) as events:
                     for event in events:
-                        connected = connected or time.monotonic()
                         after = event.id or after
                         done = done or event.name == last
                         yield event
