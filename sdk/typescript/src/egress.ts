@@ -1,0 +1,134 @@
+/** Egress policies, and the approvals that they ask for. */
+import { invalid } from './codes.js'
+import { List } from './pages.js'
+import type { AnswerOf, BodyOf, QueryOf } from './routes.js'
+import type { Transport } from './transport.js'
+import type { Approval, Cancellable, Policy, Rules } from './types.js'
+
+const LISTS = ['allow', 'deny', 'ask', 'profiles'] as const
+
+/** These stand among a call's options, and add to `policy` if that is given. */
+export interface RuleOptions extends Pick<Rules, (typeof LISTS)[number] | 'internet'> {
+  policy?: Rules
+}
+
+export type WithRules<T> = Omit<T, 'egress'> & RuleOptions
+
+/** Gathers a call's rules under `egress`, where the API takes them. */
+export function gatherRules<T extends RuleOptions>(options: T) {
+  const { policy, allow, deny, ask, profiles, internet, ...rest } = options
+  const lists = { allow, deny, ask, profiles }
+  const egress: Rules = { ...policy, ...(internet !== undefined && { internet }) }
+  for (const name of LISTS) {
+    const rules = lists[name]
+    if (rules === undefined) continue
+    if (!Array.isArray(rules satisfies unknown)) throw invalid(`${name} must be an array of texts`)
+    egress[name] = [...(egress[name] ?? []), ...rules]
+  }
+  return policy || Object.keys(egress).length > 0 ? { ...rest, egress } : rest
+}
+
+export type CheckOptions = WithRules<Omit<BodyOf<'POST /egress/check'>, 'attempt'>> & Cancellable
+export type Decision = AnswerOf<'POST /egress/check'>
+export type Suggestion = AnswerOf<'GET /sandboxes/{id}/egress/suggestions'>['rules'][number]
+
+/** What concerns no single sandbox. */
+export class Egress {
+  readonly #transport: Transport
+
+  constructor(transport: Transport) {
+    this.#transport = transport
+  }
+
+  /** Explains what would happen to an attempt such as "POST https://example.com/a". */
+  async check(attempt: string, { signal, ...options }: CheckOptions = {}): Promise<Decision> {
+    const body = { ...gatherRules(options), attempt }
+    return this.#transport.json('POST /egress/check', { body, signal, repeatable: true })
+  }
+
+  /** The narrowest rules that allow what a sandbox has tried. It may have been deleted. */
+  async suggest(id: string, { signal }: Cancellable = {}): Promise<Suggestion[]> {
+    const call = { path: { id }, signal }
+    return (await this.#transport.json('GET /sandboxes/{id}/egress/suggestions', call)).rules
+  }
+
+  /** The root certificate that sandboxes trust, in PEM. */
+  async ca({ signal }: Cancellable = {}): Promise<string> {
+    return (await this.#transport.json('GET /egress/ca', { signal })).certificate
+  }
+}
+
+/** One sandbox's policy. A change applies at once, and returns the whole policy. */
+export class SandboxEgress {
+  readonly #transport: Transport
+  readonly #path: { id: string }
+
+  constructor(transport: Transport, id: string) {
+    this.#transport = transport
+    this.#path = { id }
+  }
+
+  async get({ signal }: Cancellable = {}): Promise<Policy> {
+    const call = { path: this.#path, signal }
+    return (await this.#transport.json('GET /sandboxes/{id}', call)).egress ?? {}
+  }
+
+  set(rules: Rules, { signal }: Cancellable = {}): Promise<Policy> {
+    const call = { path: this.#path, body: rules, signal, repeatable: true }
+    return this.#transport.json('PUT /sandboxes/{id}/egress', call)
+  }
+
+  /** Adds rules and removes others, in one step. */
+  change(body: { add?: Rules; remove?: Rules }, { signal }: Cancellable = {}): Promise<Policy> {
+    return this.#transport.json('PATCH /sandboxes/{id}/egress', { path: this.#path, body, signal })
+  }
+
+  add(rules: Rules, options?: Cancellable): Promise<Policy> {
+    return this.change({ add: rules }, options)
+  }
+
+  remove(rules: Rules, options?: Cancellable): Promise<Policy> {
+    return this.change({ remove: rules }, options)
+  }
+
+  check(attempt: string, { signal }: Cancellable = {}): Promise<Decision> {
+    return new Egress(this.#transport).check(attempt, { sandbox: this.#path.id, signal })
+  }
+
+  suggest(options?: Cancellable): Promise<Suggestion[]> {
+    return new Egress(this.#transport).suggest(this.#path.id, options)
+  }
+}
+
+export type ApprovalFilter = Omit<QueryOf<'GET /approvals'>, 'cursor'> & Cancellable
+export type GrantOptions = BodyOf<'POST /approvals/{approval}/grant'> & Cancellable
+
+export class Approvals {
+  readonly #transport: Transport
+
+  constructor(transport: Transport) {
+    this.#transport = transport
+  }
+
+  list({ signal, ...filter }: ApprovalFilter = {}): List<Approval> {
+    return new List(async (cursor) => {
+      const call = { query: { ...filter, cursor }, signal }
+      const page = await this.#transport.json('GET /approvals', call)
+      return { items: page.approvals, next: page.nextCursor }
+    })
+  }
+
+  /** Without `once` or `durationMs`, the grant lasts as long as the sandbox. */
+  grant(id: string, { signal, ...body }: GrantOptions = {}): Promise<Approval> {
+    const call = { path: { approval: id }, body, signal }
+    return this.#transport.json('POST /approvals/{approval}/grant', call)
+  }
+
+  /** Refuses a request, or takes a grant back. */
+  deny(id: string, { signal }: Cancellable = {}): Promise<Approval> {
+    return this.#transport.json('POST /approvals/{approval}/deny', {
+      path: { approval: id },
+      signal,
+    })
+  }
+}

@@ -1,0 +1,85 @@
+/** The organisation's projects, and what an admin sets for each. */
+import type { AnswerOf, BodyOf } from './routes.js'
+import type { Transport } from './transport.js'
+import type { Cancellable, Policy, Project, Quota, Rules } from './types.js'
+
+export type Approvers = AnswerOf<'GET /projects/{name}/approvals'>
+export type E2bDefaults = AnswerOf<'GET /projects/{name}/e2b'>
+
+export class Projects {
+  readonly #transport: Transport
+
+  constructor(transport: Transport) {
+    this.#transport = transport
+  }
+
+  /** The one that this client acts in. */
+  current({ signal }: Cancellable = {}): Promise<Project> {
+    return this.#transport.json('GET /project', { signal })
+  }
+
+  async list({ signal }: Cancellable = {}): Promise<Project[]> {
+    return (await this.#transport.json('GET /projects', { signal })).projects
+  }
+
+  /** Makes it, unless it exists. */
+  create(name: string, { signal }: Cancellable = {}): Promise<Project> {
+    return this.#transport.json('PUT /projects/{name}', {
+      path: { name },
+      signal,
+      repeatable: true,
+    })
+  }
+
+  quota(name: string, { signal }: Cancellable = {}): Promise<Quota> {
+    return this.#transport.json('GET /projects/{name}/quota', { path: { name }, signal })
+  }
+
+  /** Replaces all its limits. One that is left out is lifted. */
+  setQuota(
+    name: string,
+    limits: BodyOf<'PUT /projects/{name}/quota'>,
+    { signal }: Cancellable = {},
+  ): Promise<Quota> {
+    const call = { path: { name }, body: limits, signal, repeatable: true }
+    return this.#transport.json('PUT /projects/{name}/quota', call)
+  }
+
+  /** The policy that none of its sandboxes can exceed, if it has one. */
+  async ceiling(name: string, { signal }: Cancellable = {}): Promise<Policy | undefined> {
+    const call = { path: { name }, signal }
+    return (await this.#transport.json('GET /projects/{name}/ceiling', call)).ceiling
+  }
+
+  /** null removes the ceiling. */
+  async setCeiling(
+    name: string,
+    rules: Rules | null,
+    { signal }: Cancellable = {},
+  ): Promise<Policy | undefined> {
+    const call = { path: { name }, body: { ceiling: rules ?? undefined }, signal, repeatable: true }
+    return (await this.#transport.json('PUT /projects/{name}/ceiling', call)).ceiling
+  }
+
+  approvers(name: string, { signal }: Cancellable = {}): Promise<Approvers> {
+    return this.#transport.json('GET /projects/{name}/approvals', { path: { name }, signal })
+  }
+
+  setApprovers(name: string, body: Approvers, { signal }: Cancellable = {}): Promise<Approvers> {
+    const call = { path: { name }, body, signal, repeatable: true }
+    return this.#transport.json('PUT /projects/{name}/approvals', call)
+  }
+
+  e2bDefaults(name: string, { signal }: Cancellable = {}): Promise<E2bDefaults> {
+    return this.#transport.json('GET /projects/{name}/e2b', { path: { name }, signal })
+  }
+
+  setE2bDefaults(
+    name: string,
+    defaults: BodyOf<'PUT /projects/{name}/e2b'>,
+    { signal }: Cancellable = {},
+  ): Promise<E2bDefaults> {
+    const call = { path: { name }, body: defaults, signal, repeatable: true }
+    return this.#transport.json('PUT /projects/{name}/e2b', call)
+  }
+}
