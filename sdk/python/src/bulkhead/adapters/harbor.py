@@ -1,7 +1,6 @@
 """An environment for Harbor: `harbor run --env bulkhead.adapters.harbor:BulkheadEnvironment`."""
 
 import asyncio
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -214,6 +213,3 @@ class BulkheadEnvironment(BaseEnvironment):
         except errors.IncompleteCopy as error:
             # A link that an agent has left among its logs must not cost the trial the rest.
             self.logger.warning("Of %s, %s", source_dir, error)
-
-    async def attach(self) -> None:
-        os.execvp("bulkhead", ["bulkhead", "shell", self.sandbox.id])
