@@ -1,5 +1,12 @@
 /** The client, which leads to all of the API. */
-import { Approvals, Egress } from './egress.js'
+import {
+  Approvals,
+  checkEgress,
+  type CheckOptions,
+  type Decision,
+  suggestEgress,
+  type Suggestion,
+} from './egress.js'
 import { Groups, Keys, Logins, Users } from './people.js'
 import { Projects } from './projects.js'
 import { Records } from './records.js'
@@ -21,7 +28,6 @@ export class Client {
   readonly builds: Builds
   readonly uploads: Uploads
   readonly secrets: Secrets
-  readonly egress: Egress
   readonly approvals: Approvals
   readonly records: Records
   readonly projects: Projects
@@ -41,7 +47,6 @@ export class Client {
     this.builds = new Builds(transport)
     this.uploads = new Uploads(transport)
     this.secrets = new Secrets(transport)
-    this.egress = new Egress(transport)
     this.approvals = new Approvals(transport)
     this.records = new Records(transport)
     this.projects = new Projects(transport)
@@ -64,6 +69,21 @@ export class Client {
   /** Throws unless the API serves. */
   health({ signal }: Cancellable = {}): Promise<void> {
     return this.#transport.send('GET /health', { signal })
+  }
+
+  /** Explains what a policy would do with an attempt such as "POST https://example.com/a". */
+  checkEgress(attempt: string, options: CheckOptions = {}): Promise<Decision> {
+    return checkEgress(this.#transport, attempt, options)
+  }
+
+  /** The narrowest rules that allow what a sandbox has tried. It may have been deleted. */
+  suggestEgress(id: string, options: Cancellable = {}): Promise<Suggestion[]> {
+    return suggestEgress(this.#transport, id, options)
+  }
+
+  /** The root certificate that sandboxes trust, in PEM. */
+  async egressCa({ signal }: Cancellable = {}): Promise<string> {
+    return (await this.#transport.json('GET /egress/ca', { signal })).certificate
   }
 
   /** What uses the project's storage. */
@@ -92,7 +112,7 @@ export class Client {
   }
 
   /** The server's OpenAPI document, with its names as they are. */
-  async openApi({ signal }: Cancellable = {}): Promise<unknown> {
+  async openapi({ signal }: Cancellable = {}): Promise<unknown> {
     return JSON.parse(await this.#transport.text('GET /openapi.json', { signal }))
   }
 }

@@ -142,6 +142,73 @@ function reattach(
   return transport.open('GET /sandboxes/{id}/commands/{pid}/events', call)
 }
 
+/** One call of `run`: it feeds the command, follows it, and kills it if the call fails. */
+class Run {
+  /** Only where something may stop the call, since a signal makes each request slower. */
+  readonly #stop?: AbortController
+  #process?: Process
+  #ended = false
+
+  constructor(
+    readonly transport: Transport,
+    readonly id: string,
+    readonly options: Pick<RunOptions, 'input' | 'signal'>,
+  ) {
+    if (options.signal || options.input !== undefined) this.#stop = new AbortController()
+  }
+
+  async toEnd(
+    body: BodyOf<'POST /sandboxes/{id}/commands'>,
+    headers: Record<string, string>,
+    listeners: ResultOptions,
+  ): Promise<CommandResult> {
+    const [{ transport, id }, given, signal] = [this, this.options.signal, this.#stop?.signal]
+    // Until the pid is known, the same key gets the same command's events from their start.
+    const open = (lastId?: string) =>
+      this.#process
+        ? reattach(transport, { id, pid: this.#process.pid }, Number(lastId ?? 0), signal)
+        : transport.open('POST /sandboxes/{id}/commands', { path: { id }, body, headers, signal })
+    // It takes the pid to kill the command, so an early abort waits a little for that.
+    let timer: ReturnType<typeof setTimeout> | undefined
+    const abort = () => this.#stop?.abort(given?.reason)
+    const onAbort = () => (this.#process ? abort() : (timer = setTimeout(abort, KILL_MS)))
+
+    given?.addEventListener('abort', onAbort)
+    try {
+      const events = follow<CommandEvents>(transport, { open, last: 'exit', signal })
+      return await collect(this.#observe(decodeOutput(events)), listeners)
+    } catch (error) {
+      // A conflict means a suspend or a rollback, and a kill would wake the sandbox.
+      if (!this.#ended && !hasCode(error, 'conflict'))
+        await this.#process?.kill({ signal: AbortSignal.timeout(KILL_MS) }).catch(() => undefined)
+      throw error
+    } finally {
+      given?.removeEventListener('abort', onAbort)
+      clearTimeout(timer)
+      this.#stop?.abort()
+    }
+  }
+
+  async *#observe(events: AsyncIterable<OutputEvent>): AsyncGenerator<OutputEvent> {
+    for await (const event of events) {
+      this.#ended = event.type === 'exit'
+      if (event.type === 'start') this.#begin(new Process(this.transport, this.id, event.pid))
+      yield event
+    }
+  }
+
+  #begin(started: Process): void {
+    const { input, signal } = this.options
+    this.#process = started
+    signal?.throwIfAborted()
+    if (input === undefined) return
+    started.write(input, { close: true, signal: this.#stop?.signal }).catch((error: unknown) => {
+      // A command may end without reading it all. After another failure, it would wait for ever.
+      if (!hasCode(error, 'conflict')) this.#stop?.abort(error)
+    })
+  }
+}
+
 export class Commands {
   readonly #transport: Transport
   readonly #id: string
@@ -153,47 +220,16 @@ export class Commands {
 
   /** Runs a command to its end, and returns all its output. If the call fails, it kills the command. */
   async run(command: Command, options: RunOptions = {}): Promise<CommandResult> {
-    const { check, input, onStdout, onStderr, idempotencyKey, signal: given, ...fields } = options
+    const { check, input, onStdout, onStderr, idempotencyKey, signal, ...fields } = options
+    signal?.throwIfAborted()
     if (input !== undefined) checkData(input)
-    const [transport, id] = [this.#transport, this.#id]
+    if (input !== undefined && idempotencyKey)
+      throw invalid(
+        'give either input or idempotencyKey, since a repeat would send the input again',
+      )
     const body = { ...program(command), ...fields, stdin: input === undefined ? undefined : true }
-    const headers = idempotent(idempotencyKey)
-    // A command whose input has failed would wait for the rest for ever.
-    const feeding = input === undefined ? undefined : new AbortController()
-    const signal =
-      feeding && given ? AbortSignal.any([feeding.signal, given]) : (feeding?.signal ?? given)
-    const state: { handle?: Process; ended?: boolean } = {}
-
-    // Until the pid is known, the same key gets the same command's events from their start.
-    const open = (lastId?: string) =>
-      state.handle
-        ? reattach(transport, { id, pid: state.handle.pid }, Number(lastId ?? 0), signal)
-        : transport.open('POST /sandboxes/{id}/commands', { path: { id }, body, headers, signal })
-
-    async function* events() {
-      const source = { open, last: 'exit', signal } as const
-      for await (const event of decodeOutput(follow<CommandEvents>(transport, source))) {
-        state.ended = event.type === 'exit'
-        if (event.type === 'start') {
-          state.handle = new Process(transport, id, event.pid)
-          if (input !== undefined)
-            state.handle.write(input, { close: true, signal }).catch((error: unknown) => {
-              // A command may end, or close its input, without reading all of it.
-              if (!hasCode(error, 'conflict')) feeding?.abort(error)
-            })
-        }
-        yield event
-      }
-    }
-
-    const result = await collect(events(), { onStdout, onStderr })
-      .catch(async (error: unknown) => {
-        // A conflict means a suspend or a rollback, and a kill would wake the sandbox.
-        if (!state.ended && !hasCode(error, 'conflict'))
-          await state.handle?.kill({ signal: AbortSignal.timeout(KILL_MS) }).catch(() => undefined)
-        throw error
-      })
-      .finally(() => feeding?.abort())
+    const run = new Run(this.#transport, this.#id, { input, signal })
+    const result = await run.toEnd(body, idempotent(idempotencyKey), { onStdout, onStderr })
     if (result.omittedBytes > 0) throw new OutputLost(result)
     return checkResult(result, check)
   }

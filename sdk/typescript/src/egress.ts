@@ -1,9 +1,10 @@
 /** Egress policies, and the approvals that they ask for. */
 import { invalid } from './codes.js'
+import { follow } from './events.js'
 import { List } from './pages.js'
 import type { AnswerOf, BodyOf, QueryOf } from './routes.js'
 import type { Transport } from './transport.js'
-import type { Approval, Cancellable, Policy, Rules } from './types.js'
+import type { Approval, Cancellable, LifecycleRecord, Policy, Rules } from './types.js'
 
 const LISTS = ['allow', 'deny', 'ask', 'profiles'] as const
 
@@ -32,30 +33,22 @@ export type CheckOptions = WithRules<Omit<BodyOf<'POST /egress/check'>, 'attempt
 export type Decision = AnswerOf<'POST /egress/check'>
 export type Suggestion = AnswerOf<'GET /sandboxes/{id}/egress/suggestions'>['rules'][number]
 
-/** What concerns no single sandbox. */
-export class Egress {
-  readonly #transport: Transport
+export async function checkEgress(
+  transport: Transport,
+  attempt: string,
+  { signal, ...options }: CheckOptions,
+): Promise<Decision> {
+  const body = { ...gatherRules(options), attempt }
+  return transport.json('POST /egress/check', { body, signal, repeatable: true })
+}
 
-  constructor(transport: Transport) {
-    this.#transport = transport
-  }
-
-  /** Explains what would happen to an attempt such as "POST https://example.com/a". */
-  async check(attempt: string, { signal, ...options }: CheckOptions = {}): Promise<Decision> {
-    const body = { ...gatherRules(options), attempt }
-    return this.#transport.json('POST /egress/check', { body, signal, repeatable: true })
-  }
-
-  /** The narrowest rules that allow what a sandbox has tried. It may have been deleted. */
-  async suggest(id: string, { signal }: Cancellable = {}): Promise<Suggestion[]> {
-    const call = { path: { id }, signal }
-    return (await this.#transport.json('GET /sandboxes/{id}/egress/suggestions', call)).rules
-  }
-
-  /** The root certificate that sandboxes trust, in PEM. */
-  async ca({ signal }: Cancellable = {}): Promise<string> {
-    return (await this.#transport.json('GET /egress/ca', { signal })).certificate
-  }
+export async function suggestEgress(
+  transport: Transport,
+  id: string,
+  { signal }: Cancellable,
+): Promise<Suggestion[]> {
+  const call = { path: { id }, signal }
+  return (await transport.json('GET /sandboxes/{id}/egress/suggestions', call)).rules
 }
 
 /** One sandbox's policy. A change applies at once, and returns the whole policy. */
@@ -91,12 +84,14 @@ export class SandboxEgress {
     return this.change({ remove: rules }, options)
   }
 
+  /** Explains what would happen to an attempt such as "POST https://example.com/a". */
   check(attempt: string, { signal }: Cancellable = {}): Promise<Decision> {
-    return new Egress(this.#transport).check(attempt, { sandbox: this.#path.id, signal })
+    return checkEgress(this.#transport, attempt, { sandbox: this.#path.id, signal })
   }
 
-  suggest(options?: Cancellable): Promise<Suggestion[]> {
-    return new Egress(this.#transport).suggest(this.#path.id, options)
+  /** The narrowest rules that allow what it has tried. */
+  suggest(options: Cancellable = {}): Promise<Suggestion[]> {
+    return suggestEgress(this.#transport, this.#path.id, options)
   }
 }
 
@@ -116,6 +111,25 @@ export class Approvals {
       const page = await this.#transport.json('GET /approvals', call)
       return { items: page.approvals, next: page.nextCursor }
     })
+  }
+
+  /** Each approval that is pending, and then each new one, until the loop ends or the signal is aborted. */
+  async *watch({
+    sandbox,
+    signal,
+  }: Pick<ApprovalFilter, 'sandbox' | 'signal'> = {}): AsyncGenerator<Approval, void> {
+    const open = () => this.#transport.open('GET /events', { query: { sandbox }, signal })
+    let known = new Set<string>()
+    // Each connection begins with `ready`, so the list is also read after a drop.
+    for await (const event of follow<{ ready: unknown; lifecycle: LifecycleRecord }>(
+      this.#transport,
+      { open, signal },
+    )) {
+      if (event.name === 'lifecycle' && !event.data.type.startsWith('approval.')) continue
+      const pending = await this.list({ sandbox, state: 'pending', signal }).all()
+      yield* pending.filter(({ id }) => !known.has(id))
+      known = new Set(pending.map(({ id }) => id))
+    }
   }
 
   /** Without `once` or `durationMs`, the grant lasts as long as the sandbox. */

@@ -9,7 +9,6 @@ export type {
   Approvals,
   CheckOptions,
   Decision,
-  Egress,
   GrantOptions,
   RuleOptions,
   SandboxEgress,

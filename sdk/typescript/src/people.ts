@@ -8,6 +8,7 @@ import type { Cancellable, Holdings, Key, Login, Quota, Role, User } from './typ
 export type KeyOptions = Omit<BodyOf<'POST /keys'>, 'name'> & Cancellable
 export type UserOptions = Omit<BodyOf<'POST /users'>, 'name'> & Cancellable
 export type Group = AnswerOf<'GET /groups'>['groups'][number]
+export type GroupOptions = { project?: string } & Cancellable
 export type PendingLogin = AnswerOf<'POST /login'>
 export type FinishOptions = Omit<BodyOf<'POST /login/finish'>, 'handle'> & Cancellable
 
@@ -105,18 +106,19 @@ export class Groups {
     return (await this.#transport.json('GET /groups', { signal })).groups
   }
 
-  /** null takes the group's role in the project away. */
-  async map(
-    group: string,
-    role: Role | null,
-    { project, signal }: { project?: string } & Cancellable = {},
-  ): Promise<Group[]> {
-    const body = { group, project, role: role ?? undefined }
+  async map(group: string, role: Role, { project, signal }: GroupOptions = {}): Promise<Group[]> {
+    const body = { group, project, role }
     return (await this.#transport.json('PATCH /groups', { body, signal })).groups
+  }
+
+  /** Takes the group's role in the project away. */
+  async unmap(group: string, { project, signal }: GroupOptions = {}): Promise<Group[]> {
+    return (await this.#transport.json('PATCH /groups', { body: { group, project }, signal }))
+      .groups
   }
 }
 
-/** A login is a key, which the server renews by itself. Only `logOut` needs a client that has one. */
+/** A login is a key, which the server renews by itself. Only `logout` needs a client that has one. */
 export class Logins {
   readonly #transport: Transport
 
@@ -148,7 +150,7 @@ export class Logins {
     return this.#transport.json('POST /login/trade', { body: { keyId, token }, signal })
   }
 
-  logOut({ signal }: Cancellable = {}): Promise<void> {
+  logout({ signal }: Cancellable = {}): Promise<void> {
     return this.#transport.send('POST /logout', { signal })
   }
 }

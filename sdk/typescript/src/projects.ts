@@ -3,7 +3,6 @@ import type { AnswerOf, BodyOf } from './routes.js'
 import type { Transport } from './transport.js'
 import type { Cancellable, Policy, Project, Quota, Rules } from './types.js'
 
-export type Approvers = AnswerOf<'GET /projects/{name}/approvals'>
 export type E2bDefaults = AnswerOf<'GET /projects/{name}/e2b'>
 
 export class Projects {
@@ -51,23 +50,30 @@ export class Projects {
     return (await this.#transport.json('GET /projects/{name}/ceiling', call)).ceiling
   }
 
-  /** null removes the ceiling. */
-  async setCeiling(
+  setCeiling(name: string, ceiling: Rules, { signal }: Cancellable = {}): Promise<void> {
+    // Left out, it would remove the ceiling.
+    const call = { path: { name }, body: { ceiling: { ...ceiling } }, signal, repeatable: true }
+    return this.#transport.send('PUT /projects/{name}/ceiling', call)
+  }
+
+  removeCeiling(name: string, { signal }: Cancellable = {}): Promise<void> {
+    const call = { path: { name }, body: {}, signal, repeatable: true }
+    return this.#transport.send('PUT /projects/{name}/ceiling', call)
+  }
+
+  /** Whether a sandbox's owner may grant its requests. */
+  async ownersApprove(name: string, { signal }: Cancellable = {}): Promise<boolean> {
+    const call = { path: { name }, signal }
+    return (await this.#transport.json('GET /projects/{name}/approvals', call)).ownersApprove
+  }
+
+  setOwnersApprove(
     name: string,
-    rules: Rules | null,
+    ownersApprove: boolean,
     { signal }: Cancellable = {},
-  ): Promise<Policy | undefined> {
-    const call = { path: { name }, body: { ceiling: rules ?? undefined }, signal, repeatable: true }
-    return (await this.#transport.json('PUT /projects/{name}/ceiling', call)).ceiling
-  }
-
-  approvers(name: string, { signal }: Cancellable = {}): Promise<Approvers> {
-    return this.#transport.json('GET /projects/{name}/approvals', { path: { name }, signal })
-  }
-
-  setApprovers(name: string, body: Approvers, { signal }: Cancellable = {}): Promise<Approvers> {
-    const call = { path: { name }, body, signal, repeatable: true }
-    return this.#transport.json('PUT /projects/{name}/approvals', call)
+  ): Promise<void> {
+    const call = { path: { name }, body: { ownersApprove }, signal, repeatable: true }
+    return this.#transport.send('PUT /projects/{name}/approvals', call)
   }
 
   e2bDefaults(name: string, { signal }: Cancellable = {}): Promise<E2bDefaults> {

@@ -99,21 +99,16 @@ export class Records {
   }
 
   /** Only changes of state. It follows them from now, unless `since` or `follow` says otherwise. */
-  async *events({ signal, ...query }: EventFilter = {}): AsyncGenerator<LifecycleRecord, void> {
-    let { since } = query
-    const open = async (lastId?: string) => {
-      const headers = { 'Last-Event-ID': lastId }
-      const asked = new Date()
-      const response = await this.#transport.open('GET /events', {
-        query: { ...query, since },
-        headers,
-        signal,
-      })
+  async *lifecycle({ signal, ...filter }: EventFilter = {}): AsyncGenerator<LifecycleRecord, void> {
+    let began: Date | undefined
+    const open = (lastId?: string) => {
       // If the connection drops before an event has given an id, "now" must not move on.
-      since ??= asked
-      return response
+      const query = { ...filter, since: filter.since ?? (lastId ? undefined : began) }
+      began ??= new Date()
+      const headers = { 'Last-Event-ID': lastId }
+      return this.#transport.open('GET /events', { query, headers, signal })
     }
-    const source = { open, finite: query.follow === false, signal }
+    const source = { open, finite: filter.follow === false, signal }
     for await (const event of follow<Kinds & Notices>(this.#transport, source))
       if (event.name === 'lifecycle') yield event.data
   }

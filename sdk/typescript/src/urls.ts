@@ -19,7 +19,8 @@ function encode(name: string, value: unknown): string {
 
 export function fillPath(template: string, values: Record<string, unknown> = {}): string {
   return template.replace(/\{(\w+)\}/g, (_, name: string) => {
-    const segment = encode(name, values[name])
+    // A segment may hold these three as they are, and the API does not decode them there.
+    const segment = encode(name, values[name]).replace(/%(2B|3A|40)/g, decodeURIComponent)
     // A URL cannot hold these as a segment, even encoded: it would name another route.
     if (/^\.{0,2}$/.test(segment)) throw invalid(`${name} cannot be "${segment}"`)
     return segment

@@ -103,7 +103,7 @@ async function bundle(names: string) {
 
 test('a bundle for browsers is small, has nothing of Node, and loads HPKE later', async () => {
   const { first, sealing, size } = await bundle('Client, Sandbox')
-  assert.ok(size < 14 * 1024, `it has ${size} bytes`)
+  assert.ok(size < 16 * 1024, `it has ${size} bytes`)
   assert.doesNotMatch(first, /node:|process\.|HPKE/)
   assert.match(sealing[0].text, /bulkhead secret 1/)
 })

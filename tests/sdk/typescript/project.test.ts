@@ -112,6 +112,8 @@ test('a mistake is refused with its line', () => {
     ['dockerfile: a/../../b', /not a path within/],
     ['template: a\ndockerfile: b', /one of template and dockerfile/],
     ['secrets: token=sk-the-value', /^(?!.*the-value).*NAME=VARIABLE/],
+    ['```yaml\ncpus: 1\n```', /remove the lines/],
+    ['cpus:\u00a01\ndisk: 2G', /no-break spaces/],
     ['ports: [0]', /not a port/],
     ['env: [A=1]', /NAME: VALUE/],
     ['cpus: 1\n---\ncpus: 2', /one document/],

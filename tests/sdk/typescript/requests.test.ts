@@ -38,10 +38,10 @@ test("names change case, but those of someone's data do not", async (t) => {
 
 test('a name or a path stays text', async (t) => {
   const { client, lines } = await serve(t, [noContent])
-  await client.volumes.delete('../keys/a?b#c %2e')
+  await client.volumes.delete('../keys/a?b#c %2e%40+:@')
   for (const name of ['', '.', '..', '\ud800', undefined])
     await assert.rejects(client.volumes.delete(name as string), InvalidArgument)
-  assert.deepEqual(lines(), ['DELETE /volumes/..%2Fkeys%2Fa%3Fb%23c%20%252e'])
+  assert.deepEqual(lines(), ['DELETE /volumes/..%2Fkeys%2Fa%3Fb%23c%20%252e%2540+:@'])
 
   const files = await serveSandbox(t, [noContent, noContent])
   await files.box.files.remove('a b+&recursive=true')

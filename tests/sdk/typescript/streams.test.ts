@@ -124,6 +124,35 @@ test('an abort kills the command', async (t) => {
   assert.deepEqual(lines(), ['POST /commands', 'DELETE /commands/7'])
 })
 
+test('an abort before the pid is known kills the command too', async (t) => {
+  const stop = new AbortController()
+  const { box, lines } = await serveSandbox(t, [
+    (...both) => {
+      stop.abort()
+      opening(start)(...both)
+    },
+    noContent,
+  ])
+  await assert.rejects(box.run('x', { signal: stop.signal }), { name: 'AbortError' })
+  await assert.rejects(box.run('x', { signal: stop.signal }), { name: 'AbortError' })
+  assert.deepEqual(lines(), ['POST /commands', 'DELETE /commands/7'])
+})
+
+test('each approval is given once, also one that came while the connection was down', async (t) => {
+  const pending = (...ids: string[]) => json({ approvals: ids.map((id) => ({ id })) })
+  const requested: Event = ['lifecycle', { type: 'approval.requested' }, 1]
+  const { client } = await serve(t, [
+    events(['ready', {}]),
+    pending('a'),
+    opening(['ready', {}], requested),
+    pending('a', 'b'),
+    pending('b', 'c'),
+  ])
+  const ids: string[] = []
+  for await (const { id } of client.approvals.watch()) if (ids.push(id) === 3) break
+  assert.deepEqual(ids, ['a', 'b', 'c'])
+})
+
 test('input that fails kills the command, which would wait for the rest', async (t) => {
   const { box, lines } = await serveSandbox(t, [opening(start), hangUp, noContent])
   await assert.rejects(box.run('cat', { input: 'a' }), ConnectionFailed)

@@ -122,6 +122,7 @@ test('links that may lead out, hard links and devices are left out', async (t) =
     link('through', 'd/back/..'),
     link('chain', 'absolute'),
     link('loop', 'loop'),
+    link('empty', ''),
     link('later', 'free/../x'),
     link('existing', 'private'),
     link('hooks', '.GIT/hooks'),

@@ -181,20 +181,26 @@ function topKeys(reader: Reader, file: ProjectFile): Keys {
   }
 }
 
-export function parseProjectFile(bytes: Buffer, path: string): ProjectFile {
+/** What a web page leaves in copied text, and the parser's words do not name. */
+function likelyCause(text: string): string {
+  if (text.includes('\u00a0')) return '; replace its no-break spaces'
+  return text.includes('```') ? '; remove the lines with ```' : ''
+}
+
+export function parseProjectFile(bytes: Uint8Array, path: string): ProjectFile {
   const digest = createHash('sha256').update(bytes).digest('hex')
   const file: ProjectFile = { path, digest, options: {}, ports: [], setup: [] }
   const lineCounter = new LineCounter()
   const refusal = (offset: number, why: string) =>
     invalid(`${path}:${lineCounter.linePos(offset).line}: ${why}`)
   // YAML counts a lone carriage return as a line break, and this parser does not.
-  const text = decodeText(bytes, path).replace(/\r\n?/g, '\n')
+  const text = decodeText(Buffer.from(bytes), path).replace(/\r\n?/g, '\n')
   const settings = { schema: 'failsafe', uniqueKeys: false, prettyErrors: false, lineCounter }
   let seen = false
 
   for (const document of parseAllDocuments(text, settings)) {
     const [fault] = document.errors
-    if (fault) throw refusal(fault.pos[0], fault.message)
+    if (fault) throw refusal(fault.pos[0], fault.message + likelyCause(text))
     const reader = new Reader(document)
     try {
       const top = reader.visit(document.contents)

@@ -86,8 +86,8 @@ class Tree {
     if (isForeign) this.#leaveOut(path, 'its name is not UTF-8, or not one that this system has')
     else if (this.#touchesGit(path)) this.#leaveOut(path, IN_A_REPOSITORY)
     else if (header.type === 'directory') await this.addDirectory(path, header.mode, header.mtime)
-    else if (header.type === 'symlink')
-      this.#nodes.set(path, { kind: 'link', target: header.linkname || '' })
+    else if (header.type === 'symlink' && header.linkname)
+      this.#nodes.set(path, { kind: 'link', target: header.linkname })
     else if (header.type !== 'file')
       this.#leaveOut(path, 'it is no file, directory or symbolic link')
     else {
@@ -141,10 +141,7 @@ class Tree {
     )
     for (const { path, target, inside } of links) {
       if (inside === undefined)
-        this.#leaveOut(
-          path,
-          `it is a link to ${shown(target)}, which may lead out of the copy`,
-        )
+        this.#leaveOut(path, `it is a link to ${shown(target)}, which may lead out of the copy`)
       // The other parts of a bare repository may have come since the link was listed.
       else if (this.#touchesGit(path)) this.#leaveOut(path, IN_A_REPOSITORY)
       else await placeLink(join(this.top, path), target)

@@ -115,6 +115,13 @@ async function files() {
   await box.files.upload('out', '/tmp/g')
   await box.run('diff -r --no-dereference /tmp/f /tmp/g', { check: true })
 
+  writeFileSync('out/large', randomBytes(20 << 20))
+  for (const source of ['out', 'out/large'])
+    await assert.rejects(
+      box.files.upload(source, '/root/a', { user: 'nobody' }),
+      sdk.PermissionDenied,
+    )
+
   await box.files.download('/proc/version', 'version')
   await box.files.upload('version', '/tmp/version')
   await box.run('cmp /proc/version /tmp/version', { check: true })
@@ -178,7 +185,7 @@ async function remote() {
     sdk.InvalidArgument,
   )
   await assert.rejects(
-    client.withOptions({ caCert: await client.egress.ca() }).health(),
+    client.withOptions({ caCert: await client.egressCa() }).health(),
     /BULKHEAD_CA_CERT/,
   )
 }
@@ -223,7 +230,11 @@ async function lifecycle() {
   ] as const)
     assert.equal((await box[step]()).state, state)
   await first(
-    client.records.events({ sandbox: box.id, since: new Date(0), follow: false }),
+    client.records.lifecycle({
+      sandbox: box.id,
+      since: new Date(box.info.createdAt),
+      follow: false,
+    }),
     ({ type }) => type === 'sandbox.suspended',
   )
   await first(client.records.actions({ sandbox: box.id, limit: 2 }), ({ action }) =>
@@ -278,17 +289,16 @@ async function administration() {
   assert.equal((await client.projects.setQuota('shop', { memoryMib: 4096 })).memoryMib, 4096)
   await client.projects.setCeiling('shop', { allow: ['ok.test'] })
   assert.deepEqual((await client.projects.ceiling('shop'))?.allow, ['ok.test'])
-  assert.equal(await client.projects.setCeiling('shop', null), undefined)
-  assert.deepEqual(
-    await client.projects.setApprovers('shop', { ownersApprove: false }),
-    await client.projects.approvers('shop'),
-  )
+  await client.projects.removeCeiling('shop')
+  assert.equal(await client.projects.ceiling('shop'), undefined)
+  await client.projects.setOwnersApprove('shop', false)
+  assert.equal(await client.projects.ownersApprove('shop'), false)
   assert.deepEqual(
     (await client.projects.setE2bDefaults('shop', { aliases: { my_id: 'base' } })).aliases,
     { my_id: 'base' },
   )
-  assert.equal((await client.groups.map('devs', 'user', { project: 'shop' })).length, 1)
-  assert.deepEqual(await client.groups.map('devs', null, { project: 'shop' }), [])
+  await assert.rejects(client.groups.map('devs', 'user'), /oidc.organisation/)
+  assert.deepEqual(await client.groups.list(), [])
 
   await client.users.add(ann, { project: 'shop', role: 'auditor' })
   await client.users.grant(ann, 'shop', 'user')
@@ -321,7 +331,7 @@ async function administration() {
   await client.users.offboard(ann)
   await assert.rejects(hers.whoami(), sdk.Unauthenticated)
   assert.equal((await client.storage()).project, (await client.projects.current()).project)
-  assert.ok((await client.issuerKeys()).keys.length > 0)
+  assert.deepEqual(Object.keys(await client.issuerKeys()), ['keys'])
 }
 
 const scenarios = {
