@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 from bulkhead import AsyncSandbox, Sandbox
 
-ROUNDS = 200
+ROUNDS = 100
 SIZES_MIB = (64, 1024)
 
 

@@ -250,8 +250,8 @@ def administration():
     assert not admin.check_egress("GET https://api.test/", allow=["api.test"])["allowed"]
     admin.projects.remove_ceiling(project)
     assert admin.projects.ceiling(project) is None
-    admin.groups.map("developers", "user")
-    assert [each["group"] for each in admin.groups.list()] == ["developers"]
+    with raises(errors.Conflict, "oidc.organisation"):
+        admin.groups.map("developers", "user")
     admin.users.offboard("ann+x@example.test")
     with raises(errors.Unauthenticated):
         ann.whoami()
