@@ -1,5 +1,8 @@
 #!/usr/bin/python3
-"""The Python SDK: a command against a bare HTTP request, 200 at once, and a transfer's memory."""
+"""Usage: sdk.py [latency | burst | transfer]...
+
+The Python SDK: a command against a bare HTTP request, 200 at once, and a transfer's memory.
+"""
 
 import json
 import os
@@ -24,31 +27,37 @@ def measure(client, *arguments):
     return json.loads(subprocess.check_output([*program, *arguments], env=environment))
 
 
+def latency(client, sandbox):
+    """Without a shell the guest has far less to do, so the client's share shows more."""
+    for command, rounds in [('"true"', "30"), ('["true"]', "300")]:
+        times = measure(client, "latency", sandbox.id, command, rounds)
+        for name, samples in times.items():
+            show(f"{command}: {name}", samples)
+        for name in ("run()", "await run()"):
+            ratio = median_ratio(times[name], times["POST /run, with http.client"])
+            yield judge(f"{name[:-1]}{command}) / POST /run", ratio, at_most=1.1)
+
+
+def burst(client, sandbox):
+    found = measure(client, "burst", sandbox.id)
+    print(f"200 commands at once: {found['seconds']:.1f} s; client's CPU {found['cpu']:.2f} s")
+    yield judge("share of 200 commands at once that succeed", found["succeeded"] / 200, at_least=1)
+
+
+def transfer(client, sandbox):
+    for mode in ("blocking", "asynchronous"):
+        small, large = measure(client, f"transfer_{mode}", sandbox.id)
+        print(f"{mode} client's peak: {small} MiB after 64 MiB each way, {large} MiB after 1 GiB")
+        yield judge(f"{mode} client's memory, 1 GiB / 64 MiB", large / small, at_most=1.2)
+
+
 def main():
+    parts = {part.__name__: part for part in (latency, burst, transfer)}
+    chosen = [parts[name] for name in sys.argv[1:] or parts]
     with running_stack() as (stack, _):
         client = stack.client()
-        sandbox = client.create(disk_mib=4096)
-
-        times = measure(client, "latency", sandbox.id)
-        for name, samples in times.items():
-            show(name, samples)
-        bare = times.pop("POST /run, with http.client")
-        met = [
-            judge(f"{name} / POST /run", median_ratio(samples, bare), at_most=1.1)
-            for name, samples in times.items()
-            if "run(" in name
-        ]
-
-        burst = measure(client, "burst", sandbox.id)
-        print(f"200 commands at once: {burst['seconds']:.1f} s; client's CPU {burst['cpu']:.2f} s")
-        met.append(judge("share of them that succeed", burst["succeeded"] / 200, at_least=1))
-
-        for mode in ("blocking", "asynchronous"):
-            peaks = measure(client, f"transfer_{mode}", sandbox.id)
-            print(f"{mode}: peak MiB after 64 MiB and after 1 GiB, up and down: {peaks}")
-            met.append(
-                judge(f"{mode} client's memory, 1 GiB / 64 MiB", peaks[1] / peaks[0], at_most=1.2)
-            )
+        sandbox = client.create(**{"disk_mib": 4096} if transfer in chosen else {})
+        met = [each for part in chosen for each in part(client, sandbox)]
     return all(met)
 
 

@@ -1,4 +1,4 @@
-"""Usage: measure.py NAME SANDBOX
+"""Usage: measure.py NAME SANDBOX [ARGUMENT]...
 
 Takes one of the measurements of tests/bench/sdk.py, and prints it as JSON.
 """
@@ -17,16 +17,17 @@ from urllib.parse import urlsplit
 
 from bulkhead import AsyncSandbox, Sandbox
 
-ROUNDS = 100
 SIZES_MIB = (64, 1024)
 
 
-def latency(id):
+def latency(id, command, rounds):
+    command = json.loads(command)
+    body = json.dumps({"shell" if isinstance(command, str) else "argv": command}).encode()
     connection = http.client.HTTPConnection(urlsplit(os.environ["BULKHEAD_URL"]).netloc)
     key = {"Authorization": f"Bearer {os.environ['BULKHEAD_API_KEY']}"}
 
     def bare(headers):
-        connection.request("POST", f"/api/v1/sandboxes/{id}/run", b'{"shell":"true"}', headers)
+        connection.request("POST", f"/api/v1/sandboxes/{id}/run", body, headers)
         return json.load(connection.getresponse())["exit_code"]
 
     loop = asyncio.new_event_loop()
@@ -36,11 +37,11 @@ def latency(id):
         "the same with an idempotency key": lambda: bare(
             key | {"Idempotency-Key": os.urandom(16).hex()}
         ),
-        'run("true")': lambda: box.run("true").exit_code,
-        'await run("true")': lambda: loop.run_until_complete(awaited.run("true")).exit_code,
+        "run()": lambda: box.run(command).exit_code,
+        "await run()": lambda: loop.run_until_complete(awaited.run(command)).exit_code,
     }
     times = {name: [] for name in trials}
-    for _ in range(ROUNDS + 1):
+    for _ in range(int(rounds) + 1):
         # What a command leaves for the guest to do would always slow the same trial down.
         for name in random.sample(list(trials), len(trials)):
             start = time.perf_counter()
@@ -100,4 +101,4 @@ def transfer_asynchronous(id):
     return transfer(lambda *paths: asyncio.run(there_and_back(*paths)))
 
 
-print(json.dumps(globals()[sys.argv[1]](sys.argv[2])))
+print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
