@@ -14,6 +14,7 @@ from harness import judge, median_ratio, running_stack, show
 from rig.stack import image_cache
 
 TOP = Path(__file__).resolve().parents[2]
+BARE, KEYED = "POST /run", "POST /run with a key"
 
 
 def measure(client, *arguments):
@@ -28,14 +29,17 @@ def measure(client, *arguments):
 
 
 def latency(client, sandbox):
-    """Without a shell the guest has far less to do, so the client's share shows more."""
-    for command, rounds in [('"true"', "30"), ('["true"]', "300")]:
+    """Without a shell the guest has far less to do, and storing the idempotency key shows.
+
+    That is the server's work, so there the bare request has a key too.
+    """
+    for command, rounds, bare in [('"true"', "100", BARE), ('["true"]', "200", KEYED)]:
         times = measure(client, "latency", sandbox.id, command, rounds)
         for name, samples in times.items():
             show(f"{command}: {name}", samples)
         for name in ("run()", "await run()"):
-            ratio = median_ratio(times[name], times["POST /run, with http.client"])
-            yield judge(f"{name[:-1]}{command}) / POST /run", ratio, at_most=1.1)
+            ratio = median_ratio(times[name], times[bare])
+            yield judge(f"{name[:-1]}{command}) / {bare}", ratio, at_most=1.1)
 
 
 def burst(client, sandbox):

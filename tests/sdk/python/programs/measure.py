@@ -33,10 +33,8 @@ def latency(id, command, rounds):
     loop = asyncio.new_event_loop()
     box, awaited = Sandbox.get(id), loop.run_until_complete(AsyncSandbox.get(id))
     trials = {
-        "POST /run, with http.client": lambda: bare(key),
-        "the same with an idempotency key": lambda: bare(
-            key | {"Idempotency-Key": os.urandom(16).hex()}
-        ),
+        "POST /run": lambda: bare(key),
+        "POST /run with a key": lambda: bare(key | {"Idempotency-Key": os.urandom(16).hex()}),
         "run()": lambda: box.run(command).exit_code,
         "await run()": lambda: loop.run_until_complete(awaited.run(command)).exit_code,
     }
