@@ -17,22 +17,25 @@ def main():
     with tempfile.TemporaryDirectory(dir="/var/tmp") as home, running_stack() as (stack, _):
         installed = Installed(Path(home, "project"))
         client = stack.client()
-        command = installed.command("bench", client.create(disk_mib=4096).id)
-        found = json.loads(output(*command, env=variables(stack, client), cwd=home, timeout=3600))
+        sandbox = client.create()
 
-    show('run("true")', found["sdk"])
-    show("a bare fetch of POST .../run", found["plain"])
-    show("the same with an Idempotency-Key", found["keyed"])
-    small, large = found["memory"]
-    print(f"most memory after transfers of 256 MiB and of 1 GiB: {small:.0f} and {large:.0f} MiB")
-    return [
-        judge("TypeScript: run / bare", median_ratio(found["sdk"], found["plain"]), at_most=1.1),
-        judge(
-            "TypeScript: share of 200 commands that succeed", found["succeeded"] / 200, at_least=1
-        ),
-        judge("TypeScript: memory at 1 GiB / at 256 MiB", large / small, at_most=1.25),
-    ]
+        def measure(name):
+            command = installed.command("bench", sandbox.id, name)
+            return json.loads(
+                output(*command, env=variables(stack, client), cwd=home, timeout=3600)
+            )
+
+        sdk, plain, keyed = measure("run")
+        show('run("true")', sdk)
+        show("a bare fetch of POST .../run", plain)
+        show("the same with an Idempotency-Key", keyed)
+        yield judge("TypeScript: run / bare", median_ratio(sdk, plain), at_most=1.1)
+        yield judge("TypeScript: share of 200 commands that succeed", measure("many"), at_least=1)
+
+        small, large = measure("memory")
+        print(f"most memory after 128 MiB and after 1 GiB: {small:.0f} and {large:.0f} MiB")
+        yield judge("TypeScript: memory at 1 GiB / at 128 MiB", large / small, at_most=1.25)
 
 
 if __name__ == "__main__":
-    sys.exit(not all(main()))
+    sys.exit(False in list(main()))

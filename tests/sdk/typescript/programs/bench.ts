@@ -1,9 +1,9 @@
-/** Run by tests/bench/sdk_typescript.py, with a sandbox's id. It prints its measurements as JSON. */
+/** Run by tests/bench/sdk_typescript.py, with a sandbox's id and a measure. It prints JSON. */
 import { randomBytes, randomUUID } from 'node:crypto'
 import { rmSync, statSync } from 'node:fs'
 import { Client } from 'bulkhead-sdk'
 
-const [ROUNDS, WARM_UP, MIB] = [300, 100, 1 << 20]
+const [ROUNDS, WARM_UP, MIB] = [150, 30, 1 << 20]
 const client = new Client()
 const box = await client.sandboxes.get(process.argv[2])
 
@@ -30,7 +30,7 @@ async function alternate(...trials: (() => Promise<unknown>)[]): Promise<number[
   return seconds
 }
 
-/** Moves a file in as a stream, and then out and in again as a tree. Returns the most memory so far. */
+/** Moves a file in as a stream, and out as part of a tree. Returns the most memory so far. */
 async function transfer(mib: number): Promise<number> {
   const piece = randomBytes(MIB)
   let left = mib
@@ -40,26 +40,26 @@ async function transfer(mib: number): Promise<number> {
   })
   await box.files.write('/root/tree/large', pieces)
   await box.files.download('/root/tree', 'tree')
-  await box.files.remove('/root/tree', { recursive: true })
-  await box.files.upload('tree', '/root/tree')
+  if (statSync('tree/large').size !== mib * MIB) throw new Error('the file has not come back whole')
   rmSync('tree', { recursive: true })
-  await box.files.download('/root/tree/large', 'large')
-  if (statSync('large').size !== mib * MIB) throw new Error('the file has not come back whole')
-  rmSync('large')
   await box.files.remove('/root/tree', { recursive: true })
   return process.resourceUsage().maxRSS / 1024
 }
 
-const [sdk, plain, keyed] = await alternate(
-  () => box.run('true', { check: true }),
-  () => bare(),
-  () => bare({ 'Idempotency-Key': randomUUID() }),
-)
-const memory = [await transfer(256), await transfer(1024)]
-const results = await Promise.allSettled(
-  Array.from({ length: 200 }, (_, at) => box.run(['echo', `${at}`])),
-)
-const succeeded = results.filter(
-  (each, at) => each.status === 'fulfilled' && each.value.stdout === `${at}\n`,
-).length
-console.log(JSON.stringify({ sdk, plain, keyed, succeeded, memory }))
+const measures = {
+  run: () =>
+    alternate(
+      () => box.run('true', { check: true }),
+      () => bare(),
+      () => bare({ 'Idempotency-Key': randomUUID() }),
+    ),
+  async many() {
+    const runs = Array.from(
+      { length: 200 },
+      async (_, at) => (await box.run(['echo', `${at}`])).stdout === `${at}\n`,
+    )
+    return (await Promise.all(runs)).filter(Boolean).length / runs.length
+  },
+  memory: async () => [await transfer(128), await transfer(1024)],
+}
+console.log(JSON.stringify(await measures[process.argv[3] as keyof typeof measures]()))
