@@ -200,3 +200,10 @@ def test_a_secret_is_not_sent_without_a_key_to_seal_it_to(server):
     with pytest.raises(errors.InvalidArgument, match="BULKHEAD_SEAL_KEY"):
         server.client().secrets.set("name", "value", hosts=["a.test"])
     assert server.seen() == ["GET /project"]
+
+
+def test_a_wait_without_a_timeout_lifts_the_apis_default_of_an_hour(server, box):
+    server.will({}, {})
+    box.commands.attach(7).wait()
+    box.commands.attach(7).wait(0)
+    assert [each.url.params.get("timeout_ms") for each in server.requests] == ["0", "1"]

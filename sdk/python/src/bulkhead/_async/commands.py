@@ -114,7 +114,8 @@ class AsyncProcess(AsyncPart):
 
     async def wait(self, timeout: Duration | None = None) -> types.Exit:
         """Waits for the end, and reads no output. A timeout raises RequestTimeout."""
-        limit = None if timeout is None else _options.milliseconds(timeout) or 1
+        # For the API, 0 is no limit, and none is an hour.
+        limit = 0 if timeout is None else _options.milliseconds(timeout) or 1
         call = api.wait_command(self._id, self.pid, timeout_ms=limit)
         return await self._http.call(call, patient=True)
 
