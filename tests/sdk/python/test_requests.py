@@ -207,3 +207,15 @@ def test_a_wait_without_a_timeout_lifts_the_apis_default_of_an_hour(server, box)
     box.commands.attach(7).wait()
     box.commands.attach(7).wait(0)
     assert [each.url.params.get("timeout_ms") for each in server.requests] == ["0", "1"]
+
+
+def test_the_requests_that_a_ports_client_shows_do_not_have_the_key(server, box, monkeypatch):
+    monkeypatch.setattr(box._http, "new_transport", lambda: httpx.MockTransport(server._answer))
+    server.will(httpx.Response(307, headers={"Location": "http://127.0.0.1:10/"}))
+
+    with box.ports.http(80) as http:
+        response = http.post("/form", content=b"body")
+
+    assert (server.header("X-API-Key"), server.requests[0].content) == (["key"], b"body")
+    assert "X-API-Key" not in response.request.headers
+    assert "X-API-Key" not in response.next_request.headers

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -142,8 +143,11 @@ class _AsyncToPort(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         if (request.url.scheme, request.url.netloc) != (self._api.scheme, self._api.netloc):
             raise errors.InvalidArgument(f"{request.url} is not an address of the sandbox's port")
-        request.headers.update(self._headers)
-        return await self._inner.handle_async_request(request)
+        # A copy, since httpx shows the caller's request, and builds a redirect's from it.
+        keyed = copy.copy(request)
+        keyed.headers = request.headers.copy()
+        keyed.headers.update(self._headers)
+        return await self._inner.handle_async_request(keyed)
 
     async def aclose(self) -> None:
         await self._inner.aclose()

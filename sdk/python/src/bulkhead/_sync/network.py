@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -143,8 +144,11 @@ class _AsyncToPort(httpx.BaseTransport):
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         if (request.url.scheme, request.url.netloc) != (self._api.scheme, self._api.netloc):
             raise errors.InvalidArgument(f"{request.url} is not an address of the sandbox's port")
-        request.headers.update(self._headers)
-        return self._inner.handle_request(request)
+        # A copy, since httpx shows the caller's request, and builds a redirect's from it.
+        keyed = copy.copy(request)
+        keyed.headers = request.headers.copy()
+        keyed.headers.update(self._headers)
+        return self._inner.handle_request(keyed)
 
     def close(self) -> None:
         self._inner.close()
