@@ -215,3 +215,14 @@ def test_patterns_leave_out_what_they_do_for_the_cli(tmp_path, chosen, left_out)
         sent = [archive.extractfile(each).read().decode() for each in archive if not each.isdir()]
 
     assert sent == [name for name in FILES if name not in left_out]
+
+
+@pytest.mark.parametrize("kind", ["directory", "sparse"])
+def test_a_claimed_size_makes_no_room_for_a_huge_header(place, kind):
+    member = tarfile.TarInfo("first")
+    if kind == "directory":
+        member.type, member.size = tarfile.DIRTYPE, 1 << 32
+    else:
+        member.pax_headers = {"GNU.sparse.map": "0,0", "GNU.sparse.size": str(1 << 32)}
+    with pytest.raises(errors.GuestFailed, match="overlong header"):
+        unpack(member.tobuf() + tar(("f", b""), comment="x" * (2 << 20)), place)

@@ -309,7 +309,8 @@ def unpack(chunks: Iterator[bytes], destination: Path) -> None:
             while member := archive.next():
                 # tarfile would keep every member's headers.
                 vars(archive)["members"].clear()
-                source.budget = HEADERS_MAX + max(member.size, 0)
+                # What is stored, which for a directory or a sparse file is less than its size.
+                source.budget = HEADERS_MAX + max(archive.offset - member.offset_data, 0)
                 with tree.attempt(member.name):
                     tree.add(archive, member)
             tree.finish()
