@@ -5,8 +5,11 @@ import io
 import os
 import tarfile
 
+import httpx
 import pytest
 from bulkhead import _packing, _unpacking, errors
+
+from scripted import refusal
 
 DIRECTORY = (tarfile.DIRTYPE, "")
 
@@ -226,3 +229,31 @@ def test_a_claimed_size_makes_no_room_for_a_huge_header(place, kind):
         member.pax_headers = {"GNU.sparse.map": "0,0", "GNU.sparse.size": str(1 << 32)}
     with pytest.raises(errors.GuestFailed, match="overlong header"):
         unpack(member.tobuf() + tar(("f", b""), comment="x" * (2 << 20)), place)
+
+
+LINK = {"type": "symlink", "path": "/d/link", "target": "../key", "mode": "0777", "size": 6}
+
+
+def test_a_download_through_a_link_has_the_mode_of_its_target(server, box, tmp_path):
+    server.will(LINK, {"type": "file", "mode": "0600", "size": 3}, httpx.Response(200, text="key"))
+
+    box.files.download("/d/link", tmp_path / "key")
+
+    assert server.requests[1].url.params["path"] == "/d/../key"
+    assert (tmp_path / "key").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "stats",
+    [
+        [LINK, {"type": "file", "mode": "0644", "size": 3}],
+        [LINK, refusal(404, "file_not_found")],
+        [LINK] * (_unpacking.LINK_STEPS_MAX + 1),
+        [{"type": "other", "mode": "0666", "size": 0}],
+    ],
+    ids=["a file", "nothing", "a loop", "a device"],
+)
+def test_a_download_is_bounded_whatever_the_path_leads_to(server, box, tmp_path, stats):
+    server.will(*stats, httpx.Response(200, content=bytes(_unpacking.UNSIZED_MAX + 1)))
+    with pytest.raises(errors.IncompleteCopy, match="cut off"):
+        box.files.download("/d/link", tmp_path / "file")

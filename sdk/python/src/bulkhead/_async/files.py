@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import builtins
 import os
+import posixpath
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
 from bulkhead import _operations as api
@@ -104,8 +105,7 @@ class AsyncFiles(AsyncPart):
         path, local = os.fspath(source), Path(destination)
         entry = await self.stat(path, user=user)
         if entry.get("target_type", entry["type"]) != "directory":
-            mode = int(entry["mode"], 8) if entry["type"] == "file" else 0o644
-            size = entry["size"] if entry["type"] == "file" else None
+            mode, size = await self._mode_and_size(entry, user)
             async with aclosing(self.stream(path, user=user)) as chunks:
                 await _tasks.consume(chunks, lambda data: _unpacking.save(data, local, mode, size))
             return
@@ -115,6 +115,16 @@ class AsyncFiles(AsyncPart):
         )
         async with aclosing(self._http.chunks(call)) as chunks:
             await _tasks.consume(chunks, lambda data: _unpacking.unpack(data, local))
+
+    async def _mode_and_size(self, entry: types.Entry, user: str | None) -> tuple[int, int]:
+        """Those of the file that the entry is or leads to. Anything else is private and unsized."""
+        with suppress(errors.FileNotFound):
+            for _ in range(_unpacking.LINK_STEPS_MAX):
+                if entry["type"] != "symlink":
+                    break
+                target = posixpath.join(posixpath.dirname(entry["path"]), entry["target"])
+                entry = await self.stat(target, user=user)
+        return (int(entry["mode"], 8), entry["size"]) if entry["type"] == "file" else (0o600, 0)
 
     def read_archive(
         self, path: AnyPath, *, exclude: Sequence[str] = (), user: str | None = None

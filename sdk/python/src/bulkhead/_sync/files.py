@@ -5,8 +5,9 @@ from __future__ import annotations
 
 import builtins
 import os
+import posixpath
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from bulkhead import _operations as api
@@ -105,8 +106,7 @@ class Files(Part):
         path, local = os.fspath(source), Path(destination)
         entry = self.stat(path, user=user)
         if entry.get("target_type", entry["type"]) != "directory":
-            mode = int(entry["mode"], 8) if entry["type"] == "file" else 0o644
-            size = entry["size"] if entry["type"] == "file" else None
+            mode, size = self._mode_and_size(entry, user)
             with closing(self.stream(path, user=user)) as chunks:
                 _threads.consume(chunks, lambda data: _unpacking.save(data, local, mode, size))
             return
@@ -116,6 +116,16 @@ class Files(Part):
         )
         with closing(self._http.chunks(call)) as chunks:
             _threads.consume(chunks, lambda data: _unpacking.unpack(data, local))
+
+    def _mode_and_size(self, entry: types.Entry, user: str | None) -> tuple[int, int]:
+        """Those of the file that the entry is or leads to. Anything else is private and unsized."""
+        with suppress(errors.FileNotFound):
+            for _ in range(_unpacking.LINK_STEPS_MAX):
+                if entry["type"] != "symlink":
+                    break
+                target = posixpath.join(posixpath.dirname(entry["path"]), entry["target"])
+                entry = self.stat(target, user=user)
+        return (int(entry["mode"], 8), entry["size"]) if entry["type"] == "file" else (0o600, 0)
 
     def read_archive(
         self, path: AnyPath, *, exclude: Sequence[str] = (), user: str | None = None
