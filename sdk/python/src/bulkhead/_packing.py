@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
 import re
 import stat
@@ -27,17 +26,19 @@ class Exclusions:
     """The patterns of `bulkhead cp --exclude`."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self._patterns = patterns
+        #: For each: whether it is for the whole path, whether only for directories, and itself.
+        self._rules: list[tuple[bool, bool, re.Pattern[str]]] = []
+        for pattern in patterns:
+            parts = [part for part in pattern.split("/") if part not in ("", ".")]
+            compiled = _compile("/".join(parts), "exclude", deep=False)
+            self._rules.append(("/" in pattern.rstrip("/"), pattern.endswith("/"), compiled))
 
     def omits(self, name: str, is_directory: bool) -> bool:
-        parts = name.split("/")
-        for pattern in self._patterns:
-            wanted = [part for part in pattern.split("/") if part not in ("", ".")]
-            own = parts if "/" in pattern.rstrip("/") else parts[-1:]
-            same = len(own) == len(wanted) and all(map(fnmatch.fnmatchcase, own, wanted))
-            if same and (is_directory or not pattern.endswith("/")):
-                return True
-        return False
+        return any(
+            pattern.fullmatch(name if anchored else name.rpartition("/")[2])
+            for anchored, for_directories, pattern in self._rules
+            if is_directory or not for_directories
+        )
 
     def searches(self, name: str) -> bool:
         return False
@@ -53,7 +54,8 @@ class Context:
             text = line.strip(" \t")
             parts = [p for p in text.removeprefix("!").lstrip().split("/") if p not in ("", ".")]
             if parts and not line.startswith("#"):
-                self._rules.append((not text.startswith("!"), _compile("/".join(parts))))
+                compiled = _compile("/".join(parts), ".dockerignore", deep=True)
+                self._rules.append((not text.startswith("!"), compiled))
 
     def _is_listed(self, name: str) -> bool:
         return self._only is None or name in self._only
@@ -66,8 +68,8 @@ class Context:
         return self._is_listed(name) and not all(omits for omits, _ in self._rules)
 
 
-def _compile(pattern: str) -> re.Pattern[str]:
-    """A pattern that matches a directory also matches all below it."""
+def _compile(pattern: str, origin: str, *, deep: bool) -> re.Pattern[str]:
+    """As fnmatch(3). If `deep`, ** spans slashes, and a directory's pattern covers all below it."""
 
     def translate(token: str) -> str:
         if token.startswith("**"):
@@ -77,11 +79,12 @@ def _compile(pattern: str) -> re.Pattern[str]:
             return f"(?!/)[{members}]"
         return {"*": "[^/]*", "?": "[^/]"}.get(token, re.escape(token[-1]))
 
+    pattern = pattern if deep else re.sub(r"(?<!\\)\*+", "*", pattern)
     tokens = re.findall(r"\*\*+/?|\[[!^]?\]?[^\]]*\]|\\.|.", pattern)
     try:
-        return re.compile("".join(map(translate, tokens)) + "(?:/.*)?", re.DOTALL)
+        return re.compile("".join(map(translate, tokens)) + ("(?:/.*)?" if deep else ""), re.DOTALL)
     except re.error as error:
-        raise InvalidArgument(f".dockerignore: {pattern!r} is no pattern: {error.msg}") from None
+        raise InvalidArgument(f"{origin}: {pattern!r} is no pattern: {error.msg}") from None
 
 
 def pack(top: Path, chosen: Filter) -> Iterator[bytes]:
