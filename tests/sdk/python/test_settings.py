@@ -1,7 +1,10 @@
 """Which installation and key a client finds."""
 
 import json
+import re
+from pathlib import Path
 
+import certifi
 import pytest
 from bulkhead import Client, _settings, errors
 
@@ -95,3 +98,11 @@ def test_a_proxy_is_not_used_for_the_loopback(find, monkeypatch):
 
 def test_the_key_is_not_shown():
     assert "the-key" not in repr(_settings.find(url=OTHER, api_key="the-key"))
+
+
+@pytest.mark.parametrize("start", ["\ufeff", "# Zürich\n"])
+def test_a_root_is_read_as_an_editor_has_saved_it(start):
+    roots = Path(certifi.where()).read_text("utf-8")
+    pem = re.search(r"-----BEGIN.*?END CERTIFICATE-----\n", roots, re.DOTALL)[0]
+    settings = _settings.find(url=OTHER, api_key="k", ca_cert=start + pem.replace("\n", "\r\n"))
+    assert settings.tls().cert_store_stats()["x509"] == 1

@@ -62,7 +62,9 @@ def _tls(roots: str | None, needed: bool) -> ssl.SSLContext:
     if not needed:
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        return ssl.create_default_context(cadata=roots)
+        # ssl refuses all that is not ASCII, such as a BOM or a comment between the certificates.
+        pem = roots and re.sub(r"[^\x00-\x7f]", "\n", roots)
+        return ssl.create_default_context(cadata=pem)
     except (ssl.SSLError, TypeError):
         raise InvalidArgument(f"{ROOTS} must hold a certificate in PEM, not a path") from None
 
