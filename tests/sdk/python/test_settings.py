@@ -71,6 +71,9 @@ def test_a_key_of_one_installation_never_goes_to_another(find, variables, given)
     ("given", "message"),
     [
         ({"url": "host:8470"}, "must be like http"),
+        ({"url": "http://127.0.0.1:99999"}, "must be like http"),
+        ({"url": "http://127.0.0.999"}, "must be like http"),
+        ({"url": "http://[:::]"}, "must be like http"),
         ({"url": OTHER + "?x="}, "must be like http"),
         ({"api_key": "key\r\nX-Other: 1"}, "no key has"),
         ({"project": "a\nb"}, "not the name of a project"),
@@ -106,3 +109,10 @@ def test_a_root_is_read_as_an_editor_has_saved_it(start):
     pem = re.search(r"-----BEGIN.*?END CERTIFICATE-----\n", roots, re.DOTALL)[0]
     settings = _settings.find(url=OTHER, api_key="k", ca_cert=start + pem.replace("\n", "\r\n"))
     assert settings.tls().cert_store_stats()["x509"] == 1
+
+
+@pytest.mark.parametrize("url", ["the_key", "https://me:the_key@other.test"])
+def test_a_key_in_the_place_of_the_address_is_not_shown(url):
+    with pytest.raises(errors.InvalidArgument, match="must be like http") as caught:
+        Client(url)
+    assert "the_key" not in str(caught.value)

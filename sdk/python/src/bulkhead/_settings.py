@@ -49,6 +49,15 @@ class Settings:
         return proxy if "://" in proxy else f"http://{proxy}"
 
 
+def _is_address(url: str) -> bool:
+    if not re.fullmatch(r"https?://(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:\d{1,5})?(/[\w./~%-]*)?", url):
+        return False
+    try:
+        return (httpx.URL(url).port or 0) < 65536
+    except httpx.InvalidURL:
+        return False
+
+
 def _is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -134,8 +143,10 @@ def find(
     project = project or os.environ.get("BULKHEAD_PROJECT")
     if not url:
         raise Unauthenticated(f"{URL} is not set, and no context is in use; {HINT}")
-    if not re.fullmatch(r"https?://(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:\d{1,5})?(/[\w./~%-]*)?", url):
-        raise InvalidArgument(f"{URL} must be like http://HOST:PORT or https://HOST, not {url!r}")
+    if not _is_address(url):
+        # Anything else may be the key in the wrong place, or hold a password.
+        shown = f", not {url!r}" if re.search(r"[:.]", url) and "@" not in url else ""
+        raise InvalidArgument(f"{URL} must be like http://HOST:PORT or https://HOST{shown}")
     if not api_key and not anonymous:
         raise Unauthenticated(f"there is no {KEY} for {url}; {HINT}")
     if api_key and not re.fullmatch(r"[!-~]+", api_key):
