@@ -171,6 +171,10 @@ def test_a_time_is_sent_in_utc(server, box):
         (lambda box: box.files.chmod("a", "755"), "such as 0o644"),
         (lambda box: box.snapshot(expires=datetime(2030, 1, 1)), "needs a zone"),
         (lambda box: box.egress.add(alow=["a"]), "the nearest is 'allow'"),
+        (lambda box: box.egress.set(policy="policy.yaml"), "policy is a dict"),
+        (lambda box: box.egress.add(allow={"a.test": "GET"}), "list of them, not a dict"),
+        (lambda box: box.egress.add(allow=True), "list of them, not a bool"),
+        (lambda box: box.files.write(b"/tmp/a", "text"), "is bytes"),
         (lambda box: box.ports.http(0), "from 1 to 65535"),
     ],
 )
@@ -219,3 +223,12 @@ def test_the_requests_that_a_ports_client_shows_do_not_have_the_key(server, box,
     assert (server.header("X-API-Key"), server.requests[0].content) == (["key"], b"body")
     assert "X-API-Key" not in response.request.headers
     assert "X-API-Key" not in response.next_request.headers
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"secrets": {"github": "GH_TOKEN"}}, "NAME=VARIABLE"), ({"volumes": "data"}, "from a path")],
+)
+def test_a_create_refuses_what_it_would_misread(server, options, message):
+    with pytest.raises(errors.InvalidArgument, match=message):
+        server.client().sandboxes.create(**options)

@@ -71,6 +71,8 @@ def present(**members: object) -> dict[str, object]:
 
 def escape(value: object, safe: str = "") -> str:
     """A file's name that is not UTF-8 passes as os.fsdecode() spells it."""
+    if isinstance(value, bytes):
+        raise errors.InvalidArgument(f"{value!r} is bytes; give text, as os.fsdecode() makes it")
     text = str(value).lower() if isinstance(value, bool) else str(value)
     try:
         return quote(text, safe=safe, errors="surrogateescape")

@@ -138,6 +138,8 @@ def check_names(options: Mapping[str, object], kind: type[Any]) -> None:
 
 def texts(given: Iterable[str] | None) -> list[str] | None:
     """One string is a list of one, and not of its letters."""
+    if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable | None):
+        raise InvalidArgument(f"give a str or a list of them, not a {type(given).__name__}")
     return None if given is None else [given] if isinstance(given, str) else list(given)
 
 
@@ -175,6 +177,8 @@ def octal(mode: int | None) -> str | None:
 
 def policy(rules: Rules) -> types.Policy | None:
     """None if no option speaks of egress."""
+    if not isinstance(rules.get("policy"), dict | None):
+        raise InvalidArgument('a policy is a dict, such as {"allow": ["example.com"]}')
     merged = (rules.get("policy") or types.Policy()).copy()
     for kind in LISTS:
         if (more := texts(rules.get(kind))) is not None:
@@ -187,6 +191,8 @@ def policy(rules: Rules) -> types.Policy | None:
 def attachments(given: SecretNames | None) -> list[str | types.Attachment] | None:
     if given is None:
         return None
+    if isinstance(given, Mapping):
+        raise InvalidArgument("secrets are a list, in which each is NAME or NAME=VARIABLE")
     listed: list[str | types.Attachment] = []
     for secret in [given] if isinstance(given, str) else given:
         if isinstance(secret, str) and "=" in secret:
@@ -198,6 +204,8 @@ def attachments(given: SecretNames | None) -> list[str | types.Attachment] | Non
 
 
 def mounts(given: Mapping[str, str] | Sequence[types.Mount] | None) -> list[types.Mount] | None:
+    if isinstance(given, str):
+        raise InvalidArgument('volumes are a dict from a path to a name, such as {"/data": "data"}')
     if isinstance(given, Mapping):
         return [{"name": name, "path": path} for path, name in given.items()]
     return None if given is None else list(given)
