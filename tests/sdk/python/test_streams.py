@@ -175,3 +175,11 @@ def test_the_thread_of_a_download_has_ended_when_its_task_has(ending):
         return list(seen)
 
     assert asyncio.run(main()) == [b"one", "ended"]
+
+
+def test_a_copy_that_cannot_be_deleted_does_not_keep_the_others(server, box):
+    copies = {"sandboxes": [{"id": "a"}, {"id": "b"}]}
+    server.will(KeyboardInterrupt(), copies, refusal(500, "internal"), DONE)
+    with pytest.raises(KeyboardInterrupt):
+        box.fork(2)
+    assert server.seen()[-1] == "DELETE /sandboxes/b"

@@ -35,7 +35,8 @@ async def _make(http: AsyncHttp, call: Call[T], made: Callable[[T], list[types.S
     async def undo() -> None:
         with suppress(errors.BulkheadError):
             for sandbox in made(await http.call(call)):
-                await _delete(http, sandbox["id"])
+                with suppress(errors.BulkheadError):
+                    await _delete(http, sandbox["id"])
 
     try:
         return await http.call(call)

@@ -36,7 +36,8 @@ def _make(http: Http, call: Call[T], made: Callable[[T], list[types.Sandbox]]) -
     def undo() -> None:
         with suppress(errors.BulkheadError):
             for sandbox in made(http.call(call)):
-                _delete(http, sandbox["id"])
+                with suppress(errors.BulkheadError):
+                    _delete(http, sandbox["id"])
 
     try:
         return http.call(call)
