@@ -261,3 +261,9 @@ def test_a_download_is_bounded_whatever_the_path_leads_to(server, box, tmp_path,
     server.will(*stats, httpx.Response(200, content=bytes(_unpacking.UNSIZED_MAX + 1)))
     with pytest.raises(errors.IncompleteCopy, match="cut off"):
         box.files.download("/d/link", tmp_path / "file")
+
+
+def test_a_link_leads_to_no_git_directory_but_the_copys_own(place):
+    hook = ("hook", link(".git/hooks/pre-commit"))
+    assert len(unpack(tar(hook), place / "without")) == 1
+    assert unpack(tar(*REPOSITORY, hook), place / "with") == []

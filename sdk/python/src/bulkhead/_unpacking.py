@@ -255,6 +255,9 @@ class _Tree:
                 ahead[:0] = [part for part in target.split("/") if part not in ("", ".")]
             elif step not in self._directories and self._was_there(step):
                 return False
+            elif step not in self._own and _git.is_dot_git(step[-1]):
+                # A repository may be made there later.
+                return False
             else:
                 here = step
         return True
