@@ -4,9 +4,10 @@ import json
 import re
 from pathlib import Path
 
-import certifi
 import pytest
 from bulkhead import Client, _settings, errors
+
+import certifi
 
 OFFICE, HOME, OTHER = "https://office.test", "http://127.0.0.1:9", "https://other.test"
 
