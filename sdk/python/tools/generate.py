@@ -37,7 +37,10 @@ def blocking(source: str) -> str:
 
 
 def tidy(path: Path, source: str) -> str:
-    for command in (["check", "--select=I,F401,UP028", "--unsafe-fixes", "--fix-only"], ["format"]):
+    for command in (
+        ["check", "--select=I,F401,UP028,C416", "--unsafe-fixes", "--fix-only"],
+        ["format"],
+    ):
         source = subprocess.run(
             [sys.executable, "-m", "ruff", *command, "-q", "--no-cache", "--stdin-filename", path],
             input=source,

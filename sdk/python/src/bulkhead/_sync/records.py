@@ -101,7 +101,7 @@ class Approvals(Resource):
             for event in events:
                 # Each connection begins with ready, so nothing between two of them is missed.
                 if event.name == "ready" or event.data.get("type") == "approval.requested":
-                    pending = [each for each in self.list(sandbox=sandbox, state="pending")]
+                    pending = list(self.list(sandbox=sandbox, state="pending"))
                     for approval in pending:
                         if approval["id"] not in seen:
                             yield approval
