@@ -59,6 +59,11 @@ function program(t: TestContext, url: string, text: string) {
   return { child, ready: once(child.stdout, 'data'), ended: once(child, 'exit') }
 }
 
+/** tsx has a listener that it hides, and that ends the program unless another is there. */
+const AS_TSX = `const count = process.listenerCount.bind(process)
+  process.listenerCount = (name) => count(name) - Number(name === 'SIGINT')
+  process.on('SIGINT', () => process.listenerCount('SIGINT') ? console.log('noted') : process.exit(130))`
+
 for (const signal of ['SIGINT', 'SIGTERM'] as const)
   test(`${signal} deletes the block's sandbox and no other, and still ends the program`, async (t) => {
     const { url, lines } = await serve(t, [sandbox, sandbox, noContent])
@@ -81,12 +86,14 @@ for (const signal of ['SIGINT', 'SIGTERM'] as const)
 test('an interrupt during a create deletes what it makes', async (t) => {
   const [asked, ask] = latch<Parameters<Answer>>()
   const { url, lines } = await serve(t, [(...both) => ask(both), noContent])
-  // The SDK stops listening once it has the signal.
-  const text = `process.on('removeListener', () => console.log('noted')); await Sandbox.create(); process.exit(9)`
+  const text = `const creating = Sandbox.create()
+    ${AS_TSX}
+    await creating
+    process.exit(9)`
   const { child, ready, ended } = program(t, url, text)
   const request = await asked
   child.kill('SIGINT')
-  await ready
+  await Promise.race([ready, ended])
   sandbox(...request)
   assert.deepEqual([await ended, lines()], [[null, 'SIGINT'], WHOLE])
 })
@@ -108,4 +115,51 @@ test('a program that listens for the signal keeps its sandbox until it leaves th
       [WHOLE[0], 'GET /sandboxes/box', WHOLE[1]],
     ],
   )
+})
+
+test('under tsx, one interrupt that arrives twice still deletes the sandbox', async (t) => {
+  const [asked, ask] = latch<Parameters<Answer>>()
+  const { url, lines } = await serve(t, [sandbox, (...both) => ask(both), noContent])
+  const { child, ready, ended } = program(t, url, `${AS_TSX}; await Sandbox.with({}, ready)`)
+  await ready
+  const noted = once(child.stdout, 'data')
+  child.kill('SIGINT')
+  const first = await Promise.race([Promise.all([asked, noted]), ended.then(() => undefined)])
+  assert.ok(first, 'it ended before it asked for the delete')
+  child.kill('SIGINT')
+  await Promise.race([once(child.stdout, 'data'), ended])
+  // The program must still be there to ask again.
+  refuse('host_busy', 429)(...first[0])
+  assert.deepEqual(
+    [await ended, lines()],
+    [
+      [null, 'SIGINT'],
+      [...WHOLE, WHOLE[1]],
+    ],
+  )
+})
+
+test('a later interrupt ends the program without waiting for the delete', async (t) => {
+  const { url } = await serve(t, [sandbox, () => undefined])
+  const { child, ready, ended } = program(t, url, 'await Sandbox.with({}, ready)')
+  await ready
+  const began = Date.now()
+  const timer = setInterval(() => child.kill('SIGINT'), 100)
+  t.after(() => clearInterval(timer))
+  assert.deepEqual(await ended, [null, 'SIGINT'])
+  assert.ok(Date.now() - began < 9000)
+})
+
+test('a library that raises the signal again, as signal-exit does, leaves no sandbox', async (t) => {
+  const { url, lines } = await serve(t, [sandbox, noContent])
+  const text = `process.on('SIGINT', function own() {
+      if (process.listeners('SIGINT').length > 1) return
+      process.off('SIGINT', own)
+      process.kill(process.pid, 'SIGINT')
+    })
+    await Sandbox.with({}, ready)`
+  const { child, ready, ended } = program(t, url, text)
+  await ready
+  child.kill('SIGINT')
+  assert.deepEqual([await ended, lines()], [[null, 'SIGINT'], WHOLE])
 })

@@ -5,9 +5,12 @@
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const
 const PATIENCE_MS = 10_000
+/** npm passes on a Ctrl-C that the terminal has sent too. Only a later signal cuts the cleanup short. */
+const ECHO_MS = 1000
 
 const pending = new Set<() => Promise<unknown>>()
 let ending: Promise<void> | undefined
+let interruptedAt = 0
 
 function listen(wanted: boolean): void {
   for (const signal of SIGNALS) {
@@ -26,26 +29,45 @@ async function drain(): Promise<void> {
   }
 }
 
-function onSignal(signal: NodeJS.Signals): void {
-  // Without this listener, a second interrupt ends the process at once.
-  if (process.listenerCount(signal) === 1) {
-    listen(false)
-    ending = new Promise(() => {
-      const end = () => process.kill(process.pid, signal)
-      setTimeout(end, PATIENCE_MS)
-      void drain().then(end)
-    })
-    return
+function end(signal: NodeJS.Signals): void {
+  listen(false)
+  process.kill(process.pid, signal)
+}
+
+/**
+ * Libraries such as signal-exit act only if theirs is the only listener. They then remove it and
+ * raise the signal again, and this listener must be back by then.
+ */
+function stepAside(signal: NodeJS.Signals): void {
+  const onRemoval = (name: string | symbol) => {
+    if (name === signal && process.listenerCount(signal) === 0) listen(pending.size > 0)
   }
-  // Some libraries act on a signal only if theirs is the only listener.
   process.off(signal, onSignal)
-  setImmediate(() => listen(pending.size > 0 && !ending))
+  process.on('removeListener', onRemoval)
+  setImmediate(() => {
+    process.off('removeListener', onRemoval)
+    if (!ending) listen(pending.size > 0)
+  })
+}
+
+/** It stays a listener while it cleans up, since tsx ends a program that has none. */
+function onSignal(signal: NodeJS.Signals): void {
+  if (ending) {
+    if (performance.now() - interruptedAt > ECHO_MS) end(signal)
+  } else if (process.listenerCount(signal) > 1) stepAside(signal)
+  else {
+    interruptedAt = performance.now()
+    ending = new Promise(() => {
+      setTimeout(end, PATIENCE_MS, signal)
+      void drain().then(() => end(signal))
+    })
+  }
 }
 
 /** After an interrupt the result never resolves, so that the program does not go on, or exit early. */
 export function onInterrupt(cleanUp: () => Promise<unknown>): () => Promise<void> {
   pending.add(cleanUp)
-  listen(!ending)
+  if (!ending) listen(true)
   return async () => {
     await ending
     pending.delete(cleanUp)
