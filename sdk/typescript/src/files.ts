@@ -4,6 +4,7 @@ import type { Bytes } from './bytes.js'
 import { hasCode, invalid } from './codes.js'
 import { follow } from './events.js'
 import type { CopyOptions } from './platform.js'
+import { linkedController } from './retry.js'
 import type { Transport } from './transport.js'
 import type { Cancellable, Change, Data, Entry } from './types.js'
 import { Encoded } from './urls.js'
@@ -155,12 +156,15 @@ export class Files {
     path: GuestPath,
     options: FileOptions & { recursive?: boolean } = {},
   ): Promise<Watch> {
-    const closing = new AbortController()
-    const signal = AbortSignal.any([closing.signal, options.signal ?? []].flat())
-    const call = this.#call(path, { ...options, signal }, { recursive: options.recursive })
-    const open = () => this.#transport.open('GET /sandboxes/{id}/files/watch', call)
+    const call = this.#call(path, options, { recursive: options.recursive })
+    const closing = linkedController(options.signal)
+    const { signal } = closing
+    const open = () => this.#transport.open('GET /sandboxes/{id}/files/watch', { ...call, signal })
     const events = follow<{ ready: unknown; change: Change }>(this.#transport, { open, signal })
-    await events.next()
+    await events.next().catch((error: unknown) => {
+      closing.abort()
+      throw error
+    })
 
     async function* changes(): AsyncGenerator<Change> {
       try {
@@ -168,7 +172,9 @@ export class Files {
           if (event.name === 'change') yield event.data
           else yield { kind: 'overflow', path: typeof path === 'string' ? path : path.path }
       } catch (error) {
-        if (!closing.signal.aborted) throw error
+        if (!signal.aborted || options.signal?.aborted) throw error
+      } finally {
+        closing.abort()
       }
     }
     const close = async () => {

@@ -59,6 +59,19 @@ export async function unlessAborted<T>(promise: Promise<T>, signal?: AbortSignal
   }
 }
 
+/**
+ * A controller that the signal aborts too. Abort it when the work is done. AbortSignal.any would let
+ * Node 20 collect a signal from AbortSignal.timeout, which then never fires.
+ */
+export function linkedController(signal?: AbortSignal): AbortController {
+  const controller = new AbortController()
+  const abort = () => controller.abort(signal?.reason)
+  signal?.addEventListener('abort', abort)
+  controller.signal.addEventListener('abort', () => signal?.removeEventListener('abort', abort))
+  if (signal?.aborted) abort()
+  return controller
+}
+
 export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   let timer: ReturnType<typeof setTimeout> | undefined
   try {

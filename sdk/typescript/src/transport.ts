@@ -221,7 +221,9 @@ export class Transport {
       try {
         const response = await this.#fetch(url, init).catch((e: unknown) => this.fail(e, signal))
         if (!response.ok) throw await refusal(response)
-        return await read(response).catch((error: unknown) => this.fail(error, signal))
+        return await read(abortable(response, signal)).catch((error: unknown) =>
+          this.fail(error, signal),
+        )
       } catch (error) {
         const delay = tries < retries ? retryDelay(error, tries, repeatable) : undefined
         if (delay === undefined) throw error
@@ -229,6 +231,12 @@ export class Transport {
       }
     }
   }
+}
+
+/** With `redirect: 'error'`, Node's fetch forgets the signal at a garbage collection after the headers. */
+function abortable(response: Response, signal?: AbortSignal): Response {
+  if (!signal || !response.body) return response
+  return new Response(response.body.pipeThrough(new TransformStream(), { signal }), response)
 }
 
 function withHeaders(base: HeadersInit | undefined, more: Common['headers'] = {}): Headers {

@@ -1,6 +1,9 @@
 /** Streams whose connections drop. */
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { setFlagsFromString } from 'node:v8'
+import { runInNewContext } from 'node:vm'
 import {
   BuildFailed,
   Client,
@@ -249,4 +252,26 @@ test("the time limits of Node's fetch do not end a wait", async (t) => {
   )
   answer()
   assert.equal((await waiting).exitCode, 3)
+})
+
+test('a time limit still ends a call after a garbage collection', async (t) => {
+  setFlagsFromString('--expose-gc')
+  const timer = setInterval(runInNewContext('gc') as () => void, 50)
+  t.after(() => clearInterval(timer))
+  const { box, lines } = await serveSandbox(t, [
+    opening(['ready', {}]),
+    (response) => response.write('half'),
+    opening(start),
+    noContent,
+  ])
+  const limited = () => ({ signal: AbortSignal.timeout(700) })
+  for (const call of [
+    () => box.files.watch('/a', limited()).then(gather),
+    () => box.files.readText('/a', limited()),
+    () => box.run('x', limited()),
+  ])
+    await assert.rejects(Promise.race([call(), sleep(5000, [], { ref: false })]), {
+      name: 'TimeoutError',
+    })
+  assert.equal(lines().at(-1), 'DELETE /commands/7')
 })

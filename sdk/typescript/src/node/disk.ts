@@ -9,6 +9,7 @@ import { errorFor, invalid } from '../codes.js'
 import { BulkheadError, IncompleteCopy } from '../errors.js'
 import { excluded, type Files } from '../files.js'
 import type { CopyOptions, DockerfileSource } from '../platform.js'
+import { linkedController } from '../retry.js'
 import type { Uploads } from '../templates.js'
 import type { Cancellable, Entry } from '../types.js'
 import { placeFile, plain } from './contents.js'
@@ -105,15 +106,18 @@ async function downloadTree(
   local: string,
   options: CopyOptions,
 ) {
-  const done = new AbortController()
-  const signal = AbortSignal.any([done.signal, options.signal ?? []].flat())
-  const archive = await files.readArchive(`${remote}/.`, { ...options, signal, report: true })
-  return unpackTree(archive, local, {
-    mode: parseInt(source.mode, 8),
-    modified: new Date(source.modifiedAt),
-    // The guest has been asked to leave these out, but need not obey.
-    filter: excluding(excluded(options)),
-  }).finally(() => done.abort())
+  const done = linkedController(options.signal)
+  try {
+    const how = { ...options, signal: done.signal, report: true }
+    return await unpackTree(await files.readArchive(`${remote}/.`, how), local, {
+      mode: parseInt(source.mode, 8),
+      modified: new Date(source.modifiedAt),
+      // The guest has been asked to leave these out, but need not obey.
+      filter: excluding(excluded(options)),
+    })
+  } finally {
+    done.abort()
+  }
 }
 
 export async function download(
