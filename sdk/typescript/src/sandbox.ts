@@ -312,7 +312,7 @@ export class Sandboxes {
     )
   }
 
-  /** Takes a whole id or a name. */
+  /** Takes a whole id or a name. A name that several owners use means the caller's own sandbox. */
   async get(idOrName: string, { signal }: Cancellable = {}): Promise<Sandbox> {
     try {
       const call = { path: { id: idOrName }, signal }
@@ -320,10 +320,20 @@ export class Sandboxes {
     } catch (error) {
       if (!hasCode(error, 'not_found')) throw error
     }
-    for await (const each of this.list({ match: idOrName, signal }))
-      if (each.info.name === idOrName) return each
-    const message = `the project has no sandbox with the id or name ${JSON.stringify(idOrName)}`
-    throw errorFor('not_found', message, { status: 404 })
+    const quoted = JSON.stringify(idOrName)
+    const named = await this.#named(idOrName, { signal })
+    const [found] = named.length > 1 ? await this.#named(idOrName, { mine: true, signal }) : named
+    if (found) return found
+    if (named.length > 1)
+      throw errorFor('conflict', `${named.length} owners have a sandbox ${quoted}; give its id`)
+    throw errorFor('not_found', `the project has no sandbox with the id or name ${quoted}`, {
+      status: 404,
+    })
+  }
+
+  async #named(name: string, filter: SandboxFilter): Promise<Sandbox[]> {
+    const matches = await this.list({ ...filter, match: name }).all()
+    return matches.filter((each) => each.name === name && each.state !== 'deleting')
   }
 
   /** Oldest first. */

@@ -253,3 +253,24 @@ test("a port's origin is a name below the API's", () => {
   assert.equal(portOrigin('http://127.0.0.1:8470', 'id', 80), 'http://80-id.id.localhost:8470')
   assert.throws(() => portOrigin('https://203.0.113.1', 'id', 80), /use a name/)
 })
+
+test("a shared name means the caller's own sandbox, and never one that is going", async (t) => {
+  const missing = refuse('not_found', 404)
+  const named = (...ids: string[]) =>
+    json({
+      sandboxes: ids.map((id) => ({
+        id,
+        name: 'web',
+        state: id === 'old' ? 'deleting' : 'running',
+      })),
+    })
+  const { client, lines } = await serve(t, [
+    ...[missing, named('old', 'new')],
+    ...[missing, named('theirs', 'mine'), named('mine')],
+    ...[missing, named('theirs', 'others'), named()],
+  ])
+  assert.equal((await client.sandboxes.get('web')).id, 'new')
+  assert.equal((await client.sandboxes.get('web')).id, 'mine')
+  assert.match(lines()[4], /mine=true/)
+  await assert.rejects(client.sandboxes.get('web'), { code: 'conflict', message: /give its id/ })
+})
