@@ -56,10 +56,33 @@ function isStream(data: unknown): data is ReadableStream<Uint8Array> | AsyncIter
   )
 }
 
+/** The reader's bytes as a stream, whose failure is what `fail` throws. */
+function relay(
+  reader: ReadableStreamDefaultReader<Uint8Array>,
+  fail: (error: unknown) => never,
+): ReadableStream<Uint8Array> {
+  return new ReadableStream({
+    async pull(controller) {
+      const next = await reader.read().catch(fail)
+      if (next.done) controller.close()
+      else controller.enqueue(next.value)
+    },
+    cancel: (reason) => reader.cancel(reason),
+  })
+}
+
+function unreadable(cause: unknown): never {
+  if (cause instanceof BulkheadError) throw cause
+  const message = `cannot read the data to send: ${rootCause(cause).message}`
+  throw errorFor('invalid_argument', message, { cause })
+}
+
 async function bodyOf({ body, data }: AnyCall): Promise<RequestInit> {
   if (body !== undefined) return { body: toWire(body) }
-  if (isStream(data))
-    return platform.streamBody(data instanceof ReadableStream ? data : toStream(data))
+  if (isStream(data)) {
+    const reader = (data instanceof ReadableStream ? data : toStream(data)).getReader()
+    return platform.streamBody(relay(reader, unreadable))
+  }
   return { body: data as BodyInit | undefined }
 }
 
@@ -150,15 +173,7 @@ export class Transport {
 
   /** A body that is broken off fails with a ConnectionFailed. */
   async stream<R extends Route>(route: R, call: Call<R>): Promise<ReadableStream<Uint8Array>> {
-    const reader = readerOf(await this.open(route, call))
-    return new ReadableStream({
-      pull: async (controller) => {
-        const next = await reader.read().catch((error: unknown) => this.fail(error, call.signal))
-        if (next.done) controller.close()
-        else controller.enqueue(next.value)
-      },
-      cancel: (reason) => reader.cancel(reason),
-    })
+    return relay(readerOf(await this.open(route, call)), (error) => this.fail(error, call.signal))
   }
 
   async upgrade<R extends Route>(route: R, call: Call<R>): Promise<Tunnel> {
@@ -192,6 +207,8 @@ export class Transport {
   fail(cause: unknown, signal?: AbortSignal): never {
     signal?.throwIfAborted()
     if (cause instanceof BulkheadError) throw cause
+    // fetch wraps the failure of a stream that it was sending.
+    if (cause instanceof Error && cause.cause instanceof BulkheadError) throw cause.cause
     const remedy = isUntrusted(cause) ? '; set BULKHEAD_CA_CERT to the root of its certificate' : ''
     const message = `the connection to ${this.url} failed: ${rootCause(cause).message}${remedy}`
     throw new ConnectionFailed('unavailable', message, { cause })

@@ -1,5 +1,6 @@
 /** What goes over the wire, and what is sent again. */
 import assert from 'node:assert/strict'
+import { createReadStream, writeFileSync } from 'node:fs'
 import { Readable } from 'node:stream'
 import { test } from 'node:test'
 import {
@@ -15,7 +16,7 @@ import { errorFor } from '../dist/codes.js'
 import { portOrigin } from '../dist/ports.js'
 import { parseRetryAfter, retryDelay } from '../dist/retry.js'
 import { secretPath } from '../dist/secrets.js'
-import { hangUp, json, noContent, refuse, sandbox, serve, serveSandbox } from './server.js'
+import { hangUp, json, noContent, refuse, sandbox, scratch, serve, serveSandbox } from './server.js'
 
 const busy = refuse('host_busy', 429, { 'Retry-After': '0' })
 
@@ -273,4 +274,15 @@ test("a shared name means the caller's own sandbox, and never one that is going"
   assert.equal((await client.sandboxes.get('web')).id, 'mine')
   assert.match(lines()[4], /mine=true/)
   await assert.rejects(client.sandboxes.get('web'), { code: 'conflict', message: /give its id/ })
+})
+
+test('data that cannot be read is no failure of the connection', async (t) => {
+  const { box } = await serveSandbox(t, [])
+  const top = scratch(t)
+  writeFileSync(Buffer.concat([Buffer.from(`${top}/`), Buffer.of(0xff)]), '')
+  await assert.rejects(box.files.upload(top, 'a'), { code: 'invalid_argument', message: /UTF-8/ })
+  await assert.rejects(box.files.write('a', createReadStream(`${top}/none`)), {
+    code: 'invalid_argument',
+    message: /^cannot read the data to send: ENOENT/,
+  })
 })
