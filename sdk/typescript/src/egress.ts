@@ -18,6 +18,8 @@ export type WithRules<T> = Omit<T, 'egress'> & RuleOptions
 /** Gathers a call's rules under `egress`, where the API takes them. */
 export function gatherRules<T extends RuleOptions>(options: T) {
   const { policy, allow, deny, ask, profiles, internet, ...rest } = options
+  // The API's own name would be overwritten below, and its deny rules lost.
+  if ('egress' in rest) throw invalid('give the rules of egress as policy')
   const lists = { allow, deny, ask, profiles }
   const egress: Rules = { ...policy, ...(internet !== undefined && { internet }) }
   for (const name of LISTS) {

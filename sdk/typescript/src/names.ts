@@ -61,12 +61,17 @@ export function camelName(name: string): string {
 }
 
 export function toWire(value: unknown): string {
-  return JSON.stringify(rename(value, snakeName), (name, member: unknown) => {
-    // JSON would turn it into null, which the API reads as "left out".
-    if (typeof member === 'number' && !Number.isFinite(member))
-      throw invalid(`${camelName(name)} must be a number, not ${member}`)
-    return member
-  })
+  return JSON.stringify(
+    rename(value, snakeName),
+    function (this: Record<string, unknown>, name, member: unknown) {
+      // JSON turns both into null, which the API reads as "left out".
+      if (member === null && this[name] instanceof Date)
+        throw invalid(`${camelName(name)} is not a valid date`)
+      if (typeof member === 'number' && !Number.isFinite(member))
+        throw invalid(`${camelName(name)} must be a number, not ${member}`)
+      return member
+    },
+  )
 }
 
 export function fromWire(text: string): unknown {

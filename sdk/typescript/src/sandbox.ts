@@ -339,6 +339,7 @@ export class Sandboxes {
   /** Oldest first. */
   list({ signal, state, labels, ...filter }: SandboxFilter = {}): List<Sandbox> {
     return new List(async (cursor) => {
+      if ('label' in filter) throw invalid('in place of label, give labels: { team: "red" }')
       const query = {
         ...filter,
         label: labelPairs(labels),

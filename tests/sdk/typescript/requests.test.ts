@@ -106,6 +106,12 @@ test('bad input is refused before anything is sent', async (t) => {
     [() => client.sandboxes.create({ allow: wrong('a.test') }), /allow must be an array/],
     [() => client.sandboxes.list({ labels: wrong({ a: undefined }) }).all(), /labels must be/],
     [() => client.sandboxes.list({ labels: wrong(new Map([['a', 'b']])) }).all(), /labels must be/],
+    [() => client.sandboxes.list(wrong({ label: ['a=b'] })).all(), /give labels/],
+    [
+      () => client.sandboxes.create(wrong({ egress: { deny: ['a.test'] }, internet: true })),
+      /as policy/,
+    ],
+    [() => client.keys.create('k', { expiresAt: new Date('soon') }), /expiresAt is not a valid/],
     [() => client.secrets.set('a', { value: 'v' }), /say where/],
     [
       () => client.secrets.set('a', { value: 'v', bindings: [], methods: ['GET'] }),
