@@ -8,7 +8,7 @@ import { CommandFailed, UntrustedProject } from 'bulkhead-sdk'
 import { createFromProject } from 'bulkhead-sdk/node'
 import { parseProjectFile } from '../dist/node/project-file.js'
 import { BUILT_IN_PROFILES, isWide } from '../dist/node/trust.js'
-import { CHECKOUT, events, noContent, sandbox, scratch, serve } from './server.js'
+import { CHECKOUT, events, json, noContent, sandbox, scratch, serve } from './server.js'
 
 const FULL = `template: agents # a comment
 cpus: 2
@@ -214,7 +214,12 @@ test('setup gets what git does not ignore, and its failure deletes the sandbox',
     { cwd: top },
   )
   const failed = events(['start', { pid: 7 }], ['exit', { exit_code: 2, cause: 'exit' }])
-  const { client, seen } = await serve(t, [sandbox, noContent, failed, noContent])
+  const { client, seen } = await serve(t, [
+    json({ id: 'box', user: 'app' }),
+    noContent,
+    failed,
+    noContent,
+  ])
   await assert.rejects(createFromProject(`${top}/bulkhead.yaml`, { client }), CommandFailed)
   assert.match(
     execFileSync('tar', ['-t'], { input: seen[1].body }).toString(),
@@ -224,5 +229,15 @@ test('setup gets what git does not ignore, and its failure deletes the sandbox',
     argv: ['/bin/sh', '-ec', 'make'],
     cwd: 'my-app',
   })
+  // As root, the files would go to a home where setup does not look.
+  assert.equal(seen[1].line, 'PUT /sandboxes/box/files/archive?path=my-app&user=app')
   assert.equal(seen[3].line, 'DELETE /sandboxes/box')
+})
+
+test('a file with setup takes no idempotency key, under which setup would run twice', async (t) => {
+  const path = `${scratch(t)}/bulkhead.yaml`
+  writeFileSync(path, 'setup: make')
+  const { client, seen } = await serve(t, [])
+  await assert.rejects(createFromProject(path, { client, idempotencyKey: 'k' }), /setup again/)
+  assert.equal(seen.length, 0)
 })

@@ -27,7 +27,7 @@ export interface ProjectOptions
 export interface ProjectSandbox {
   sandbox: Sandbox
   file: ProjectFile
-  /** Where setup has run: the repository's place in the guest, or else the home. */
+  /** Where setup has run, from the home of the template's user: the repository's copy, or ".". */
   directory: string
 }
 
@@ -118,6 +118,8 @@ export async function createFromProject(
   { client = new Client(), trust, onLog, onStdout, onStderr, ...given }: ProjectOptions = {},
 ): Promise<ProjectSandbox> {
   const file = readProjectFile(path)
+  if (given.idempotencyKey && file.setup.length > 0)
+    throw invalid(`give no idempotencyKey, since a repeat would run ${path}'s setup again`)
   const repository = workTreeOf(dirname(path))
   const top = repository ?? realpathSync(dirname(path))
   const dockerfile = given.template || given.snapshot ? undefined : file.dockerfile
@@ -164,7 +166,7 @@ export async function createFromProject(
   const directory = only && file.setup.length > 0 ? nameOf(top) : '.'
   try {
     if (only && directory !== '.')
-      await upload(sandbox.files, top, directory, { signal }, (each) =>
+      await upload(sandbox.files, top, directory, { user: sandbox.info.user, signal }, (each) =>
         only.has(each) ? 'take' : 'skip',
       )
     const how = { cwd: directory, check: true, onStdout, onStderr, signal }
