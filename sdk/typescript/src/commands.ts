@@ -234,7 +234,10 @@ export class Commands {
     return checkResult(result, check)
   }
 
-  /** Like `run`, but the server keeps `outputLimit` bytes of each stream, and counts the rest. */
+  /**
+   * Like `run`, but the server keeps `outputLimit` bytes of each stream, and counts the rest. An
+   * abort does not kill the command, so give it `timeoutMs`.
+   */
   async capture(command: Command, options: CaptureOptions = {}): Promise<CommandResult> {
     const { check, idempotencyKey, signal, ...fields } = options
     const { stdoutBase64, stderrBase64, ...answer } = await this.#transport.json(

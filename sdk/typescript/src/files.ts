@@ -13,7 +13,7 @@ import { Encoded } from './urls.js'
 export type GuestPath = string | Pick<Entry, 'path' | 'pathEncoded'>
 
 export interface FileOptions extends Cancellable {
-  /** The guest's user to act as, who also owns a new file. By default the template's. */
+  /** The guest's user to act as, who also owns a new file. By default root, in any template. */
   user?: string
 }
 

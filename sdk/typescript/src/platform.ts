@@ -26,7 +26,7 @@ export interface Tunnel {
 }
 
 export interface CopyOptions extends Cancellable {
-  /** The guest's user to act as. */
+  /** The guest's user to act as. By default root. */
   user?: string
   /** A name at any depth or, with a slash inside, a path from the top. `NAME/` is a directory. */
   exclude?: readonly string[]
