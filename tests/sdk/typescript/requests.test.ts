@@ -1,5 +1,6 @@
 /** What goes over the wire, and what is sent again. */
 import assert from 'node:assert/strict'
+import { createReadStream, writeFileSync } from 'node:fs'
 import { Readable } from 'node:stream'
 import { test } from 'node:test'
 import {
@@ -15,7 +16,7 @@ import { errorFor } from '../dist/codes.js'
 import { portOrigin } from '../dist/ports.js'
 import { parseRetryAfter, retryDelay } from '../dist/retry.js'
 import { secretPath } from '../dist/secrets.js'
-import { hangUp, json, noContent, refuse, sandbox, serve, serveSandbox } from './server.js'
+import { hangUp, json, noContent, refuse, sandbox, scratch, serve, serveSandbox } from './server.js'
 
 const busy = refuse('host_busy', 429, { 'Retry-After': '0' })
 
@@ -105,6 +106,12 @@ test('bad input is refused before anything is sent', async (t) => {
     [() => client.sandboxes.create({ allow: wrong('a.test') }), /allow must be an array/],
     [() => client.sandboxes.list({ labels: wrong({ a: undefined }) }).all(), /labels must be/],
     [() => client.sandboxes.list({ labels: wrong(new Map([['a', 'b']])) }).all(), /labels must be/],
+    [() => client.sandboxes.list(wrong({ label: ['a=b'] })).all(), /give labels/],
+    [
+      () => client.sandboxes.create(wrong({ egress: { deny: ['a.test'] }, internet: true })),
+      /as policy/,
+    ],
+    [() => client.keys.create('k', { expiresAt: new Date('soon') }), /expiresAt is not a valid/],
     [() => client.secrets.set('a', { value: 'v' }), /say where/],
     [
       () => client.secrets.set('a', { value: 'v', bindings: [], methods: ['GET'] }),
@@ -252,4 +259,36 @@ test("a port's origin is a name below the API's", () => {
   assert.equal(portOrigin('https://api.test', 'id', 80), 'https://80-id.api.test')
   assert.equal(portOrigin('http://127.0.0.1:8470', 'id', 80), 'http://80-id.id.localhost:8470')
   assert.throws(() => portOrigin('https://203.0.113.1', 'id', 80), /use a name/)
+})
+
+test("a shared name means the caller's own sandbox, and never one that is going", async (t) => {
+  const missing = refuse('not_found', 404)
+  const named = (...ids: string[]) =>
+    json({
+      sandboxes: ids.map((id) => ({
+        id,
+        name: 'web',
+        state: id === 'old' ? 'deleting' : 'running',
+      })),
+    })
+  const { client, lines } = await serve(t, [
+    ...[missing, named('old', 'new')],
+    ...[missing, named('theirs', 'mine'), named('mine')],
+    ...[missing, named('theirs', 'others'), named()],
+  ])
+  assert.equal((await client.sandboxes.get('web')).id, 'new')
+  assert.equal((await client.sandboxes.get('web')).id, 'mine')
+  assert.match(lines()[4], /mine=true/)
+  await assert.rejects(client.sandboxes.get('web'), { code: 'conflict', message: /give its id/ })
+})
+
+test('data that cannot be read is no failure of the connection', async (t) => {
+  const { box } = await serveSandbox(t, [])
+  const top = scratch(t)
+  writeFileSync(Buffer.concat([Buffer.from(`${top}/`), Buffer.of(0xff)]), '')
+  await assert.rejects(box.files.upload(top, 'a'), { code: 'invalid_argument', message: /UTF-8/ })
+  await assert.rejects(box.files.write('a', createReadStream(`${top}/none`)), {
+    code: 'invalid_argument',
+    message: /^cannot read the data to send: ENOENT/,
+  })
 })
