@@ -67,6 +67,7 @@ endif
 
 subdir('libipc')
 subdir('policy')
+subdir('console')
 subdir('services')
 subdir('guest-image')
 subdir('cli')

@@ -154,6 +154,7 @@ static const Command client_commands[] = {
      ANY_PROJECT},
     {"login", command_login, "Log in through your organisation's provider", "[URL]", 0, 1,
      WITH(PROJECT) | WITH(BROWSER) | WITH(CALLBACK) | WITH(TRADE) | WITH(EXPORTS) | WITH(JSON)},
+    {"console", command_console, "Print a link that logs in to the web console once"},
     {"logout", command_logout, "End your login"},
     {"whoami", command_whoami, "Show whose key is in use, and what it opens",
      .options = WITH(JSON)},

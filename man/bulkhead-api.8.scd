@@ -21,7 +21,7 @@ HTTPS (_bulkhead-http.socket_, 127.0.0.1:8470) and _/run/bulkhead/api.sock_, on 
 root manages keys and the base template, sizes pools (*pool.set*), quarantines a
 sandbox (*sandbox.quarantine*, *sandbox.release*), suspends all of them
 (*host.suspend*) and reports a check (*host.report*). The API describes itself at
-*/api/v1/openapi.json*.
+*/api/v1/openapi.json*, and the web console is at */console/*.
 
 It does not start without its database, and reconnects if it loses it later or
 the server becomes read-only.

@@ -360,6 +360,10 @@ A _POLICY_ is any of *--allow*, *--deny*, *--ask*, *--internet*, *--profile* and
 *login* *--exports*
 	Print the settings that people need before they log in. They include no key.
 
+*console*
+	Print a link that logs in to the web console once, within five minutes. The session
+	has the rights of the key in use, and ends with that key or after 12 hours.
+
 *logout*, *whoami* [*--json*]
 	End the login, or show whose key is in use and its role in each project.
 

@@ -22,6 +22,7 @@ readonly cache work LINTERS=$SYSTEM_CACHE/linters E2B_CLIENTS=$SYSTEM_CACHE/e2b-
 readonly CLUSTER_TOOLS=$SYSTEM_CACHE/cluster-tools LAST_RELEASE=ce2bed4
 # shellcheck disable=SC2034
 readonly RELEASED=$SYSTEM_CACHE/released/$LAST_RELEASE E2B_LAB_CLIENTS=$SYSTEM_CACHE/e2b-lab-clients
+readonly CONSOLE_PACKAGES=$SYSTEM_CACHE/console
 export PYTHONDONTWRITEBYTECODE=1 RUFF_CACHE_DIR=$work/ruff MYPY_CACHE_DIR=$work/mypy
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
@@ -49,7 +50,8 @@ configure() {
     [[ ! -f $directory/build.ninja ]] || return 0
     rm -rf "$directory"
     mkdir -p "$work"
-    quietly meson setup "$@" "$directory" || die "cannot configure the build; run scripts/install-deps"
+    quietly meson setup -Dconsole_packages="$CONSOLE_PACKAGES" "$@" "$directory" ||
+        die "cannot configure the build; run scripts/install-deps"
 }
 
 # build NAME [MESON OPTION]...

@@ -99,6 +99,7 @@ int command_storage(const Arguments *arguments, Error *error);
 int command_project_ceiling(const Arguments *arguments, Error *error);
 int command_project_approvals(const Arguments *arguments, Error *error);
 
+int command_console(const Arguments *arguments, Error *error);
 int command_login(const Arguments *arguments, Error *error);
 int command_logout(const Arguments *arguments, Error *error);
 int command_whoami(const Arguments *arguments, Error *error);

@@ -1,4 +1,4 @@
-/* `bulkhead login`, `logout` and `whoami`. */
+/* `bulkhead login`, `logout`, `whoami` and `console`. */
 #include "cli/base/address.h"
 #include "cli/base/output.h"
 #include "cli/base/terminal.h"
@@ -181,6 +181,20 @@ int command_logout(const Arguments *arguments, Error *error) {
         return ERROR_SET(error, ERR_UNAUTHENTICATED, "you are not logged in");
     int r = api_call(arguments, &(Request){"POST", "/logout"}, NULL, error);
     return r < 0 && !error_is(error, ERR_UNAUTHENTICATED) ? r : context_forget_key(key, error);
+}
+
+int command_console(const Arguments *arguments, Error *error) {
+    AUTO_JSON json_object *link = NULL;
+    AUTO_API Api api = {0};
+
+    if (api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
+        api_request(&api, &(Request){"POST", "/sessions/links"}, &link, error) < 0)
+        return -EINVAL;
+    /* A browser sends no server what follows the #, so no log has the ticket. */
+    print_line("%s/console/#link=%s", api.url, json_string(link, "ticket"));
+    fflush(stdout);
+    say("this link logs in once, within five minutes");
+    return EXIT_SUCCESS;
 }
 
 int command_whoami(const Arguments *arguments, Error *error) {

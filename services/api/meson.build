@@ -53,6 +53,7 @@ embedded = [
     'store/migrations/0032_people.sql',
     'store/migrations/0033_approvals.sql',
     'store/migrations/0034_logins.sql',
+    'store/migrations/0035_console.sql',
   ], output: 'migrations.c',
                 command: [embed, 'migrations', '@INPUT@']),
   custom_target(input: 'openapi.json', output: 'openapi.c', command: [embed, 'openapi', '@INPUT@']),
@@ -62,7 +63,7 @@ embedded = [
                 command: [embed, 'guest_recipes', '--named', '@INPUT@']),
 ]
 
-api_texts = static_library('api_texts', embedded)
+api_texts = static_library('api_texts', embedded, console_files, include_directories: root)
 
 # Each of api's kinds of process is a library, which links only what lies below it. The unit tests
 # and the fuzzers link them too.
@@ -70,20 +71,20 @@ api_wire = declare_dependency(
   link_with: [api_texts, static_library(
     'api_wire',
     'wire/arguments.c', 'wire/envelope.c', 'wire/environment.c', 'wire/packet.c',
-    'wire/stream.c', 'memory/budget.c', 'memory/meter.c',
+    'wire/session.c', 'wire/stream.c', 'memory/budget.c', 'memory/meter.c',
     dependencies: relay)],
   dependencies: relay)
 
 api_front = declare_dependency(
   link_with: static_library(
     'api_front',
-    'front/client.c', 'front/cors.c',
+    'front/client.c', 'front/console.c', 'front/cors.c',
     'front/e2b_routes.c', 'front/failures.c', 'front/forward.c',
     'front/headers.c', 'front/loan.c',
     'front/main.c', 'front/native_routes.c', 'front/origins.c',
     'front/peers.c',
     'front/port_cookie.c', 'front/relay.c', 'front/routes.c', 'front/seats.c', 'front/server.c',
-    'front/tls_identity.c', 'front/transport.c',
+    'front/session_cookie.c', 'front/tls_identity.c', 'front/transport.c',
     dependencies: api_wire),
   dependencies: api_wire)
 
@@ -132,11 +133,13 @@ api_control = declare_dependency(
     'control/lifecycle/settle.c', 'control/lifecycle/snapshots.c', 'control/lifecycle/timers.c',
     'control/lifecycle/versions.c', 'control/lifecycle/volume_copies.c',
     'control/lifecycle/volumes.c', 'control/lifecycle/workshop.c',
-    'control/native/approvals.c', 'control/native/audit.c', 'control/native/ceilings.c',
+    'control/native/approvals.c', 'control/native/audit.c', 'control/native/browser_sessions.c',
+    'control/native/ceilings.c', 'control/native/hosts.c', 'control/native/overview.c',
     'control/native/egress.c', 'control/native/events.c', 'control/native/guests.c',
     'control/native/issuer.c', 'control/native/lifecycle.c', 'control/native/logins.c',
     'control/native/metrics.c', 'control/native/projects.c', 'control/native/record_feeds.c',
-    'control/native/records.c', 'control/native/sandboxes.c',
+    'control/native/record_merge.c', 'control/native/record_search.c',
+    'control/native/record_stream.c', 'control/native/sandboxes.c',
     'control/native/secrets.c', 'control/native/sharing.c', 'control/native/storage.c',
     'control/native/templates.c', 'control/native/transfer.c', 'control/native/users.c',
     'control/people/offboarding.c', 'control/people/owned_secrets.c', 'control/people/sessions.c',

@@ -290,6 +290,100 @@ static void read_window(Walk *walk, Position stop) {
         walk->at = stop;
 }
 
+/* Going backward */
+
+static Position previous_window(const Walk *walk) {
+    Position greatest = NOWHERE;
+
+    for (size_t i = 0; i < COUNT(walk->owners); i++) {
+        const Windows *windows = windows_of(walk->owners[i]);
+        size_t index = windows ? first_after(windows, walk->at + WINDOW - 1) : 0;
+        if (index > 0 && (greatest == NOWHERE || windows->items[index - 1] > greatest))
+            greatest = windows->items[index - 1];
+    }
+    return greatest;
+}
+
+/* Takes the window's records that begin before the walk's position, last first, unless the page is
+ * full first. Since no later window begins before that position, there are no others up to it. */
+static int read_window_backward(const Chain *chain, Walk *walk, Position window) {
+    Position stop = MIN_OF(window + WINDOW, walk->at);
+    AUTO_JSON json_object *found = json_array();
+    Search *search = walk->search;
+    Reader *reader = &walk->reader;
+    Mark mark;
+
+    walk->at = window;
+    int r = seek(chain, walk);
+    for (walk->reader_at = window; r >= 0 && walk->reader_at < stop && reader_next(reader);
+         walk->reader_at += reader->size + 1) {
+        const char *text = reader_record(reader, &mark);
+        json_object *record = text && is_owned(walk, text) ? parse_if_wanted(search, text) : NULL;
+        if (record)
+            json_object_array_add(found, JSON_PACK({"record", record},
+                                                   {"at", json_int((int64_t)walk->reader_at)},
+                                                   {"size", json_int((int64_t)reader->size)}));
+        walk->read += reader->size + 1;
+    }
+    for (size_t i = json_object_array_length(found); i-- > 0;) {
+        json_object *each = json_object_array_get_idx(found, i);
+        json_object *record = json_member(each, "record");
+        Position at = (Position)json_integer(each, "at");
+        size_t size = (size_t)json_integer(each, "size");
+
+        search->more = json_object_array_length(search->records) >= search->limit ||
+                       (walk->found > 0 && walk->found + size > PAGE_BYTES);
+        if (search->more) {
+            walk->at = at + size + 1;
+            return 0;
+        }
+        if (search->marks)
+            json_object_object_add(record, "cursor", place_describe(place_of(at)));
+        json_object_array_add(search->records, json_object_get(record));
+        walk->found += size;
+    }
+    search->more = walk->read >= READ_BYTES;
+    return r;
+}
+
+static bool is_too_early(const Search *search, Position window) {
+    return search->since && strcmp(known.segments[ORDINAL(window)].after, search->since) < 0;
+}
+
+/* A segment that cannot be found has just been dropped for its age, and so have those before it. */
+static int walk_backward(const Chain *chain, Walk *walk) {
+    int r = 0;
+
+    for (Position window; r >= 0 && !walk->search->more &&
+                          (window = previous_window(walk)) != NOWHERE &&
+                          !is_too_early(walk->search, window);)
+        r = read_window_backward(chain, walk, window);
+    walk->search->cursor = walk->search->more ? place_of(walk->at) : (Place){0};
+    return r == -ENOENT ? 0 : r;
+}
+
+/* The whole */
+
+static int walk_forward(const Chain *chain, Walk *walk) {
+    Search *search = walk->search;
+    int r = 0;
+
+    for (Position window; r >= 0 && !search->more && walk->at < walk->end &&
+                          (window = next_window(walk)) != NOWHERE;) {
+        walk->at = window > walk->at ? window : walk->at;
+        r = is_too_early(search, window) ? -ENOENT : seek(chain, walk);
+        if (r >= 0)
+            read_window(walk, MIN_OF(window + WINDOW, walk->end));
+        /* Nothing in this segment is wanted, or it has just been dropped for its age. */
+        if (r == -ENOENT) {
+            walk->at = POSITION(ORDINAL(window) + 1, 0);
+            r = 0;
+        }
+    }
+    search->cursor = place_of(search->more ? walk->at : walk->end);
+    return r;
+}
+
 static Position position_of(Place place) {
     size_t ordinal = known.count;
 
@@ -301,31 +395,18 @@ static Position position_of(Place place) {
 
 int index_search(const Chain *chain, Search *search) {
     Walk walk = {search, .at = position_of(search->cursor)};
-    int r = 0;
 
-    walk.end = known.count > 0 ? POSITION(known.count - 1, known.offset) : 0;
-    if (walk.at >= walk.end)
+    if (known.count == 0)
         return 0;
+    walk.end = POSITION(known.count - 1, known.offset);
+    if (!search->backward && walk.at >= walk.end)
+        return 0;
+    walk.at = MIN_OF(walk.at, walk.end);
     owner_format(search->actions, search->organisation, search->project, walk.owners[0]);
     owner_format(search->actions, search->organisation, "", walk.owners[1]);
     owner_format(search->actions, "", "", walk.owners[2]);
 
-    for (Position window; r >= 0 && !search->more && walk.at < walk.end &&
-                          (window = next_window(&walk)) != NOWHERE;) {
-        walk.at = window > walk.at ? window : walk.at;
-        bool early =
-            search->since && strcmp(known.segments[ORDINAL(window)].after, search->since) < 0;
-        r = early ? -ENOENT : seek(chain, &walk);
-        if (r >= 0)
-            read_window(&walk, MIN_OF(window + WINDOW, walk.end));
-        /* Nothing in this segment is wanted, or it has just been dropped for its age. */
-        if (r == -ENOENT) {
-            walk.at = POSITION(ORDINAL(window) + 1, 0);
-            r = 0;
-        }
-    }
+    int r = (search->backward ? walk_backward : walk_forward)(chain, &walk);
     reader_done(&walk.reader);
-
-    search->cursor = place_of(search->more ? walk.at : walk.end);
     return r;
 }

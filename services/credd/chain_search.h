@@ -23,6 +23,7 @@ typedef struct Search {
     const char *sandbox, *since;        /* may be NULL */
     bool actions;                       /* api's records, and not credd's own */
     bool marks;                         /* gives each record the "cursor" that follows it */
+    bool backward;                      /* newest first */
     size_t limit;
     Place cursor;         /* where to go on, which this moves */
     json_object *records; /* an array to add to */

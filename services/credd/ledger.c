@@ -278,6 +278,8 @@ int ledger_open(int parent, Error *error) {
 
 /* Reading */
 
+#define AT_THE_END UINT64_MAX
+
 typedef struct Reading {
     Search search;
     Anchor anchor;
@@ -297,9 +299,13 @@ static void run_search(void *userdata) {
 
     run_indexing(reading);
     bool behind = reading->result > 0;
-    if (reading->result >= 0)
-        reading->result = index_search(&ledger.chain, &reading->search);
-    reading->search.more |= behind;
+    Search *search = &reading->search;
+    if (search->backward && search->cursor.segment == AT_THE_END)
+        search->cursor = reading->end;
+    /* The newest records are the last to be indexed. */
+    if (reading->result >= 0 && !(behind && search->backward))
+        reading->result = index_search(&ledger.chain, search);
+    search->more |= behind;
 }
 
 /* One search and one verification at a time, so that readers cannot take every core. */
@@ -327,19 +333,31 @@ static void keep_indexing(void *userdata) {
     }
 }
 
+static int parse_place(const char *text, Place *ret, Error *error) {
+    char *rest = NULL;
+    Place place = {strtoull(text, &rest, 10)};
+
+    if (*rest == '-')
+        place.offset = strtoull(rest + 1, &rest, 10);
+    if (*rest || !strchr(text, '-') || place.offset > INT32_MAX)
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "the cursor is not one that a page gave");
+    *ret = place;
+    return 0;
+}
+
 int ledger_read(IpcCall *call, Answer *answer, Error *error) {
     AUTO_JSON json_object *records = json_array();
     Reading reading = {.search.records = records, .error = error};
     Search *search = &reading.search;
     json_object *where = NULL;
-    const char *cursor = "0-0";
+    const char *cursor = NULL;
     int64_t limit = 0;
-    char *rest = NULL;
     Scope scope;
 
     if (JSON_UNPACK(call->params, error, FIELD_SCOPE(&where),
                     FIELD_BOOLEAN("actions", &search->actions, OPTIONAL),
                     FIELD_BOOLEAN("marks", &search->marks, OPTIONAL),
+                    FIELD_BOOLEAN("backward", &search->backward, OPTIONAL),
                     FIELD_STRING("cursor", &cursor, OPTIONAL, 1, 64),
                     FIELD_STRING("since", &search->since, OPTIONAL, 1, 64),
                     FIELD_INTEGER("limit", &limit, REQUIRED, 1, 1000)) < 0 ||
@@ -349,11 +367,9 @@ int ledger_read(IpcCall *call, Answer *answer, Error *error) {
     search->project = scope.project;
     search->sandbox = *scope.sandbox ? scope.sandbox : NULL;
     search->limit = (size_t)limit;
-    search->cursor.segment = strtoull(cursor, &rest, 10);
-    if (*rest == '-')
-        search->cursor.offset = strtoull(rest + 1, &rest, 10);
-    if (*rest || !strchr(cursor, '-') || search->cursor.offset > INT32_MAX)
-        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "the cursor is not one that a page gave");
+    search->cursor.segment = search->backward ? AT_THE_END : 0;
+    if (cursor && parse_place(cursor, &search->cursor, error) < 0)
+        return -EINVAL;
 
     int r = offload(&searching, loop_now() + SEARCH_PATIENCE, run_search, &reading);
     if (r == -EBUSY)
@@ -365,7 +381,8 @@ int ledger_read(IpcCall *call, Answer *answer, Error *error) {
         entry_redact_record(json_object_array_get_idx(records, i));
     answer->result =
         JSON_PACK({"records", TAKE(records)}, {"cursor", place_describe(search->cursor)},
-                  {"more", json_boolean(search->more)});
+                  {"more", json_boolean(search->more)},
+                  {"end", search->backward ? place_describe(reading.end) : NULL});
     return 0;
 }
 

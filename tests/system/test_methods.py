@@ -28,7 +28,8 @@ from test_snapshots import GOOD
 # With the status that the walk gets. It has no provider, and sends no handle or token.
 OF_ANYONE = {"health": 200, "issuer.get": 200, "issuer.keys": 200}
 OF_ANYONE |= {"login.begin": 409, "login.finish": 400, "login.trade": 400}
-OF_THE_HOST = {"metrics", "audit.verify"}
+OF_ANYONE |= {"login.methods": 200, "session.open": 400}
+OF_THE_HOST = {"metrics", "host.list", "audit.verify"}
 NAMED = {
     "OPERATORS": OF_THE_HOST,
     "ADMINS": {
@@ -45,7 +46,7 @@ NAMED = {
         *("sandbox.share", "snapshot.share"),
     },
     "STOPPERS": {"sandbox.pause", "sandbox.suspend", "sandbox.quarantine", "e2b.sandbox.pause"},
-    "AUDITORS": {"egress.check", "logout"},
+    "AUDITORS": {"egress.check", "logout", "session.link"},
     "ANYONE": OF_ANYONE,
 }
 # An auditor changes nothing, and reads nothing that a guest or a build has written or is given.
@@ -78,7 +79,7 @@ OF_THE_ORGANISATION = (
 )
 BY_QUERY = {
     *("secret.list", "secret.set", "secret.delete", "snapshot.list", "event.follow"),
-    *("audit.egress", "audit.secrets", "audit.actions", "record.follow"),
+    *("audit.egress", "audit.secrets", "audit.actions", "record.follow", "record.search"),
 }
 # The status of a refusal, where it is not 401.
 REFUSALS = {"envd.health": 502, "e2b.port.request": 403}
@@ -449,6 +450,7 @@ def test_the_owner_does_find_them(world):
     for method in (
         "event.follow",
         "record.follow",
+        "record.search",
         "egress.suggest",
         "audit.egress",
         "audit.actions",

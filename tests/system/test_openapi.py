@@ -17,6 +17,8 @@ from test_snapshots import GOOD
 
 # These need a provider, and test_login.py has one.
 LOGINS = {f"{API}/login", f"{API}/login/finish", f"{API}/login/trade"}
+# Its fields depend on which of them it is given.
+SESSIONS = f"{API}/sessions"
 # Prints a port that a process in the background listens on.
 LISTEN = """python3 -c '
 import os, signal, socket
@@ -66,7 +68,7 @@ def test_the_refusal_of_an_unknown_field_names_all_the_others(stack):
     wrong = {}
     for (method, template), operation in document.operations.items():
         body = operation.get("requestBody", {}).get("content", {}).get("application/json")
-        if not body or template in LOGINS:
+        if not body or template in {*LOGINS, SESSIONS}:
             continue
         schema = document.resolve(body["schema"])
         # A secret's other form is an envelope, which has no fields to get wrong.
@@ -221,7 +223,10 @@ def use_templates(api):
 def test_every_documented_operation_works(stack):
     api = stack.client(organisation="default", role="admin")
     use_administration(api)
-    for name in ("health", "openapi.json", "project", "metrics"):
+    link = api.request("POST", f"{SESSIONS}/links").expect(201)
+    api.request("POST", SESSIONS, {"ticket": link["ticket"]}).expect(201)
+    about_all = ("health", "openapi.json", "metrics", "installation", "hosts", "login")
+    for name in (*about_all, "project", "summary", "activity", "records/search"):
         api.request("GET", f"{API}/{name}").expect(200)
     sandbox = api.create(template="base", cpus=1, memory_mib=512, env={"A": "1"})
     assert api.ids() == [sandbox.get()["id"]]
@@ -246,10 +251,11 @@ def test_each_operation_needs_a_key_unless_it_says_otherwise(guest):
         if operation.get("security", client.document.source["security"]):
             response.expect_error(401, "unauthenticated")
         else:
-            assert response.status in ((400, 409) if template in LOGINS else (200,))
+            assert response.status in ((400, 409) if method == "POST" else (200,))
             public.add(template)
     assert public == {
         *LOGINS,
+        SESSIONS,
         *(f"{API}/health", f"{API}/openapi.json"),
         *("/.well-known/openid-configuration", "/.well-known/jwks.json"),
     }

@@ -1,4 +1,4 @@
-"""The one stream of all of a project's records."""
+"""All of a project's records, as one stream and as a search."""
 
 from urllib.parse import urlencode
 
@@ -6,7 +6,7 @@ import pytest
 
 from rig.api import API, Events
 from rig.egress import await_record, curl, records, set_secret
-from rig.records import RECORDS, stream
+from rig.records import RECORDS, search, search_page, stream
 from rig.waiting import wait_until
 
 
@@ -47,6 +47,31 @@ def test_it_has_every_record_once_and_goes_on_from_any(stack, api, outside):
         event[:2] for event in whole if event[0] in ("egress", "lifecycle")
     ]
     assert stream(stack.client(), sandbox=sandbox.id) == []
+    check_searches(api, sandbox)
+
+
+def check_searches(api, sandbox):
+    def settled():
+        before, found, after = stream(api), search(api), stream(api)
+        return before == after and (found, [event[:2] for event in before])
+
+    found, whole = wait_until(settled, "no more records come")
+    for kind in ("action", "lifecycle", "egress", "secret"):
+        oldest_first = [record for name, record in whole if name == kind]
+        assert [record for name, record in reversed(found) if name == kind] == oldest_first
+    assert found[0][1]["time"] > found[-1][1]["time"]
+    assert search(api, limit=7) == found
+    assert search(api, sandbox=sandbox.id) == [
+        it for it in found if it[1].get("sandbox") == sandbox.id
+    ]
+    assert [record["action"] for _, record in search(api, text="CURL -sS")] == ["command"]
+    assert search(api, text="organisation") == search(api, since="2200-01-01T00:00:00Z") == []
+    assert search(api, until="2020-01-01T00:00:00Z") == search(api, denied="true") == []
+
+    cursor = search_page(api, limit=1)["follow_cursor"]
+    api.request("GET", f"{API}/keys").expect(403)
+    ((_, refusal),) = wait_until(lambda: search(api, denied="true"), "the refusal is on record")
+    assert [event[:2] for event in stream(api, cursor=cursor)] == [("action", refusal)]
 
 
 def test_it_follows_from_a_time_and_ends_with_its_key(team):
@@ -77,10 +102,11 @@ def test_it_follows_from_a_time_and_ends_with_its_key(team):
         ({"cursor": "egress~x~"}, "cursor"),
         ({"cursor": "action~x~"}, "cursor"),
         ({"cursor": "since~x~"}, "cursor"),
+        ({"cursor": "other~1~"}, "cursor"),
         ({"cursor": "a~b\nevent: forged~"}, "cursor"),
         ({"since": "yesterday"}, "not a time"),
     ],
 )
 def test_a_bad_query_is_refused_before_the_stream_begins(api, query, cause):
-    refusal = api.request("GET", f"{RECORDS}?{urlencode(query)}")
-    assert cause in refusal.expect(400)["message"]
+    for path in (RECORDS, f"{RECORDS}/search"):
+        assert cause in api.request("GET", f"{path}?{urlencode(query)}").expect(400)["message"]

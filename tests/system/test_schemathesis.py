@@ -23,7 +23,7 @@ include-operation-id = "createSandbox"
 checks.not_a_server_error.expected-statuses = ["2xx", "3xx", "4xx", "503"]
 """
 ENDLESS = "follow(Events|Records)|watchDirectory|attachCommand|waitCommand|connectPort"
-OF_THE_HOST = "getMetrics|verifyAudit"
+OF_THE_HOST = "getMetrics|listHosts|verifyAudit"
 DISRUPTIVE = "(delete|reboot|suspend|pause|quarantine|update|rollBack)Sandbox|createSnapshot"
 
 

@@ -1,4 +1,5 @@
 /** The client, which leads to all of the API. */
+import { invalid } from './codes.js'
 import {
   Approvals,
   checkEgress,
@@ -16,7 +17,7 @@ import { Secrets } from './secrets.js'
 import { Snapshots, Volumes } from './storage.js'
 import { Builds, Templates, Uploads } from './templates.js'
 import { type ClientOptions, Transport } from './transport.js'
-import type { Cancellable, Pool, StorageUse } from './types.js'
+import type { Cancellable, Host, Installation, Pool, StorageUse } from './types.js'
 
 /** In Node it finds the API as the CLI does. It holds nothing that must be closed. */
 export class Client {
@@ -58,12 +59,27 @@ export class Client {
 
   /** A client for the same API with another `project`, `reason` or other option. */
   withOptions(options: Omit<ClientOptions, 'url' | 'context'>): Client {
+    if ('url' in options) throw invalid('withOptions keeps the key, so it cannot take another url')
     return new Client({ ...this.#transport.options, ...options })
   }
 
   /** Whose key this is, and which projects it opens. */
   whoami({ signal }: Cancellable = {}): Promise<AnswerOf<'GET /whoami'>> {
     return this.#transport.json('GET /whoami', { signal })
+  }
+
+  installation({ signal }: Cancellable = {}): Promise<Installation> {
+    return this.#transport.json('GET /installation', { signal })
+  }
+
+  /** It needs a key of the organisation `default`. */
+  async hosts({ signal }: Cancellable = {}): Promise<Host[]> {
+    return (await this.#transport.json('GET /hosts', { signal })).hosts
+  }
+
+  /** How many sandboxes are in each state. */
+  summary({ signal }: Cancellable = {}): Promise<AnswerOf<'GET /summary'>> {
+    return this.#transport.json('GET /summary', { signal })
   }
 
   /** Throws unless the API serves. */

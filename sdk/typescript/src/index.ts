@@ -2,6 +2,7 @@
 export { Client } from './client.js'
 export { Sandbox } from './sandbox.js'
 export * from './errors.js'
+export { toWire as toApiJson } from './names.js'
 
 export type * from './commands.js'
 export type {

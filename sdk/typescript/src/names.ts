@@ -21,7 +21,7 @@ export type Input<T> = T extends readonly (infer Item)[]
     ? string extends keyof T
       ? Readonly<T>
       : {
-          [Name in keyof T as CamelName<Name>]: Name extends 'expires_at' | 'since'
+          [Name in keyof T as CamelName<Name>]: Name extends 'expires_at' | 'since' | 'until'
             ? T[Name] | Date
             : Input<T[Name]>
         }
@@ -60,6 +60,7 @@ export function camelName(name: string): string {
   return name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase())
 }
 
+/** The JSON that the API has for an object of the SDK's. */
 export function toWire(value: unknown): string {
   return JSON.stringify(
     rename(value, snakeName),

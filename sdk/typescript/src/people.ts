@@ -126,6 +126,23 @@ export class Logins {
     this.#transport = transport
   }
 
+  methods({ signal }: Cancellable = {}): Promise<AnswerOf<'GET /login'>> {
+    return this.#transport.json('GET /login', { signal })
+  }
+
+  /** The ticket of a link that opens a browser's session once, with this key's rights. */
+  link({ signal }: Cancellable = {}): Promise<AnswerOf<'POST /sessions/links'>> {
+    return this.#transport.json('POST /sessions/links', { signal })
+  }
+
+  /** For a page of the API's origin. Send the answer's `proof` as the header X-Bulkhead-Session. */
+  openSession({
+    signal,
+    ...body
+  }: BodyOf<'POST /sessions'> & Cancellable): Promise<AnswerOf<'POST /sessions'>> {
+    return this.#transport.json('POST /sessions', { body, signal })
+  }
+
   /** Send the person to the answer's `url`. With `redirectUri` it is the code flow, else the device flow. */
   begin({ signal, ...body }: BodyOf<'POST /login'> & Cancellable = {}): Promise<PendingLogin> {
     return this.#transport.json('POST /login', { body, signal })

@@ -1,12 +1,15 @@
 /** The records: what sandboxes and people have done, as one stream or a page at a time. */
+import { errorFor } from './codes.js'
 import { follow } from './events.js'
 import { List, type Page } from './pages.js'
 import type { AnswerOf, QueryOf, Schemas } from './routes.js'
 import type { Transport } from './transport.js'
 import type {
   ActionRecord,
+  Activity,
   Cancellable,
   EgressRecord,
+  FoundRecord,
   LifecycleRecord,
   SecretRecord,
 } from './types.js'
@@ -38,12 +41,24 @@ export interface RecordFilter<Kind extends RecordKind = RecordKind> extends Canc
   /** Without this or `cursor`, it begins at the oldest record. */
   since?: Date | string
   cursor?: string
-  /** In a cluster, it is told of each host that does not answer. Its records come once it does. */
+  /** In a cluster, it is told of each host that does not answer. Without it, `read` throws. */
   onMissing?: (node: string) => void
 }
 
 export type EventFilter = Pick<RecordFilter, 'sandbox' | 'since' | 'signal'> & { follow?: boolean }
 export type AuditFilter = Omit<QueryOf<'GET /audit/egress'>, 'cursor'> & Cancellable
+
+export interface SearchFilter
+  extends Omit<QueryOf<'GET /records/search'>, 'cursor' | 'kinds'>, Cancellable {
+  kinds?: readonly RecordKind[]
+}
+
+export interface SearchPage extends Page<FoundRecord> {
+  /** On the first page. Give it to `follow` as `cursor`, to get just the records that are newer. */
+  followCursor?: string
+  /** In a cluster, the hosts that did not answer. */
+  missing: string[]
+}
 
 export interface AuditPage<T> extends Page<T> {
   /** Unlike `next`, it is there on the last page too, to ask later for what is new. */
@@ -65,6 +80,14 @@ function auditList<T>(
     })
     return { items: records, next: more ? cursor : undefined, cursor, missing }
   })
+}
+
+/** Missing hosts are named last, so all other records have come by then. */
+function lacking(node: string): never {
+  throw errorFor(
+    'unavailable',
+    `the records of the host ${node} are missing, since it does not answer`,
+  )
 }
 
 export class Records {
@@ -94,8 +117,25 @@ export class Records {
     }
     const source = { open, finite: !following, signal }
     for await (const { name, data, id } of follow<Kinds & Notices>(this.#transport, source))
-      if (name === 'missing') onMissing?.(data.node)
+      if (name === 'missing') (onMissing ?? (following ? undefined : lacking))?.(data.node)
       else if (name !== 'ready') yield { kind: name, record: data, cursor: id } as RecordEvent<Kind>
+  }
+
+  /** The stored records that match, newest first. */
+  search({ kinds, signal, ...filter }: SearchFilter = {}): List<FoundRecord, SearchPage> {
+    return new List(async (cursor) => {
+      const call = { query: { ...filter, kinds: kinds?.join(','), cursor }, signal }
+      const { records, nextCursor, ...rest } = await this.#transport.json(
+        'GET /records/search',
+        call,
+      )
+      return { items: records, next: nextCursor, ...rest }
+    })
+  }
+
+  /** Counts the gateway's decisions and the uses of secrets, by default for each of 24 hours. */
+  activity({ signal, ...query }: QueryOf<'GET /activity'> & Cancellable = {}): Promise<Activity> {
+    return this.#transport.json('GET /activity', { query, signal })
   }
 
   /** Only changes of state. It follows them from now, unless `since` or `follow` says otherwise. */

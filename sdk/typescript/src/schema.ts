@@ -38,6 +38,77 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/installation": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Describe the installation */
+        get: operations["getInstallation"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/hosts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List the hosts, with their engines and their last checks
+         * @description It needs a key of the organisation default.
+         */
+        get: operations["listHosts"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/summary": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Count the sandboxes in each state */
+        get: operations["getSummary"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/activity": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Count the gateway's decisions and the uses of secrets over time */
+        get: operations["getActivity"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/project": {
         parameters: {
             query?: never;
@@ -282,7 +353,8 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        get?: never;
+        /** Say whether people can log in through a provider */
+        get: operations["getLoginMethods"];
         put?: never;
         /**
          * Begin a login at the OpenID provider
@@ -326,6 +398,46 @@ export interface paths {
          * @description A token can be traded once. The key lasts an hour.
          */
         post: operations["tradeToken"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sessions/links": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Make a link that opens a browser's session once
+         * @description The session has the key's rights, and ends with the key or after 12 hours. A key has up to 32 links and sessions, and a new one ends the oldest. A session cannot make a link.
+         */
+        post: operations["createSessionLink"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sessions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Open a browser's session
+         * @description Give a link's ticket, or else the handle, code and code_verifier of a login in the code flow. Only a page of the API's own origin may open or use a session.
+         */
+        post: operations["openSession"];
         delete?: never;
         options?: never;
         head?: never;
@@ -876,9 +988,26 @@ export interface paths {
         };
         /**
          * Follow all of the project's records
-         * @description Records of one kind, from one host, come in their own order. The kinds are merged by time, as far as their records have been stored. Each event's id is the cursor that follows it.
+         * @description Records of one kind, from one host, come in their own order. The kinds are merged by time, as far as their records have been stored. Each event's id is the cursor that follows it. During a long search, ready comes again with a newer one.
          */
         get: operations["followRecords"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/records/search": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Search all of the project's records, newest first */
+        get: operations["searchRecords"];
         put?: never;
         post?: never;
         delete?: never;
@@ -2287,6 +2416,8 @@ export interface components {
             role: components["schemas"]["Role"];
             /** @description Absent for a service account. */
             user?: string;
+            /** @description Present for a browser's session, or a link to one. Its parent has opened it. */
+            session?: boolean;
             /** @description Present for the key of a login. */
             login?: boolean;
             trust?: components["schemas"]["Trust"];
@@ -2402,7 +2533,7 @@ export interface components {
              * @description The kind of token, if the request used one instead of a key.
              * @enum {string}
              */
-            token?: "sandbox" | "signed_url" | "port" | "long_id" | "volume" | "upload";
+            token?: "sandbox" | "signed_url" | "port" | "long_id" | "volume" | "upload" | "session";
             /** @description The client's address. */
             address?: string;
             /** @description Such as path, port or egress. A command has program, pid and digest, and argv or shell for a key that reads values. Its command.exit has pid, exit_code, cause and duration_ms. */
@@ -2457,6 +2588,102 @@ export interface components {
         };
         /** @description The stream has begun. */
         Ready: Record<string, unknown>;
+        FoundRecord: {
+            /** @enum {string} */
+            kind: "action";
+            record: components["schemas"]["ActionRecord"];
+        } | {
+            /** @enum {string} */
+            kind: "lifecycle";
+            record: components["schemas"]["Lifecycle"];
+        } | {
+            /** @enum {string} */
+            kind: "egress";
+            record: components["schemas"]["EgressRecord"];
+        } | {
+            /** @enum {string} */
+            kind: "secret";
+            record: components["schemas"]["SecretRecord"];
+        };
+        Activity: {
+            /** @description Oldest first. */
+            steps: {
+                /**
+                 * Format: date-time
+                 * @description When it begins.
+                 */
+                time: string;
+                /** @description Lookups, connections and requests that have passed. */
+                allowed: number;
+                denied: number;
+                secret_uses: number;
+            }[];
+            /** @description In a cluster, the hosts that did not answer. Their records are left out. */
+            missing: string[];
+        };
+        Installation: {
+            version: string;
+            /** @description Whether any host emulates its VMs, which is no security boundary. */
+            emulated: boolean;
+            /** @description credd's public key, for the console. Absent while credd is down. A program should get it from the operator, since whoever has taken over api could give another. */
+            seal_key?: string;
+        };
+        Load: {
+            sandboxes: number;
+            cpus: number;
+            memory_mib: number;
+            disk_mib: number;
+        };
+        Host: {
+            /** @description In a cluster. */
+            name?: string;
+            /** @enum {string} */
+            state: "ready" | "draining" | "stopping" | "silent" | "lost";
+            version?: string;
+            engine?: string;
+            cpu?: string;
+            host_kernel?: string;
+            /** @description The setting confinement.waive. */
+            waived?: string;
+            capacity?: components["schemas"]["Load"];
+            load?: components["schemas"]["Load"];
+            check?: components["schemas"]["HostCheck"];
+        };
+        /** @description What `bulkhead check` last found on a host. */
+        HostCheck: {
+            /** Format: date-time */
+            checked_at: string;
+            /** @description How many processes differed from their declarations. */
+            drifting: number;
+            audit_intact: boolean;
+            kinds: components["schemas"]["ProcessKind"][];
+        };
+        ProcessKind: {
+            name: string;
+            processes: number;
+            /** @description Up to four of the differences. */
+            drift: string[];
+            declared: {
+                /** @description Without one, each process has a uid of its own. */
+                user?: string;
+                capabilities?: string[];
+                /** @description How many its filter allows. */
+                system_calls: number;
+                /** @description Absent if it may open any. */
+                paths?: {
+                    path: string;
+                    access: string[];
+                }[];
+            };
+            observed: {
+                /** @description Up to four. */
+                uids: number[];
+                capabilities: string[];
+                /** @description declared, different, or another word if the filter could not be read. */
+                filters: string[];
+                namespaces: string[];
+            };
+        };
         /** @description A host of the cluster does not answer. Its records come once it does. */
         Missing: {
             node: string;
@@ -2891,6 +3118,103 @@ export interface operations {
             default: components["responses"]["Failure"];
         };
     };
+    getInstallation: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The installation. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Installation"];
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    listHosts: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The hosts. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        hosts: components["schemas"]["Host"][];
+                    };
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    getSummary: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The counts of those that the caller may see. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        /** @description A state that no sandbox has is left out. */
+                        states: {
+                            state: string;
+                            count: number;
+                        }[];
+                    };
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    getActivity: {
+        parameters: {
+            query?: {
+                /** @description The last one is the present one. */
+                steps?: number;
+                /** @description Each step begins at a multiple of this since 1970. */
+                step_seconds?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The counts of what the caller may see. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Activity"];
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
     getProject: {
         parameters: {
             query?: never;
@@ -2922,6 +3246,11 @@ export interface operations {
                 state?: string;
                 /** @description Each is NAME=VALUE, and keeps only the sandboxes with that label. It may also be written label.NAME=VALUE. */
                 label?: string[];
+                newest_first?: boolean;
+                /** @description Only sandboxes with this text in their id, name, template or owner, in upper or lower case. */
+                search?: string;
+                /** @description Only forks of the sandbox with this id. */
+                forked_from?: string;
                 /** @description Only the sandbox of this name, and those whose ids begin so. */
                 match?: string;
                 /** @description Only this user's. */
@@ -3476,6 +3805,29 @@ export interface operations {
             default: components["responses"]["Failure"];
         };
     };
+    getLoginMethods: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description How people can log in. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        single_sign_on: boolean;
+                    };
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
     beginLogin: {
         parameters: {
             query?: never;
@@ -3589,6 +3941,72 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Login"];
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    createSessionLink: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The link is the API's address, /console/#link= and the ticket. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        ticket: string;
+                        /**
+                         * Format: date-time
+                         * @description Five minutes from now.
+                         */
+                        expires_at: string;
+                    };
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    openSession: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    ticket?: string;
+                    handle?: string;
+                    code?: string;
+                    code_verifier?: string;
+                };
+            };
+        };
+        responses: {
+            /** @description The answer sets the session's cookie. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        /** @description Send it as X-Bulkhead-Session with each request, along with the cookie. */
+                        proof: string;
+                        /**
+                         * Format: date-time
+                         * @description The latest time at which it ends.
+                         */
+                        expires_at: string;
+                    };
                 };
             };
             default: components["responses"]["Failure"];
@@ -4299,6 +4717,8 @@ export interface operations {
                 content: {
                     "application/json": {
                         allowed: boolean;
+                        /** @description If it is not allowed, the narrowest rule that matches it. */
+                        narrowest_rule?: string;
                         /** @description It would wait for an approval. */
                         asks?: boolean;
                         rule?: string;
@@ -4607,6 +5027,51 @@ export interface operations {
                 };
                 content: {
                     "text/event-stream": string;
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    searchRecords: {
+        parameters: {
+            query?: {
+                /** @description Some of action, lifecycle, egress and secret, separated by commas. By default, all. */
+                kinds?: string;
+                /** @description Only those of this sandbox. */
+                sandbox?: string;
+                /** @description Only those with this text in a value, in upper or lower case. */
+                text?: string;
+                /** @description Only denials and refusals. */
+                denied?: boolean;
+                /** @description Only those from that second on. */
+                since?: string;
+                /** @description Only those before that second. */
+                until?: string;
+                limit?: number;
+                /** @description The next_cursor of the page before. Give the same filters as before. */
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page. It may be short, or empty, and not be the last. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        records: components["schemas"]["FoundRecord"][];
+                        /** @description Absent on the last page. */
+                        next_cursor?: string;
+                        /** @description On the first page. From this cursor, /records has just the records that are newer. */
+                        follow_cursor?: string;
+                        /** @description In a cluster, the hosts that did not answer. Their records are left out. */
+                        missing: string[];
+                    };
                 };
             };
             default: components["responses"]["Failure"];

@@ -3,6 +3,7 @@ import type { Camel, Input } from './names.js'
 import type { Schemas } from './routes.js'
 
 export type ActionRecord = Camel<Schemas['ActionRecord']>
+export type Activity = Camel<Schemas['Activity']>
 export type Approval = Camel<Schemas['Approval']>
 export type Build = Camel<Schemas['Build']>
 export type Change = Camel<Schemas['Change']>
@@ -10,7 +11,10 @@ export type ProcessInfo = Camel<Schemas['Process']>
 export type EgressRecord = Camel<Schemas['EgressRecord']>
 export type Entry = Camel<Schemas['Entry']>
 export type Exit = Camel<Schemas['Exit']>
+export type FoundRecord = Camel<Schemas['FoundRecord']>
 export type Holdings = Camel<Schemas['Holdings']>
+export type Host = Camel<Schemas['Host']>
+export type Installation = Camel<Schemas['Installation']>
 export type Key = Camel<Schemas['Key']>
 export type LifecycleRecord = Camel<Schemas['Lifecycle']>
 export type LogLine = Camel<Schemas['Log']>

@@ -107,10 +107,11 @@ void answer_begin(HttpRequest *request, int status, uint64_t length) {
     request->answered = true;
     responses[MIN_OF(status / 100, 5)]++;
 
-    buffer_printf(&client->out, "HTTP/1.1 %d %s\r\n%s%s%s", status, http_reason(status),
-                  request->answerer >= BY_GUEST
-                      ? ""
-                      : "Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n",
+    buffer_printf(&client->out, "HTTP/1.1 %d %s\r\n", status, http_reason(status));
+    if (request->answerer < BY_GUEST)
+        buffer_printf(&client->out, "Cache-Control: %s\r\nX-Content-Type-Options: nosniff\r\n",
+                      request->immutable ? "max-age=31536000, immutable" : "no-store");
+    buffer_printf(&client->out, "%s%s",
                   request->raw      ? "Connection: Upgrade\r\n"
                   : client->closing ? "Connection: close\r\n"
                                     : "",

@@ -52,6 +52,7 @@ typedef struct HttpRequest {
     char frame[128];     /* the origin that may show the response in a frame, or "" */
 
     Buffer headers; /* lines for the response */
+    bool immutable; /* a cache may keep it for good */
     bool answered;  /* the response has begun */
     bool ended;
     bool events, chunked;

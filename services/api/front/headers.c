@@ -6,7 +6,7 @@
 #include "services/api/front/origins.h"
 #include "services/api/front/port_cookie.h"
 #include "services/api/wire/envelope.h"
-#include "services/common/id.h"
+#include "services/api/wire/session.h"
 
 #define NAME_CHARACTERS                                                                            \
     "!#$%&'*+-.^_`|~0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
@@ -31,7 +31,8 @@ static void add_cookies(Fields *out, const char *cookies) {
     AUTO_BUFFER Buffer kept = {0};
 
     for (char *rest = copy, *cookie; (cookie = strsep(&rest, ";"));)
-        if (*(cookie += strspn(cookie, " ")) && !after_prefix(cookie, TOKEN_COOKIE "="))
+        if (*(cookie += strspn(cookie, " ")) && !after_prefix(cookie, TOKEN_COOKIE "=") &&
+            !after_prefix(cookie, SESSION_COOKIE "="))
             buffer_printf(&kept, "%s%s", kept.size ? "; " : "", cookie);
     if (kept.size)
         fields_add(out, "Cookie", buffer_text(&kept));
@@ -144,7 +145,7 @@ static bool names_domain(const char *cookie) {
  * domain, or on a reverse proxy in front of them. */
 static bool overreaches(const char *name, const char *value) {
     if (strcasecmp(name, "Set-Cookie") == 0)
-        return strstr(value, TOKEN_COOKIE) || names_domain(value);
+        return strstr(value, TOKEN_COOKIE) || strstr(value, SESSION_COOKIE) || names_domain(value);
     return strcasecmp(name, "Clear-Site-Data") == 0 || strcasecmp(name, "X-Accel-Redirect") == 0;
 }
 

@@ -1,10 +1,12 @@
 /* Finds the method that a request calls, and its credentials and arguments. */
 #include "services/api/front/routes.h"
 
+#include "services/api/front/console.h"
 #include "services/api/front/cors.h"
 #include "services/api/front/origins.h"
 #include "services/api/front/port_cookie.h"
 #include "services/api/front/relay.h"
+#include "services/api/front/session_cookie.h"
 #include "services/api/wire/arguments.h"
 #include "services/api/wire/ports.h"
 #include "services/common/id.h"
@@ -137,6 +139,10 @@ static int call_native(HttpRequest *request, json_object *params, Error *error) 
     AUTO_BUFFER Buffer verbs = {0};
     const Route *route = find_route(native_routes, message, &verbs);
 
+    int r = route ? session_cookie_admit(request, route->method, params, error)
+                  : console_serve(request, error);
+    if (r != 0)
+        return MIN_OF(r, 0);
     if (matches(OPENAPI_PATH, message->target, NULL)) {
         buffer_add(&verbs, "GET");
         if (json_object_get_boolean(json_member(params, "reads"))) {

@@ -35,6 +35,28 @@ DB_INTEGER(db_egress_records_prune, (int64_t days),
 int db_egress_records_page(int64_t project_id, const char *sandbox, const char *after,
                            const char *since, int64_t limit, json_object **ret, Error *error);
 
+typedef struct RecordSpan {
+    int64_t project_id;
+    const char *sandbox, *since; /* may be NULL */
+    int64_t limit;
+} RecordSpan;
+
+/* Each yields the record with that number and those before it, newest first. */
+int db_egress_records_back(RecordSpan span, int64_t last, json_object **ret, Error *error);
+int db_events_back(RecordSpan span, int64_t last, json_object **ret, Error *error);
+
+/* Yields the "allowed" and "denied" attempts in each "step" of so many seconds from that time on.
+ * An upstream record that has passed repeats another, and what waits is not denied. The viewer is
+ * NULL for one who oversees. */
+DB_LIST(db_egress_tally,
+        (int64_t project_id, const char *viewer, const char *since, int64_t seconds),
+        "SELECT floor(extract(epoch FROM time - $3::timestamptz) / $4::bigint)::bigint AS step, "
+        "    sum(count) FILTER (WHERE allowed AND kind <> 'upstream') AS allowed, "
+        "    sum(count) FILTER (WHERE NOT allowed AND reason <> '" REASON_ASK "') AS denied "
+        "FROM egress_records LEFT JOIN owners ON id = sandbox WHERE project_id = $1 "
+        "AND time >= $3 AND ($2::text IS NULL OR " OPEN_TO("$2") ") GROUP BY 1",
+        NUMBER(project_id), viewer, since, NUMBER(seconds));
+
 DB_INTEGER(db_egress_last_number, (int64_t project_id),
            "SELECT max(number) AS number FROM egress_records WHERE project_id = $1",
            NUMBER(project_id));

@@ -45,6 +45,14 @@ DB_RUN(db_nodes_forget_lost, (),
        "AND NOT EXISTS (SELECT FROM sandboxes WHERE name IN (node, home)) "
        "AND NOT EXISTS (SELECT FROM disks WHERE kind = 'volume' AND node = nodes.name)");
 
+DB_RUN(db_host_check_store, (json_object * report),
+       "INSERT INTO host_checks VALUES (this_node(), now(), $1) "
+       "ON CONFLICT (node) DO UPDATE SET checked_at = now(), report = $1",
+       json_text(report));
+
+DB_OBJECT(db_host_check_get, (const char *node),
+          "SELECT checked_at, report FROM host_checks WHERE node = $1", node);
+
 DB_FLAG(db_node_set_draining, (const char *name, bool draining),
         "UPDATE nodes SET draining = $2 WHERE name = $1 RETURNING name", name, BOOLEAN(draining));
 

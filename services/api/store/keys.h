@@ -28,7 +28,7 @@ typedef struct NewKey {
     X(FLAG, expired) X(TEXT, expires_at) X(INTEGER, project_id) X(TEXT, project) \
     X(TEXT, organisation) X(TEXT, digest_key) X(TEXT, name) X(FLAG, at_home) X(TEXT, user) \
     X(INTEGER, revision) X(TEXT, granted) X(FLAG, granted_widely) X(FLAG, offboarded) \
-    X(INTEGER, user_id) X(FLAG, is_login) X(JSON, trust)
+    X(INTEGER, user_id) X(FLAG, is_login) X(JSON, trust) X(TEXT, session_of)
 ROW_TYPE(KeyRow, KEY_ROW);
 #define TOKEN_PAGE_ROW(X) X(TEXT, token) X(INTEGER, last) X(INTEGER, count)
 ROW_TYPE(TokenPageRow, TOKEN_PAGE_ROW);
@@ -42,6 +42,7 @@ ROW_TYPE(TokenPageRow, TOKEN_PAGE_ROW);
 #define FIND_KEYS(condition)                                                                       \
     "SELECT k.id, k.name, k.role, k.seed, k.reads_values, p.id AS project_id, p.name AS project, " \
     "    p.digest_key, o.name AS organisation, k.held, k.expires_at, k.is_root, "                  \
+    "    CASE WHEN k.is_session THEN k.parent_id END AS session_of, "                              \
     "    k.user_id, k.good_until IS NOT NULL AS is_login, k.trust, "                               \
     "    least(k.expires_at, k.good_until) <= now() AS expired, p.id = home.id AS at_home, "       \
     "u.name AS user, "                                                                             \
@@ -108,22 +109,23 @@ DB_LIST(db_keys_page,
         "SELECT k.id, k.name, o.name AS organisation, p.name AS project, k.role, k.prefix, "
         "       k.parent_id AS parent, nullif(k.reads_values, false) AS reads_values, "
         "       k.created_at, k.expires_at, (SELECT name FROM users WHERE id = user_id) AS user, "
-        "       trust, nullif(good_until IS NOT NULL, false) AS login FROM " KEYS_WITH_OWNERS
+        "       trust, nullif(good_until IS NOT NULL, false) AS login, "
+        "       nullif(is_session, false) AS session FROM " KEYS_WITH_OWNERS
         " WHERE k.id > $1 AND " MANAGED("$3", "$4") " ORDER BY k.id LIMIT $2",
         after, NUMBER(limit), organisation, NUMBER(only_project));
 
 #define MANAGED_BY_2_4 MANAGED("$2", "$4")
 
-/* Yields the details for the audit record, or NULL if there is no such key. Children that are kept
- * pass to the key's own parent, and still end with that, or with its user. The others go by the
- * foreign key's cascade, which also finds one that is being made just now. */
+/* Yields the details for the audit record, or NULL if there is no such key. Children that are kept,
+ * which no session is, pass to the key's own parent, and still end with that, or with its user. The
+ * others go by the foreign key's cascade, which also finds one that is being made just now. */
 DB_OBJECT(
     db_key_delete,
     (const char *id, const char *organisation, bool keeps_children, int64_t only_project),
     "WITH RECURSIVE target AS (SELECT k.id, k.parent_id, coalesce(k.user_id, k.maker_id) AS person "
     "    FROM " KEYS_WITH_OWNERS " WHERE k.id = $1 AND " MANAGED_BY_2_4 "), "
     "kept AS (UPDATE keys k SET parent_id = t.parent_id, maker_id = coalesce(k.maker_id, person) "
-    "    FROM target t WHERE $3 AND k.parent_id = t.id), "
+    "    FROM target t WHERE $3 AND k.parent_id = t.id AND NOT k.is_session), "
     "below AS (SELECT k.id FROM keys k JOIN target t ON k.parent_id = t.id WHERE NOT $3 "
     "    UNION SELECT k.id FROM keys k JOIN below b ON k.parent_id = b.id) "
     "DELETE FROM keys WHERE id = (SELECT id FROM target) "

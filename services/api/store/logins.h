@@ -10,7 +10,8 @@
     X(FLAG, held)
 ROW_TYPE(PersonRow, PERSON_ROW);
 #define SESSION_ROW(X) \
-    X(TEXT, id) X(INTEGER, project_id) X(INTEGER, user_id) X(TEXT, user) X(TEXT, renewal)
+    X(TEXT, id) X(INTEGER, project_id) X(INTEGER, user_id) X(TEXT, user) X(TEXT, renewal) \
+    X(TEXT, key)
 ROW_TYPE(SessionRow, SESSION_ROW);
 // clang-format on
 
@@ -94,14 +95,41 @@ DB_RUN(db_session_renew,
        "UPDATE users SET groups = $3 WHERE id = (TABLE renewed) AND groups <> $3",
        id, renewal, groups ? json_text(groups) : NULL, NUMBER(good_seconds), BOOLEAN(renewed));
 
-/* Ends that login, if one is named, and all that have lapsed. */
+/* Ends that login or browser's session, if one is named, and all that have lapsed. */
 DB_ROWS(db_sessions_end, (const char *id), SessionRows,
         "WITH spent AS (DELETE FROM traded_tokens WHERE expires_at < now()), "
         "lapsed AS (DELETE FROM keys WHERE traded AND expires_at < now()) "
-        "DELETE FROM keys k WHERE good_until IS NOT NULL "
+        "DELETE FROM keys k WHERE (good_until IS NOT NULL OR is_session) "
         "AND (id = $1 OR least(good_until, expires_at) <= now()) "
-        "RETURNING id, project_id, (SELECT name FROM users WHERE id = k.user_id) AS user",
+        "RETURNING id, CASE WHEN is_session THEN parent_id ELSE id END AS key, project_id, "
+        "    (SELECT name FROM users WHERE id = k.user_id) AS user",
         id);
+
+/* Browsers' sessions */
+
+/* Yields when the link "expires_at", or NULL if the key has been revoked. The key's oldest
+ * sessions make room for it. */
+DB_OBJECT(db_session_link,
+          (const char *id, const char *key_id, const char *ticket, int64_t seconds),
+          "WITH old AS (DELETE FROM keys WHERE id IN (SELECT id FROM keys WHERE parent_id = $2 "
+          "    AND is_session ORDER BY created_at DESC OFFSET 31)) "
+          "INSERT INTO keys (id, project_id, name, prefix, sha256, role, reads_values, user_id, "
+          "                  parent_id, is_session, expires_at) "
+          "SELECT $1, project_id, name, 'session', $3, role, reads_values, user_id, id, true, "
+          "    least(expires_at, now() + $4::bigint * interval '1 second') "
+          "FROM keys WHERE id = $2 FOR KEY SHARE RETURNING expires_at",
+          id, key_id, ticket, NUMBER(seconds));
+
+/* Puts the key in the ticket's place. Yields "expires_at", or NULL if there is no such link. */
+DB_OBJECT(db_session_redeem, (const char *ticket, const GeneratedKey *key, int64_t seconds),
+          "UPDATE keys k SET sha256 = $2, expires_at = least("
+          "    (SELECT expires_at FROM keys WHERE id = k.parent_id), "
+          "    now() + $3::bigint * interval '1 second') "
+          "WHERE sha256 = $1 AND is_session AND expires_at > now() RETURNING expires_at",
+          ticket, key->digest, NUMBER(seconds));
+
+DB_FLAG(db_key_is_login, (const char *id),
+        "SELECT id FROM keys WHERE id = $1 AND good_until IS NOT NULL", id);
 
 /* Trading */
 

@@ -79,7 +79,9 @@ typedef struct Listing {
     json_object *labels;
     const char *states; /* an array of SQL's */
     const char *template;
-    const char *match; /* a name, or the start of an id */
+    const char *match;  /* a name, or the start of an id */
+    const char *search; /* a part of an id, a name, a template or an owner */
+    const char *forked_from;
     const char *created_after;
     bool newest_first;
     const char *viewer; /* a user's name, or "" */
@@ -90,6 +92,12 @@ typedef struct Listing {
 /* Yields the rows that follow that time of creation and id. */
 int db_sandboxes_page(const Listing *listing, int64_t time, const char *id, int64_t limit,
                       SandboxRows *ret, Error *error);
+
+/* The viewer is NULL for one who oversees. */
+DB_LIST(db_sandboxes_count, (int64_t project_id, const char *viewer),
+        "SELECT state, count(*) FROM sandboxes WHERE project_id = $1 AND helper IS NULL "
+        "AND ($2::text IS NULL OR " OPEN_TO("$2") ") GROUP BY 1 ORDER BY 1",
+        NUMBER(project_id), viewer);
 
 /* Also of one that has been deleted, as long as it has events. */
 DB_INTEGER(db_sandbox_owner, (const char *id),

@@ -38,6 +38,27 @@ int db_egress_records_page(int64_t project_id, const char *sandbox, const char *
                     NUMBER(project_id), NULL, after, since, NUMBER(limit));
 }
 
+#define BACK_FROM(table, column, value, condition)                                                 \
+    " FROM " table " WHERE (" column ", number) <= (" value ", $3) AND " column " >= " value       \
+    " AND " condition " AND coalesce(time >= $4::timestamptz, true) "                              \
+    "ORDER BY " column " DESC, number DESC LIMIT $5"
+#define BACK_PARAMS                                                                                \
+    NUMBER(span.project_id), span.sandbox, NUMBER(last), span.since, NUMBER(span.limit)
+#define GET_BACK(select, table)                                                                    \
+    (span.sandbox                                                                                  \
+         ? GET_LIST(ret, error, select BACK_FROM(table, "sandbox", "$2", "project_id = $1"),       \
+                    BACK_PARAMS)                                                                   \
+         : GET_LIST(ret, error, select BACK_FROM(table, "project_id", "$1", "$2::text IS NULL"),   \
+                    BACK_PARAMS))
+
+int db_egress_records_back(RecordSpan span, int64_t last, json_object **ret, Error *error) {
+    return GET_BACK("SELECT number, " EGRESS_COLUMNS, "egress_records");
+}
+
+int db_events_back(RecordSpan span, int64_t last, json_object **ret, Error *error) {
+    return GET_BACK("SELECT number, time, type, sandbox, snapshot, reason", "events");
+}
+
 int db_build_find(int64_t project_id, const char *id, BuildRow *ret, Error *error) {
     if (id_is_valid(id))
         return GET_ROW(BuildRow, ret, error,
@@ -145,25 +166,27 @@ int db_repeats_prune(Error *error) {
     "made_by, " SANDBOX_COLUMNS
 /* Sandboxes with large environments or labels make a page shorter. */
 #define PAGE_BYTES (4 * MIB)
-#define SANDBOX_PAGE(beyond, direction)                                                            \
-    "SELECT * FROM ("                                                                              \
-    "  SELECT *, " LISTING_CURSOR " AS cursor, "                                                   \
-    "    lead(true, 1, false) OVER sorted AS more, "                                               \
-    "    sum(length(env::text) + length(labels::text)) OVER ("                                     \
-    "      sorted ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before "              \
-    "  FROM sandboxes WHERE project_id = $1 AND (created_at, id) " beyond LISTING_PLACE            \
-    "    AND helper IS NULL AND labels @> $6 AND ($7::text[] IS NULL OR state = ANY ($7)) "        \
-    "    AND ($8::text IS NULL OR $8 IN (template, e2b ->> 'template')) "                          \
-    "    AND ($9::timestamptz IS NULL OR created_at >= $9) "                                       \
-    "    AND ($10::text IS NULL OR name = $10 AND " OPEN_TO(                                       \
-        "$11") " OR starts_with(id, $10)) "                                                        \
-               "    AND ($12 OR " OPEN_TO(                                                         \
-                   "$11") ") AND coalesce(coalesce(owner, '') = $13, true) "                       \
-                          "  WINDOW sorted AS (ORDER BY created_at " direction ", id " direction   \
-                          ") "                                                                     \
-                          "  ORDER BY created_at " direction ", id " direction " LIMIT $4) page "  \
-                          "WHERE coalesce(bytes_before, 0) < $5 ORDER BY created_at " direction    \
-                          ", id " direction
+// clang-format off
+/* A name may hold a long id, whose token a search must not let anyone guess letter by letter. */
+#define SEARCHED "concat_ws(' ', id, regexp_replace(name, '0[a-z2-7]{26}', '', 'g'), template, owner)"
+#define SANDBOX_PAGE(beyond, direction) \
+    "SELECT * FROM (" \
+    "  SELECT *, " LISTING_CURSOR " AS cursor, " \
+    "    lead(true, 1, false) OVER sorted AS more, " \
+    "    sum(length(env::text) + length(labels::text)) OVER (" \
+    "      sorted ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before " \
+    "  FROM sandboxes WHERE project_id = $1 AND (created_at, id) " beyond LISTING_PLACE \
+    "    AND helper IS NULL AND labels @> $6 AND ($7::text[] IS NULL OR state = ANY ($7)) " \
+    "    AND ($8::text IS NULL OR $8 IN (template, e2b ->> 'template')) " \
+    "    AND ($9::timestamptz IS NULL OR created_at >= $9) " \
+    "    AND ($10::text IS NULL OR name = $10 AND " OPEN_TO("$11") " OR starts_with(id, $10)) " \
+    "    AND ($12 OR " OPEN_TO("$11") ") AND coalesce(coalesce(owner, '') = $13, true) " \
+    "    AND ($14::text IS NULL OR strpos(lower(" SEARCHED "), lower($14)) > 0) " \
+    "    AND ($15::text IS NULL OR forked_from = $15) " \
+    "  WINDOW sorted AS (ORDER BY created_at " direction ", id " direction ") " \
+    "  ORDER BY created_at " direction ", id " direction " LIMIT $4) page " \
+    "WHERE coalesce(bytes_before, 0) < $5 ORDER BY created_at " direction ", id " direction
+// clang-format on
 
 int db_secret_list_replace(const SecretListRow *row, const char *before, Error *error) {
     if (*row->sandbox)
@@ -195,7 +218,7 @@ int db_sandboxes_page(const Listing *listing, int64_t time, const char *id, int6
     NUMBER(listing->project_id), NUMBER(time), id, NUMBER(limit), NUMBER(PAGE_BYTES),              \
         listing->labels ? json_text(listing->labels) : "{}", listing->states, listing->template,   \
         listing->created_after, listing->match, listing->viewer, BOOLEAN(listing->oversees),       \
-        listing->owner
+        listing->owner, listing->search, listing->forked_from
     return listing->newest_first
                ? GET_ROWS(SandboxRows, ret, error, SANDBOX_PAGE("<", "DESC"), PAGE_PARAMS)
                : GET_ROWS(SandboxRows, ret, error, SANDBOX_PAGE(">", "ASC"), PAGE_PARAMS);

@@ -27,7 +27,8 @@ def test_every_operation_has_a_call():
         if method != "parameters"
     }
 
-    assert operations - used == set()
+    # Only a browser has a use for a session.
+    assert operations - used == {"opensession"}
 
 
 def test_every_error_code_has_its_class():

@@ -12,3 +12,16 @@ def stream(client, headers=None, **query):
     target = f"{RECORDS}?{urlencode({'follow': 'false'} | query)}"
     with Events(client, "GET", target, headers=headers) as events:
         return [(name, data, events.last_id) for name, data in events]
+
+
+def search_page(client, **query):
+    return client.request("GET", f"{RECORDS}/search?{urlencode(query)}").expect(200)
+
+
+def search(client, **query):
+    """All pages, newest first, each record as its kind and its data."""
+    page = search_page(client, **query)
+    found = [(each["kind"], each["record"]) for each in page["records"]]
+    if "next_cursor" in page:
+        found += search(client, **query | {"cursor": page["next_cursor"]})
+    return found

@@ -17,6 +17,28 @@ def get_open_api() -> Call[dict[str, Any]]:
     return Call("GET", "/api/v1/openapi.json")
 
 
+def get_installation() -> Call[types.Installation]:
+    """Describe the installation."""
+    return Call("GET", "/api/v1/installation")
+
+
+def list_hosts() -> Call[types.ListHostsResult]:
+    """List the hosts, with their engines and their last checks."""
+    return Call("GET", "/api/v1/hosts")
+
+
+def get_summary() -> Call[types.GetSummaryResult]:
+    """Count the sandboxes in each state."""
+    return Call("GET", "/api/v1/summary")
+
+
+def get_activity(
+    *, steps: int | None = None, step_seconds: int | None = None
+) -> Call[types.Activity]:
+    """Count the gateway's decisions and the uses of secrets over time."""
+    return Call("GET", "/api/v1/activity", query=present(steps=steps, step_seconds=step_seconds))
+
+
 def get_project() -> Call[types.Project]:
     """Get the key's project."""
     return Call("GET", "/api/v1/project")
@@ -28,6 +50,9 @@ def list_sandboxes(
     cursor: str | None = None,
     state: str | None = None,
     label: list[str] | None = None,
+    newest_first: bool | None = None,
+    search: str | None = None,
+    forked_from: str | None = None,
     match: str | None = None,
     owner: str | None = None,
     mine: bool | None = None,
@@ -41,6 +66,9 @@ def list_sandboxes(
             cursor=cursor,
             state=state,
             label=label,
+            newest_first=newest_first,
+            search=search,
+            forked_from=forked_from,
             match=match,
             owner=owner,
             mine=mine,
@@ -286,6 +314,11 @@ def get_caller() -> Call[types.GetCallerResult]:
     return Call("GET", "/api/v1/whoami")
 
 
+def get_login_methods() -> Call[types.GetLoginMethodsResult]:
+    """Say whether people can log in through a provider."""
+    return Call("GET", "/api/v1/login")
+
+
 def begin_login(
     *, redirect_uri: str | None = None, code_challenge: str | None = None, state: str | None = None
 ) -> Call[types.BeginLoginResult]:
@@ -315,6 +348,26 @@ def finish_login(
 def trade_token(*, key_id: str, token: str) -> Call[types.Login]:
     """Trade a CI job's OIDC token for a key."""
     return Call("POST", "/api/v1/login/trade", body=present(key_id=key_id, token=token))
+
+
+def create_session_link() -> Call[types.CreateSessionLinkResult]:
+    """Make a link that opens a browser's session once."""
+    return Call("POST", "/api/v1/sessions/links")
+
+
+def open_session(
+    *,
+    ticket: str | None = None,
+    handle: str | None = None,
+    code: str | None = None,
+    code_verifier: str | None = None,
+) -> Call[types.OpenSessionResult]:
+    """Open a browser's session."""
+    return Call(
+        "POST",
+        "/api/v1/sessions",
+        body=present(ticket=ticket, handle=handle, code=code, code_verifier=code_verifier),
+    )
 
 
 def log_out() -> Call[None]:
@@ -647,6 +700,34 @@ def follow_records(
         "GET",
         "/api/v1/records",
         query=present(kinds=kinds, sandbox=sandbox, since=since, cursor=cursor, follow=follow),
+    )
+
+
+def search_records(
+    *,
+    kinds: str | None = None,
+    sandbox: str | None = None,
+    text: str | None = None,
+    denied: bool | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    limit: int | None = None,
+    cursor: str | None = None,
+) -> Call[types.SearchRecordsResult]:
+    """Search all of the project's records, newest first."""
+    return Call(
+        "GET",
+        "/api/v1/records/search",
+        query=present(
+            kinds=kinds,
+            sandbox=sandbox,
+            text=text,
+            denied=denied,
+            since=since,
+            until=until,
+            limit=limit,
+            cursor=cursor,
+        ),
     )
 
 

@@ -434,6 +434,8 @@ class Key(TypedDict):
     role: Role
     #: Absent for a service account.
     user: NotRequired[str]
+    #: Present for a browser's session, or a link to one. Its parent has opened it.
+    session: NotRequired[bool]
     #: Present for the key of a login.
     login: NotRequired[bool]
     trust: NotRequired[Trust]
@@ -540,7 +542,9 @@ class ActionRecord(TypedDict):
     #: The user whose key it was.
     user: NotRequired[str]
     #: The kind of token, if the request used one instead of a key.
-    token: NotRequired[Literal["sandbox", "signed_url", "port", "long_id", "volume", "upload"]]
+    token: NotRequired[
+        Literal["sandbox", "signed_url", "port", "long_id", "volume", "upload", "session"]
+    ]
     #: The client's address.
     address: NotRequired[str]
     #: Such as path, port or egress. A command has program, pid and digest, and argv or shell for
@@ -623,6 +627,129 @@ class Gap(TypedDict):
 @final
 class Ready(TypedDict):
     pass
+
+
+@final
+class FoundRecord1(TypedDict):
+    kind: Literal["action"]
+    record: ActionRecord
+
+
+@final
+class FoundRecord2(TypedDict):
+    kind: Literal["lifecycle"]
+    record: Lifecycle
+
+
+@final
+class FoundRecord3(TypedDict):
+    kind: Literal["egress"]
+    record: EgressRecord
+
+
+@final
+class FoundRecord4(TypedDict):
+    kind: Literal["secret"]
+    record: SecretRecord
+
+
+@final
+class ActivityStepsItem(TypedDict):
+    #: When it begins.
+    time: str
+    #: Lookups, connections and requests that have passed.
+    allowed: int
+    denied: int
+    secret_uses: int
+
+
+@final
+class Activity(TypedDict):
+    #: Oldest first.
+    steps: list[ActivityStepsItem]
+    #: In a cluster, the hosts that did not answer. Their records are left out.
+    missing: list[str]
+
+
+@final
+class Installation(TypedDict):
+    version: str
+    #: Whether any host emulates its VMs, which is no security boundary.
+    emulated: bool
+    #: credd's public key, for the console. Absent while credd is down. A program should get it
+    #: from the operator, since whoever has taken over api could give another.
+    seal_key: NotRequired[str]
+
+
+@final
+class Load(TypedDict):
+    sandboxes: int
+    cpus: int
+    memory_mib: int
+    disk_mib: int
+
+
+@final
+class Host(TypedDict):
+    #: In a cluster.
+    name: NotRequired[str]
+    state: Literal["ready", "draining", "stopping", "silent", "lost"]
+    version: NotRequired[str]
+    engine: NotRequired[str]
+    cpu: NotRequired[str]
+    host_kernel: NotRequired[str]
+    #: The setting confinement.waive.
+    waived: NotRequired[str]
+    capacity: NotRequired[Load]
+    load: NotRequired[Load]
+    check: NotRequired[HostCheck]
+
+
+#: What `bulkhead check` last found on a host.
+@final
+class HostCheck(TypedDict):
+    checked_at: str
+    #: How many processes differed from their declarations.
+    drifting: int
+    audit_intact: bool
+    kinds: list[ProcessKind]
+
+
+@final
+class ProcessKindDeclaredPathsItem(TypedDict):
+    path: str
+    access: list[str]
+
+
+@final
+class ProcessKindDeclared(TypedDict):
+    #: Without one, each process has a uid of its own.
+    user: NotRequired[str]
+    capabilities: NotRequired[list[str]]
+    #: How many its filter allows.
+    system_calls: int
+    #: Absent if it may open any.
+    paths: NotRequired[list[ProcessKindDeclaredPathsItem]]
+
+
+@final
+class ProcessKindObserved(TypedDict):
+    #: Up to four.
+    uids: list[int]
+    capabilities: list[str]
+    #: declared, different, or another word if the filter could not be read.
+    filters: list[str]
+    namespaces: list[str]
+
+
+@final
+class ProcessKind(TypedDict):
+    name: str
+    processes: int
+    #: Up to four of the differences.
+    drift: list[str]
+    declared: ProcessKindDeclared
+    observed: ProcessKindObserved
 
 
 #: A host of the cluster does not answer. Its records come once it does.
@@ -1053,6 +1180,23 @@ class GetHealthResult(TypedDict):
 
 
 @final
+class ListHostsResult(TypedDict):
+    hosts: list[Host]
+
+
+@final
+class GetSummaryResultStatesItem(TypedDict):
+    state: str
+    count: int
+
+
+@final
+class GetSummaryResult(TypedDict):
+    #: A state that no sandbox has is left out.
+    states: list[GetSummaryResultStatesItem]
+
+
+@final
 class ListSandboxesResult(TypedDict):
     sandboxes: list[Sandbox]
     #: Absent on the last page. A page may be shorter than the limit and not be the last.
@@ -1096,6 +1240,11 @@ class GetCallerResult(TypedDict):
 
 
 @final
+class GetLoginMethodsResult(TypedDict):
+    single_sign_on: bool
+
+
+@final
 class BeginLoginResult(TypedDict):
     #: To pass to finishLogin.
     handle: str
@@ -1114,6 +1263,21 @@ class FinishLoginResult1(TypedDict):
     pending: bool
     #: Wait 5 seconds longer between calls.
     slow_down: bool
+
+
+@final
+class CreateSessionLinkResult(TypedDict):
+    ticket: str
+    #: Five minutes from now.
+    expires_at: str
+
+
+@final
+class OpenSessionResult(TypedDict):
+    #: Send it as X-Bulkhead-Session with each request, along with the cookie.
+    proof: str
+    #: The latest time at which it ends.
+    expires_at: str
 
 
 @final
@@ -1144,6 +1308,8 @@ class SuggestEgressResult(TypedDict):
 @final
 class CheckEgressResult(TypedDict):
     allowed: bool
+    #: If it is not allowed, the narrowest rule that matches it.
+    narrowest_rule: NotRequired[str]
     #: It would wait for an approval.
     asks: NotRequired[bool]
     rule: NotRequired[str]
@@ -1193,6 +1359,17 @@ class GetIssuerKeysResultKeysItem(TypedDict):
 @final
 class GetIssuerKeysResult(TypedDict):
     keys: list[GetIssuerKeysResultKeysItem]
+
+
+@final
+class SearchRecordsResult(TypedDict):
+    records: list[FoundRecord]
+    #: Absent on the last page.
+    next_cursor: NotRequired[str]
+    #: On the first page. From this cursor, /records has just the records that are newer.
+    follow_cursor: NotRequired[str]
+    #: In a cluster, the hosts that did not answer. Their records are left out.
+    missing: list[str]
 
 
 @final
@@ -1330,3 +1507,4 @@ SecretKind: TypeAlias = Literal[
     "client-certificate",
 ]
 NewSecret: TypeAlias = NewSecret1 | NewSecret2
+FoundRecord: TypeAlias = FoundRecord1 | FoundRecord2 | FoundRecord3 | FoundRecord4

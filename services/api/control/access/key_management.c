@@ -2,6 +2,7 @@
 #include "services/api/control/access/keys.h"
 #include "services/api/control/access/trust.h"
 #include "services/api/control/access/users.h"
+#include "services/api/store/logins.h"
 #include "services/common/clock.h"
 #include "services/common/log.h"
 
@@ -99,23 +100,26 @@ void key_generate(GeneratedKey *key) {
 int key_create(const Caller *caller, json_object *params, json_object **ret, Error *error) {
     AUTO_ROW UserRow user = {0};
     NewKey wanted = {.name = ""};
+    bool of_login = caller && caller->is_login;
     GeneratedKey key;
 
-    if (parse_new_key(caller, params, &wanted, &user, error) < 0)
+    if (parse_new_key(caller, params, &wanted, &user, error) < 0 ||
+        (caller && *caller->session_of &&
+         db_key_is_login(caller->session_of, &of_login, error) < 0))
         return -EINVAL;
     key_generate(&key);
 
     /* A login is too short to be the parent of anyone else's key. */
-    bool outlives = caller && caller->is_login && wanted.user_id != caller->user_id;
+    bool outlives = of_login && wanted.user_id != caller->user_id;
     wanted.maker_id = outlives ? caller->user_id : 0;
     int r = db_key_insert(&wanted, key.id, key.prefix, key.digest,
-                          caller && !outlives ? caller->key_id : NULL, ret, error);
+                          caller && !outlives ? caller_key(caller) : NULL, ret, error);
     if (r < 0 || !*ret)
         return r < 0 ? r : ERROR_SET(error, ERR_UNAUTHENTICATED, "the API key has been revoked");
     if (!wanted.trust)
         json_object_object_add(*ret, "key", json_str(key.text));
-    log_info("%s created the %s key %s for %s/%s", caller ? caller->key_id : "root", wanted.role,
-             key.id, wanted.project.organisation, wanted.project.name);
+    log_info("%s created the %s key %s for %s/%s", caller ? caller_key(caller) : "root",
+             wanted.role, key.id, wanted.project.organisation, wanted.project.name);
     return 0;
 }
 
@@ -155,7 +159,7 @@ int key_revoke(const Caller *caller, const char *id, bool keeps_children, json_o
     if (!row)
         return ERROR_SET(error, ERR_NOT_FOUND,
                          "there is no key %.64s; `bulkhead key ls` lists them", id);
-    log_info("%s revoked the key %s", caller ? caller->key_id : "root", id);
+    log_info("%s revoked the key %s", caller ? caller_key(caller) : "root", id);
     *ret = row;
     return 0;
 }

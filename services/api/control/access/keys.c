@@ -10,11 +10,11 @@
 
 char *caller_title(const Caller *caller) {
     return *caller->user || caller->is_root ? must(strdup(caller->is_root ? "root" : caller->user))
-                                            : text_format("the key %s", caller->key_id);
+                                            : text_format("the key %s", caller_key(caller));
 }
 
 json_object *caller_sign(const Caller *caller, json_object *params) {
-    return CHANGE(params, {"key", json_str(caller->key_id)},
+    return CHANGE(params, {"key", json_str(caller_key(caller))},
                   {"user", json_str(caller_user(caller))},
                   {"restricted", caller_is_admin(caller) ? NULL : json_boolean(true)});
 }
@@ -57,6 +57,8 @@ static int find_keys(Lookup by, KeyRows *ret, Error *error) {
 static int check_alive(const KeyRow *row, Error *error) {
     if (row->expired && row->is_login)
         return ERROR_SET(error, ERR_UNAUTHENTICATED, "the login has ended; run `bulkhead login`");
+    if (row->expired && *row->session_of)
+        return ERROR_SET(error, ERR_UNAUTHENTICATED, "the session has ended; log in again");
     if (row->expired)
         return ERROR_SET(error, ERR_UNAUTHENTICATED, "the API key expired at %s", row->expires_at);
     if (row->offboarded)
@@ -101,6 +103,7 @@ static int caller_from_row(const KeyRow *row, Caller *ret, Error *error) {
     caller.is_root = row->is_root;
     caller.rights.oversees |= row->is_root;
     TEXT_COPY(caller.key_id, row->id);
+    TEXT_COPY(caller.session_of, row->session_of);
     TEXT_COPY(caller.user, row->user);
     TEXT_COPY(caller.seed, row->seed);
     TEXT_COPY(caller.digest_key, row->digest_key);
@@ -183,11 +186,12 @@ int key_describe(const Caller *caller, json_object **ret, Error *error) {
         if (rights_from_row(row, &rights, error) >= 0)
             json_object_array_add(
                 projects, JSON_PACK(FROM(row, project), {"role", json_str(rights_name(rights))}));
-    *ret = JSON_PACK(FROM(rows.items, user), FROM(rows.items, organisation),
-                     {"project", json_str(caller->project.name)},
-                     {"role", json_str(rights_name(caller->rights))},
-                     {"key", json_str(caller->key_id)}, {"key_name", json_str(rows.items->name)},
-                     FROM(rows.items, expires_at), {"projects", projects});
+    *ret =
+        JSON_PACK(FROM(rows.items, user), FROM(rows.items, organisation),
+                  {"project", json_str(caller->project.name)},
+                  {"role", json_str(rights_name(caller->rights))},
+                  {"key", json_str(caller_key(caller))}, {"key_name", json_str(rows.items->name)},
+                  FROM(rows.items, expires_at), {"projects", projects});
     return 0;
 }
 

@@ -17,10 +17,11 @@ typedef struct Caller {
     bool is_login;    /* the key is a login's */
     int64_t revision; /* the user's, when the request was let in */
     char key_id[ID_SIZE];
-    const char *token; /* the kind of token, or NULL if it has shown the key */
-    uint64_t expiry;   /* of the key, or 0 */
-    bool reads_values; /* of variables, and commands' arguments */
-    bool is_root;      /* the key is from key_lend() */
+    char session_of[ID_SIZE]; /* if that key is a browser's session, the key that has opened it */
+    const char *token;        /* the kind of token, or NULL if it has shown the key */
+    uint64_t expiry;          /* of the key, or 0 */
+    bool reads_values;        /* of variables, and commands' arguments */
+    bool is_root;             /* the key is from key_lend() */
     char seed[SEED_SIZE];
     char digest_key[SEED_SIZE]; /* the project's */
 } Caller;
@@ -28,6 +29,11 @@ typedef struct Caller {
 /* The user's name, or NULL for a service account. */
 static inline const char *caller_user(const Caller *caller) {
     return *caller->user ? caller->user : NULL;
+}
+
+/* The key under which the caller is recorded, and which pays for that. */
+static inline const char *caller_key(const Caller *caller) {
+    return *caller->session_of ? caller->session_of : caller->key_id;
 }
 
 /* What a person is told of who has acted: the user, root, or the key. It is allocated. */

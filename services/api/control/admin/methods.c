@@ -254,6 +254,7 @@ TASK_METHOD(enter_project, root_enter)
 TASK_METHOD(leave_project, root_leave)
 TASK_METHOD(remove_project, run_project_remove)
 TASK_METHOD(count_engine_usage, run_engine_usage)
+TASK_METHOD(take_report, host_take_report)
 TASK_METHOD(record_for_host, run_host_record)
 TASK_METHOD(list_nodes, run_node_list)
 TASK_METHOD(drain_node, run_node_drain)
@@ -303,7 +304,7 @@ static const IpcMethod methods[] = {
     {"project.leave", leave_project},
     {"project.remove", remove_project},
     {"host.suspend", suspend_host},
-    {"host.report", metrics_take_report},
+    {"host.report", take_report},
     {"host.record", record_for_host},
     {"engine.usage", count_engine_usage},
     {"storage.report", report_storage},

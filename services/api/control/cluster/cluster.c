@@ -117,12 +117,7 @@ static json_object *describe(const NodeRow *node) {
     JSON_COPY(description, json_member(report, "load"), "sandboxes", "memory_mib");
     json_object_object_add(description, "capacity_mib",
                            json_int(json_integer(json_member(report, "most"), "memory_mib")));
-    json_object_object_add(description, "state",
-                           json_str(node->lost                     ? "lost"
-                                    : !node->present               ? "silent"
-                                    : node->draining               ? "draining"
-                                    : json_flag(report, "closing") ? "stopping"
-                                                                   : "ready"));
+    json_object_object_add(description, "state", json_str(node_state(node)));
     return description;
 }
 

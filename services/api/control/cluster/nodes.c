@@ -43,10 +43,19 @@ json_object *node_report(void) {
         {"secrets", json_int(SECRET_FEATURES)}, {"cpus", json_int(admission_host()->cpus)},
         {"most", pack_load(capacity_of(&this_daemon.settings, admission_host()))},
         {"load", pack_load(*sandboxes_load())}, {"pools", pools_report()},
-        {"storage", accounts_report()}, {"closing", json_boolean(node_is_closing())});
+        {"storage", accounts_report()}, {"closing", json_boolean(node_is_closing())},
+        {"waived", json_str(this_daemon.settings.confinement_waive)});
 
     json_merge(report, platform);
     return report;
+}
+
+const char *node_state(const NodeRow *node) {
+    return node->lost                           ? "lost"
+           : !node->present                     ? "silent"
+           : node->draining                     ? "draining"
+           : json_flag(node->report, "closing") ? "stopping"
+                                                : "ready";
 }
 
 /* Choosing */

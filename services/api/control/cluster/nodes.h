@@ -8,6 +8,8 @@
 
 /* What this host tells the others of itself. */
 json_object *node_report(void);
+/* As users are told it. */
+const char *node_state(const NodeRow *node);
 
 /* A host that is being drained or shut down is given no sandbox. */
 bool node_refuses_sandboxes(void);

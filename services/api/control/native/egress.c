@@ -83,6 +83,12 @@ static int parse_attempt(const char *text, Rule *rule, Attempt *ret, Error *erro
     return 0;
 }
 
+/* Allocated. */
+static char *narrowest_rule(Attempt attempt, bool unread) {
+    attempt.scheme = unread ? SCHEME_TCP : attempt.scheme;
+    return attempt_to_rule(&attempt);
+}
+
 static json_object *explain(const Regime *regime, const Attempt *attempt) {
     Attempt connection = {attempt->name, attempt->address, attempt->port};
     Verdict verdict = regime_decide(regime, attempt);
@@ -109,12 +115,15 @@ static json_object *explain(const Regime *regime, const Attempt *attempt) {
         : attempt->name ? text_format("the addresses that the name resolves to are checked too")
                         : NULL;
 
-    return JSON_PACK(
-        {"allowed", json_boolean(allowed)}, {"rule", json_str(unread ? NULL : verdict.rule)},
-        {"asks", verdict.asks ? json_boolean(true) : NULL},
-        {"reason", json_str(unread ? REASON_UNREAD : verdict.reason)},
-        {"message", json_str(message)}, {"inspected", allowed ? json_boolean(inspected) : NULL},
-        {"note", json_str(note)});
+    AUTO_FREE char *narrowest = allowed ? NULL : narrowest_rule(*attempt, unread);
+
+    return JSON_PACK({"narrowest_rule", json_str(narrowest)}, {"allowed", json_boolean(allowed)},
+                     {"rule", json_str(unread ? NULL : verdict.rule)},
+                     {"asks", verdict.asks ? json_boolean(true) : NULL},
+                     {"reason", json_str(unread ? REASON_UNREAD : verdict.reason)},
+                     {"message", json_str(message)},
+                     {"inspected", allowed ? json_boolean(inspected) : NULL},
+                     {"note", json_str(note)});
 }
 
 /* Only gatewayd knows which addresses it refuses whatever the policy says. */

@@ -74,15 +74,18 @@ int route_login_begin(Request *request, Error *error) {
     return respond_json(request, 200, TAKE(answer.result));
 }
 
-int route_login_finish(Request *request, Error *error) {
-    AUTO_JSON json_object *body = NULL;
+int route_login_methods(Request *request, Error *error) {
+    return respond_json(
+        request, 200,
+        JSON_PACK({"single_sign_on", json_boolean(*this_daemon.settings.oidc_issuer != '\0')}));
+}
+
+int login_finish(Request *request, json_object *body, json_object **ret, Error *error) {
     AUTO_ANSWER Answer answer = {0};
-    json_object *made = NULL;
     const char *project = NULL;
     const char *text = NULL;
 
-    if (request_json(request, &body, error) < 0 ||
-        JSON_UNPACK(body, error, FIELD_STRING("handle", &text, REQUIRED, 1, HANDLE_LENGTH_MAX),
+    if (JSON_UNPACK(body, error, FIELD_STRING("handle", &text, REQUIRED, 1, HANDLE_LENGTH_MAX),
                     FIELD_STRING("code", &text, OPTIONAL, 1, 4 * KIB),
                     FIELD_STRING("code_verifier", &text, json_member(body, "code"), 43, 128),
                     FIELD_STRING("project", &project, OPTIONAL, 1, NAME_LENGTH_MAX)) < 0 ||
@@ -92,10 +95,12 @@ int route_login_finish(Request *request, Error *error) {
     JSON_COPY(params, body, "handle", "code", "code_verifier");
     if (ask_credd(request, "oidc.finish", params, &answer, error) < 0)
         return -EINVAL;
-    if (json_member(answer.result, "pending"))
-        return respond_json(request, 202, TAKE(answer.result));
-    if (session_open(answer.result, project, &made, error) >= 0)
-        return respond_key(request, made, error);
+    if (json_member(answer.result, "pending")) {
+        *ret = TAKE(answer.result);
+        return 0;
+    }
+    if (session_open(answer.result, project, ret, error) >= 0)
+        return 0;
 
     trail_count_failure(
         JSON_PACK({"action", json_str("login")}, {"result", json_str("refused")},
@@ -105,8 +110,18 @@ int route_login_finish(Request *request, Error *error) {
     return -EACCES;
 }
 
+int route_login_finish(Request *request, Error *error) {
+    AUTO_JSON json_object *body = NULL;
+    json_object *made = NULL;
+
+    if (request_json(request, &body, error) < 0 || login_finish(request, body, &made, error) < 0)
+        return -EINVAL;
+    return json_member(made, "pending") ? respond_json(request, 202, made)
+                                        : respond_key(request, made, error);
+}
+
 int route_logout(Request *request, Error *error) {
-    if (!request->caller.is_login)
+    if (!request->caller.is_login && !*request->caller.session_of)
         return ERROR_SET(error, ERR_CONFLICT,
                          "this key is not from a login; `bulkhead key revoke` ends it");
     request->revokes = true;

@@ -20,14 +20,10 @@ static struct {
     bool audit_intact;
 } report;
 
-int metrics_take_report(IpcCall *call, Error *error) {
-    if (JSON_UNPACK(call->params, error,
-                    FIELD_INTEGER("drifting", &report.drifting, REQUIRED, 0, INT32_MAX),
-                    FIELD_BOOLEAN("audit_intact", &report.audit_intact, REQUIRED)) < 0)
-        return -EINVAL;
+void metrics_note_check(int64_t drifting, bool audit_intact) {
     report.time = time_now();
-    ipc_reply(call, NULL, NULL);
-    return 0;
+    report.drifting = drifting;
+    report.audit_intact = audit_intact;
 }
 
 static void declare(Buffer *out, const char *name, const char *type, const char *help) {

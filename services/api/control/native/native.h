@@ -13,8 +13,25 @@ int route_sandbox_delete(Request *request, Error *error);
 /* events.c */
 int route_events(Request *request, Error *error);
 
-/* records.c */
+/* record_stream.c */
 int route_records(Request *request, Error *error);
+
+/* record_search.c */
+int route_record_search(Request *request, Error *error);
+
+/* overview.c */
+int route_summary(Request *request, Error *error);
+int route_activity(Request *request, Error *error);
+
+/* hosts.c */
+int route_installation(Request *request, Error *error);
+int route_host_list(Request *request, Error *error);
+/* Root's. Takes what `bulkhead check` has found. */
+int host_take_report(IpcCall *call, Answer *answer, Error *error);
+
+/* browser_sessions.c */
+int route_session_link(Request *request, Error *error);
+int route_session_open(Request *request, Error *error);
 
 /* projects.c */
 int route_project(Request *request, Error *error);
@@ -38,6 +55,9 @@ int route_user_holdings(Request *request, Error *error);
 int route_user_offboard(Request *request, Error *error);
 
 /* logins.c */
+int route_login_methods(Request *request, Error *error);
+/* Yields the new login with its "key", or else that it is "pending". */
+int login_finish(Request *request, json_object *body, json_object **ret, Error *error);
 int route_login_begin(Request *request, Error *error);
 int route_login_finish(Request *request, Error *error);
 int route_login_trade(Request *request, Error *error);
@@ -90,8 +110,7 @@ int route_audit_verify(Request *request, Error *error);
 /* metrics.c */
 int route_metrics(Request *request, Error *error);
 int route_sandbox_usage(Request *request, Error *error);
-/* Root's. Takes what `bulkhead check` has found: "drifting", a number, and "audit_intact". */
-int metrics_take_report(IpcCall *call, Error *error);
+void metrics_note_check(int64_t drifting, bool audit_intact);
 
 /* storage.c */
 int route_storage(Request *request, Error *error);

@@ -73,6 +73,9 @@ int route_key_create(Request *request, Error *error) {
         key_create(&request->caller, body, &key, error) < 0)
         return -EINVAL;
     action_note(request, "key", key_summary(key));
+    /* The key outlives it, so whoever ends a stolen session has to find the key. */
+    if (*request->caller.session_of)
+        action_note_text(request, "session", request->caller.key_id);
     return respond_json(request, 201, key);
 }
 

@@ -45,6 +45,7 @@ static int read_chain(const RecordQuery *query, bool actions, const char *host, 
             JSON_PACK({"scope", project_scope(&query->caller->project, query->sandbox)},
                       {"actions", json_boolean(actions)}, {"marks", json_boolean(true)},
                       {"cursor", json_str(cursor)}, {"since", json_str(query->since)},
+                      {"backward", query->backward ? json_boolean(true) : NULL},
                       {"limit", json_int(PAGE_RECORDS)}),
             &page, error) < 0 ||
         chain_records_show(query->caller, json_member(page, "records"), error) < 0)
@@ -108,6 +109,36 @@ static int read_egress(const RecordQuery *query, int64_t after, json_object **re
     return 0;
 }
 
+/* Going backward, a position is the highest number that is still to be read. */
+static int read_backward(const RecordQuery *query, RecordKind kind, int64_t last, json_object **ret,
+                         Error *error) {
+    const RecordSpan span = {query->caller->project.id, query->sandbox, query->since, PAGE_RECORDS};
+    bool of_egress = kind == RECORD_EGRESS;
+    json_object *rows = NULL;
+    int64_t end = 0;
+
+    if ((of_egress ? db_egress_last_number(span.project_id, &end, error)
+                   : db_events_last_number(span.project_id, NULL, &end, error)) < 0 ||
+        (of_egress ? db_egress_records_back : db_events_back)(span, MIN_OF(last, end), &rows,
+                                                              error) < 0)
+        return -EIO;
+    bool more = json_length(rows) == PAGE_RECORDS;
+    JSON_FOREACH(row, rows) {
+        last = json_integer(row, "number") - 1;
+        json_object_object_add(row, "cursor", json_int(last));
+        if (!of_egress)
+            json_object_object_del(row, "number");
+    }
+    AUTO_JSON json_object *page =
+        JSON_PACK({"records", rows}, {"cursor", json_int(more ? last : 0)},
+                  {"more", json_boolean(more)}, {"end", json_int(end)});
+    if ((of_egress ? rows_keep_visible(query->caller, rows, "sandbox", error)
+                   : lifecycle_events_show(query->caller, rows, error)) < 0)
+        return -EIO;
+    *ret = TAKE(page);
+    return 0;
+}
+
 int record_feed_read(const RecordQuery *query, RecordKind kind, const char *host,
                      const char *cursor, json_object **ret, Error *error) {
     uint64_t after = 0;
@@ -116,6 +147,8 @@ int record_feed_read(const RecordQuery *query, RecordKind kind, const char *host
         return read_chain(query, kind == RECORD_ACTION, host, cursor, ret, error);
     if (query_number("cursor", cursor, INT64_MAX, &after, error) < 0)
         return ERROR_SET(error, ERR_INVALID_ARGUMENT, "the cursor is not one that a record had");
+    if (query->backward)
+        return read_backward(query, kind, cursor ? (int64_t)after : INT64_MAX, ret, error);
     return (kind == RECORD_LIFECYCLE ? read_events : read_egress)(query, (int64_t)after, ret,
                                                                   error);
 }

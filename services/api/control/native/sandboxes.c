@@ -66,6 +66,7 @@ int route_sandbox_list(Request *request, Error *error) {
     AUTO_FREE char *next = NULL;
     const char *state = NULL;
     const char *flag = NULL;
+    const char *newest = NULL;
     bool mine = false;
 
     if (request_query(request, &query, error) < 0)
@@ -78,7 +79,11 @@ int route_sandbox_list(Request *request, Error *error) {
                     FIELD_STRING("match", &listing.match, OPTIONAL, 1, NAME_LENGTH_MAX),
                     FIELD_USER("owner", &listing.owner, OPTIONAL),
                     FIELD_STRING("mine", &flag, OPTIONAL, 0, 8),
+                    FIELD_STRING("search", &listing.search, OPTIONAL, 1, 256),
+                    FIELD_STRING("forked_from", &listing.forked_from, OPTIONAL, 1, 64),
+                    FIELD_STRING("newest_first", &newest, OPTIONAL, 0, 8),
                     FIELD_STRING("state", &state, OPTIONAL, 1, 256), FIELD_TAKEN("label")) < 0 ||
+        query_flag("newest_first", newest, &listing.newest_first, error) < 0 ||
         query_flag("mine", flag, &mine, error) < 0 || labels_check(labels, error) < 0 ||
         (state && listing_parse_states(state, &states, error) < 0))
         return -EINVAL;

@@ -173,7 +173,7 @@ int route_build_create(Request *request, Error *error) {
          check_source(request, json_string(order, "sandbox"), error) < 0) ||
         build_create(project_id, template, order, &build, error) < 0)
         return -EINVAL;
-    CHANGE(order, {"key", json_str(request->caller.key_id)},
+    CHANGE(order, {"key", json_str(caller_key(&request->caller))},
            {"user_id", json_int(request->caller.user_id)});
     if (build_start(&build, order, error) < 0)
         return -EINVAL;

@@ -97,8 +97,8 @@ static int end_sessions(const char *id, const char *cause, Error *error) {
         const char *reason = id && streq(row->id, id) ? cause : "lapsed";
         if (reason)
             trail_add(JSON_PACK({"action", json_str("logout")}, {"result", json_str("ok")},
-                                {"reason", json_str(reason)}, {"key", json_str(row->id)},
-                                FROM(row, user), FROM(row, project_id)));
+                                {"reason", json_str(reason)}, FROM(row, key), FROM(row, user),
+                                FROM(row, project_id)));
     }
     return r < 0 ? r : (int)ended.count;
 }

@@ -26,7 +26,7 @@ static Payer payer_of(const Request *request, Project *project) {
     if (!caller->project.id && project_of(request))
         project_find(project_of(request), project, &(Error){0});
     return (Payer){project->organisation, project->name,
-                   *caller->key_id       ? caller->key_id
+                   *caller->key_id       ? caller_key(caller)
                    : project_of(request) ? request->action.sandbox
                                          : ""};
 }
@@ -203,16 +203,18 @@ static json_object *copy_without_tokens(json_object *details) {
 json_object *action_describe(const Request *request, const char *name, json_object *details) {
     const Action *action = &request->action;
     int64_t project_id = project_of(request);
+    const char *token = request->caller.token;
 
-    return JSON_PACK(
-        {"action", json_str(name)}, {"project_id", project_id ? json_int(project_id) : NULL},
-        {"sandbox", json_str(*action->sandbox && project_id ? action->sandbox : NULL)},
-        {"key", json_str(request->caller.is_root   ? "root"
-                         : *request->caller.key_id ? request->caller.key_id
-                                                   : NULL)},
-        {"user", json_str(caller_user(&request->caller))},
-        {"token", json_str(request->caller.token)}, {"address", json_str(request->shown.address)},
-        {"details", details && project_id ? copy_without_tokens(details) : NULL});
+    token = !token && *request->caller.session_of ? "session" : token;
+    return JSON_PACK({"action", json_str(name)},
+                     {"project_id", project_id ? json_int(project_id) : NULL},
+                     {"sandbox", json_str(*action->sandbox && project_id ? action->sandbox : NULL)},
+                     {"key", json_str(request->caller.is_root   ? "root"
+                                      : *request->caller.key_id ? caller_key(&request->caller)
+                                                                : NULL)},
+                     {"user", json_str(caller_user(&request->caller))}, {"token", json_str(token)},
+                     {"address", json_str(request->shown.address)},
+                     {"details", details && project_id ? copy_without_tokens(details) : NULL});
 }
 
 /* All that is turned away from one who has no records left is counted in one record. */
@@ -224,7 +226,7 @@ static json_object *describe_briefly(const Request *request, const Payer *payer)
     return JSON_PACK({"action", json_str(project_id ? "request" : "login")},
                      {"project_id", project_id ? json_int(project_id) : NULL},
                      {"result", json_str("refused")}, {"reason", json_str("too_many_requests")},
-                     {"key", json_str(alone ? request->caller.key_id : NULL)});
+                     {"key", json_str(alone ? caller_key(&request->caller) : NULL)});
 }
 
 static void write_record(const Request *request, const char *name, const char *result) {

@@ -48,7 +48,7 @@ class AsyncKeys(AsyncResource):
 
 
 class AsyncLogin(AsyncResource):
-    """All but logout() work with an anonymous client. The server renews a login by itself."""
+    """Only logout() and console_link() need a key. The server renews a login by itself."""
 
     async def begin(
         self,
@@ -86,6 +86,14 @@ class AsyncLogin(AsyncResource):
     async def trade(self, key_id: str, token: str) -> types.Login:
         """Trades a CI job's OIDC token for a key that lasts an hour."""
         return await self._http.call(api.trade_token(key_id=key_id, token=token))
+
+    async def methods(self) -> types.GetLoginMethodsResult:
+        return await self._http.call(api.get_login_methods())
+
+    async def console_link(self) -> str:
+        """A link that logs in to the console once, with this key's rights."""
+        link = await self._http.call(api.create_session_link())
+        return f"{self._http.settings.url}/console/#link={link['ticket']}"
 
     async def logout(self) -> None:
         await self._http.call(api.log_out())

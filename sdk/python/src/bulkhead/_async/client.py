@@ -115,6 +115,17 @@ class AsyncClient:
     async def pools(self) -> list[types.Pool]:
         return (await self._http.call(api.list_pools()))["pools"]
 
+    async def installation(self) -> types.Installation:
+        return await self._http.call(api.get_installation())
+
+    async def hosts(self) -> list[types.Host]:
+        """It needs a key of the organisation `default`."""
+        return (await self._http.call(api.list_hosts()))["hosts"]
+
+    async def summary(self) -> types.GetSummaryResult:
+        """How many sandboxes are in each state."""
+        return await self._http.call(api.get_summary())
+
     async def health(self) -> types.GetHealthResult:
         return await self._http.call(api.get_health())
 

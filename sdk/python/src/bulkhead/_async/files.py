@@ -17,7 +17,7 @@ from bulkhead._options import AnyPath
 
 
 class AsyncFiles(AsyncPart):
-    """A relative path starts at the user's home. The user is by default the template's."""
+    """A relative path starts at the user's home. The user is by default root."""
 
     async def write(
         self,

@@ -116,6 +116,17 @@ class Client:
     def pools(self) -> list[types.Pool]:
         return (self._http.call(api.list_pools()))["pools"]
 
+    def installation(self) -> types.Installation:
+        return self._http.call(api.get_installation())
+
+    def hosts(self) -> list[types.Host]:
+        """It needs a key of the organisation `default`."""
+        return (self._http.call(api.list_hosts()))["hosts"]
+
+    def summary(self) -> types.GetSummaryResult:
+        """How many sandboxes are in each state."""
+        return self._http.call(api.get_summary())
+
     def health(self) -> types.GetHealthResult:
         return self._http.call(api.get_health())
 

@@ -18,7 +18,7 @@ from bulkhead._sync.http import Part
 
 
 class Files(Part):
-    """A relative path starts at the user's home. The user is by default the template's."""
+    """A relative path starts at the user's home. The user is by default root."""
 
     def write(
         self,

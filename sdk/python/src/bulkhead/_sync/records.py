@@ -41,6 +41,32 @@ class Records(Resource):
                 if kind != "ready":
                     yield RecordOf(kind, event.data, event.id)
 
+    def search(
+        self,
+        text: str | None = None,
+        *,
+        kinds: Kind | Sequence[Kind] | None = None,
+        sandbox: str | None = None,
+        denied: bool = False,
+        since: Moment | None = None,
+    ) -> Iterator[Record]:
+        """Yields the stored records that match, newest first. They have no cursor."""
+        call = api.search_records(
+            text=text,
+            kinds=",".join(_options.texts(kinds) or []) or None,
+            sandbox=sandbox,
+            denied=denied or None,
+            since=_options.timestamp(since),
+        )
+        for page in self._http.pages(call):
+            for found in page["records"]:
+                each: Any = found
+                yield RecordOf(each["kind"], each["record"], None)
+
+    def activity(self, *, steps: int = 24, step_seconds: int = 3600) -> types.Activity:
+        """Counts the gateway's decisions and the uses of secrets over time."""
+        return self._http.call(api.get_activity(steps=steps, step_seconds=step_seconds))
+
     def lifecycle(
         self, *, sandbox: str | None = None, since: Moment | None = None, follow: bool = False
     ) -> Iterator[types.Lifecycle]:
