@@ -84,6 +84,7 @@ def emptied(api):
     api.delete_all()
 
 
+@pytest.mark.long
 def test_codex_does_a_task_with_a_key_that_the_guest_never_has(developer, outside):
     secret = ("openai", "--service", "openai", "--host", "api.test")
     fixes_the_login(developer, outside, secret, "--", "codex", "exec", "Fix the login.")

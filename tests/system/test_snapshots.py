@@ -210,6 +210,7 @@ def differing_pages(stored, actual):
 
 
 @pytest.mark.short
+@pytest.mark.long
 def test_the_stored_changes_add_up_to_all_of_the_memory(stack, api, outside):
     def stored(snapshot):
         return (stack.volume(snapshot["id"], "snapshots") / "memory").read_bytes()

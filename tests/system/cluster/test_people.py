@@ -9,6 +9,7 @@ from test_approvals import HELLO, await_pending, begin
 from test_revocation import SERVERS, await_ends, connected, open_streams, uses_of_tokens, working
 
 
+@pytest.mark.long
 def test_after_an_offboarding_all_that_the_user_held_fails_on_every_host(cluster, outside):
     a, b, c = hosts = cluster.hosts.values()
     team = Team(a)
