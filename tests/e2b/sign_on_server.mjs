@@ -34,7 +34,7 @@ const provider = new Provider(`https://no.test:${port}`, {
         "refresh_token",
         "urn:ietf:params:oauth:grant-type:device_code",
       ],
-      redirect_uris: ["http://127.0.0.1/callback"],
+      redirect_uris: ["http://127.0.0.1/callback", "http://127.0.0.1/console/callback"],
     },
   ],
   jwks: { keys: [current.private] },

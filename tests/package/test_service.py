@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,9 @@ def test_enabling_the_target_is_enough_to_run_a_command(running):
     status = json.loads(bulkhead("status", "--json"))
     assert status["engine"] == os.environ["BULKHEAD_TEST_ENGINE"]
     assert status["url"] == "http://127.0.0.1:8470"
+    assert bulkhead("console").startswith("http://127.0.0.1:8470/console/#link=")
+    with urllib.request.urlopen("http://127.0.0.1:8470/console/") as page:
+        assert b'src="/console/assets/main-' in page.read()
     assert set(status["daemons"]) == set(DAEMONS)
     assert systemctl("is-enabled", "bulkhead.target") == "enabled"
     assert systemctl("list-units", "--failed", "--no-legend", "bulkhead*") == ""

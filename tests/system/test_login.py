@@ -13,6 +13,7 @@ import pytest
 
 from rig.api import API, SANDBOXES, Client, Events
 from rig.browser import Browser
+from rig.console import Visitor, chromium
 from rig.egress import records
 from rig.outside import NO
 from rig.outside.programs import SignOnServer
@@ -246,3 +247,28 @@ def test_without_a_provider_only_the_login_fails(stack, api):
     api.request("POST", LOGIN).expect_error(409, "conflict", "oidc.issuer")
     api.request("POST", f"{API}/logout").expect_error(409, "conflict", "not from a login")
     assert b"API key" in stack.cli("login").stderr
+
+
+def test_the_console_logs_in_at_the_provider_and_out_again(office):
+    def logins():
+        keys = office.admin.request("GET", f"{API}/keys").expect(200)["keys"]
+        return {key["id"] for key in keys if key.get("login")}
+
+    before = logins()
+    with chromium({"no.test": NO}) as browser, Visitor(browser, office.stack.url) as dev:
+        dev.go("callback?code=planted&state=by-another-page")
+        dev.sees("was not begun in this tab")
+        dev.go("volumes")
+        dev.look("login-with-sign-on")
+        dev.press("Log in with single sign-on")
+        for name in ("login", "password"):
+            dev.page.locator(f"[name={name}]").fill("dev")
+        dev.page.locator("button[type=submit]").click()
+        dev.page.get_by_role("button", name="Continue").click()
+        dev.sees("No volumes yet")
+        dev.sees("dev@example.test")
+        (login,) = logins() - before
+
+        dev.press("Log out")
+        dev.sees("Log in with the key")
+        assert login not in logins()

@@ -11,11 +11,12 @@ import pytest
 from cluster.steps import create_on, injected, through
 from rig.api import API, SANDBOXES, Client, Events
 from rig.cluster import PORT
+from rig.console import session_of
 from rig.e2b import Wire
 from rig.egress import records, set_secret
 from rig.lifecycle import count
 from rig.outside.authority import issue
-from rig.records import stream
+from rig.records import search, stream
 from rig.storage import MIB, await_pause, set_quota, storage, write_fast
 from rig.templates import upload
 from rig.waiting import eventually, wait_until
@@ -126,6 +127,11 @@ def test_any_host_serves_any_sandbox(cluster):
     elsewhere = Client(c.client().url, sandbox.client.key)
     rest = stream(elsewhere, kinds="action", sandbox=sandbox.id, cursor=actions[index][2])
     assert rest[0][:2] == actions[index + 1][:2]
+    assert ("action", made) in search(elsewhere, sandbox=sandbox.id, limit=2)
+    hosts = c.client(organisation="default").request("GET", f"{API}/hosts").expect(200)["hosts"]
+    assert [host["name"] for host in hosts if host["engine"]] == ["a", "b", "c"]
+    session = session_of(elsewhere)
+    session.request("POST", f"{sandbox.path}/run", {"shell": "true"}).expect(200)
     done = sandbox.client.request("POST", f"{sandbox.path}/run", {"shell": "echo far"})
     assert done.expect(200)["stdout"] == "far\n"
     sandbox.delete()
