@@ -74,10 +74,10 @@ export function usePolled<T>(load: Load<T>, inputs: readonly unknown[], ms: numb
     const stop = new AbortController()
     const isWanted = () => !stop.signal.aborted
     const poll = async () => {
-      for (let last: Loaded<T> = {}; isWanted(); await pause(ms)) {
-        if (document.hidden || sessionEnded.value) continue
-        last = await attempt(load, stop.signal, last)
+      for (let last: Loaded<T> = {}; isWanted();) {
+        if (!document.hidden && !sessionEnded.value) last = await attempt(load, stop.signal, last)
         if (isWanted()) setResult(last)
+        await pause(ms)
       }
     }
     void poll()

@@ -1,5 +1,7 @@
 """Approvals, ceilings and offboarding, through any host."""
 
+import pytest
+
 from cluster.steps import create_on, injected, row, through
 from rig.api import SANDBOXES
 from rig.e2b import Wire
