@@ -5,6 +5,7 @@
 #include "cli/client/root_key.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/contexts.h"
+#include "cli/commands/evidence.h"
 #include "cli/commands/policy.h"
 #include "cli/commands/selection.h"
 #include "services/common/files.h"
@@ -152,6 +153,13 @@ static const Command client_commands[] = {
      WITH(SANDBOX) | WITH(SINCE) | WITH(UNTIL) | WITH(DENIED) | WITH(BY_KEY) | WITH(OF_SECRET) |
          WITH(PERSON) | WITH(ALL_PROJECTS) | WITH(FOLLOW) | WITH(JSON),
      ANY_PROJECT},
+    {"evidence export", command_evidence_export, "Write a sandbox's history to a signed file", "ID",
+     1, 1, WITH(OUTPUT), ANY_PROJECT,
+     .remark = "A sandbox that has been deleted needs its whole id."},
+    {"evidence verify", command_evidence_verify, "Check such a file, without any installation",
+     "FILE", 1, 1, WITH(PUBLIC_KEY) | WITH(JSON)},
+    {"evidence key", command_evidence_key, "Print the public keys that verify such files",
+     .options = WITH(JSON)},
     {"login", command_login, "Log in through your organisation's provider", "[URL]", 0, 1,
      WITH(PROJECT) | WITH(BROWSER) | WITH(CALLBACK) | WITH(TRADE) | WITH(EXPORTS) | WITH(JSON)},
     {"console", command_console, "Print a link that logs in to the web console once"},

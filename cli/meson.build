@@ -37,6 +37,7 @@ cli_commands = declare_dependency(
     'cli_commands',
     'commands/approvals.c', 'commands/callback.c', 'commands/login.c', 'commands/sharing.c', 'commands/users.c',
     'commands/audit.c', 'commands/bindings.c', 'commands/contexts.c', 'commands/keys.c',
+    'commands/evidence.c', 'commands/evidence_check.c', 'commands/saving.c',
     'commands/lifecycle.c', 'commands/policy.c', 'commands/projects.c', 'commands/sandboxes.c',
     'commands/secret_options.c', 'commands/secrets.c', 'commands/selection.c',
     'commands/snapshots.c', 'commands/storage.c', known_services,

@@ -37,6 +37,7 @@ static const Handler handlers[] = {
     {"rotate ca", command_rotate_ca},
     {"rotate master-key", command_rotate_master_key},
     {"rotate identity-key", command_rotate_identity_key},
+    {"rotate evidence-key", command_rotate_evidence_key},
     {"tls import", command_tls_import},
     {"tls reset", command_tls_reset},
     {"pool set", command_pool_set},

@@ -58,6 +58,10 @@ With *secret.owned*, api lists the secrets that users have set, to offboard one 
 With *audit.append*, api adds records of what its clients have done. They are
 marked as api's, and cannot pass for credd's own.
 
+With *evidence.begin*, *evidence.read*, *evidence.text* and *evidence.sign*, api has
+it write and sign a sandbox's evidence. credd reads the records from its own chain.
+*evidence.keys* yields the public keys, to which root adds one with *evidence.rotate*.
+
 With *secret.copy*, api gives a fork copies of the secrets in its parent sandbox's
 scope. The copies follow later changes to the parent's secrets.
 
@@ -97,7 +101,8 @@ _/var/lib/bulkhead/credd/master.key_
 
 _/var/lib/bulkhead/credd/audit/_
 	The audit chain. It has a line for each use, refusal and change of a secret, for
-	each value that a worker gets only in order to mask it, and for each action.
+	each value that a worker gets only in order to mask it, for each action, and for
+	the facts that evidence needs, such as the gateway's decisions.
 
 _/var/lib/bulkhead/credd/audit-copies/_
 	The records that *bulkhead node audit* has fetched. Nothing deletes them.
@@ -142,7 +147,7 @@ percent or HTML escapes. It cannot find one that the server has transformed in
 another way.
 
 The parent reads only messages. Whoever takes it over has every secret, both
-CAs and the key of identity tokens, and can vouch for any exported snapshot. In a cluster, that includes every
+CAs and the key of identity tokens, and can vouch for any exported snapshot or evidence. In a cluster, that includes every
 host's secrets, the cluster's key and the object store's credentials.
 
 A secret that is made through the E2B API has no binding until the API key that

@@ -304,6 +304,21 @@ A _POLICY_ is any of *--allow*, *--deny*, *--ask*, *--internet*, *--profile* and
 	Verify credd's audit chain. Fails if a record is altered or missing. Needs root, or a
 	key of the organisation *default*.
 
+## Evidence
+
+*evidence export* _ID_ *-o* _FILE_ | *--output* _FILE_
+	Write the sandbox's history as signed JSON lines, or with *-* to standard output.
+	A sandbox that has been deleted needs its whole id. The file has the text of
+	commands only if your key reads values.
+
+*evidence verify* _FILE_ *--key* _KEYFILE_ [*--json*]
+	Check such a file against the public keys in _KEYFILE_. It needs no root, no
+	installation and no network. The exit status is 1 if the file has been changed, and
+	3 if it is authentic but says that a host did not answer or a chain was damaged.
+
+*evidence key* [*--json*]
+	Print the installation's public keys in PEM. The first signs new files.
+
 ## Approvals
 
 *approval ls* [*--sandbox* _ID_] [*-a* | *--all*] [*--json*]
@@ -571,6 +586,10 @@ A _POLICY_ is any of *--allow*, *--deny*, *--ask*, *--internet*, *--profile* and
 *rotate ca*, *rotate master-key*, *rotate identity-key*
 	Replace the intermediate CA, the keys of credd's store, or the key that signs
 	sandboxes' identity tokens. Sandboxes keep running.
+
+*rotate evidence-key*
+	Sign evidence with a new key from now on. *evidence key* goes on printing the
+	earlier public keys, so earlier files still verify.
 
 *tls import* _CHAIN_ _KEY_, *tls reset*
 	Serve the API with the certificate in those PEM files, or with credd's own

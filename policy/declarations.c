@@ -417,13 +417,15 @@ const Policy policy_credd = {
                    NEEDS("$state/credd", ACCESS_READ | ACCESS_WRITE | ACCESS_MANAGE)),
     .peers = PEERS(
         {"root", "status public.keys master.rotate store.export ca.rotate tls.import audit.verify "
-                 "cluster.reload issuer.rotate held.list held.remove held.confirm selftest.trust"},
+                 "cluster.reload issuer.rotate evidence.rotate "
+                 "held.list held.remove held.confirm selftest.trust"},
         {"bulkhead-api",
          "status public.keys tls.certificate tls.sign secret.set "
          "secret.copy secret.delete secret.list secret.owned secret.test "
          "sandbox.register sandbox.preview "
          "courier.open issuer.describe oidc.begin oidc.finish oidc.renew oidc.verify "
          "snapshot.sign snapshot.verify audit.append audit.read audit.verify "
+         "evidence.begin evidence.read evidence.text evidence.sign evidence.keys "
          "cluster.found cluster.enter node.certificate replica.outbox replica.apply "
          "held.all s3.sign s3.renew chunk.keys manifest.key audit.export audit.import"}),
 };

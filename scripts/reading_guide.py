@@ -129,7 +129,8 @@ PROCESSES = [
             "services/credd: main locked durable master store wrapping entry binding kinds options "
             "rendering narrowing literal secrets batch holder pins history sessions use permits "
             "values use_records rates grants errands minting tokens sweeper issuer brokers logins "
-            "guest_key trial ledger actions chain chain_search x509 authority listener attest held "
+            "guest_key trial ledger actions chain chain_search chain_scan evidence "
+            "evidence_keys x509 authority listener attest held "
             "membership *"
         ],
         "credd",

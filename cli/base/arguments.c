@@ -161,6 +161,8 @@ static const struct {
     [OPTION_SET] = {"--set", "KEY=VALUE", "override a setting until `down`; may be repeated"},
     [OPTION_FORCE] = {"--force", NULL, "go on even if something is lost by it"},
     [OPTION_KEY] = {"--key", "FILE", "the backups' key (default: /etc/bulkhead/backup.key)"},
+    [OPTION_PUBLIC_KEY] = {"--key", "FILE", "the public keys that you trust, in PEM"},
+    [OPTION_OUTPUT] = {"--output", "FILE", "or -o: where to write it; - is standard output", 'o'},
     [OPTION_SHA256] = {"--sha256", "SUM", "the checksum that it must have"},
     [OPTION_CHECK] = {"--check", NULL, "only check that the backup is whole"},
     [OPTION_BENCH] = {"--bench", NULL, "measure speed and memory instead"},

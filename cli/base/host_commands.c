@@ -61,6 +61,8 @@ const Command host_commands[] = {
     {"rotate ca", NULL, "Replace the intermediate CA that signs for the gateway"},
     {"rotate master-key", NULL, "Encrypt credd's store under new keys"},
     {"rotate identity-key", NULL, "Replace the key that signs the sandboxes' identity tokens"},
+    {"rotate evidence-key", NULL,
+     "Replace the key that signs evidence; earlier files still verify"},
     {"tls import", NULL, "Serve the API with your own certificate", "CHAIN KEY", 2, 2},
     {"tls reset", NULL, "Serve the API with credd's own certificate again"},
     {"pool set", NULL, "Keep so many sandboxes of a template and size ready", "TEMPLATE N", 2, 2,

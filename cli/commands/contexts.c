@@ -93,6 +93,7 @@ int context_apply(const Arguments *arguments, Error *error) {
     if (arguments->values[OPTION_CONTEXT] && arguments->values[OPTION_STATE_DIR])
         return ERROR_SET(error, ERR_USAGE, "give one of --context and --state-dir");
     if (arguments->values[OPTION_STATE_DIR] || after_prefix(arguments->command->name, "context") ||
+        streq(arguments->command->name, "evidence verify") ||
         (name ? streq(name, NONE)
               : getenv_or("BULKHEAD_API_KEY", NULL) ||
                     (!url && getenv_or("BULKHEAD_STATE_DIR", NULL))))

@@ -5,7 +5,7 @@
 #include "cli/base/terminal.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/sandboxes.h"
-#include "services/common/files.h"
+#include "cli/commands/saving.h"
 
 static int snapshot_call(const Arguments *arguments, const char *title, const Request *request,
                          json_object **ret, Error *error) {
@@ -83,41 +83,13 @@ int command_snapshot_rm(const Arguments *arguments, Error *error) {
     return status;
 }
 
-static int write_piece(const char *data, size_t size, void *userdata, Error *error) {
-    int r = write_all(*(int *)userdata, data, size);
-
-    return r < 0 ? ERROR_ERRNO(error, r, "cannot write the export") : 0;
-}
-
 static int export_to(const Arguments *arguments, int fd, Error *error) {
     return snapshot_call(arguments, arguments->operands.items[0],
-                         &(Request){"GET", "/export", NULL, write_piece, &fd}, NULL, error);
+                         &(Request){"GET", "/export", NULL, consume_into_file, &fd}, NULL, error);
 }
 
-/* The file has all of a guest's memory, and takes its name only once it is whole. */
 int command_snapshot_export(const Arguments *arguments, Error *error) {
-    const char *name = arguments->operands.items[1];
-    AUTO_FREE char *temporary = text_format("%s.XXXXXX", name);
-    struct stat status;
-
-    if (streq(name, "-"))
-        return isatty(STDOUT_FILENO)
-                   ? ERROR_SET(error, ERR_USAGE, "an export is not for a terminal")
-                   : export_to(arguments, STDOUT_FILENO, error);
-    if ((stat(name, &status) == 0 && !S_ISREG(status.st_mode)) || after_prefix(name, "/dev/std"))
-        return ERROR_SET(error, ERR_USAGE, "%s is not a plain file; - stands for standard output",
-                         name);
-
-    interrupts_catch();
-    AUTO_CLOSE int fd = mkostemp(temporary, O_CLOEXEC);
-    if (fd < 0)
-        return ERROR_ERRNO(error, negative_errno(), "cannot write %s", name);
-    int r = export_to(arguments, fd, error);
-    if (r >= 0 && (fsync(fd) < 0 || rename(temporary, name) < 0))
-        r = ERROR_ERRNO(error, negative_errno(), "cannot write %s", name);
-    if (r < 0)
-        unlink(temporary);
-    return r;
+    return download_save(arguments, arguments->operands.items[1], export_to, error);
 }
 
 int command_snapshot_import(const Arguments *arguments, Error *error) {

@@ -28,6 +28,7 @@ int command_node_admit(const Arguments *arguments, Error *error);
 int command_node_recover(const Arguments *arguments, Error *error);
 int command_node_audit(const Arguments *arguments, Error *error);
 int command_rotate_ca(const Arguments *arguments, Error *error);
+int command_rotate_evidence_key(const Arguments *arguments, Error *error);
 int command_rotate_identity_key(const Arguments *arguments, Error *error);
 int command_rotate_master_key(const Arguments *arguments, Error *error);
 int command_tls_import(const Arguments *arguments, Error *error);

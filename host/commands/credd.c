@@ -13,6 +13,10 @@ int command_rotate_identity_key(const Arguments *arguments, Error *error) {
     return admin_call_credd(arguments, "issuer.rotate", NULL, NULL, error);
 }
 
+int command_rotate_evidence_key(const Arguments *arguments, Error *error) {
+    return admin_call_credd(arguments, "evidence.rotate", NULL, NULL, error);
+}
+
 int command_rotate_master_key(const Arguments *arguments, Error *error) {
     Installation installation;
 

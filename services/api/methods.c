@@ -4,6 +4,7 @@
 #include "services/api/methods.h"
 
 #include "services/api/control/e2b/e2b.h"
+#include "services/api/control/native/evidence.h"
 #include "services/api/control/native/native.h"
 
 static int route_health(Request *request, Error *error) {
@@ -144,6 +145,8 @@ const Method methods[] = {
     METHOD("audit.secrets", AUDITORS, PROJECT, NULL, route_audit_secrets),
     METHOD("audit.actions", AUDITORS, PROJECT, NULL, route_audit_actions),
     METHOD("audit.verify", OPERATORS, PROJECT, NULL, route_audit_verify),
+    METHOD("evidence.export", AUDITORS, SANDBOX_ID, "evidence.export", route_evidence_export),
+    METHOD("evidence.keys", AUDITORS, PROJECT, NULL, route_evidence_keys),
 
     /* What E2B's dialect asks in its own way. */
     METHOD("e2b.sandbox.create.v1", USERS, NEW_SANDBOX, "sandbox.create", e2b_create),

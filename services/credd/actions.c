@@ -1,5 +1,5 @@
-/* Takes api's records into the chain. Each is written afresh from known members, with "action"
- * first, so that api cannot pass one off as credd's own. */
+/* Takes api's records into the chain. Each is written afresh from known members, with "action" or
+ * "fact" first, so that api cannot pass one off as credd's own. */
 #include "services/credd/actions.h"
 
 #include "services/common/allowance.h"
@@ -13,6 +13,12 @@
 static int check(json_object *record, Error *error) {
     if (!json_object_is_type(record, json_type_object) || strlen(json_text(record)) > RECORD_BYTES)
         return ERROR_SET(error, ERR_INVALID_ARGUMENT, "a record is an object of up to 48 KiB");
+    if (json_member(record, "fact"))
+        return JSON_UNPACK(record, error, FIELD_TEXT("fact", REQUIRED),
+                           FIELD_TEXT("organisation", REQUIRED), FIELD_TEXT("project", REQUIRED),
+                           FIELD_TEXT("sandbox", REQUIRED), FIELD_TEXT("happened_at", OPTIONAL),
+                           FIELD_TEXT("id", OPTIONAL),
+                           FIELD_OBJECT("details", &(json_object *){0}, REQUIRED, 0, 32));
     return JSON_UNPACK(record, error, FIELD_TEXT("action", REQUIRED),
                        FIELD_TEXT("result", REQUIRED), FIELD_TEXT("reason", OPTIONAL),
                        FIELD_TEXT("organisation", REQUIRED), FIELD_TEXT("project", REQUIRED),
@@ -33,8 +39,8 @@ int actions_append(IpcCall *call, Error *error) {
             return -EINVAL;
     for (size_t i = 0; i < json_object_array_length(records); i++) {
         json_object *record = json_empty();
-        JSON_COPY(record, json_object_array_get_idx(records, i), "action", "result", "reason",
-                  "organisation", "project", "sandbox", "key", "user", "token", "address",
+        JSON_COPY(record, json_object_array_get_idx(records, i), "action", "fact", "id", "result",
+                  "reason", "organisation", "project", "sandbox", "key", "user", "token", "address",
                   "details", "count", "happened_at");
         ledger_add(record);
     }

@@ -212,3 +212,7 @@ int chain_verify(const Chain *chain, const Anchor *anchor, Error *error) {
 bool chain_is_action(const char *text) {
     return after_prefix(text + strcspn(text, ","), ",\"action\":");
 }
+
+bool chain_is_fact(const char *text) {
+    return after_prefix(text + strcspn(text, ","), ",\"fact\":");
+}

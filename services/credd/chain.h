@@ -67,5 +67,6 @@ int anchor_read(const Chain *chain, Anchor *ret);
 /* Checks every record between the anchor's ends. The error has the code ERR_AUDIT_DAMAGED. */
 int chain_verify(const Chain *chain, const Anchor *anchor, Error *error);
 
-/* Whether the text of a record is that of one from api. */
+/* Whether the text of a record is that of one from api: an action, or a fact for evidence. */
 bool chain_is_action(const char *text);
+bool chain_is_fact(const char *text);

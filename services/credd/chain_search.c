@@ -145,7 +145,7 @@ static int read_on(const Chain *chain, uint64_t end, uint64_t *budget) {
     time_format(((uint64_t)status.st_mtime + 2) * SEC, segment->after);
     while (*budget > 0 && known.offset < end && reader_next(&reader)) {
         const char *text = reader_record(&reader, &mark);
-        if (text)
+        if (text && !chain_is_fact(text))
             note(owner_of(text, owner), POSITION(known.count - 1, known.offset));
         known.offset += reader.size + 1;
         *budget -= MIN_OF(*budget, reader.size + 1);
@@ -241,6 +241,8 @@ static Position next_window(const Walk *walk) {
 static bool is_owned(const Walk *walk, const char *text) {
     char owner[OWNER_SIZE];
 
+    if (chain_is_fact(text))
+        return false;
     owner_of(text, owner);
     for (size_t i = 0; i < COUNT(walk->owners); i++)
         if (streq(owner, walk->owners[i]))

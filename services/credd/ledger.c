@@ -65,8 +65,10 @@ static void forward(char *lines) {
     for (char *line; (line = strsep(&lines, "\n")) && *line;) {
         const char *mac = strsep(&line, " ");
         AUTO_JSON json_object *record = json_tokener_parse(line);
-        journal_audit(chain_is_action(line) ? "actions" : "secrets", json_string(record, "sandbox"),
-                      mac, line);
+        const char *kind = chain_is_action(line) ? "actions"
+                           : chain_is_fact(line) ? "facts"
+                                                 : "secrets";
+        journal_audit(kind, json_string(record, "sandbox"), mac, line);
     }
 }
 
@@ -209,6 +211,10 @@ int ledger_flush(Place *ret, Error *error) {
 
 const Chain *ledger_chain(void) {
     return &ledger.chain;
+}
+
+const Anchor *ledger_anchor(void) {
+    return &ledger.anchor;
 }
 
 int ledger_announce(json_object *record, Error *error) {

@@ -28,6 +28,8 @@ int ledger_change(json_object *record, json_object *changes, Error *error);
  */
 int ledger_flush(Place *ret, Error *error);
 const Chain *ledger_chain(void);
+/* The ends of what is on the disk. */
+const Anchor *ledger_anchor(void);
 
 int ledger_read(IpcCall *call, Answer *answer, Error *error);
 int ledger_verify(IpcCall *call, Answer *answer, Error *error);

@@ -15,6 +15,8 @@
 #include "services/credd/authority.h"
 #include "services/credd/chain_copy.h"
 #include "services/credd/errands.h"
+#include "services/credd/evidence.h"
+#include "services/credd/evidence_keys.h"
 #include "services/credd/held.h"
 #include "services/credd/holder.h"
 #include "services/credd/issuer.h"
@@ -113,6 +115,8 @@ TASK_METHOD(audit_read, ledger_read)
 TASK_METHOD(audit_verify, ledger_verify)
 TASK_METHOD(audit_export, chain_copy_export)
 TASK_METHOD(audit_import, chain_copy_import)
+TASK_METHOD(read_evidence, evidence_read)
+TASK_METHOD(rotate_evidence_key, evidence_keys_rotate)
 TASK_METHOD(cluster_reload, membership_reload)
 TASK_METHOD(cluster_found, membership_found)
 TASK_METHOD(cluster_enter, membership_enter)
@@ -160,6 +164,12 @@ static const IpcMethod methods[] = {
     {"audit.verify", audit_verify},
     {"audit.export", audit_export},
     {"audit.import", audit_import},
+    {"evidence.begin", evidence_begin},
+    {"evidence.read", read_evidence},
+    {"evidence.text", evidence_text},
+    {"evidence.sign", evidence_sign},
+    {"evidence.keys", evidence_keys_list},
+    {"evidence.rotate", rotate_evidence_key},
     {"cluster.reload", cluster_reload},
     {"cluster.found", cluster_found},
     {"cluster.enter", cluster_enter},
@@ -256,6 +266,7 @@ int main(int argc, char **argv) {
     minting_watch(holders_mask_tokens);
     web_identity_start(directory, node);
     chain_copy_start(directory, node);
+    evidence_start(node);
     secrets_watch(holders_review);
     task_start(prepare_and_serve, NULL);
 

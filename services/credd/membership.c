@@ -21,7 +21,8 @@
 
 /* The derived keys are there if the first host had replaced its data key before it joined. */
 static const char *const roots[] = {
-    "ca/root", "api/root", NODE_ROOT, "derived/snapshots", "derived/seal", "derived/literal", NULL};
+    "ca/root",      "api/root",        NODE_ROOT,          "derived/snapshots",
+    "derived/seal", "derived/literal", "derived/evidence", NULL};
 static int home = -EBADF;
 
 static bool has_entered(void) {

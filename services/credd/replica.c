@@ -5,6 +5,7 @@
 
 #include "services/common/base64.h"
 #include "services/common/clock.h"
+#include "services/credd/evidence_keys.h"
 #include "services/credd/holder.h"
 #include "services/credd/issuer.h"
 #include "services/credd/membership.h"
@@ -24,7 +25,8 @@
 
 static bool is_shared(const char *name) {
     return after_prefix(name, "secret/") || after_prefix(name, SHARED_PREFIX) ||
-           after_prefix(name, SIGNER_PREFIX) || streq(name, "api/imported");
+           after_prefix(name, SIGNER_PREFIX) || after_prefix(name, EVIDENCE_KEY_PREFIX) ||
+           streq(name, "api/imported");
 }
 
 /* A sandbox's own secrets come and go with it, so the stamps of those that have gone do too.

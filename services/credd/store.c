@@ -118,9 +118,11 @@ static int keep(const char *purpose, Contents *next, Error *error) {
 }
 
 /* Yields the entries under a new data key. The keys stay that something outside the store depends
- * on: records, exported snapshots, clients that seal, and in a cluster the other hosts. */
+ * on: records, exported snapshots and evidence, clients that seal, and in a cluster the other
+ * hosts. */
 static int renew_data_key(Contents *ret, Error *error) {
-    static const char *const lasting[] = {"audit", "snapshots", "seal", "literal", "lineage"};
+    static const char *const lasting[] = {"audit",   "snapshots", "seal",
+                                          "literal", "lineage",   "evidence"};
 
     if (locked_allocate(KEY_SIZE, &ret->data_key, error) < 0)
         return -ENOMEM;

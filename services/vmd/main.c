@@ -27,7 +27,8 @@ typedef struct Work {
     uint64_t deadline;
     Operation operation; /* that waits for the launcher */
     Motion outcome;
-    bool starts; /* the VMM */
+    bool starts;          /* the VMM */
+    json_object *digests; /* of what it has started */
     sd_event_source *timer;
 } Work;
 
@@ -44,6 +45,7 @@ static void work_end(Work *work, const Error *error, json_object *result, IpcFds
     else
         ipc_reply(work->call, result, fds);
     loop_cancel(&work->timer);
+    json_object_put(work->digests);
     free(work);
 }
 
@@ -82,7 +84,8 @@ static void on_played(const Error *error, const char *version, void *userdata) {
     if (work->starts && version_is_valid(version))
         TEXT_COPY(vmm.version, version);
     if (!error) {
-        work_end(work, NULL, JSON_PACK({"version", json_str(version)}), NULL);
+        work_end(work, NULL,
+                 JSON_PACK({"version", json_str(version)}, {"digests", TAKE(work->digests)}), NULL);
         return;
     }
     AUTO_FREE char *words = vm_last_words(vm);
@@ -126,6 +129,7 @@ static void on_launched(const Error *error, json_object *result, IpcFds *fds, vo
     }
     log_about(LOG_INFO, work->spec.id, "started %s as pid %d", vmm.engine->name,
               (int)json_integer(result, "pid"));
+    work->digests = json_object_get(json_member(result, "digests"));
     play(vm_add(&work->spec, fds, on_halt), *work->spec.origin ? OPERATION_RESTORE : OPERATION_BOOT,
          work);
 }

@@ -13,6 +13,7 @@ import pytest
 from rig.api import API, Sandbox
 from rig.console import Visitor, chromium, expect, ticket_of
 from rig.egress import await_record, curl, sent, set_secret
+from rig.evidence import is_authentic, public_keys
 from rig.people import Team, approvals
 from rig.waiting import wait_until
 
@@ -341,6 +342,18 @@ def test_an_auditor_sees_the_records_and_is_offered_no_change(shop, visit):
         kim.field("Format").select_option("jsonl")
         (line,) = kim.download("Export")[1].splitlines()
         assert json.loads(line)["record"]["path"] == "/noise"
+
+
+def test_an_auditor_exports_the_evidence_of_a_sandbox_and_of_a_deleted_one(shop, visit):
+    gone = shop.lee.create()
+    gone.delete()
+    with visit(shop.kim) as kim:
+        for box, sign in ((shop.box, "fix-login"), (gone, "has been deleted")):
+            kim.go(f"sandboxes/{box.id}")
+            kim.sees(sign)
+            name, data = kim.download("Export evidence")
+            assert name == f"{box.id}.evidence.jsonl"
+            assert is_authentic(data, public_keys(shop.kim))
 
 
 def test_another_user_sees_nothing_of_it_and_an_admin_enters_with_a_reason(shop, visit):

@@ -261,7 +261,8 @@ def altered(path, change):
     try:
         yield changed
     finally:
-        path.write_bytes(original)
+        # credd may have added records meanwhile.
+        path.write_bytes(original + path.read_bytes()[len(changed) :])
 
 
 def edit_lines(change):

@@ -452,6 +452,7 @@ def test_the_owner_does_find_them(world):
         "record.follow",
         "record.search",
         "egress.suggest",
+        "evidence.export",
         "audit.egress",
         "audit.actions",
         "secret.list",

@@ -145,6 +145,8 @@ def use_egress(api, sandbox):
         "audit/egress",
         "audit/secrets",
         "audit/actions",
+        "evidence/keys",
+        f"sandboxes/{sandbox.id}/evidence",
         f"sandboxes/{sandbox.id}/egress/suggestions",
     ):
         api.request("GET", f"{API}/{path}").expect(200)

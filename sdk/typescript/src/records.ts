@@ -26,6 +26,7 @@ interface Notices {
   missing: Schemas['Missing']
 }
 
+export type EvidenceKey = Schemas['EvidenceKey']
 export type RecordKind = keyof Kinds
 
 /** Give `cursor` to a later call to go on after this record. */
@@ -170,5 +171,15 @@ export class Records {
   /** Verifies the audit chain. It needs a key of the organisation `default`. */
   verify({ signal }: Cancellable = {}): Promise<AnswerOf<'POST /audit/verify'>> {
     return this.#transport.json('POST /audit/verify', { signal, repeatable: true })
+  }
+
+  /** A sandbox's signed history, for `bulkhead evidence verify`. It may have been deleted. */
+  exportEvidence(id: string, { signal }: Cancellable = {}): Promise<ReadableStream<Uint8Array>> {
+    return this.#transport.stream('GET /sandboxes/{id}/evidence', { path: { id }, signal })
+  }
+
+  /** The public keys that verify evidence. The first signs new files. */
+  async evidenceKeys({ signal }: Cancellable = {}): Promise<EvidenceKey[]> {
+    return (await this.#transport.json('GET /evidence/keys', { signal })).keys
   }
 }

@@ -1087,6 +1087,45 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/sandboxes/{id}/evidence": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: components["parameters"]["SandboxId"];
+            };
+            cookie?: never;
+        };
+        /**
+         * Download a sandbox's history as a signed file
+         * @description The sandbox may have been deleted. The file has the text of commands only for a key that reads values.
+         */
+        get: operations["exportEvidence"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/evidence/keys": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the public keys that verify evidence */
+        get: operations["listEvidenceKeys"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/metrics": {
         parameters: {
             query?: never;
@@ -2469,6 +2508,17 @@ export interface components {
             memory_mib?: number;
             storage_mib?: number;
             used: components["schemas"]["Limits"];
+        };
+        EvidenceKey: {
+            /** @description The Ed25519 public key in hexadecimal, as a file's last line names it. */
+            key: string;
+            /** @description The same in PEM, for `bulkhead evidence verify --key`. */
+            pem: string;
+            /**
+             * Format: date-time
+             * @description The installation's first key has none.
+             */
+            created_at?: string;
         };
         EgressRecord: {
             number: number;
@@ -5204,6 +5254,52 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Error"];
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    exportEvidence: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: components["parameters"]["SandboxId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description JSON lines, in the format that the manual's page on evidence describes. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/jsonl": string;
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    listEvidenceKeys: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The keys. The first signs new files, and the others have signed earlier ones. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        keys: components["schemas"]["EvidenceKey"][];
+                    };
                 };
             };
             default: components["responses"]["Failure"];

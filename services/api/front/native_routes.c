@@ -135,5 +135,7 @@ const Route native_routes[] = {
     {"GET", API "/audit/secrets", "audit.secrets"},
     {"GET", API "/audit/actions", "audit.actions"},
     {"POST", API "/audit/verify", "audit.verify"},
+    {"GET", API "/sandboxes/*/evidence", "evidence.export"},
+    {"GET", API "/evidence/keys", "evidence.keys"},
     {0},
 };

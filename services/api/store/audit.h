@@ -16,11 +16,20 @@ ROW_TYPE(RunningCommandRow, RUNNING_COMMAND_ROW);
     "time, sandbox, kind, allowed, host, port, scheme, method, path, address, rule, reason, count"
 
 /* A trigger admits one writer at a time, so numbers become visible in order, and a cursor skips
- * nothing. */
+ * nothing. The new ones also become facts, each of so few that it fits in a record of the chain. */
 DB_RUN(db_egress_records_add, (json_object * records),
-       "INSERT INTO egress_records (origin, project_id, " EGRESS_COLUMNS ") "
-       "SELECT origin, project_id, " EGRESS_COLUMNS
-       " FROM json_populate_recordset(NULL::egress_records, $1) ON CONFLICT DO NOTHING",
+       "WITH added AS (INSERT INTO egress_records (origin, project_id, " EGRESS_COLUMNS ") "
+       "    SELECT origin, project_id, " EGRESS_COLUMNS
+       "    FROM json_populate_recordset(NULL::egress_records, $1) "
+       "    ON CONFLICT DO NOTHING RETURNING *) "
+       "INSERT INTO facts (project_id, sandbox, fact, details) "
+       "SELECT project_id, sandbox, 'egress', "
+       "    json_build_object('decisions', json_agg(decision ORDER BY number)) "
+       "FROM (SELECT project_id, sandbox, number, jsonb_strip_nulls(to_jsonb(added) - "
+       "          '{number,origin,project_id,sandbox}'::text[]) || "
+       "          jsonb_build_object('time', time_text(time)) AS decision, "
+       "          (row_number() OVER (PARTITION BY sandbox ORDER BY number) - 1) / 12 AS batch "
+       "      FROM added) decisions GROUP BY project_id, sandbox, batch ORDER BY min(number)",
        json_text(records));
 
 /* Yields how many it has deleted, which is at most 10000. */

@@ -9,6 +9,7 @@
 #include "services/api/store/builds.h"
 #include "services/api/store/cluster.h"
 #include "services/api/store/disks.h"
+#include "services/api/store/facts.h"
 #include "services/api/store/garbage.h"
 #include "services/api/store/keys.h"
 #include "services/api/store/logins.h"

@@ -16,6 +16,7 @@
 #include "services/common/log.h"
 #include "services/common/record.h"
 #include "services/common/storage.h"
+#include "services/vmd/launcher/digests.h"
 #include "services/vmd/launcher/watchdog.h"
 
 #define NAMESPACES (CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS)
@@ -79,7 +80,8 @@ static int spawn(const VmSpec *spec, IpcFds *fds, Error *error) {
 }
 
 /* Returns the VMM's pid. What fails in the child is printed on its console. */
-static int start(json_object *params, int network, IpcFds *fds, Error *error) {
+static int start(json_object *params, int network, IpcFds *fds, json_object **ret_digests,
+                 Error *error) {
     VmSpec spec;
 
     if (spec_parse(params, &spec, error) < 0)
@@ -103,7 +105,10 @@ static int start(json_object *params, int network, IpcFds *fds, Error *error) {
         r = ipc_fds_put(fds, "console", open_console(ipc_fds_get(fds, "jail"), O_RDWR));
     if (r < 0)
         return ERROR_ERRNO(error, r, "cannot make the VM's jail");
-    return spawn(&spec, fds, error);
+    r = spawn(&spec, fds, error);
+    if (r >= 0)
+        *ret_digests = digests_describe(&spec);
+    return r;
 }
 
 /* Undoes what the watchdog may have done. */
@@ -149,6 +154,7 @@ static int answer(int channel, IpcMessage message) {
 static int serve_one(int channel) {
     AUTO_MESSAGE IpcMessage request = {0};
     AUTO_FDS IpcFds fds = {0};
+    json_object *digests = NULL;
     json_object *params = NULL;
     const char *verb = "";
     int64_t id = 0;
@@ -157,12 +163,15 @@ static int serve_one(int channel) {
     if (ipc_receive(channel, &request) < 0 || ipc_parse_request(&request, &id, &verb, &params) < 0)
         return -EBADMSG;
 
-    int r = streq(verb, "start") ? start(params, ipc_fds_get(&request.fds, "network"), &fds, &error)
+    int r = streq(verb, "start")
+                ? start(params, ipc_fds_get(&request.fds, "network"), &fds, &digests, &error)
             : streq(verb, "continue") ? continue_vmm(params, &error)
             : streq(verb, "stop")     ? stop(params, &error)
                                       : ERROR_SET(&error, ERR_UNKNOWN_METHOD, "no such verb");
-    return answer(channel, r < 0 ? ipc_failure(id, &error)
-                                 : ipc_result(id, JSON_PACK({"pid", json_int(r)}), &fds));
+    return answer(
+        channel, r < 0
+                     ? ipc_failure(id, &error)
+                     : ipc_result(id, JSON_PACK({"pid", json_int(r)}, {"digests", digests}), &fds));
 }
 
 /* /proc shows a process's root and namespaces to its own uid, which spares us CAP_SYS_PTRACE. */

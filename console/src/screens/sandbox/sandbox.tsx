@@ -12,6 +12,7 @@ import { Empty, Loading, Notice, Problem } from '../../ui/states'
 import { Ago, State } from '../../ui/values'
 import { Actions } from './actions'
 import { Details } from './details'
+import { ExportEvidence } from './evidence'
 import { Files } from './files'
 import { Lineage } from './lineage'
 import { PolicyEditor } from './policy'
@@ -56,7 +57,7 @@ function Entry({ owner, onReason }: { owner: string; onReason: (reason: string) 
 function Gone({ id }: { id: string }) {
   const { client } = useViewer()
   return (
-    <Page title={id} parent="sandboxes">
+    <Page title={id} parent="sandboxes" actions={<ExportEvidence id={id} />}>
       <Notice>
         This sandbox has been deleted, or is not yours to see. Its records outlive it.
       </Notice>
@@ -105,7 +106,12 @@ export function SandboxScreen({ id }: { id: string }) {
           <Ago time={info.createdAt} />
         </>
       }
-      actions={may.use && <Actions sandbox={sandbox} client={client} isOpen={isOpen} />}
+      actions={
+        <>
+          <ExportEvidence id={id} />
+          {may.use && <Actions sandbox={sandbox} client={client} isOpen={isOpen} />}
+        </>
+      }
     >
       <Problem error={error} />
       {info.reason && <Notice>{visible(info.reason, { keepLines: true })}</Notice>}

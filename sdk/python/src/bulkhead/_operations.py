@@ -781,6 +781,16 @@ def verify_audit() -> Call[types.VerifyAuditResult]:
     return Call("POST", "/api/v1/audit/verify")
 
 
+def export_evidence(id: str) -> Call[None]:
+    """Download a sandbox's history as a signed file."""
+    return Call("GET", f"/api/v1/sandboxes/{segment(id)}/evidence")
+
+
+def list_evidence_keys() -> Call[types.ListEvidenceKeysResult]:
+    """List the public keys that verify evidence."""
+    return Call("GET", "/api/v1/evidence/keys")
+
+
 def get_metrics() -> Call[None]:
     """Read the host's metrics."""
     return Call("GET", "/api/v1/metrics")

@@ -497,6 +497,16 @@ class Quota(TypedDict):
 
 
 @final
+class EvidenceKey(TypedDict):
+    #: The Ed25519 public key in hexadecimal, as a file's last line names it.
+    key: str
+    #: The same in PEM, for `bulkhead evidence verify --key`.
+    pem: str
+    #: The installation's first key has none.
+    created_at: NotRequired[str]
+
+
+@final
 class EgressRecord(TypedDict):
     number: int
     time: str
@@ -1403,6 +1413,11 @@ class VerifyAuditResult(TypedDict):
     last: int
     #: The last record's MAC.
     head: str
+
+
+@final
+class ListEvidenceKeysResult(TypedDict):
+    keys: list[EvidenceKey]
 
 
 @final

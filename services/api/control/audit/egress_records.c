@@ -2,6 +2,7 @@
 #include "services/api/control/audit/egress_records.h"
 
 #include "services/api/control/audit/command_texts.h"
+#include "services/api/control/audit/facts.h"
 #include "services/api/control/common/daemons.h"
 #include "services/api/store/audit.h"
 #include "services/common/daemon.h"
@@ -18,6 +19,7 @@ static int store_next(char after[static 64], Error *error) {
     size_t count = json_length(records);
     if (count == 0 || (r = db_egress_records_add(records, error)) < 0)
         return r;
+    facts_expect();
     text_copy(after, 64, json_string(answer.result, "cursor"));
     for (size_t i = 0; i < count && streq(this_daemon.settings.audit_journal, "records"); i++) {
         json_object *record = json_object_array_get_idx(records, i);
@@ -56,4 +58,5 @@ void audit_start(void) {
     task_start(keep_storing, NULL);
     task_start(keep_pruning, NULL);
     command_texts_start();
+    facts_start();
 }

@@ -2,6 +2,7 @@
 #include "services/api/control/audit/trail.h"
 
 #include "services/api/control/access/projects.h"
+#include "services/api/control/audit/facts.h"
 #include "services/api/control/common/daemons.h"
 #include "services/api/store/audit.h"
 #include "services/common/allowance.h"
@@ -138,7 +139,9 @@ static int name_project(json_object *record, Error *error) {
     json_object_object_del(record, "project_id");
     json_object_object_add(record, "organisation", json_str(project.organisation));
     json_object_object_add(record, "project", json_str(project.name));
-    charge(record, &project);
+    /* A fact comes with an action, which pays for it. */
+    if (!json_member(record, "fact"))
+        charge(record, &project);
     return 0;
 }
 
@@ -164,6 +167,7 @@ static int send_batch(Error *error) {
         allowances_set_room((uint64_t)json_integer(answer.result, "room_bytes"));
     json_object_array_del_idx(trail.waiting, 0, count);
     trail.stored += count;
+    facts_expect();
     trail.behind &= trail_backlog() > 0;
     event_raise(&trail.shrunk);
     return 0;

@@ -7,6 +7,7 @@
 #include "services/api/control/cluster/moves.h"
 #include "services/api/control/cluster/objects/objects.h"
 #include "services/api/control/cluster/peers.h"
+#include "services/api/control/cluster/records.h"
 #include "services/api/control/cluster/vault.h"
 #include "services/api/control/cluster/volume_shipping.h"
 #include "services/api/control/common/chore.h"
@@ -89,6 +90,7 @@ void cluster_start(const PeerMethod *roots) {
                                          {"sandbox.await", await_sandbox},
                                          {"node.drain", drain_here, .ordered = true},
                                          {"audit.read", read_audit, .ordered = true},
+                                         {"evidence.read", evidence_read_here, .ordered = true},
                                          {0}};
 
     if (!in_cluster())

@@ -1,6 +1,7 @@
 /* Reads the audit records of all of a cluster's credds as one. */
 #include "services/api/control/cluster/records.h"
 
+#include "services/api/control/audit/facts.h"
 #include "services/api/control/cluster/nodes.h"
 #include "services/api/control/cluster/peers.h"
 #include "services/api/control/common/daemons.h"
@@ -41,6 +42,28 @@ int records_read_host(const char *name, json_object *params, json_object **ret, 
     if (r >= 0)
         *ret = TAKE(answer.result);
     return r;
+}
+
+int evidence_read_here(json_object *params, json_object **ret, Error *error) {
+    AUTO_ANSWER Answer answer = {0};
+
+    if ((json_flag(params, "first") && facts_flush(error) < 0) ||
+        daemon_call(CREDD, "evidence.read",
+                    JSON_PACK({"state", json_str(json_string(params, "state"))}), NULL, &answer,
+                    error) < 0)
+        return -EIO;
+    *ret = TAKE(answer.result);
+    return 0;
+}
+
+int evidence_read_host(const char *name, json_object *state, bool first, json_object **ret,
+                       Error *error) {
+    AUTO_JSON json_object *params =
+        JSON_PACK({"state", json_object_get(state)}, {"first", json_boolean(first)});
+
+    return node_is_this(name)
+               ? evidence_read_here(params, ret, error)
+               : peer_order(name, "evidence.read", TAKE(params), PATIENCE, ret, error);
 }
 
 static void read_one(size_t index, void *userdata) {

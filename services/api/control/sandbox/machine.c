@@ -3,6 +3,7 @@
 
 #include "services/api/control/common/node.h"
 #include "services/api/control/common/workers.h"
+#include "services/api/control/sandbox/launches.h"
 
 /* btrfs refuses writes while it still reports a little room. */
 #define EXHAUSTED_BYTES (16 * MIB)
@@ -157,6 +158,7 @@ static int check_unbarred(const Machine *machine, Error *error) {
 static int start_vmm(const Machine *machine, const Shape *shape, const Origin *origin,
                      Error *error) {
     AUTO_ANSWER Answer network = {0};
+    AUTO_ANSWER Answer started = {0};
 
     int r = daemon_call(NETD, "network.create", NULL, NULL, &network, error);
     if (r >= 0 && (r = check_unbarred(machine, error)) >= 0)
@@ -167,7 +169,9 @@ static int start_vmm(const Machine *machine, const Shape *shape, const Origin *o
                       {"fingerprint", json_str(shape->engine.fingerprint)},
                       {"version", json_str(origin ? origin->version : NULL)},
                       {origin ? origin->kind : NULL, json_str(origin ? origin->id : NULL)}),
-            &network.fds, NULL, error);
+            &network.fds, &started, error);
+    if (r >= 0)
+        launch_note(machine->id, &shape->engine, started.result);
     return r;
 }
 

@@ -8,6 +8,7 @@
 #include "services/api/control/common/node.h"
 #include "services/api/control/sandbox/events.h"
 #include "services/api/control/sandbox/kept.h"
+#include "services/api/control/sandbox/launches.h"
 #include "services/common/clock.h"
 #include "services/common/log.h"
 #include "services/common/quotes.h"
@@ -263,6 +264,7 @@ void sandbox_announce(const Sandbox *sandbox) {
     log_about(LOG_INFO, sandbox->machine.id, "%s%s%s", state, *reason ? ": " : "", reason);
     if (!sandbox->project_id || sandbox->row.helper)
         return;
+    launch_record(sandbox->machine.id);
     TEXT_COPY(brief, reason);
     quotes_cut(brief);
     text_sanitize(brief);

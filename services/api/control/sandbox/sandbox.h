@@ -41,7 +41,7 @@ typedef struct Sandbox {
     } samples;                       /* see history.h */
     json_object *registration; /* credd's last answer about its secrets, or NULL if not known */
     bool egress_queued;        /* a task is about to tell the gateway of it again */
-    json_object *notes;        /* what the E2B layer remembers, for as long as this api runs */
+    json_object *notes;        /* what E2B and launches.h remember, while this api runs */
     bool removed;
     Event gone; /* also raised when it is no longer leaving */
     unsigned references;

@@ -215,6 +215,9 @@ def lifecycle():
         assert box.run("curl -fsS https://ok.test/").exit_code != 0
         assert any("ok.test" in each["rule"] for each in box.egress.suggest())
         assert not next(client.records.egress(sandbox=box.id))["allowed"]
+        client.records.export_evidence(box.id, "evidence.jsonl")
+        signature = Path("evidence.jsonl").read_text().splitlines()[-1]
+        assert client.records.evidence_keys()[0]["key"] in signature
 
     client.snapshots.download("first", "exported")
     client.snapshots.delete("first")

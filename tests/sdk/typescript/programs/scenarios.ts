@@ -237,6 +237,9 @@ async function lifecycle() {
     }),
     ({ type }) => type === 'sandbox.suspended',
   )
+  const evidence = await new Response(await client.records.exportEvidence(box.id)).text()
+  const [signer] = await client.records.evidenceKeys()
+  assert.ok(signer && evidence.includes(`{"key":"${signer.key}"`))
   await first(client.records.actions({ sandbox: box.id, limit: 2 }), ({ action }) =>
     action.includes('reboot'),
   )

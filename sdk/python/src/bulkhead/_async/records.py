@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
+from pathlib import Path
 from typing import Any, Literal
 
 from bulkhead import _operations as api
-from bulkhead import _options, types
+from bulkhead import _options, _tasks, _unpacking, types
 from bulkhead._async.http import AsyncResource
-from bulkhead._options import Duration, Moment
+from bulkhead._options import AnyPath, Duration, Moment
 from bulkhead._results import Record, RecordOf
 
 Kind = Literal["action", "lifecycle", "egress", "secret"]
@@ -108,6 +109,16 @@ class AsyncRecords(AsyncResource):
     async def verify(self) -> types.VerifyAuditResult:
         """Verifies the audit chain. A fault raises AuditDamaged."""
         return await self._http.call(api.verify_audit(), repeatable=True)
+
+    async def export_evidence(self, sandbox: str, destination: AnyPath) -> None:
+        """Writes the sandbox's signed history to a file, for `bulkhead evidence verify`."""
+        path = Path(destination)
+        async with aclosing(self._http.chunks(api.export_evidence(sandbox))) as chunks:
+            await _tasks.consume(chunks, lambda data: _unpacking.save(data, path, 0o600, None))
+
+    async def evidence_keys(self) -> list[types.EvidenceKey]:
+        """The public keys that verify evidence. The first signs new files."""
+        return (await self._http.call(api.list_evidence_keys()))["keys"]
 
 
 class AsyncApprovals(AsyncResource):

@@ -5,11 +5,12 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Any, Literal
 
 from bulkhead import _operations as api
-from bulkhead import _options, types
-from bulkhead._options import Duration, Moment
+from bulkhead import _options, _threads, _unpacking, types
+from bulkhead._options import AnyPath, Duration, Moment
 from bulkhead._results import Record, RecordOf
 from bulkhead._sync.http import Resource
 
@@ -106,6 +107,16 @@ class Records(Resource):
     def verify(self) -> types.VerifyAuditResult:
         """Verifies the audit chain. A fault raises AuditDamaged."""
         return self._http.call(api.verify_audit(), repeatable=True)
+
+    def export_evidence(self, sandbox: str, destination: AnyPath) -> None:
+        """Writes the sandbox's signed history to a file, for `bulkhead evidence verify`."""
+        path = Path(destination)
+        with closing(self._http.chunks(api.export_evidence(sandbox))) as chunks:
+            _threads.consume(chunks, lambda data: _unpacking.save(data, path, 0o600, None))
+
+    def evidence_keys(self) -> list[types.EvidenceKey]:
+        """The public keys that verify evidence. The first signs new files."""
+        return (self._http.call(api.list_evidence_keys()))["keys"]
 
 
 class Approvals(Resource):
