@@ -14,8 +14,8 @@ import pytest
 from rig.api import API, SNAPSHOTS, Client, Sandbox, served_document
 from rig.e2b import Wire
 from rig.egress import await_record, curl, records, sent, set_secret
-from rig.images import busybox
 from rig.evidence import Evidence
+from rig.images import busybox
 from rig.lifecycle import assert_truthful, count, start_counter
 from rig.stack import Stack, image_cache
 from rig.templates import build, upload
@@ -127,7 +127,10 @@ def test_every_record_is_there_and_the_chain_goes_on(old):
     assert "are intact" in old.stack.output("audit", "verify")
     evidence = Evidence(old.admin, old.parent)
     assert "sandbox.create" in [each["action"] for each in evidence.records("action")]
-    assert (evidence.facts("sandbox")[0]["template"], evidence.lines[-1]["intact"]) == ("base", True)
+    assert (evidence.facts("sandbox")[0]["template"], evidence.lines[-1]["intact"]) == (
+        "base",
+        True,
+    )
 
 
 def test_every_key_is_a_service_account_that_reaches_what_it_did(old):

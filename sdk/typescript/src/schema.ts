@@ -2598,7 +2598,7 @@ export interface components {
             /** Format: date-time */
             time: string;
             /** @enum {string} */
-            event: "use" | "mask" | "mint" | "fetch" | "revoke" | "refusal" | "set" | "delete" | "attach" | "ca.rotate" | "master.rotate" | "issuer.rotate" | "cluster.join" | "cluster.found" | "cluster.enter" | "s3.renew" | "proxy.login" | "tls.import" | "tls.reset" | "backup" | "restore" | "held.all" | "held.confirm";
+            event: "use" | "mask" | "mint" | "fetch" | "revoke" | "refusal" | "set" | "delete" | "attach" | "ca.rotate" | "master.rotate" | "issuer.rotate" | "evidence.rotate" | "cluster.join" | "cluster.found" | "cluster.enter" | "s3.renew" | "proxy.login" | "tls.import" | "tls.reset" | "backup" | "restore" | "held.all" | "held.confirm";
             /** @enum {string} */
             result: "ok" | "refused" | "failed";
             reason?: string;

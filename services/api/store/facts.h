@@ -3,11 +3,12 @@
 
 #include "services/api/store/row.h"
 
-#define FACT_ROW(X)                                                                                \
-    X(INTEGER, number)                                                                             \
-    X(TEXT, id) X(TEXT, happened_at) X(INTEGER, project_id) X(TEXT, sandbox) X(TEXT, fact)         \
-        X(JSON, details)
+// clang-format off
+#define FACT_ROW(X) \
+    X(INTEGER, number) X(TEXT, id) X(TEXT, happened_at) X(INTEGER, project_id) X(TEXT, sandbox) \
+    X(TEXT, fact) X(JSON, details)
 ROW_TYPE(FactRow, FACT_ROW);
+// clang-format on
 
 /* Yields the oldest of this host's, and of those that a lost host has left. */
 DB_ROWS(db_facts_waiting, (int64_t limit), FactRows,

@@ -583,6 +583,7 @@ class SecretRecord(TypedDict):
         "ca.rotate",
         "master.rotate",
         "issuer.rotate",
+        "evidence.rotate",
         "cluster.join",
         "cluster.found",
         "cluster.enter",

@@ -14,7 +14,7 @@ CREATE TABLE facts (
 
 -- As the other records have a time.
 CREATE FUNCTION time_text(timestamptz) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT to_char($1 AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')
+    SELECT to_char($1 AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')
 $$;
 
 -- Every type of event, so a new one needs nothing here.
