@@ -239,7 +239,7 @@ async function lifecycle() {
   )
   const evidence = await new Response(await client.records.exportEvidence(box.id)).text()
   const [signer] = await client.records.evidenceKeys()
-  assert.ok(signer && evidence.includes(`{"key":"${signer.key}"`))
+  assert.ok(evidence.includes(`{"key":"${signer.key}"`))
   await first(client.records.actions({ sandbox: box.id, limit: 2 }), ({ action }) =>
     action.includes('reboot'),
   )
