@@ -42,6 +42,9 @@ on which credd mints a token; the ceiling and *egress.internal* apply. With
 With *questions.open*, api opens the channel on which gatewayd asks for approvals. While api
 is down, what needs a new approval waits for two minutes and is then refused.
 
+On that channel it also reports a sandbox that has tripped, which has no egress until api has
+stored that. With *tripwire.read*, api asks for the same report.
+
 When gatewayd exits, every connection is closed. After it restarts, api attaches
 the sandboxes again, and their stand-in addresses stay valid.
 
@@ -70,7 +73,8 @@ to an address of the secret's host goes through credd, which masks the responses
 _/var/lib/bulkhead/gatewayd/_
 	The records that api has yet to store, and how many each sandbox, project and
 	organisation has made lately. A decision is written here before it is acted
-	on, and the next start passes on whatever is left.
+	on, and the next start passes on whatever is left. Each sandbox that has tripwires
+	also has a file here, with its trip and its count of bytes.
 
 # SIGNALS
 

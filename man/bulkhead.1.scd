@@ -271,7 +271,8 @@ A _SNAPSHOT_ is a name or an id.
 
 ## Egress
 
-A _POLICY_ is any of *--allow*, *--deny*, *--ask*, *--internet*, *--profile* and *--policy*.
+A _POLICY_ is any of *--allow*, *--deny*, *--ask*, *--tripwire*, *--egress-budget*,
+*--internet*, *--profile* and *--policy*.
 
 *policy show* _ID_
 	Print a sandbox's policy.
@@ -335,6 +336,9 @@ A _POLICY_ is any of *--allow*, *--deny*, *--ask*, *--internet*, *--profile* and
 
 *project approvals* _NAME_ [*--owners* *yes* | *no*] [*--json*]
 	Show or change whether owners may grant their own sandboxes' requests.
+
+*project tripwires* _NAME_ [*--tripwire* _RULE_]... [*--egress-budget* _SIZE_] [*--secret* _DECOY_]... [*--reset*] [*--json*]
+	Show, replace or remove the tripwires of all of the project's sandboxes. A change needs an admin.
 
 *project ceiling* _NAME_ [_POLICY_ | *--reset*] [*--json*]
 	Show, replace or remove the policy that no sandbox of the project can exceed.
@@ -714,6 +718,14 @@ A _POLICY_ is any of *--allow*, *--deny*, *--ask*, *--internet*, *--profile* and
 	Hold what matches until someone approves it. It wins over an allow rule, and loses to a deny
 	rule. *\** is all that no rule decides. For *secret set*, it is a method, *push*, or *\**
 	for every use.
+
+*--tripwire* _RULE_, *--egress-budget* _SIZE_
+	Quarantine the sandbox when it tries what the rule matches, or before it has sent more
+	than that in all.
+
+*--decoy*
+	The secret is a made-up one, without hosts. A sandbox that has it gets the value, and is
+	quarantined when it sends that anywhere.
 
 *--internet*
 	Allow every public host that no rule denies. If a rule denies a name, this

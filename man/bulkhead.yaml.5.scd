@@ -26,6 +26,9 @@ Values are taken as they stand: no variable is expanded.
 *allow*, *deny*, *ask*, *profiles*, *secrets*
 	Lists, with one item for each *--allow*, *--deny*, *--ask*, *--profile* or *--secret*.
 
+*tripwires*, *egress-budget*
+	A list with one item for each *--tripwire*, and a size as for *--egress-budget*.
+
 *internet*: *true* | *false*
 	As *--internet*.
 

@@ -373,7 +373,8 @@ const Policy policy_gatewayd = {
     .peers =
         PEERS({"root", "status selftest.connect"},
               {"bulkhead-api", "status sandbox.attach sandbox.update policy.expand address.check "
-                               "audit.read lease.renew errand.connect questions.open"}),
+                               "audit.read lease.renew errand.connect questions.open "
+                               "tripwire.read"}),
 };
 
 /* Is to gatewayd's dialers what the starter is to api's resolvers. */

@@ -96,6 +96,7 @@ int command_project_ls(const Arguments *arguments, Error *error);
 int command_project_e2b(const Arguments *arguments, Error *error);
 int command_project_quota(const Arguments *arguments, Error *error);
 int command_storage(const Arguments *arguments, Error *error);
+int command_project_tripwires(const Arguments *arguments, Error *error);
 int command_project_ceiling(const Arguments *arguments, Error *error);
 int command_project_approvals(const Arguments *arguments, Error *error);
 

@@ -6,6 +6,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/sandboxes.h"
 #include "services/common/egress/policy_file.h"
+#include "services/common/quantity.h"
 
 static void add_all(json_object *policy, const char *name, const Strings *values) {
     if (values->count > 0 && !json_member(policy, name))
@@ -14,15 +15,29 @@ static void add_all(json_object *policy, const char *name, const Strings *values
         json_object_array_add(json_member(policy, name), json_str(values->items[i]));
 }
 
+/* The text may be NULL. */
+static int add_budget(json_object *policy, const char *text, Error *error) {
+    uint64_t bytes = 0;
+
+    if (!text)
+        return 0;
+    if (parse_size(text, &bytes, error) < 0)
+        return ERROR_SET(error, ERR_USAGE, "--egress-budget: %s", error->message);
+    json_object_object_add(policy, "budget_bytes", json_int((int64_t)bytes));
+    return 0;
+}
+
 int policy_pack(const Arguments *arguments, json_object **ret, Error *error) {
     const char *file = arguments->values[OPTION_POLICY];
     AUTO_JSON json_object *policy = file ? NULL : json_empty();
 
-    if (file && policy_file_load(file, &policy, error) < 0)
+    if ((file && policy_file_load(file, &policy, error) < 0) ||
+        add_budget(policy, arguments->values[OPTION_EGRESS_BUDGET], error) < 0)
         return -EINVAL;
     add_all(policy, "allow", &arguments->all[OPTION_ALLOW]);
     add_all(policy, "deny", &arguments->all[OPTION_DENY]);
     add_all(policy, "ask", &arguments->all[OPTION_ASK]);
+    add_all(policy, "tripwires", &arguments->all[OPTION_TRIPWIRE]);
     add_all(policy, "profiles", &arguments->all[OPTION_PROFILE]);
     if (arguments->values[OPTION_INTERNET])
         json_object_object_add(policy, "internet", json_boolean(true));
@@ -85,9 +100,10 @@ static int change_policy(const Arguments *arguments, const char *how, Error *err
     if (policy_pack(arguments, &rules, error) < 0)
         return -EINVAL;
     if (!rules)
-        return ERROR_SET(error, ERR_USAGE,
-                         "%s needs --allow, --deny, --ask, --profile or --internet",
-                         arguments->command->name);
+        return ERROR_SET(
+            error, ERR_USAGE,
+            "%s needs --allow, --deny, --ask, --profile, --internet or another part of a policy",
+            arguments->command->name);
     if (streq(json_string(rules, "precedence"), "deny"))
         json_object_object_del(rules, "precedence");
     AUTO_JSON json_object *change = JSON_PACK({how, rules});

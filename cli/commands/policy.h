@@ -5,7 +5,8 @@
 #include "libipc/fields.h"
 
 #define POLICY_OPTIONS                                                                             \
-    (WITH(ALLOW) | WITH(DENY) | WITH(ASK) | WITH(INTERNET) | WITH(PROFILE) | WITH(POLICY))
+    (WITH(ALLOW) | WITH(DENY) | WITH(ASK) | WITH(INTERNET) | WITH(PROFILE) | WITH(POLICY) |        \
+     WITH(TRIPWIRE) | WITH(EGRESS_BUDGET))
 
 /* Each yields NULL if none of its options was given. */
 int policy_pack(const Arguments *arguments, json_object **ret, Error *error);

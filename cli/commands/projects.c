@@ -101,6 +101,29 @@ int command_project_ceiling(const Arguments *arguments, Error *error) {
     return EXIT_SUCCESS;
 }
 
+int command_project_tripwires(const Arguments *arguments, Error *error) {
+    AUTO_FREE char *path = text_format("/projects/%s/tripwires", arguments->operands.items[0]);
+    AUTO_JSON json_object *policy = NULL;
+    AUTO_JSON json_object *answer = NULL;
+    json_object *decoys = NULL;
+
+    if (name_check("project", arguments->operands.items[0], error) < 0 ||
+        policy_pack(arguments, &policy, error) < 0 ||
+        attachments_pack(arguments, &decoys, error) < 0)
+        return -EINVAL;
+    bool changes = policy || decoys || arguments->values[OPTION_RESET];
+    AUTO_JSON json_object *body = JSON_PACK({"decoys", decoys});
+    JSON_COPY(body, policy, "tripwires", "budget_bytes");
+    if (api_call(arguments, &(Request){changes ? "PUT" : "GET", path, changes ? body : NULL},
+                 &answer, error) < 0)
+        return -EINVAL;
+    if (arguments->values[OPTION_JSON] || json_object_object_length(answer) > 0)
+        print_json(answer);
+    else
+        print_line("the project has no tripwires");
+    return EXIT_SUCCESS;
+}
+
 int command_project_approvals(const Arguments *arguments, Error *error) {
     AUTO_FREE char *path = text_format("/projects/%s/approvals", arguments->operands.items[0]);
     bool changes = arguments->values[OPTION_OWNERS];

@@ -63,7 +63,11 @@ static int pack_definition(const Arguments *arguments, json_object *definition, 
     AUTO_BUFFER Buffer value = {0};
     uint64_t count = 0;
 
-    if (bindings_pack(arguments, definition, error) < 0)
+    json_object_object_add(definition, "bindings", json_array());
+    /* credd says why a decoy cannot have hosts. */
+    if ((!arguments->values[OPTION_DECOY] || arguments->values[OPTION_HOST] ||
+         arguments->values[OPTION_SERVICE]) &&
+        bindings_pack(arguments, definition, error) < 0)
         return -EINVAL;
     if (rate && parse_count(rate, &count, error) < 0)
         return ERROR_SET(error, ERR_USAGE, "--rate: %s", error->message);
@@ -75,6 +79,7 @@ static int pack_definition(const Arguments *arguments, json_object *definition, 
     AUTO_JSON json_object *rest = JSON_PACK(
         {"value", value.size ? json_str(buffer_text(&value)) : NULL},
         {"kind", json_str(arguments->values[OPTION_KIND])},
+        {"decoy", arguments->values[OPTION_DECOY] ? json_boolean(true) : NULL},
         {"projects", json_from_strings(&arguments->all[OPTION_GRANT])},
         {"widen", arguments->values[OPTION_WIDEN] ? json_boolean(true) : NULL},
         {"rate_per_minute", rate ? json_int((int64_t)count) : NULL}, {"expires_at", TAKE(expiry)});
@@ -173,8 +178,10 @@ static void add_rows(json_object *rows, json_object *secret) {
 
     for (size_t i = 0; i == 0 || i < count; i++) {
         json_object *binding = count ? json_object_array_get_idx(bindings, i) : NULL;
-        json_object *row = binding ? describe_binding(secret, binding)
-                                   : JSON_PACK({"host", json_str("(unbound)")});
+        json_object *row =
+            binding ? describe_binding(secret, binding)
+                    : JSON_PACK({"host",
+                                 json_str(json_member(secret, "decoy") ? "(decoy)" : "(unbound)")});
         json_object_object_add(row, "kind", json_str(KIND_HEADER));
         json_merge(row, secret);
         json_object_array_add(rows, row);

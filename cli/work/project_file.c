@@ -235,6 +235,8 @@ static const Key top_keys[] = {
     {"allow", read_option, OPTION_ALLOW, true},
     {"deny", read_option, OPTION_DENY, true},
     {"ask", read_option, OPTION_ASK, true},
+    {"tripwires", read_option, OPTION_TRIPWIRE, true},
+    {"egress-budget", read_option, OPTION_EGRESS_BUDGET},
     {"profiles", read_option, OPTION_PROFILE, true},
     {"internet", read_answer, OPTION_INTERNET},
     {"secrets", read_option, OPTION_SECRET, true},

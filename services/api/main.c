@@ -14,12 +14,14 @@
 #include "services/api/control/dispatch.h"
 #include "services/api/control/e2b/e2b.h"
 #include "services/api/control/fronts.h"
+#include "services/api/control/lifecycle/tripwires.h"
 #include "services/api/control/people/offboarding.h"
 #include "services/api/control/people/sessions.h"
 #include "services/api/control/requests/command_exits.h"
 #include "services/api/control/requests/revocation.h"
 #include "services/api/control/sandbox/ceilings.h"
 #include "services/api/control/sandbox/egress.h"
+#include "services/api/control/sandbox/questions.h"
 #include "services/api/front/front.h"
 #include "services/api/methods.h"
 #include "services/api/store/database.h"
@@ -28,6 +30,12 @@
 #include "services/common/daemon.h"
 #include "services/common/resolver.h"
 #include "services/common/spawner.h"
+
+static const IpcMethod for_gatewayd[] = {
+    {"approval.ask", question_answer},
+    {"tripwire.report", tripwires_take_report},
+    {0},
+};
 
 static int admin_listener = -EBADF;
 static int http_listener = -EBADF;
@@ -55,7 +63,8 @@ static void recover_and_serve(void *userdata) {
         ceilings_start(&error) < 0 || sandboxes_recover(&error) < 0 ||
         exit_watches_start(&error) < 0)
         daemon_fail(&error);
-    egress_start();
+    egress_start(for_gatewayd);
+    tripwires_start();
     audit_start();
     cluster_start(admin_peer_methods);
     project_removal_start();

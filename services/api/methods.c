@@ -36,6 +36,8 @@ const Method methods[] = {
     METHOD("e2b.defaults.set", PROJECT_ADMINS, PROJECT, "project.e2b", route_e2b_defaults_set),
     METHOD("ceiling.get", AUDITORS, PROJECT, NULL, route_ceiling_get),
     METHOD("ceiling.set", ADMINS, PROJECT, "project.ceiling", route_ceiling_set),
+    METHOD("tripwires.get", AUDITORS, PROJECT, NULL, route_tripwires_get),
+    METHOD("tripwires.set", PROJECT_ADMINS, PROJECT, "project.tripwires", route_tripwires_set),
     METHOD("approvals.get", AUDITORS, PROJECT, NULL, route_approvals_get),
     METHOD("approvals.set", ADMINS, PROJECT, "project.approvals", route_approvals_set),
     METHOD("key.list", PROJECT_ADMINS, PROJECT, NULL, route_key_list),

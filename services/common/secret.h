@@ -11,6 +11,9 @@
 #define SECRET_TEXT_MAX (16 * KIB)
 /* A longer value is masked in responses, whatever api says of it. */
 #define SECRET_UNMASKED_MAX 11
+/* A shorter decoy might turn up by chance. */
+#define DECOY_LENGTH_MIN 12
+#define DECOY_LENGTH_MAX 200
 /* For one sandbox. */
 #define SECRETS_ATTACHED_MAX 16
 
@@ -41,6 +44,8 @@
 #define SECRET_PLACEHOLDER "bulkhead-placeholder-for-"
 /* A cluster's host reports this if it knows kinds, grants, users and every member of a binding. */
 #define SECRET_FEATURES 2
+/* And this as "tripwires", if it enforces those. */
+#define TRIPWIRE_FEATURES 1
 
 #define SECRET_DEFAULT_HEADER "Authorization: Bearer {}"
 /* As a secret's "expires_at", it takes the expiry away. */

@@ -54,6 +54,8 @@ json_object *entry_describe(json_object *entry) {
     JSON_COPY(description, entry, "name", "scope", "version", "rate_per_minute", "expires_at",
               "updated_at", "created_at", "serial", "source", "unmasked", "metadata", "maker",
               "held", "kind", "options", "variables", "projects", "owner");
+    if (json_member(entry, "decoy"))
+        json_object_object_add(description, "decoy", json_boolean(true));
     json_object_object_add(description, "bindings",
                            bindings_describe(json_member(entry, "bindings")));
     return description;
@@ -218,16 +220,42 @@ static int add_value(const Change *change, json_object *old, const char *value, 
     return json_member(entry, "guest_key") ? 0 : guest_key_add(entry, error);
 }
 
+/* Guests get a decoy's value, so no real one may ever be taken for it. */
+static int check_decoy(const Change *change, json_object *old, json_object *definition,
+                       Error *error) {
+    bool is_decoy = json_object_get_boolean(json_member(definition, "decoy"));
+    json_object *bindings = json_member(definition, "bindings");
+    size_t length = strlen(json_string(definition, "value"));
+
+    if (old && is_decoy != (json_member(old, "decoy") != NULL))
+        return ERROR_SET(error, ERR_CONFLICT,
+                         "the secret \"%s\" is %s decoy, and stays so until it is removed",
+                         change->name, is_decoy ? "no" : "a");
+    if (is_decoy && (change->traits || json_member(definition, "kind") ||
+                     json_member(definition, "options") || json_member(definition, "expires_at") ||
+                     (bindings && json_object_array_length(bindings) > 0)))
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                         "a decoy is sent nowhere, so it has no hosts, kind, options or expiry");
+    if (is_decoy && (length < DECOY_LENGTH_MIN || length > DECOY_LENGTH_MAX))
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "a decoy's value must have %d to %d bytes",
+                         DECOY_LENGTH_MIN, DECOY_LENGTH_MAX);
+    return 0;
+}
+
 static int check_entry(const Change *change, json_object *entry, Error *error) {
     if (strlen(json_text(entry)) > ENTRY_BYTES_MAX)
         return ERROR_SET(error, ERR_TOO_LARGE,
                          "a secret with all that describes it may have %d KiB",
                          (int)(ENTRY_BYTES_MAX / KIB));
-    if (change->older_host && kind_is_extended(entry))
+    const char *older = change->unwatching_host && json_member(entry, "decoy")
+                            ? change->unwatching_host
+                        : kind_is_extended(entry) ? change->older_host
+                                                  : NULL;
+    if (older)
         return ERROR_SET(error, ERR_CONFLICT,
                          "the host %s has an earlier release, which would misread this secret; "
                          "upgrade it first",
-                         change->older_host);
+                         older);
     return kind_check_bindings(entry, error);
 }
 
@@ -254,16 +282,19 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
     char id[ID_SIZE];
     uint64_t expiry = 0;
     bool widens = false;
+    bool is_decoy = false;
 
     if (JSON_UNPACK(definition, error, FIELD_STRING("value", &value, OPTIONAL, 0, INT32_MAX),
                     FIELD_ARRAY("bindings", &given, OPTIONAL, 0, INT32_MAX),
                     FIELD_BOOLEAN("widen", &widens, OPTIONAL),
+                    FIELD_BOOLEAN("decoy", &is_decoy, OPTIONAL),
                     FIELD_INTEGER("rate_per_minute", &rate, OPTIONAL, 0, 60000000),
                     FIELD_STRING("expires_at", &expires, OPTIONAL, 1, 64),
                     FIELD_STRING("kind", &(const char *){NULL}, OPTIONAL, 1, 64),
                     FIELD_OBJECT("options", &other, OPTIONAL, 0, 16),
                     FIELD_ARRAY("variables", &other, OPTIONAL, 0, 8),
                     FIELD_ARRAY("projects", &projects, OPTIONAL, 0, PROJECTS_MAX)) < 0 ||
+        check_decoy(change, old, definition, error) < 0 ||
         choose_expiry(old, expires, &expiry, error) < 0)
         return -EINVAL;
 
@@ -272,6 +303,7 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
         {"id", old ? NULL : json_str(id)}, {"name", json_str(change->name)},
         {"scope", json_str(scope_name(&change->scope))}, {"owner", json_str(change->user)},
         {"rate_per_minute", rate ? json_int(rate) : NULL},
+        {"decoy", json_str(is_decoy ? value : NULL)},
         {"expires_at", expiry ? json_str(time_format(expiry, text)) : NULL},
         {"serial", json_int(json_integer(old, "serial") + 1)});
     stamp(entry);
@@ -285,10 +317,10 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
     if (choose_kind(definition, widens, entry, error) < 0 || kind_check_options(entry, error) < 0 ||
         choose_projects(change, !old, projects, entry, error) < 0 ||
         check_value(entry, value, error) < 0 || add_value(change, old, value, entry, error) < 0 ||
-        choose_bindings(change, old, given, widens, &bindings, error) < 0)
+        (!is_decoy && choose_bindings(change, old, given, widens, &bindings, error) < 0))
         return -EINVAL;
-    json_object_object_add(entry, "bindings", bindings);
-    if (json_object_array_length(bindings) == 0 && change->key)
+    json_object_object_add(entry, "bindings", is_decoy ? json_array() : bindings);
+    if (!is_decoy && json_object_array_length(bindings) == 0 && change->key)
         json_object_object_add(entry, "maker", json_str(change->key));
     if (check_entry(change, entry, error) < 0)
         return -EINVAL;

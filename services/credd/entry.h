@@ -1,6 +1,7 @@
 /* A secret as the store holds it: a JSON object with the members that a listing shows, and
  *
  *   "value"        wrapped for the secret's path
+ * "decoy"        the value again, if it is a decoy's, which guests are given
  *   "guest_key"    of the kind ssh; see guest_key.h
  *   "source_id"    with "source": the id that this name had when the header rule was set
  *   "source_user"  with "source": the user in whose scope that is
@@ -18,11 +19,12 @@ typedef struct Change {
     const char *name;
     const char *key; /* the id of the API key that asks, or NULL */
     char *path;
-    json_object *traits;    /* see secret_set() */
-    uint64_t forks_since;   /* the same; 0 if the change is for this scope alone */
-    const char *older_host; /* the same, or NULL */
-    const char *user;       /* the same */
-    bool restricted;        /* the same */
+    json_object *traits;         /* see secret_set() */
+    uint64_t forks_since;        /* the same; 0 if the change is for this scope alone */
+    const char *older_host;      /* the same, or NULL */
+    const char *unwatching_host; /* the same */
+    const char *user;            /* the same */
+    bool restricted;             /* the same */
 } Change;
 
 const char *scope_name(const Scope *scope);

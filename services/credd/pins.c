@@ -129,13 +129,14 @@ json_object *pins_describe(const Scope *scope, const Pins *pins) {
         const Secret *secret = pin_secret(scope, pin);
         json_object_array_add(
             array,
-            JSON_PACK({"name", json_str(pin->name)},
-                      {"scope", json_str(*pin->scope ? pin->scope : NULL)},
-                      {"id", json_str(pin->id)}, {"user", json_str(*pin->user ? pin->user : NULL)},
-                      {"reserved", pin->reserved ? describe_reserved(pin->reserved) : NULL},
-                      {"variables", secret ? kind_variables(secret->entry) : NULL},
-                      {"known_hosts",
-                       secret ? guest_key_known_hosts(secret->entry, &secret->bindings) : NULL}));
+            JSON_PACK(
+                {"name", json_str(pin->name)}, {"scope", json_str(*pin->scope ? pin->scope : NULL)},
+                {"id", json_str(pin->id)}, {"user", json_str(*pin->user ? pin->user : NULL)},
+                {"reserved", pin->reserved ? describe_reserved(pin->reserved) : NULL},
+                {"decoy", secret ? json_object_get(json_member(secret->entry, "decoy")) : NULL},
+                {"variables", secret ? kind_variables(secret->entry) : NULL},
+                {"known_hosts",
+                 secret ? guest_key_known_hosts(secret->entry, &secret->bindings) : NULL}));
     }
     return array;
 }

@@ -432,6 +432,7 @@ int secret_set(IpcCall *call, Answer *answer, Error *error) {
                     FIELD_OBJECT("traits", &change.traits, OPTIONAL, 0, 5),
                     FIELD_STRING("forks_since", &since, OPTIONAL, 1, 64),
                     FIELD_STRING("older_host", &change.older_host, OPTIONAL, 1, 256),
+                    FIELD_STRING("unwatching_host", &change.unwatching_host, OPTIONAL, 1, 256),
                     FIELD_STRING("sealed", &sealed, OPTIONAL, 1, IPC_MESSAGE_MAX)) < 0 ||
         scope_parse(where, &change.scope, error) < 0 ||
         name_check("secret", change.name, error) < 0 ||

@@ -59,7 +59,8 @@ json_object *scope_record(const Scope *scope, const char *event, const char *key
  * A "user" becomes the secret's owner. With "restricted", this and secret_delete() refuse a
  * project's secret that has another owner.
  *
- * "older_host" names a host of the cluster that knows only the kind "header".
+ * "older_host" names a host of the cluster that knows only the kind "header", and "unwatching_host"
+ * one that knows no tripwires.
  *
  * With "forks_since", the time at which the scope's sandbox was created, this and secret_delete()
  * also change the copies that its forks have, and yield the number of those as "forks". */

@@ -31,17 +31,12 @@ static int policy_expand(IpcCall *call, Error *error) {
 }
 
 static const IpcMethod methods[] = {
-    {"status", daemon_status},
-    {"sandbox.attach", tenant_attach},
-    {"sandbox.update", tenant_update},
-    {"selftest.connect", tenant_connect_selftest},
-    {"policy.expand", policy_expand},
-    {"audit.read", journal_read},
-    {"lease.renew", lease_renew},
-    {"address.check", outbound_check_address},
-    {"errand.connect", errand_connect},
-    {"questions.open", questions_open},
-    {0},
+    {"status", daemon_status},          {"sandbox.attach", tenant_attach},
+    {"sandbox.update", tenant_update},  {"selftest.connect", tenant_connect_selftest},
+    {"policy.expand", policy_expand},   {"audit.read", journal_read},
+    {"lease.renew", lease_renew},       {"address.check", outbound_check_address},
+    {"errand.connect", errand_connect}, {"questions.open", questions_open},
+    {"tripwire.read", watch_read},      {0},
 };
 
 static int open_records(Error *error) {
@@ -49,7 +44,8 @@ static int open_records(Error *error) {
     int directory = directory_open(AT_FDCWD, path);
 
     int r = directory < 0 ? directory : journal_open(directory);
-    if (r < 0 || (r = recordings_start(directory)) < 0)
+    if (r < 0 || (r = recordings_start(directory)) < 0 ||
+        (r = watches_start(directory, tenants_cut_off)) < 0)
         return ERROR_ERRNO(error, r, "cannot open the records in %s", path);
     allowances_start_in(directory);
     return 0;

@@ -6,7 +6,7 @@ gateway_names = declare_dependency(
 executable(
   'bulkhead-gatewayd',
   'dialer.c', 'dialers.c', 'errands.c', 'journal.c', 'lease.c', 'main.c', 'outbound.c', 'questions.c',
-  'recording.c', 'requests.c', 'tenant.c',
+  'recording.c', 'requests.c', 'tenant.c', 'watches.c',
   'worker/certificates.c', 'worker/clients.c', 'worker/holds.c', 'worker/lookups.c', 'worker/main.c',
-  'worker/requests.c', 'worker/servers.c',
+  'worker/requests.c', 'worker/servers.c', 'worker/tripwires.c',
   dependencies: [gateway_names, libcares, relay], install: true, install_dir: libexec)

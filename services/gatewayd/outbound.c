@@ -171,6 +171,12 @@ static int judge(const Wish *wish, const Address *address, Decision *decision, E
         return 0;
     }
     record(wish, decision);
+    /* Only here is it known which address a name has. This replaces the regime. */
+    if (verdict.trips) {
+        AUTO_FREE char *reason =
+            text_format("it set off the tripwire %.200s with %.200s", verdict.rule, wish->host);
+        watch_trip(*wish->watch, reason);
+    }
     return -EACCES;
 }
 

@@ -5,6 +5,7 @@
 #include "services/common/egress/routing.h"
 #include "services/common/egress/tally.h"
 #include "services/common/task.h"
+#include "services/gatewayd/watches.h"
 
 void outbound_start(const Routing *settings);
 
@@ -31,6 +32,7 @@ typedef struct Wish {
     Lock *share;
     IpcClient *credd; /* the sandbox's channel, for a proxy that has a password */
     DeniedNames *denied;
+    Watch *const *watch; /* there is one whenever the regime has tripwires */
     int *selftest; /* the socket to take for SELFTEST_HOST, which is negative for most sandboxes */
 } Wish;
 

@@ -5,6 +5,7 @@
 #include "services/gatewayd/worker/worker.h"
 
 #define API_PATIENCE (15 * SEC)
+#define BUSY_PATIENCE (150 * SEC)
 #define PER_SECOND 50
 
 static IpcClient *api;
@@ -19,6 +20,13 @@ int questions_open(IpcCall *call, Error *error) {
     ipc_client_attach(api, fd);
     ipc_reply(call, NULL, &fds);
     return 0;
+}
+
+int question_call(const char *method, json_object *params, Error *error) {
+    AUTO_JSON json_object *owned = params;
+
+    return api ? task_call(api, method, TAKE(owned), NULL, BUSY_PATIENCE, NULL, error)
+               : ERROR_SET(error, ERR_UNAVAILABLE, "api is down");
 }
 
 static int make_rule(const Tenant *tenant, json_object *params, Rule *ret, Error *error) {

@@ -72,6 +72,7 @@ static int connect_for_worker(IpcCall *call, Answer *answer, Error *error) {
     wish.share = &tenant->share;
     wish.credd = tenant->credd;
     wish.denied = &tenant->denied;
+    wish.watch = &tenant->watch;
     wish.selftest = &tenant->selftest;
     tenant->connecting++;
     for (uint64_t wait; (wait = bucket_take(&tenant->connects, rate, SEC, loop_now()));)

@@ -31,6 +31,7 @@ void tenant_unrefp(Tenant **pointer) {
     if (!tenant || --tenant->references > 0)
         return;
     loop_cancel(&tenant->expiry_timer);
+    watch_release(tenant->watch);
     tally_done(&tenant->tally);
     recording_close(&tenant->own_records);
     ipc_fds_done(&tenant->fds);
@@ -43,9 +44,14 @@ void tenant_unrefp(Tenant **pointer) {
 }
 
 void tenant_give_orders(Tenant *tenant) {
-    if (tenant->awaiting_orders && (tenant->ending || tenant->obeyed != tenant->generation))
-        ipc_reply(TAKE(tenant->awaiting_orders),
-                  tenant->ending ? NULL : json_object_get(tenant->orders), NULL);
+    AUTO_FDS IpcFds fds = {0};
+
+    if (!tenant->awaiting_orders || (!tenant->ending && tenant->obeyed == tenant->generation))
+        return;
+    if (tenant->watch)
+        ipc_fds_put_copy(&fds, "trips", watch_file(tenant->watch));
+    ipc_reply(TAKE(tenant->awaiting_orders),
+              tenant->ending ? NULL : json_object_get(tenant->orders), &fds);
 }
 
 /* Records */
@@ -99,6 +105,7 @@ static void on_worker_gone(void *userdata) {
     ipc_server_free(TAKE(tenant->worker));
     if (tenant->awaiting_orders)
         ipc_reply(TAKE(tenant->awaiting_orders), NULL, NULL);
+    watch_has_tripped(tenant->watch);
     event_raise(&tenant->changed);
 }
 
@@ -226,6 +233,25 @@ static int on_expiry(sd_event_source *source, uint64_t now, void *userdata) {
     return 0;
 }
 
+static void cut_off(Tenant *tenant) {
+    Regime regime = {0};
+
+    json_object_put(tenant->orders);
+    tenant->orders = JSON_PACK({"policy", json_empty()});
+    regime_parse(tenant->orders, &regime, &(Error){0});
+    adopt(tenant, &regime);
+    tenant_give_orders(tenant);
+    event_raise(&tenant->changed);
+}
+
+void tenants_cut_off(const Watch *watch) {
+    Tenant *tenant;
+
+    LIST_FOREACH (tenant, &tenants, link)
+        if (tenant->watch == watch)
+            cut_off(tenant);
+}
+
 /* api's methods */
 
 static int take_orders(Tenant *tenant, IpcCall *call, Error *error) {
@@ -235,12 +261,16 @@ static int take_orders(Tenant *tenant, IpcCall *call, Error *error) {
     json_object *guarded = NULL;
     const char *id = "";
     const char *organisation = "";
+    const char *trip = "";
+    int64_t sent = 0;
     Regime regime;
 
     if (JSON_UNPACK(call->params, error, FIELD_ID("id", &id),
                     FIELD_INTEGER("project", &tenant->owner.project, OPTIONAL, 1, INT64_MAX - 1),
                     FIELD_STRING("organisation", &organisation, OPTIONAL, 1, NAME_LENGTH_MAX),
                     FIELD_OBJECT("policy", &policy, REQUIRED, 0, 16),
+                    FIELD_STRING("trip", &trip, OPTIONAL, 0, ID_LENGTH),
+                    FIELD_INTEGER("sent", &sent, OPTIONAL, 0, BUDGET_BYTES_MAX),
                     FIELD_ARRAY("credentials", &credentials, OPTIONAL, 0, RULES_MAX),
                     FIELD_ARRAY("guarded", &guarded, OPTIONAL, 0, RULES_MAX),
                     FIELD_ARRAY("masked", &masked, OPTIONAL, 0, RULES_MAX)) < 0 ||
@@ -256,12 +286,17 @@ static int take_orders(Tenant *tenant, IpcCall *call, Error *error) {
     TEXT_COPY(tenant->owner.sandbox, id);
     if (*organisation)
         TEXT_COPY(tenant->owner.organisation, organisation);
+    int r = tenant->watch ? 0 : watch_acquire(&tenant->owner, regime.has_tripwires, &tenant->watch);
+    watch_catch_up(tenant->watch, trip, sent);
+    bool is_barred = r < 0 || watch_has_tripped(tenant->watch);
     json_object_put(tenant->orders);
     tenant->orders = TAKE(orders);
     adopt(tenant, &regime);
+    if (is_barred)
+        cut_off(tenant);
     if (ipc_fds_get(&call->fds, "credd") >= 0)
         ipc_client_attach(tenant->credd, ipc_fds_take(&call->fds, "credd"));
-    return 0;
+    return r < 0 ? ERROR_ERRNO(error, r, "cannot make a file for the sandbox's tripwires") : 0;
 }
 
 /* A sandbox that has a new VMM may still be listed with the old one, which has ended. */

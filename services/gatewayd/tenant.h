@@ -26,6 +26,7 @@ typedef struct Tenant {
     Regime regime;
     json_object *orders; /* the same, as the worker is told it */
     int64_t generation, obeyed;
+    Watch *watch; /* NULL unless it has had tripwires */
 
     bool has_worker;   /* from before it is started until it has ended */
     IpcServer *worker; /* NULL once it has hung up */
@@ -47,8 +48,11 @@ typedef struct Tenant {
 /* Takes the zygote's client and the ceiling. */
 void tenants_start(IpcClient *client, json_object *limit);
 
-/* api's methods. Both take "id", "policy", "credentials", "guarded" and "masked", and a channel to
- * "credd". */
+/* Takes all egress from the tenants that have that watch. */
+void tenants_cut_off(const Watch *watch);
+
+/* api's methods. Both take "id", "policy", "credentials", "guarded" and "masked", a channel to
+ * "credd", and "trip" and "sent" as watch_catch_up() does. */
 
 /* Also takes "project", "organisation" and the tenant's descriptors. */
 int tenant_attach(IpcCall *call, Error *error);

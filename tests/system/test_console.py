@@ -549,3 +549,19 @@ def test_a_long_timeline_holds_only_what_is_in_view_and_outlasts_a_restart(stack
         lee.sees_row("echo after the restart")
         assert lee.page.get_by_text("echo after the restart").count() == 1
         expect(lee.page.get_by_text("Reconnecting")).to_have_count(0)
+
+
+@pytest.mark.long
+def test_a_tripwire_is_set_in_the_policy_and_its_trip_is_shown(shop, visit):
+    box = shop.ada.create()
+    with visit(shop.ada) as ada:
+        ada.go(f"sandboxes/{box.id}/policy")
+        ada.fill({"Tripwires": "no.test", "Budget (MiB)": "2"})
+        ada.press("Preview the change")
+        ada.press("Save the policy")
+        ada.sees("The policy is in effect")
+        assert box.get()["egress"]["budget_bytes"] == 2 << 20
+        box.detach("curl", "http://no.test")
+        ada.sees("it set off the tripwire no.test")
+    shop.ada.request("DELETE", f"{box.path}/quarantine").expect(200)
+    box.delete()

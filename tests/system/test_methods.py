@@ -40,6 +40,7 @@ NAMED = {
     "PROJECT_ADMINS": {
         *("key.list", "key.create", "key.revoke", "e2b.defaults.set", "sandbox.release"),
         *("user.grant", "user.ungrant", "sandbox.handover", "snapshot.handover"),
+        "tripwires.set",
     },
     "OWNERS": {
         *("sandbox.delete", "snapshot.delete", "e2b.snapshot.delete"),
@@ -75,7 +76,7 @@ ROLES = {
 # An admin of any project has these for its whole organisation.
 OF_THE_ORGANISATION = (
     *("project.", "quota.", "e2b.defaults.", "key.", "user.", "group."),
-    *("ceiling.", "approvals.", "whoami"),
+    *("ceiling.", "approvals.", "tripwires.", "whoami"),
 )
 BY_QUERY = {
     *("secret.list", "secret.set", "secret.delete", "snapshot.list", "event.follow"),

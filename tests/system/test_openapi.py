@@ -112,6 +112,7 @@ def use_people(api):
         giver.request("POST", f"{path}/share", {"user": "taker"}).expect(200)
     for path, body in [
         (f"projects/{project}/ceiling", {}),
+        (f"projects/{project}/tripwires", {}),
         (f"projects/{project}/approvals", {"owners_approve": True}),
         ("users/giver/quota", {"cpus": 1}),
     ]:

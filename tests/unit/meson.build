@@ -54,6 +54,7 @@ unit_tests = {
   'shares': api_control,
   'task': [],
   'text': [],
+  'tripwires': egress,
   'worker': [api_worker, declare_dependency(sources: files('worker_rig.c', 'worker_script.c'))],
 }
 

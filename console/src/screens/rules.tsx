@@ -2,9 +2,38 @@
 import type { Policy } from 'bulkhead-sdk'
 import { Check, Field, type Values } from '../ui/form'
 
-export const LISTS = ['allow', 'ask', 'deny', 'profiles'] as const
+export const LISTS = ['allow', 'ask', 'deny', 'profiles', 'tripwires'] as const
 
-export type Lists = Required<Pick<Policy, (typeof LISTS)[number] | 'internet'>>
+export type Lists = Required<Pick<Policy, (typeof LISTS)[number] | 'internet'>> &
+  Pick<Policy, 'budgetBytes'>
+
+const MIB = 2 ** 20
+
+export function budgetOf(values: Values): number | undefined {
+  const mib = values.number('budget')
+  if (mib !== undefined && !(mib > 0)) throw new Error('the budget must be a number of MiB above 0')
+  return mib && Math.ceil(mib * MIB)
+}
+
+export function TripwireFields({ of }: { of: Pick<Policy, 'tripwires' | 'budgetBytes'> }) {
+  return (
+    <div class="fields">
+      <Field
+        label="Tripwires"
+        name="tripwires"
+        rows={2}
+        initial={of.tripwires?.join('\n')}
+        hint="Rules for what quarantines the sandbox."
+      />
+      <Field
+        label="Budget (MiB)"
+        name="budget"
+        initial={of.budgetBytes ? String(of.budgetBytes / MIB) : undefined}
+        hint="It is quarantined before it sends more."
+      />
+    </div>
+  )
+}
 
 export function rulesOf(values: Values): Lists {
   return {
@@ -12,6 +41,8 @@ export function rulesOf(values: Values): Lists {
     ask: values.lines('ask'),
     deny: values.lines('deny'),
     profiles: values.words('profiles'),
+    tripwires: values.lines('tripwires'),
+    budgetBytes: budgetOf(values),
     internet: values.has('internet'),
   }
 }
@@ -59,6 +90,7 @@ export function RuleFields({ policy = {}, rows = 3 }: { policy?: Policy; rows?: 
         initial={policy.profiles?.join(', ')}
         hint="Named sets of rules, with commas between them."
       />
+      <TripwireFields of={policy} />
       <Check name="internet" initial={policy.internet}>
         Allow every public host that no rule denies
       </Check>

@@ -96,6 +96,36 @@ export function addSecret({ client, me }: Viewer, isAdmin: boolean): void {
   })
 }
 
+export function addDecoy({ client }: Viewer): void {
+  const onSubmit = async (values: Values) => {
+    const variables = some(values.words('variables'))
+    await store(client, values.text('name'), {
+      scope: 'project',
+      decoy: true,
+      value: valueOf(values),
+      variables,
+    })
+    toast(`Stored ${values.text('name')}`)
+  }
+  ask('Add a decoy', {
+    submit: 'Store the decoy',
+    onSubmit,
+    children: (
+      <>
+        <p>Guests get its value, so make one up. A sandbox that sends it is quarantined.</p>
+        <Field label="Name" name="name" required />
+        <Field label="Value" name="value" required />
+        <Field
+          label="Variables"
+          name="variables"
+          placeholder="Optional"
+          hint="They get the value."
+        />
+      </>
+    ),
+  })
+}
+
 export function rotateSecret(client: Client, { id, name, ...shown }: Secret): void {
   const scope = scopeOf({ id, name, ...shown })
   const onSubmit = async (values: Values) => {
@@ -105,7 +135,16 @@ export function rotateSecret(client: Client, { id, name, ...shown }: Secret): vo
     const { kind, options, variables, projects, bindings, ratePerMinute } = present
     const day = values.optional('expires')
     const expiresAt = day ? new Date(`${day}T23:59:59`) : present.expiresAt
-    const kept = { kind, options, variables, projects, bindings, ratePerMinute, expiresAt }
+    const kept = {
+      decoy: present.decoy,
+      kind,
+      options,
+      variables,
+      projects,
+      bindings,
+      ratePerMinute,
+      expiresAt,
+    }
     await store(client, name, { ...kept, scope, value: valueOf(values) })
     toast(`Rotated ${name}`)
   }

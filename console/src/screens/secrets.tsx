@@ -9,7 +9,7 @@ import { confirm } from '../ui/dialog'
 import { Card, Page } from '../ui/page'
 import { Empty, When } from '../ui/states'
 import { Ago, Badge, Code, Facts, SandboxLink } from '../ui/values'
-import { addSecret, rotateSecret, scopeOf, SCOPES } from './secret-forms'
+import { addDecoy, addSecret, rotateSecret, scopeOf, SCOPES } from './secret-forms'
 
 export async function listSecrets(client: Client, isPerson: boolean, signal: AbortSignal) {
   const scopes = (['user', 'project', 'organisation'] as const).slice(isPerson ? 0 : 1)
@@ -103,6 +103,7 @@ function SecretCard({ secret, uses }: { secret: Secret; uses: Uses }) {
       title={name}
       aside={
         <div class="row">
+          {secret.decoy && <Badge tone="warn">Decoy</Badge>}
           {secret.held && <Badge tone="warn">Held since a restore</Badge>}
           <Badge tone="plain">{SCOPES[scopeOf(secret)]}</Badge>
           {may.use &&
@@ -165,13 +166,16 @@ export function Secrets() {
       lead="The gateway adds a secret to requests for its hosts. No sandbox, and no screen, ever has its value."
       actions={
         may.use && (
-          <Button
-            tone="primary"
-            icon="plus"
-            onClick={() => addSecret(viewer, may.manageOrganisation)}
-          >
-            Add secret
-          </Button>
+          <>
+            <Button onClick={() => addDecoy(viewer)}>Add a decoy</Button>
+            <Button
+              tone="primary"
+              icon="plus"
+              onClick={() => addSecret(viewer, may.manageOrganisation)}
+            >
+              Add secret
+            </Button>
+          </>
         )
       }
     >

@@ -1,7 +1,7 @@
 /** The organisation's projects, and what an admin sets for each. */
 import type { AnswerOf, BodyOf } from './routes.js'
 import type { Transport } from './transport.js'
-import type { Cancellable, Policy, Project, Quota, Rules } from './types.js'
+import type { Cancellable, Policy, Project, Quota, Rules, Tripwires } from './types.js'
 
 export type E2bDefaults = AnswerOf<'GET /projects/{name}/e2b'>
 
@@ -59,6 +59,20 @@ export class Projects {
   removeCeiling(name: string, { signal }: Cancellable = {}): Promise<void> {
     const call = { path: { name }, body: {}, signal, repeatable: true }
     return this.#transport.send('PUT /projects/{name}/ceiling', call)
+  }
+
+  tripwires(name: string, { signal }: Cancellable = {}): Promise<Tripwires> {
+    return this.#transport.json('GET /projects/{name}/tripwires', { path: { name }, signal })
+  }
+
+  /** Replaces those that hold in all of its sandboxes. */
+  setTripwires(
+    name: string,
+    body: BodyOf<'PUT /projects/{name}/tripwires'>,
+    { signal }: Cancellable = {},
+  ): Promise<Tripwires> {
+    const call = { path: { name }, body, signal, repeatable: true }
+    return this.#transport.json('PUT /projects/{name}/tripwires', call)
   }
 
   /** Whether a sandbox's owner may grant its requests. */

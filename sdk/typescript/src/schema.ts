@@ -586,6 +586,29 @@ export interface paths {
         patch: operations["mapGroup"];
         trace?: never;
     };
+    "/api/v1/projects/{name}/tripwires": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        /** Get a project's tripwires */
+        get: operations["getTripwires"];
+        /**
+         * Replace a project's tripwires
+         * @description For the project's admins. They hold in all of its sandboxes and builds, whatever their policies say.
+         */
+        put: operations["setTripwires"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/projects/{name}/ceiling": {
         parameters: {
             query?: never;
@@ -2170,6 +2193,8 @@ export interface components {
             lifetime_action?: "pause" | "suspend" | "delete";
             /** Format: date-time */
             quarantined_at?: string;
+            /** @description What it did, if a tripwire, a decoy or its budget has quarantined it. */
+            tripped?: string;
             /** @description The id of the snapshot that the quarantine took. */
             quarantine_snapshot?: string;
             /** @description In a cluster, the host that has it now. */
@@ -2277,6 +2302,10 @@ export interface components {
             deny?: string[];
             /** @description Rules for what waits for an approval. They win over allow, and lose to deny. * is all that no rule decides. */
             ask?: string[];
+            /** @description Rules that match as deny rules do, and quarantine the sandbox. */
+            tripwires?: string[];
+            /** @description The sandbox is quarantined before it sends more bytes than this. */
+            budget_bytes?: number;
             /** @description Allows every public host that no rule denies. */
             internet?: boolean;
             /**
@@ -2302,6 +2331,8 @@ export interface components {
             user?: string;
             /** @description Further variables that get a placeholder, which the secret named when it was attached. The server sets it. */
             variables?: string[];
+            /** @description A decoy's value, which stands in place of the placeholder. The server sets it. */
+            decoy?: string;
             /** @description For a secret of the kind ssh: the lines that the guest's ssh gets, to trust Bulkhead in the server's place. The server sets it. */
             known_hosts?: string;
             /** @description The requests in which no later attachment may fill the header, even after this secret is narrowed or removed. The server sets it. */
@@ -2396,6 +2427,8 @@ export interface components {
             /** @description The projects that may use an organisation's secret, which a new one needs. * stands for all. */
             projects?: string[];
             bindings?: components["schemas"]["Binding"][];
+            /** @description Guests get the value, and one that sends it is quarantined. It has 12 to 200 bytes, and no bindings. */
+            decoy?: boolean;
             /** @description Replace the old bindings completely, even if the new ones allow more. */
             widen?: boolean;
             /** @description 0 takes the limit away. */
@@ -2423,6 +2456,8 @@ export interface components {
             projects?: string[];
             /** @description Empty for one that the E2B API made, until its maker uses it in a header rule. A header with a rule's literal text reads "NAME: (not shown)". */
             bindings: components["schemas"]["Binding"][];
+            /** @description It is a fake, which quarantines a sandbox that sends it. */
+            decoy?: boolean;
             /** @description The id of the API key that stored the secret, while it has no bindings. */
             maker?: string;
             /** @description In the response to a change: how many forks' copies were changed too. */
@@ -2837,7 +2872,7 @@ export interface components {
             /** Format: date-time */
             time: string;
             /** @enum {string} */
-            type: "sandbox.creating" | "sandbox.running" | "sandbox.paused" | "sandbox.suspended" | "sandbox.rebooting" | "sandbox.failed" | "sandbox.deleting" | "sandbox.deleted" | "snapshot.created" | "snapshot.deleted" | "sandbox.entered" | "snapshot.entered" | "approval.requested" | "approval.granted" | "approval.denied";
+            type: "sandbox.creating" | "sandbox.running" | "sandbox.paused" | "sandbox.suspended" | "sandbox.rebooting" | "sandbox.failed" | "sandbox.deleting" | "sandbox.deleted" | "snapshot.created" | "snapshot.deleted" | "sandbox.tripped" | "sandbox.entered" | "snapshot.entered" | "approval.requested" | "approval.granted" | "approval.denied";
             sandbox?: string;
             snapshot?: string;
             /** @description The user to whom the sandbox or the snapshot belonged then. */
@@ -3056,6 +3091,14 @@ export interface components {
         Handover: {
             /** @description A user with a role in the project. */
             owner: string;
+        };
+        Tripwires: {
+            /** @description Rules that match as deny rules do, and quarantine the sandbox. */
+            tripwires?: string[];
+            /** @description The sandbox is quarantined before it sends more bytes than this. */
+            budget_bytes?: number;
+            /** @description Secrets that are decoys. Every command gets their variables. */
+            decoys?: (string | components["schemas"]["Attachment"])[];
         };
         Ceiling: {
             ceiling?: components["schemas"]["Policy"];
@@ -4342,6 +4385,56 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Groups"];
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    getTripwires: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is empty if the project has none. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Tripwires"];
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    setTripwires: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Tripwires"];
+            };
+        };
+        responses: {
+            /** @description Running sandboxes go by them. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Tripwires"];
                 };
             };
             default: components["responses"]["Failure"];

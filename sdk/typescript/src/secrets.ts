@@ -28,11 +28,22 @@ export function secretPath(caller: Project, { scope, sandbox }: SecretScope, nam
 function define(fields: Omit<SecretOptions, keyof SecretScope | 'signal' | 'seal'>): Definition {
   const { value, kind, options, variables, projects, widen, ratePerMinute, expiresAt, ...rest } =
     fields
-  const { bindings, hosts, ...shared } = rest
-  const definition = { value, kind, options, variables, projects, widen, ratePerMinute, expiresAt }
+  const { bindings, hosts, decoy, ...shared } = rest
+  const definition = {
+    value,
+    decoy,
+    kind,
+    options,
+    variables,
+    projects,
+    widen,
+    ratePerMinute,
+    expiresAt,
+  }
   const stray = Object.keys(shared)[0] ?? (hosts && 'hosts')
   if (bindings && stray) throw invalid(`with bindings, ${stray} has no place among the options`)
   if (bindings) return { ...definition, bindings }
+  if (decoy && !stray) return { ...definition, bindings: [] }
   if (!Array.isArray(hosts satisfies unknown) || !hosts?.length)
     throw invalid('say where the secret may go: hosts: ["api.example.com"], or bindings')
   return { ...definition, bindings: hosts.map((host) => ({ host, ...shared })) }

@@ -19,6 +19,7 @@ export type Key = Camel<Schemas['Key']>
 export type LifecycleRecord = Camel<Schemas['Lifecycle']>
 export type LogLine = Camel<Schemas['Log']>
 export type Login = Camel<Schemas['Login']>
+export type Tripwires = Camel<Schemas['Tripwires']>
 export type Policy = Camel<Schemas['Policy']>
 export type Pool = Camel<Schemas['Pool']>
 export type Project = Camel<Schemas['Project']>

@@ -28,6 +28,8 @@ const Route native_routes[] = {
     {"PUT", API "/projects/*/e2b", "e2b.defaults.set"},
     {"GET", API "/projects/*/ceiling", "ceiling.get"},
     {"PUT", API "/projects/*/ceiling", "ceiling.set"},
+    {"GET", API "/projects/*/tripwires", "tripwires.get"},
+    {"PUT", API "/projects/*/tripwires", "tripwires.set"},
     {"GET", API "/projects/*/approvals", "approvals.get"},
     {"PUT", API "/projects/*/approvals", "approvals.set"},
     {"GET", API "/keys", "key.list"},

@@ -1,4 +1,4 @@
-/* The table `approvals`, and the projects' columns about them and about ceilings. */
+/* The table `approvals`, and the projects' columns about them, ceilings and tripwires. */
 #pragma once
 
 #include "services/api/store/row.h"
@@ -62,10 +62,11 @@ DB_RUN(db_project_set_approvals, (int64_t project_id, bool owners_approve),
        "UPDATE projects SET owners_approve = $2 WHERE id = $1", NUMBER(project_id),
        BOOLEAN(owners_approve));
 
-/* Yields each under its project's id. */
+/* Yields {"ceiling", "tripwires"} under the id of each project that has either. */
 DB_VALUE(db_ceilings_all, (),
-         "SELECT coalesce(json_object_agg(id, ceiling), '{}') AS ceilings FROM projects "
-         "WHERE ceiling IS NOT NULL AND removed_at IS NULL");
+         "SELECT coalesce(json_object_agg(id, json_build_object('ceiling', ceiling, 'tripwires', "
+         "tripwires)), '{}') AS ceilings FROM projects "
+         "WHERE coalesce(ceiling, tripwires) IS NOT NULL AND removed_at IS NULL");
 
 DB_VALUE(db_ceiling_get, (int64_t project_id), "SELECT ceiling FROM projects WHERE id = $1",
          NUMBER(project_id));
@@ -74,3 +75,11 @@ DB_VALUE(db_ceiling_get, (int64_t project_id), "SELECT ceiling FROM projects WHE
 DB_RUN(db_ceiling_set, (int64_t project_id, json_object *ceiling),
        "UPDATE projects SET ceiling = $2 WHERE id = $1", NUMBER(project_id),
        ceiling ? json_text(ceiling) : NULL);
+
+DB_VALUE(db_tripwires_get, (int64_t project_id),
+         "SELECT coalesce(tripwires, '{}') AS tripwires FROM projects WHERE id = $1",
+         NUMBER(project_id));
+
+DB_RUN(db_tripwires_set, (int64_t project_id, json_object *tripwires),
+       "UPDATE projects SET tripwires = nullif($2::jsonb, '{}') WHERE id = $1", NUMBER(project_id),
+       json_text(tripwires));

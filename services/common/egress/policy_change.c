@@ -11,7 +11,7 @@ static bool take_out(json_object *array, json_object *item) {
     return json_object_array_length(array) < count;
 }
 
-/* A policy's normal spelling leaves an empty "ask" out. */
+/* A policy's normal spelling leaves some empty lists out. */
 static size_t length_of(json_object *policy, const char *name) {
     return json_member(policy, name) ? json_object_array_length(json_member(policy, name)) : 0;
 }
@@ -46,7 +46,7 @@ static bool has_internet(json_object *policy) {
 
 int policy_change(json_object *policy, json_object *added, json_object *removed, json_object **ret,
                   Error *error) {
-    static const char *const lists[] = {"allow", "deny", "ask", "profiles"};
+    static const char *const lists[] = {"allow", "deny", "ask", "profiles", "tripwires"};
     AUTO_JSON json_object *changed = NULL;
     AUTO_JSON json_object *more = NULL;
     AUTO_JSON json_object *less = NULL;
@@ -60,6 +60,9 @@ int policy_change(json_object *policy, json_object *added, json_object *removed,
     for (size_t i = 0; i < COUNT(lists); i++)
         if (change_list(lists[i], changed, more, less, error) < 0)
             return -EINVAL;
+    if (json_member(less, "budget_bytes"))
+        json_object_object_del(changed, "budget_bytes");
+    JSON_COPY(changed, more, "budget_bytes");
     if (has_internet(more) || has_internet(less))
         json_object_object_add(changed, "internet", json_boolean(has_internet(more)));
     return policy_normalize(changed, ret, error);

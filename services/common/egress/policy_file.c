@@ -82,6 +82,10 @@ static int check_operator_file(json_object *file, Error *error) {
         return ERROR_SET(
             error, ERR_INVALID_ARGUMENT,
             "the operator's ceiling cannot ask, since tenants answer; a project's can");
+    if (policy_has_tripwires(ceiling))
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT,
+                         "the operator's ceiling cannot have tripwires or a budget; `bulkhead "
+                         "project tripwires` sets a project's");
     if (!profiles)
         return 0;
     json_object_object_foreach (profiles, name, policy) {

@@ -69,10 +69,12 @@ json_object *ruleset_describe(const Ruleset *ruleset) {
 
     if (ruleset->asks_rest)
         json_object_array_add(ask, json_str(ASK_REST));
-    return JSON_PACK({"allow", rules_describe(&ruleset->allow)},
-                     {"deny", rules_describe(&ruleset->deny)}, {"ask", ask},
-                     {"internet", json_boolean(ruleset->internet)},
-                     {"precedence", json_str(ruleset->allow_wins ? "allow" : "deny")});
+    return JSON_PACK(
+        {"allow", rules_describe(&ruleset->allow)}, {"deny", rules_describe(&ruleset->deny)},
+        {"ask", ask}, {"internet", json_boolean(ruleset->internet)},
+        {"precedence", json_str(ruleset->allow_wins ? "allow" : "deny")},
+        {"tripwires", ruleset->tripwires.count ? rules_describe(&ruleset->tripwires) : NULL},
+        {"budget_bytes", ruleset->budget ? json_int(ruleset->budget) : NULL});
 }
 
 static int check_profiles(json_object *names, Error *error) {
@@ -107,7 +109,23 @@ static int add_asks(Ruleset *ruleset, json_object *texts, Error *error) {
                            "\"deny\" and \"ask\" may have %d rules together", RULES_MAX);
 }
 
+/* 0 is none. */
+static int64_t lesser_budget(int64_t first, int64_t second) {
+    return first && second ? MIN_OF(first, second) : first + second;
+}
+
+static int add_tripwires(Ruleset *ruleset, json_object *texts, Error *error) {
+    if (rules_add(&ruleset->tripwires, texts, error) < 0)
+        return -EINVAL;
+    return ruleset->tripwires.count <= TRIPWIRES_MAX
+               ? 0
+               : ERROR_SET(error, ERR_INVALID_ARGUMENT, "a policy may have %d tripwires",
+                           TRIPWIRES_MAX);
+}
+
 int ruleset_add(Ruleset *ruleset, json_object *policy, Error *error) {
+    json_object *tripwires = NULL;
+    int64_t budget = 0;
     json_object *allow = NULL;
     json_object *deny = NULL;
     json_object *ask = NULL;
@@ -126,13 +144,17 @@ int ruleset_add(Ruleset *ruleset, json_object *policy, Error *error) {
                     FIELD_ARRAY("ask", &ask, OPTIONAL, 0, RULES_MAX),
                     FIELD_BOOLEAN("internet", &internet, OPTIONAL),
                     FIELD_STRING("precedence", &precedence, OPTIONAL, 0, 64),
-                    FIELD_ARRAY("profiles", &profiles, OPTIONAL, 0, PROFILES_MAX)) < 0 ||
-        check_profiles(profiles, error) < 0 || rules_add(&ruleset->allow, allow, error) < 0 ||
+                    FIELD_ARRAY("profiles", &profiles, OPTIONAL, 0, PROFILES_MAX),
+                    FIELD_ARRAY("tripwires", &tripwires, OPTIONAL, 0, TRIPWIRES_MAX),
+                    FIELD_INTEGER("budget_bytes", &budget, OPTIONAL, 1, BUDGET_BYTES_MAX)) < 0 ||
+        add_tripwires(ruleset, tripwires, error) < 0 || check_profiles(profiles, error) < 0 ||
+        rules_add(&ruleset->allow, allow, error) < 0 ||
         rules_add(&ruleset->deny, deny, error) < 0 || add_asks(ruleset, ask, error) < 0)
         return -EINVAL;
     if (!streq(precedence, "deny") && !streq(precedence, "allow"))
         return ERROR_SET(error, ERR_INVALID_ARGUMENT,
                          "\"precedence\" must be \"deny\" or \"allow\"");
+    ruleset->budget = lesser_budget(ruleset->budget, budget);
     ruleset->internet |= internet;
     ruleset->allow_wins |= streq(precedence, "allow");
     for (size_t i = 0; i < ruleset->deny.count; i++)
@@ -149,6 +171,7 @@ void ruleset_done(Ruleset *ruleset) {
     rules_done(&ruleset->allow);
     rules_done(&ruleset->deny);
     rules_done(&ruleset->ask);
+    rules_done(&ruleset->tripwires);
 }
 
 int policy_normalize(json_object *policy, json_object **ret, Error *error) {
@@ -170,8 +193,21 @@ json_object *policy_without_limit(json_object *policy) {
     json_merge(copy, policy);
     json_object_object_del(copy, "within");
     json_object_object_del(copy, "project_ceiling");
+    json_object_object_del(copy, "project_tripwires");
+    json_object_object_del(copy, "decoys");
     json_object_object_del(copy, "approved");
     return copy;
+}
+
+bool policy_has_tripwires(json_object *policy) {
+    json_object *parts[] = {policy, json_member(policy, "within"),
+                            json_member(policy, "project_ceiling"),
+                            json_member(policy, "project_tripwires")};
+
+    for (size_t i = 0; i < COUNT(parts); i++)
+        if (json_member(parts[i], "tripwires") || json_member(parts[i], "budget_bytes"))
+            return true;
+    return json_member(policy, "decoys");
 }
 
 int regime_set_credentials(Regime *regime, json_object *texts, Error *error) {
@@ -211,6 +247,26 @@ static int add_approved(Regime *regime, json_object *approved, Error *error) {
     return 0;
 }
 
+/* What is not read could carry a decoy, or name a tripwire's host. So the internet is screened as
+ * if a name were denied, except where the policy that someone has set has a rule. */
+static int note_tripwires(Regime *regime, json_object *policy, Error *error) {
+    const Ruleset *const parts[] = {&regime->own, &regime->within, &regime->project,
+                                    &regime->project_tripwires};
+    bool *screens = regime->narrows ? &regime->within.denies_names : &regime->own.denies_names;
+
+    if (ruleset_add(&regime->project_tripwires, json_member(policy, "project_tripwires"), error) <
+        0)
+        return -EINVAL;
+    regime->has_tripwires = policy_has_tripwires(policy);
+    *screens |= json_member(policy, "decoys") != NULL;
+    for (size_t i = 0; i < COUNT(parts); i++) {
+        regime->budget = lesser_budget(regime->budget, parts[i]->budget);
+        for (size_t k = 0; k < parts[i]->tripwires.count; k++)
+            *screens |= parts[i]->tripwires.items[k].name != NULL;
+    }
+    return 0;
+}
+
 int regime_parse(json_object *object, Regime *ret, Error *error) {
     json_object *ceiling = json_member(object, "ceiling");
     json_object *within = json_member(json_member(object, "policy"), "within");
@@ -223,6 +279,7 @@ int regime_parse(json_object *object, Regime *ret, Error *error) {
         ruleset_add(&regime.within, within, error) < 0 ||
         ruleset_add(&regime.project, project, error) < 0 ||
         ruleset_add(&regime.ceiling, ceiling, error) < 0 ||
+        note_tripwires(&regime, json_member(object, "policy"), error) < 0 ||
         add_approved(&regime, json_member(json_member(object, "policy"), "approved"), error) < 0 ||
         rules_add(&regime.guarded, json_member(object, "guarded"), error) < 0 ||
         regime_set_credentials(&regime, json_member(object, "credentials"), error) < 0 ||
@@ -238,6 +295,7 @@ void regime_done(Regime *regime) {
     ruleset_done(&regime->within);
     ruleset_done(&regime->project);
     ruleset_done(&regime->ceiling);
+    ruleset_done(&regime->project_tripwires);
     rules_done(&regime->approved);
     rules_done(&regime->once);
     rules_done(&regime->guarded);

@@ -6,6 +6,8 @@
 
 #define RULES_MAX 512
 #define PROFILES_MAX 16
+#define TRIPWIRES_MAX 64
+#define BUDGET_BYTES_MAX (INT64_C(1) << 50)
 /* Of a policy's JSON. With the ceiling and the credentials, it has to fit in one message. */
 #define POLICY_BYTES_MAX (24 * KIB)
 
@@ -35,10 +37,13 @@ typedef struct Ruleset {
     bool internet;
     bool allow_wins;
     bool denies_names; /* or asks about some */
+    Rules tripwires;
+    int64_t budget; /* of bytes sent, or 0 */
 } Ruleset;
 
-/* Adds a policy, {"allow", "deny", "ask", "internet", "precedence", "profiles"}, which may be NULL.
- * Its profiles are checked to be names, and otherwise left to the caller. */
+/* Adds a policy, {"allow", "deny", "ask", "internet", "precedence", "profiles", "tripwires",
+ * "budget_bytes"}, which may be NULL. Its profiles are checked to be names, and otherwise left to
+ * the caller. */
 int ruleset_add(Ruleset *ruleset, json_object *policy, Error *error);
 /* A policy with the rules in their normal spelling. */
 json_object *ruleset_describe(const Ruleset *ruleset);
@@ -55,6 +60,8 @@ json_object *policy_without_limit(json_object *policy);
 /* Whether a policy allows all of a host over HTTPS, or all that *.DOMAIN stands for, so that a rule
  * for the host would add nothing. Its profiles must have been expanded. */
 bool policy_covers(json_object *policy, const char *host, uint16_t port);
+/* Whether a policy, as regime_parse() takes it, has a tripwire, a budget or a decoy. */
+bool policy_has_tripwires(json_object *policy);
 
 /* All that decides for one sandbox. Each of the rulesets has to allow an attempt. */
 typedef struct Regime {
@@ -63,19 +70,22 @@ typedef struct Regime {
     bool narrows;
     Ruleset project; /* its ceiling */
     Ruleset ceiling;
-    Rules approved;    /* these answer what the rulesets ask, and allow nothing else */
-    Rules once;        /* the same, but api has to be asked at each use */
-    uint64_t expiry;   /* the time of day at which the first of those ends, or 0 */
-    Rules guarded;     /* among the credentials: those whose bindings ask */
-    Rules credentials; /* allowed too, and sent through credd */
-    Rules logins;      /* allowed too, as connections on which credd logs in */
-    Rules masked;      /* hosts that may have a secret to show: sent through credd, if allowed */
+    Ruleset project_tripwires; /* only its tripwires and its budget count */
+    bool has_tripwires;        /* or a budget, or decoys */
+    int64_t budget;            /* the least of the rulesets', or 0 */
+    Rules approved;            /* these answer what the rulesets ask, and allow nothing else */
+    Rules once;                /* the same, but api has to be asked at each use */
+    uint64_t expiry;           /* the time of day at which the first of those ends, or 0 */
+    Rules guarded;             /* among the credentials: those whose bindings ask */
+    Rules credentials;         /* allowed too, and sent through credd */
+    Rules logins;              /* allowed too, as connections on which credd logs in */
+    Rules masked; /* hosts that may have a secret to show: sent through credd, if allowed */
 } Regime;
 
 /* {"policy", "ceiling", "credentials", "masked", "guarded"}. api may have added the members
- * "project_ceiling" and "approved" to the policy. Each of the latter is {"rule", "until", "once"},
- * and is left out if its time, in seconds, has passed. Without a ceiling, the internet is the
- * limit.
+ * "project_ceiling", "project_tripwires", "decoys" and "approved" to the policy. Each of the last
+ * is {"rule", "until", "once"}, and is left out if its time, in seconds, has passed. Without a
+ * ceiling, the internet is the limit.
  */
 int regime_parse(json_object *object, Regime *ret, Error *error);
 /* Replaces `credentials` and `logins`, which are the rules with tcp://. */
@@ -92,6 +102,7 @@ typedef enum Passage {
 #define REASON_NO_RULE "no rule allows it"
 #define REASON_UNREAD "where names are denied, only HTTP passes"
 #define REASON_ASK "it needs an approval"
+#define REASON_TRIPWIRE "a tripwire matches"
 #define REASON_SECRET "a secret is bound to it"
 
 typedef struct Verdict {
@@ -103,6 +114,7 @@ typedef struct Verdict {
     bool masked;     /* a secret is bound to its host, so requests go through credd */
     bool passing;    /* denied by a limit, and only for the moment */
     bool wants_rule; /* denied only for want of an allow rule */
+    bool trips;      /* denied by a tripwire, which quarantines the sandbox */
     bool asks;       /* denied only for want of an approval */
     bool once;       /* allowed only by an approval for one use */
     /* For both: the approval may be for the connection, unread, or has to be. */
@@ -128,10 +140,10 @@ bool regime_binds_port(const Regime *regime, const Attempt *attempt);
 /* Whether such a host is expected to speak HTTP there: on 80, 443 or the port of a binding. */
 bool regime_is_web_port(const Regime *regime, uint16_t port);
 
-#define ALIAS_RULES_MAX (4 * RULES_MAX)
+#define ALIAS_RULES_MAX (6 * RULES_MAX)
 
-/* Finds the rules that deny or ask, and that the attempt would get round if its host were an alias
- * or the address of theirs. There are none for a host that an allow rule names. Returns their
+/* Finds the rules that deny, ask or trip, and that the attempt would get round if its host were an
+ * alias or the address of theirs. There are none for a host that an allow rule names. Returns their
  * number. */
 size_t regime_alias_rules(const Regime *regime, const Attempt *attempt,
                           const Rule *ret[static ALIAS_RULES_MAX]);

@@ -228,6 +228,35 @@ static Verdict decide_both(const Regime *regime, const Attempt *attempt) {
     return apply_ceiling(regime, &regime->ceiling, attempt, verdict);
 }
 
+/* Tripwires */
+
+#define WITH_TRIPWIRES(regime)                                                                     \
+    { &(regime)->own, &(regime)->within, &(regime)->project, &(regime)->project_tripwires }
+
+static Verdict with_requests_read(Verdict verdict) {
+    verdict.passage = MIN_OF(verdict.passage, PASSAGE_INSPECTED);
+    verdict.may_ask_unread = verdict.must_ask_unread = false;
+    return verdict;
+}
+
+/* They match as deny rules do, and nothing wins over them. */
+static Verdict apply_tripwires(const Regime *regime, const Attempt *attempt, Verdict verdict) {
+    const Ruleset *const parts[] = WITH_TRIPWIRES(regime);
+
+    for (size_t i = 0; i < COUNT(parts); i++) {
+        const Rule *rule = worst_denying(&parts[i]->tripwires, attempt);
+        if (rule && (attempt->method || !rule_is_partial(rule)))
+            return (Verdict){PASSAGE_DENIED, rule->text, REASON_TRIPWIRE, .trips = true};
+        if (rule && attempt->name && !rule->name)
+            verdict = (Verdict){PASSAGE_DENIED, rule->text, "a tripwire is about its address"};
+        else if (rule)
+            verdict = with_requests_read(verdict);
+    }
+    return verdict;
+}
+
+/* The decision */
+
 bool regime_masks(const Regime *regime, const Attempt *attempt) {
     Attempt host = {attempt->name, attempt->address};
 
@@ -237,6 +266,8 @@ bool regime_masks(const Regime *regime, const Attempt *attempt) {
 Verdict regime_decide(const Regime *regime, const Attempt *attempt) {
     Verdict verdict = decide_both(regime, attempt);
 
+    if (regime->has_tripwires)
+        verdict = apply_tripwires(regime, attempt, verdict);
     /* A host may show a secret on any port, so only a tcp:// rule lets its bytes pass unread. */
     verdict.masked = verdict.passage != PASSAGE_DENIED && regime_masks(regime, attempt);
     if (verdict.masked && !(verdict.rule && after_prefix(verdict.rule, "tcp://")))
@@ -264,6 +295,28 @@ static bool names_host(const Ruleset *ruleset, const Attempt *attempt) {
     return false;
 }
 
+static bool alias_gets_round(const Rule *rule, const Attempt *attempt) {
+    Attempt renamed = *attempt;
+
+    renamed.name = rule->name;
+    if (!rule->name || rule->wildcard || (attempt->name && streq(attempt->name, rule->name)))
+        return false;
+    return rule_denies(rule, &renamed) || (!attempt->method && !rule->first_port);
+}
+
+/* For rules that hold whichever ruleset has them. */
+static size_t find_aliases_among(const Regime *regime, const Rules *rules, const Attempt *attempt,
+                                 const Rule **ret) {
+    size_t count = 0;
+
+    if (rules->count == 0 || names_host(regime->narrows ? &regime->within : &regime->own, attempt))
+        return 0;
+    for (size_t i = 0; i < rules->count; i++)
+        if (alias_gets_round(&rules->items[i], attempt))
+            ret[count++] = &rules->items[i];
+    return count;
+}
+
 static size_t find_alias_rules(const Regime *regime, const Ruleset *ruleset, const Attempt *attempt,
                                const Rule **ret) {
     const Attempt connection = {attempt->name, attempt->address, attempt->port};
@@ -277,12 +330,7 @@ static size_t find_alias_rules(const Regime *regime, const Ruleset *ruleset, con
     for (size_t i = 0; i < ruleset->deny.count + (approved ? 0 : ruleset->ask.count); i++) {
         const Rule *rule = i < ruleset->deny.count ? &ruleset->deny.items[i]
                                                    : &ruleset->ask.items[i - ruleset->deny.count];
-        Attempt renamed = *attempt;
-
-        renamed.name = rule->name;
-        if (!rule->name || rule->wildcard || (attempt->name && streq(attempt->name, rule->name)))
-            continue;
-        if (rule_denies(rule, &renamed) || (!attempt->method && !rule->first_port))
+        if (alias_gets_round(rule, attempt))
             ret[count++] = rule;
     }
     return count;
@@ -292,10 +340,13 @@ size_t regime_alias_rules(const Regime *regime, const Attempt *attempt,
                           const Rule *ret[static ALIAS_RULES_MAX]) {
     const Ruleset *const rulesets[] = {&regime->own, &regime->within, &regime->project,
                                        &regime->ceiling};
+    const Ruleset *const parts[] = WITH_TRIPWIRES(regime);
     size_t count = 0;
 
     for (size_t i = 0; i < COUNT(rulesets); i++)
         count += find_alias_rules(regime, rulesets[i], attempt, ret + count);
+    for (size_t i = 0; regime->has_tripwires && i < COUNT(parts); i++)
+        count += find_aliases_among(regime, &parts[i]->tripwires, attempt, ret + count);
     return count;
 }
 

@@ -139,6 +139,9 @@ void exchange_check_body(Exchange *exchange, size_t added) {
     Link *server = exchange->server;
     Error error;
 
+    if (relay_watcher)
+        relay_watcher->request_body(exchange, added ? body->data + body->size - added : NULL,
+                                    added);
     if ((!server && !exchange->queue) || show_body(exchange, added, &error) >= 0)
         return;
     buffer_consume(body, body->size);

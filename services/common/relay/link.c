@@ -22,6 +22,7 @@
 #define HTTP2_PREFACE "PRI "
 
 const RelayHooks *relay_hooks;
+const RelayWatcher *relay_watcher;
 
 static TAILQ_HEAD(, Link) turns = TAILQ_HEAD_INITIALIZER(turns);
 static TAILQ_HEAD(, Link) links = TAILQ_HEAD_INITIALIZER(links);
@@ -188,6 +189,15 @@ static void receive(Link *link) {
         link->idle_since = loop_now();
 }
 
+static int send_pending(const Link *link, Buffer *pending) {
+    if (!relay_watcher || link->is_client)
+        return buffer_send(pending, link->fd);
+    relay_watcher->sending((ssize_t)pending->size);
+    int r = buffer_send(pending, link->fd);
+    relay_watcher->sending(-(ssize_t)pending->size);
+    return r;
+}
+
 static void transmit(Link *link) {
     Buffer *pending = link->tls ? &link->sealed : &link->out;
 
@@ -195,7 +205,7 @@ static void transmit(Link *link) {
         tls_seal(link);
     if (link->at_end && link->writable && pending->size > 0)
         link->idle_since = loop_now();
-    int r = link->writable ? buffer_send(pending, link->fd) : 0;
+    int r = link->writable ? send_pending(link, pending) : 0;
     if (r < 0 && !link->is_client && link->exchange_count > 0 && !link->at_end) {
         /* A server may refuse an upload and close. Its answer is still to be read. */
         buffer_consume(pending, pending->size);
@@ -336,6 +346,20 @@ void relay_start(const RelayHooks *hooks) {
     if (poller < 0 || sd_event_add_defer(loop(), &resumer, on_activity, NULL) < 0)
         abort();
     loop_watch(&poll_source, poller, EPOLLIN, on_sockets, NULL);
+}
+
+void relay_watch(const RelayWatcher *watcher) {
+    relay_watcher = watcher;
+}
+
+/* The servers' come first, so that nothing is still leaving once the client can tell. */
+void relay_reset_all(void) {
+    const Link *link;
+
+    for (int of_clients = 0; of_clients < 2; of_clients++)
+        TAILQ_FOREACH (link, &links, in_all)
+            if (link->fd >= 0 && link->is_client == of_clients)
+                socket_reset(link->fd);
 }
 
 Link *relay_serve(int fd, gnutls_certificate_credentials_t credentials, const char *host,

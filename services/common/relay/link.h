@@ -64,6 +64,7 @@ static inline bool flow_is_spent(const Flow *flow) {
 }
 
 extern const RelayHooks *relay_hooks;
+extern const RelayWatcher *relay_watcher;
 
 /* link.c */
 Link *link_new(bool is_client, void *userdata);

@@ -94,6 +94,20 @@ typedef struct RelayHooks {
 
 void relay_start(const RelayHooks *hooks);
 
+/* For a process that has to see all that leaves. Neither function need return. */
+typedef struct RelayWatcher {
+    /* Before so many bytes go to a server. What the socket did not take follows, negated. */
+    void (*sending)(ssize_t size);
+    /* Like the hook `request_body`, but also for a request that waits or has been refused, and
+     * without data once an HTTP/2 request has ended. */
+    void (*request_body)(Exchange *exchange, const char *data, size_t size);
+} RelayWatcher;
+
+/* NULL is none. */
+void relay_watch(const RelayWatcher *watcher);
+/* Resets every connection, which drops what the kernel has yet to send. For just before an exit. */
+void relay_reset_all(void);
+
 /* Loads the system's roots, and those of a file if it exists. Call it before any TLS, and before
  * confinement; forked workers share the result. */
 int relay_load_tls(const char *ca_file, Error *error);

@@ -24,6 +24,7 @@ typedef struct Client {
     Certificate *certificate; /* NULL without TLS */
     Buffer first_bytes;       /* of a tunnel, until it is `sniffed` */
     bool sniffed;
+    Buffer last_bytes; /* of a tunnel, in which a decoy may have begun */
 } Client;
 
 static LIST_HEAD(, Party) clients;
@@ -68,6 +69,7 @@ static void client_free(Client *client) {
     closep(&client->fd);
     certificate_release(client->certificate);
     buffer_done(&client->first_bytes);
+    buffer_done(&client->last_bytes);
     LIST_REMOVE(&client->party, siblings);
     client_count--;
     free(client);
@@ -94,6 +96,8 @@ static int on_tunnel_data(const char *data, size_t size, void *userdata) {
     Buffer *first = &client->first_bytes;
     char name[HOST_SIZE];
 
+    if (regime.has_tripwires)
+        decoys_check_stream(&client->last_bytes, data, size, client->party.host);
     if (client->sniffed)
         return 0;
     buffer_append(first, data, MIN_OF(size, SNIFF_BYTES_MAX - first->size));

@@ -16,6 +16,7 @@ static bool is_local(const char *name) {
 /* A denied name gets an address too, so that an HTTP client connects and can be told the reason.
  * Resolvers give up at once on "no such name", and try again and again after "refused". */
 static DnsCode decide(const DnsQuery *query, struct in_addr *ret) {
+    decoys_check_lookup(query->name);
     if (!name_is_normal(query->name)) {
         worker_record_refusal("lookup", query->name, 0, "that is not a host name");
         return DNS_NO_SUCH_NAME;

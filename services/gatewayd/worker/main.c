@@ -48,7 +48,10 @@ Verdict worker_decide(const Attempt *attempt, const char *host) {
         .target = attempt->target,
     };
 
-    if (!tally_add(&tally, &decision) && decision.allowed)
+    bool recorded = tally_add(&tally, &decision);
+    if (verdict.trips)
+        trip("it set off the tripwire %.200s with %.200s", verdict.rule, attempt_to_rule(attempt));
+    if (!recorded && decision.allowed)
         return (Verdict){PASSAGE_DENIED, NULL, "too many different attempts to record; try again",
                          .passing = true};
     return verdict;
@@ -125,6 +128,8 @@ int worker_connect(Party *party, json_object **ret_masked_hosts, Error *error) {
         {"restricted", json_boolean(party->restricted)});
     AUTO_ANSWER Answer answer = {0};
 
+    /* The name leaves too, for the resolver. */
+    budget_spend((ssize_t)strlen(party->host));
     party->alias_rules = count_alias_rules(party);
     party->deny_generation = deny_generation;
     party->mask_generation = party_may_alias_masked(party) ? mask_generation : 0;
@@ -174,17 +179,19 @@ static void note_denials(json_object *policy) {
     static json_object *last;
     json_object *denials = json_array();
     json_object *parts[] = {policy, json_member(policy, "within"),
-                            json_member(policy, "project_ceiling")};
+                            json_member(policy, "project_ceiling"),
+                            json_member(policy, "project_tripwires")};
+    static const char *const lists[] = {"deny", "ask", "tripwires"};
 
-    for (size_t i = 0; i < 2 * COUNT(parts); i++)
-        json_object_array_add(denials,
-                              json_object_get(json_member(parts[i / 2], i % 2 ? "ask" : "deny")));
+    for (size_t i = 0; i < COUNT(parts); i++)
+        for (size_t k = 0; k < COUNT(lists); k++)
+            json_object_array_add(denials, json_object_get(json_member(parts[i], lists[k])));
     deny_generation += !json_object_equal(denials, last);
     json_object_put(last);
     last = denials;
 }
 
-static void enforce(json_object *orders) {
+static void enforce(json_object *orders, int trip_file) {
     Regime next = {0};
     Error error;
 
@@ -195,6 +202,7 @@ static void enforce(json_object *orders) {
         mask_generation += !rules_have(&regime.masked, &next.masked.items[i]);
     regime_done(&regime);
     regime = next;
+    tripwires_enforce(json_member(orders, "policy"), trip_file);
     regime_generation++;
     event_raise(&regime_changed);
     clients_enforce();
@@ -220,7 +228,7 @@ static void obey(void *userdata) {
             clients_start(ipc_fds_take(fds, "tcp"));
             lookups_start(ipc_fds_take(fds, "dns"));
         }
-        enforce(answer.result);
+        enforce(answer.result, ipc_fds_get(&answer.fds, "trips"));
     } while (generation > 0);
     _exit(EXIT_SUCCESS);
 }

@@ -17,6 +17,7 @@ typedef struct Request {
     bool credentialed, masked, may_alias_masked;
     unsigned formats;        /* those that the body may be in */
     OverrideScanner scanner; /* has no formats if the method makes no difference */
+    Buffer last_bytes;       /* of the body, in which a decoy may have begun */
 } Request;
 
 /* Whether a rule denies this kind of request at another name, whose address the host may have. */
@@ -49,6 +50,8 @@ static bool permits_override(const char *method, void *userdata) {
     if (streq(method, request->attempt.method))
         return true;
     Verdict verdict = regime_decide(&regime, &other);
+    if (verdict.trips && !streq(method, METHOD_UNKNOWN))
+        worker_decide(&other, request->host);
     return (verdict.passage != PASSAGE_DENIED && !verdict.once &&
             !uses_secret_by_method(&request->attempt) &&
             is_restricted(&other) <= is_restricted(&request->attempt));
@@ -132,6 +135,8 @@ static void hold_and_judge(void *userdata) {
 }
 
 void request_judge(Exchange *exchange, const Party *party, bool secure) {
+    if (regime.has_tripwires)
+        decoys_check_head(exchange, party->host);
     if (!authority_agrees(exchange->authority, party->host, party->port)) {
         AUTO_FREE char *reason = text_format("the request is for %.200s, on a connection to %s",
                                              exchange->authority, party->host);
@@ -169,6 +174,15 @@ int request_judge_body(Exchange *exchange, const char *data, size_t size, Error 
     return ERROR_SET(error, ERR_DENIED, REASON_OVERRIDE);
 }
 
+void request_watch_body(Exchange *exchange, const char *data, size_t size) {
+    const Fields *trailers = &exchange->request.trailers;
+    Request *request = exchange->userdata;
+
+    if (request)
+        decoys_check_stream(&request->last_bytes, size ? data : trailers->data,
+                            size ? size : trailers->size, request->host);
+}
+
 bool request_may_be_masked(const Exchange *exchange) {
     const Request *request = exchange->userdata;
 
@@ -191,5 +205,9 @@ bool request_is_forbidden(const Exchange *exchange, void *userdata) {
 }
 
 void request_ended(Exchange *exchange) {
-    free(exchange->userdata);
+    Request *request = exchange->userdata;
+
+    if (request)
+        buffer_done(&request->last_bytes);
+    free(request);
 }

@@ -22,7 +22,7 @@ extern Event regime_changed;
 /* Counts its changes. */
 extern unsigned regime_generation;
 
-/* Decides, and records it. An attempt that cannot be recorded is denied. */
+/* Decides, and records it. An attempt that cannot be recorded is denied, and a tripwire trips. */
 Verdict worker_decide(const Attempt *attempt, const char *host);
 /* Records a refusal for a reason other than the policy. The host may be NULL. */
 void worker_record_refusal(const char *kind, const char *host, uint16_t port, const char *reason);
@@ -67,6 +67,17 @@ Passage party_passage(const Party *party);
 int hold_for_approval(const Attempt *attempt, const char *host, bool (*is_wanted)(void *userdata),
                       void *userdata, Error *error);
 
+/* tripwires.c. None of these returns if the sandbox trips. */
+/* For each new regime, with its policy and the parent's trip_file.h. */
+void tripwires_enforce(json_object *policy, int fd);
+_Noreturn void trip(const char *format, ...) PRINTF(1, 2);
+/* A negative size gives some back. */
+void budget_spend(ssize_t size);
+void decoys_check_lookup(const char *name);
+void decoys_check_head(const Exchange *exchange, const char *host);
+/* The tail is as decoys_find_in_stream() has it. */
+void decoys_check_stream(Buffer *tail, const char *data, size_t size, const char *host);
+
 /* clients.c: the guest's connections. */
 void clients_start(int listener);
 /* Closes whatever the regime now forbids. */
@@ -75,6 +86,7 @@ void clients_enforce(void);
 /* requests.c: the guest's requests. The party is the client. */
 void request_judge(Exchange *exchange, const Party *party, bool secure);
 int request_judge_body(Exchange *exchange, const char *data, size_t size, Error *error);
+void request_watch_body(Exchange *exchange, const char *data, size_t size);
 bool request_may_be_masked(const Exchange *exchange);
 /* Whether the regime now forbids a request that is under way. */
 bool request_is_forbidden(const Exchange *exchange, void *userdata);

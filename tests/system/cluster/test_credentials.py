@@ -37,6 +37,11 @@ def test_a_kind_that_a_host_would_misread_is_refused(cluster):
         assert "old" in cluster.states(cluster.hosts["a"])
         refusal = set_secret(client, "aws", KEY, "api.test", **AWS)
         refusal.expect_error(409, "conflict", "the host old has an earlier release")
+        for refusal in (
+            set_secret(client, "bait", "a-made-up-value", decoy=True),
+            client.request("POST", "/api/v1/sandboxes", {"egress": {"tripwires": ["no.test"]}}),
+        ):
+            refusal.expect_error(409, "conflict", "the host old has an earlier release")
         set_secret(client, "plain", KEY, "api.test").expect(200)
     finally:
         sql("DELETE FROM nodes WHERE name = 'old'")

@@ -9,6 +9,7 @@ import { Field } from '../../ui/form'
 import { Card } from '../../ui/page'
 import { When } from '../../ui/states'
 import { Meter } from '../../ui/values'
+import { budgetOf, TripwireFields } from '../rules'
 import { LimitFields, limitsOf } from './fields'
 
 function Project({ name }: { name: string }) {
@@ -29,6 +30,33 @@ function Project({ name }: { name: string }) {
       children: <LimitFields quota={quota.data} withStorage />,
     })
   }
+  const editTripwires = async () => {
+    const present = await client.projects.tripwires(name)
+    const decoys = (present.decoys ?? []).map((each) =>
+      typeof each === 'string' ? { name: each } : each,
+    )
+    const attach = (wanted: string) => decoys.find((each) => each.name === wanted) ?? wanted
+    ask(`The tripwires of ${name}`, {
+      submit: 'Save the tripwires',
+      onSubmit: (values) =>
+        client.projects.setTripwires(name, {
+          tripwires: values.lines('tripwires'),
+          budgetBytes: budgetOf(values),
+          decoys: values.words('decoys').map(attach),
+        }),
+      children: (
+        <>
+          <TripwireFields of={present} />
+          <Field
+            label="Decoys"
+            name="decoys"
+            initial={decoys.map((each) => each.name).join(', ')}
+            hint="Every sandbox gets these secrets."
+          />
+        </>
+      ),
+    })
+  }
   return (
     <Card
       title={name}
@@ -37,6 +65,11 @@ function Project({ name }: { name: string }) {
           <a class="button" href={href([], { project: name })} aria-label={`Open ${name}`}>
             Open
           </a>
+          {may.manageOrganisation && (
+            <Button label={`Tripwires of ${name}`} onClick={editTripwires}>
+              Tripwires
+            </Button>
+          )}
           {may.manageOrganisation && quota.data && (
             <Button label={`Quota of ${name}`} onClick={edit}>
               Quota

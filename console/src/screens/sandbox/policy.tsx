@@ -20,6 +20,7 @@ function without(policy: Policy, other: Policy): Policy {
   const rest: Policy = policy.internet && !other.internet ? { internet: true } : {}
   for (const name of LISTS)
     rest[name] = policy[name]?.filter((rule) => !other[name]?.includes(rule))
+  if (policy.budgetBytes !== other.budgetBytes) rest.budgetBytes = policy.budgetBytes
   return rest
 }
 
@@ -29,6 +30,7 @@ function merged(present: Policy, base: Policy, typed: Lists): Policy {
   const kept = without(present, without(base, typed))
   const result = { ...present, internet: added.internet ?? kept.internet }
   for (const name of LISTS) result[name] = [...(kept[name] ?? []), ...(added[name] ?? [])]
+  if (typed.budgetBytes !== base.budgetBytes) result.budgetBytes = typed.budgetBytes
   return result
 }
 
@@ -46,6 +48,8 @@ function Rules({ policy }: { policy: Policy }) {
     Allow: list(policy.allow),
     'Ask first': list(policy.ask),
     Deny: list(policy.deny),
+    Tripwires: list(policy.tripwires),
+    Budget: policy.budgetBytes && `${number(policy.budgetBytes)} bytes`,
     Profiles: list(policy.profiles),
     Internet: policy.internet && 'Every public host that no rule denies',
   }
@@ -172,9 +176,15 @@ export function PolicyEditor(props: ViewProps) {
   const { client, me } = useViewer()
   const policy = useLoad((signal) => props.sandbox.egress.get({ signal }), [])
   const ceiling = useLoad((signal) => client.projects.ceiling(me.project, { signal }), []).data
+  const wires = useLoad((signal) => client.projects.tripwires(me.project, { signal }), []).data
   return (
     <>
       <When of={policy}>{(loaded) => <Policies {...props} loaded={loaded} />}</When>
+      {wires && (wires.tripwires ?? wires.budgetBytes) && (
+        <Card title="The project's tripwires">
+          <Rules policy={wires} />
+        </Card>
+      )}
       {ceiling && (
         <Card
           title="The project's ceiling"

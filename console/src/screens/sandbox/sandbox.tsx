@@ -114,6 +114,7 @@ export function SandboxScreen({ id }: { id: string }) {
       }
     >
       <Problem error={error} />
+      {info.tripped && <Notice>It is in quarantine, since {visible(info.tripped)}.</Notice>}
       {info.reason && <Notice>{visible(info.reason, { keepLines: true })}</Notice>}
       <Tabs
         base={['sandboxes', id]}

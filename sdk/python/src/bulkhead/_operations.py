@@ -449,6 +449,26 @@ def map_group(
     return Call("PATCH", "/api/v1/groups", body=present(group=group, project=project, role=role))
 
 
+def get_tripwires(name: str) -> Call[types.Tripwires]:
+    """Get a project's tripwires."""
+    return Call("GET", f"/api/v1/projects/{segment(name)}/tripwires")
+
+
+def set_tripwires(
+    name: str,
+    *,
+    tripwires: list[str] | None = None,
+    budget_bytes: int | None = None,
+    decoys: list[str | types.Attachment] | None = None,
+) -> Call[types.Tripwires]:
+    """Replace a project's tripwires."""
+    return Call(
+        "PUT",
+        f"/api/v1/projects/{segment(name)}/tripwires",
+        body=present(tripwires=tripwires, budget_bytes=budget_bytes, decoys=decoys),
+    )
+
+
 def get_ceiling(name: str) -> Call[types.Ceiling]:
     """Get a project's ceiling on egress."""
     return Call("GET", f"/api/v1/projects/{segment(name)}/ceiling")
@@ -546,6 +566,8 @@ def set_egress(
     allow: list[str] | None = None,
     deny: list[str] | None = None,
     ask: list[str] | None = None,
+    tripwires: list[str] | None = None,
+    budget_bytes: int | None = None,
     internet: bool | None = None,
     precedence: Literal["deny", "allow"] | None = None,
     profiles: list[str] | None = None,
@@ -559,6 +581,8 @@ def set_egress(
             allow=allow,
             deny=deny,
             ask=ask,
+            tripwires=tripwires,
+            budget_bytes=budget_bytes,
             internet=internet,
             precedence=precedence,
             profiles=profiles,

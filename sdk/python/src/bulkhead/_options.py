@@ -24,8 +24,8 @@ Action: TypeAlias = Literal["pause", "suspend", "delete"]
 #: Each is NAME, NAME=VARIABLE or an attachment.
 SecretNames: TypeAlias = Sequence[str | types.Attachment]
 
-RuleList: TypeAlias = Literal["allow", "deny", "ask", "profiles"]
-LISTS: tuple[RuleList, ...] = ("allow", "deny", "ask", "profiles")
+RuleList: TypeAlias = Literal["allow", "deny", "ask", "profiles", "tripwires"]
+LISTS: tuple[RuleList, ...] = ("allow", "deny", "ask", "profiles", "tripwires")
 
 
 class Rules(TypedDict, total=False):
@@ -35,6 +35,9 @@ class Rules(TypedDict, total=False):
     deny: Sequence[str] | None
     ask: Sequence[str] | None
     profiles: Sequence[str] | None
+    #: What quarantines the sandbox: a request that matches, or sending more than so many bytes.
+    tripwires: Sequence[str] | None
+    budget_bytes: int | None
     internet: bool | None
     policy: types.Policy | None
 
@@ -185,6 +188,8 @@ def policy(rules: Rules) -> types.Policy | None:
             merged[kind] = [*(texts(merged.get(kind)) or []), *more]
     if (internet := rules.get("internet")) is not None:
         merged["internet"] = internet
+    if (budget := rules.get("budget_bytes")) is not None:
+        merged["budget_bytes"] = budget
     return merged if merged or rules.get("policy") is not None else None
 
 

@@ -22,7 +22,7 @@ ITEMS_MAX = 512
 KEYS = (
     *("template", "dockerfile", "cpus", "memory", "disk", *LISTS, "internet", "secrets", "env"),
     *("ports", "idle-timeout", "idle-action", "auto-wake", "max-lifetime", "lifetime-action"),
-    "setup",
+    *("egress-budget", "setup"),
 )
 ACTIONS: tuple[Action, ...] = ("pause", "suspend", "delete")
 BYTES = {"b": 1} | {
@@ -137,13 +137,16 @@ class _Reader:
             raise self._refusal(node, f"{key}: {text[:64]!r} is not a whole number")
         return int(text)
 
-    def _mebibytes(self, node: yaml.Node, key: str) -> int:
+    def _bytes(self, node: yaml.Node, key: str) -> Fraction:
         text = self._text(node, key)
         size = 0 if text == "0" else _scaled(text, BYTES)
         if size is None:
             remedy = "write a number and a unit, such as 512M or 2G"
             raise self._refusal(node, f"{key}: {text[:64]!r} is not a size; {remedy}")
-        return math.ceil(Fraction(size, 1 << 20))
+        return Fraction(size)
+
+    def _mebibytes(self, node: yaml.Node, key: str) -> int:
+        return math.ceil(self._bytes(node, key) / (1 << 20))
 
     def _duration(self, node: yaml.Node, key: str) -> timedelta:
         text = self._text(node, key)
@@ -227,6 +230,8 @@ class _Reader:
                 options["memory_mib"] = self._mebibytes(node, key)
             case "disk":
                 options["disk_mib"] = self._mebibytes(node, key)
+            case "egress-budget":
+                options["budget_bytes"] = math.floor(self._bytes(node, key))
             case "internet" if self._answer(node, key):
                 options["internet"] = True
             case "secrets":

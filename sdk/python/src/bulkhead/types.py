@@ -145,6 +145,8 @@ class Sandbox(TypedDict):
     expires_at: NotRequired[str]
     lifetime_action: NotRequired[Literal["pause", "suspend", "delete"]]
     quarantined_at: NotRequired[str]
+    #: What it did, if a tripwire, a decoy or its budget has quarantined it.
+    tripped: NotRequired[str]
     #: The id of the snapshot that the quarantine took.
     quarantine_snapshot: NotRequired[str]
     #: In a cluster, the host that has it now.
@@ -261,6 +263,10 @@ class Policy(TypedDict):
     #: Rules for what waits for an approval. They win over allow, and lose to deny. * is all that
     #: no rule decides.
     ask: NotRequired[list[str]]
+    #: Rules that match as deny rules do, and quarantine the sandbox.
+    tripwires: NotRequired[list[str]]
+    #: The sandbox is quarantined before it sends more bytes than this.
+    budget_bytes: NotRequired[int]
     #: Allows every public host that no rule denies.
     internet: NotRequired[bool]
     #: Which kind of rule wins when both match. The default is deny.
@@ -292,6 +298,8 @@ class Attachment(TypedDict):
     #: Further variables that get a placeholder, which the secret named when it was attached. The
     #: server sets it.
     variables: NotRequired[list[str]]
+    #: A decoy's value, which stands in place of the placeholder. The server sets it.
+    decoy: NotRequired[str]
     #: For a secret of the kind ssh: the lines that the guest's ssh gets, to trust Bulkhead in
     #: the server's place. The server sets it.
     known_hosts: NotRequired[str]
@@ -373,6 +381,9 @@ class NewSecret1(TypedDict):
     #: all.
     projects: NotRequired[list[str]]
     bindings: NotRequired[list[Binding]]
+    #: Guests get the value, and one that sends it is quarantined. It has 12 to 200 bytes, and no
+    #: bindings.
+    decoy: NotRequired[bool]
     #: Replace the old bindings completely, even if the new ones allow more.
     widen: NotRequired[bool]
     #: 0 takes the limit away.
@@ -405,6 +416,8 @@ class Secret(TypedDict):
     #: Empty for one that the E2B API made, until its maker uses it in a header rule. A header
     #: with a rule's literal text reads "NAME: (not shown)".
     bindings: list[Binding]
+    #: It is a fake, which quarantines a sandbox that sends it.
+    decoy: NotRequired[bool]
     #: The id of the API key that stored the secret, while it has no bindings.
     maker: NotRequired[str]
     #: In the response to a change: how many forks' copies were changed too.
@@ -881,6 +894,7 @@ class Lifecycle(TypedDict):
         "sandbox.deleted",
         "snapshot.created",
         "snapshot.deleted",
+        "sandbox.tripped",
         "sandbox.entered",
         "snapshot.entered",
         "approval.requested",
@@ -1147,6 +1161,16 @@ class Sharing(TypedDict):
 class Handover(TypedDict):
     #: A user with a role in the project.
     owner: str
+
+
+@final
+class Tripwires(TypedDict):
+    #: Rules that match as deny rules do, and quarantine the sandbox.
+    tripwires: NotRequired[list[str]]
+    #: The sandbox is quarantined before it sends more bytes than this.
+    budget_bytes: NotRequired[int]
+    #: Secrets that are decoys. Every command gets their variables.
+    decoys: NotRequired[list[str | Attachment]]
 
 
 @final

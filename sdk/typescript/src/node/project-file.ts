@@ -14,7 +14,7 @@ import {
 import { invalid } from '../codes.js'
 import { BulkheadError } from '../errors.js'
 import type { CreateOptions } from '../sandbox.js'
-import { parseCount, parseMib, parseMs } from './quantities.js'
+import { parseBytes, parseCount, parseMib, parseMs } from './quantities.js'
 import { decodeText, readBytes } from './text.js'
 
 const FILE_MAX = 64 * 1024
@@ -155,7 +155,7 @@ function topKeys(reader: Reader, file: ProjectFile): Keys {
     <Name extends keyof CreateOptions>(name: Name, parse: Parse<CreateOptions[Name]>) =>
     (node: unknown, key: string) =>
       (file.options[name] = parse(reader.text(node, key), key))
-  const rules = (name: 'allow' | 'deny' | 'ask' | 'profiles') => (node: unknown) =>
+  const rules = (name: 'allow' | 'deny' | 'ask' | 'profiles' | 'tripwires') => (node: unknown) =>
     (file.options[name] = many(node, name, asIs))
 
   return {
@@ -167,6 +167,8 @@ function topKeys(reader: Reader, file: ProjectFile): Keys {
     allow: rules('allow'),
     deny: rules('deny'),
     ask: rules('ask'),
+    tripwires: rules('tripwires'),
+    'egress-budget': option('budgetBytes', parseBytes),
     profiles: rules('profiles'),
     internet: option('internet', answer),
     secrets: (node, key) => (file.options.secrets = many(node, key, attachment)),

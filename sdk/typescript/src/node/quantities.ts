@@ -16,13 +16,17 @@ export function parseCount(text: string): number {
   throw invalid(`"${text}" is not a whole number`)
 }
 
-/** Rounded up to whole MiB. */
-export function parseMib(text: string): number {
+export function parseBytes(text: string): number {
   if (text === '0') return 0
   const [, number, prefix] = /^(\d+(?:\.\d+)?) *(?:b|([kmgt])i?b?)$/i.exec(text) ?? []
   const bytes = Number(number) * 1024 ** (prefix ? 'kmgt'.indexOf(prefix.toLowerCase()) + 1 : 0)
-  if (bytes <= 2 ** 53) return Math.ceil(Math.floor(bytes) / 2 ** 20)
+  if (bytes <= 2 ** 53) return Math.floor(bytes)
   throw invalid(`"${text}" is not a size; write a number and a unit, such as 512M or 2G`)
+}
+
+/** Rounded up to whole MiB. */
+export function parseMib(text: string): number {
+  return Math.ceil(parseBytes(text) / 2 ** 20)
 }
 
 /** A bare number is seconds, and "never" is 0. */

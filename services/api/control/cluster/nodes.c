@@ -40,7 +40,8 @@ json_object *node_report(void) {
     AUTO_JSON json_object *platform = engine_describe();
     json_object *report = JSON_PACK(
         {"version", json_str(BULKHEAD_VERSION)}, {"manifest", json_int(MANIFEST_FORMAT)},
-        {"secrets", json_int(SECRET_FEATURES)}, {"cpus", json_int(admission_host()->cpus)},
+        {"secrets", json_int(SECRET_FEATURES)}, {"tripwires", json_int(TRIPWIRE_FEATURES)},
+        {"cpus", json_int(admission_host()->cpus)},
         {"most", pack_load(capacity_of(&this_daemon.settings, admission_host()))},
         {"load", pack_load(*sandboxes_load())}, {"pools", pools_report()},
         {"storage", accounts_report()}, {"closing", json_boolean(node_is_closing())},

@@ -140,9 +140,12 @@ int vault_change_everywhere(const char *method, json_object *params, Answer *ret
     AUTO_ANSWER Answer unwanted = {0};
 
     ret = ret ? ret : &unwanted;
-    for (size_t i = 0; streq(method, "secret.set") && i < nodes_all()->count; i++)
+    for (size_t i = 0; streq(method, "secret.set") && i < nodes_all()->count; i++) {
         if (json_integer(nodes_all()->items[i].report, "secrets") < SECRET_FEATURES)
             json_object_object_add(params, "older_host", json_str(nodes_all()->items[i].name));
+        if (json_integer(nodes_all()->items[i].report, "tripwires") < TRIPWIRE_FEATURES)
+            json_object_object_add(params, "unwatching_host", json_str(nodes_all()->items[i].name));
+    }
     if (vault_exchange(error) < 0 || daemon_call(CREDD, method, TAKE(owned), NULL, ret, error) < 0)
         return -EIO;
 

@@ -25,6 +25,7 @@ static int parse_one(json_object *item, json_object **ret, Error *error) {
                     FIELD_STRING("id", &id, OPTIONAL, ID_LENGTH, ID_LENGTH),
                     FIELD_ARRAY("reserved", &reserved, OPTIONAL, 1, 16),
                     FIELD_USER("user", &(const char *){NULL}, OPTIONAL),
+                    FIELD_STRING("decoy", &(const char *){NULL}, OPTIONAL, 1, DECOY_LENGTH_MAX),
                     FIELD_ARRAY("variables", &(json_object *){NULL}, OPTIONAL, 1, 16),
                     FIELD_STRING("known_hosts", &(const char *){NULL}, OPTIONAL, 1, 16 * KIB)) < 0)
         return -EINVAL;
@@ -90,7 +91,7 @@ json_object *attachments_for_owner(json_object *attachments, const char *owner, 
 static json_object *placeholder_of(json_object *attachment) {
     AUTO_FREE char *text = text_format(SECRET_PLACEHOLDER "%s", json_string(attachment, "name"));
 
-    return json_str(text);
+    return json_str(json_member(attachment, "decoy") ? json_string(attachment, "decoy") : text);
 }
 
 void attachments_add_variables(json_object *attachments, json_object *env) {

@@ -79,7 +79,8 @@ static int is_within(int64_t project_id, const char *sandbox, json_object *polic
         regime_parse(expanded, &regime, error) < 0)
         return -EINVAL;
     /* Only the program's own options count here. */
-    json_object_object_del(json_member(expanded, "policy"), "project_ceiling");
+    json_object_object_add(expanded, "policy",
+                           policy_without_limit(json_member(expanded, "policy")));
     for (size_t i = 0; i < regime.credentials.count; i++) {
         const Rule *rule = &regime.credentials.items[i];
         AUTO_FREE char *host =

@@ -7,6 +7,7 @@
 #include "services/api/control/lifecycle/admission.h"
 #include "services/api/control/lifecycle/bases.h"
 #include "services/api/control/lifecycle/pools.h"
+#include "services/api/control/lifecycle/tripwires.h"
 #include "services/api/control/lifecycle/versions.h"
 #include "services/api/control/lifecycle/volume_copies.h"
 #include "services/api/control/lifecycle/volumes.h"
@@ -443,7 +444,7 @@ static int prepare_forks(Sandbox *parent, size_t count, json_object *changes, Fo
            FROM(old, idle_action), FROM(old, auto_wake), FROM(old, expires_at),
            FROM(old, lifetime_action), FROM(old, wake_lifetime_ms), FROM(old, owns_secrets),
            FROM(old, e2b), FROM(old, image), FROM(old, mounts), FROM(old, egress_origin),
-           FROM(old, secret_history), SET(forked_from, parent->machine.id));
+           FROM(old, secret_history), FROM(old, decoys), SET(forked_from, parent->machine.id));
     json_merge(row.json, changes);
     SandboxRow_fill(&row, 0);
     bool inherits = !*old->owner || streq(old->owner, row.owner);
@@ -461,6 +462,15 @@ static int prepare_forks(Sandbox *parent, size_t count, json_object *changes, Fo
         return snapshot_capture_extra(parent, NULL, &batch->snapshot, error);
     int r = snapshot_behind(parent, &batch->snapshot, error);
     return r < 0 ? r : snapshot_check(&batch->snapshot, error);
+}
+
+/* The parent may have tripped before its snapshot was taken. Each fork goes on from its count. */
+static int check_tripwires(Sandbox *parent, const ForkBatch *batch, Error *error) {
+    if (tripwires_collect(parent, error) < 0 || sandbox_check_free(parent, error) < 0)
+        return -EPERM;
+    for (size_t i = 0; parent->row.sent_bytes && i < batch->forks.count; i++)
+        ROW_SET(&batch->forks.items[i]->row, sent_bytes, parent->row.sent_bytes);
+    return 0;
 }
 
 /* The parent is locked, and has not run since the snapshot. */
@@ -497,6 +507,7 @@ int sandbox_fork(Sandbox *parent, size_t count, json_object *columns, Sandboxes 
     ForkBatch batch = {{must(calloc(count, sizeof(Sandbox *)))}, .error = error};
     if (sandbox_settle(parent, error) < 0 ||
         prepare_forks(parent, count, columns, &batch, error) < 0 ||
+        check_tripwires(parent, &batch, error) < 0 ||
         snapshot_check_frozen(&batch.snapshot, error) < 0 ||
         copy_volumes(parent, &batch, error) < 0)
         batch.result = -EIO;

@@ -5,6 +5,7 @@
 #include "services/api/control/common/node.h"
 #include "services/api/control/lifecycle/admission.h"
 #include "services/api/control/lifecycle/guard.h"
+#include "services/api/control/lifecycle/tripwires.h"
 #include "services/api/control/lifecycle/volume_copies.h"
 #include "services/api/control/lifecycle/volumes.h"
 #include "services/api/control/sandbox/guest.h"
@@ -77,7 +78,7 @@ static void flush_volumes(Sandbox *sandbox) {
 }
 
 static int begin_deletion(Sandbox *sandbox, const char *reason, Error *error) {
-    if (sandbox_check_free(sandbox, error) < 0)
+    if (tripwires_check_free(sandbox, error) < 0)
         return -EPERM;
     history_flush(sandbox);
     flush_volumes(sandbox);
@@ -170,7 +171,7 @@ static int resize(Sandbox *sandbox, Load asked, Error *error) {
                          "a disk can only grow, and this one has %d MiB", (int)old.disk_mib);
     if (memcmp(&size, &old, sizeof(size)) == 0)
         return 0;
-    if (sandbox_check_free(sandbox, error) < 0 ||
+    if (tripwires_check_free(sandbox, error) < 0 ||
         admission_resize(sandbox, size, &quota, &room, error) < 0)
         return -EINVAL;
     return reboot_as(sandbox, columns, error);
@@ -185,7 +186,7 @@ int sandbox_resize(Sandbox *sandbox, Load size, Error *error) {
 }
 
 int sandbox_reboot_locked(Sandbox *sandbox, Error *error) {
-    return sandbox_check_free(sandbox, error) < 0 ? -EPERM : reboot(sandbox, error);
+    return tripwires_check_free(sandbox, error) < 0 ? -EPERM : reboot(sandbox, error);
 }
 
 int sandbox_reboot(Sandbox *sandbox, Error *error) {
@@ -257,6 +258,9 @@ static int suspend(Sandbox *sandbox, Keeping keeping, const char *reason, Error 
     history_flush(sandbox);
     flush_volumes(sandbox);
     if (snapshot_capture(sandbox, NULL, keeping, &snapshot, error) < 0)
+        return -EIO;
+    /* It may go on at another host, whose gatewayd knows only what the row has. */
+    if (tripwires_collect(sandbox, error) < 0 && in_cluster() && !admission_is_closed())
         return -EIO;
     /* At a shutdown, a copy on this host is better than none. It is sent after the next start. */
     if (snapshot_ship(&snapshot, error) < 0) {
@@ -420,7 +424,7 @@ static int roll_back(Sandbox *sandbox, const Snapshot *snapshot, Rollback how, E
     AUTO_RESERVATION Reservation quota = {0};
     AUTO_FREE char *reason = text_format("rolled back to %s", snapshot_title(snapshot));
 
-    if (sandbox_check_free(sandbox, error) < 0 ||
+    if (tripwires_check_free(sandbox, error) < 0 ||
         machine_begin_start(&sandbox->machine, error) < 0 ||
         (sandbox->row.mounts && sandbox_check_here(sandbox, error) < 0) ||
         snapshot_check_shape(snapshot, &shape, error) < 0 ||

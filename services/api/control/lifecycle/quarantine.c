@@ -69,12 +69,20 @@ int sandbox_quarantine_by_root(Sandbox *sandbox, Error *error) {
     return quarantine(sandbox, true, error);
 }
 
+int sandbox_finish_quarantine(Sandbox *sandbox, Error *error) {
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+    int r = sandbox_is_quarantined(sandbox) ? confine(sandbox, true, error) : 0;
+    sandbox_unlock(sandbox);
+    return r;
+}
+
 static int release(Sandbox *sandbox, Error *error) {
     if (sandbox_is_quarantined(sandbox) && timers_postpone_deletion(sandbox, error) < 0)
         return -EIO;
     sandbox->activity.last = loop_now();
-    int r =
-        sandbox_amend(sandbox, CHANGES(CLEAR(quarantined_at), CLEAR(quarantine_snapshot)), error);
+    int r = sandbox_amend(
+        sandbox, CHANGES(CLEAR(quarantined_at), CLEAR(quarantine_snapshot), CLEAR(tripped)), error);
     return r < 0 ? r : egress_enforce(sandbox, error);
 }
 

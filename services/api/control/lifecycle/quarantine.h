@@ -8,4 +8,6 @@
 int sandbox_quarantine(Sandbox *sandbox, Error *error);
 /* Takes the snapshot however much the project stores. */
 int sandbox_quarantine_by_root(Sandbox *sandbox, Error *error);
+/* The same, unless it has been released meanwhile. */
+int sandbox_finish_quarantine(Sandbox *sandbox, Error *error);
 int sandbox_release(Sandbox *sandbox, Error *error);

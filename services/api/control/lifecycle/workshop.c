@@ -2,6 +2,7 @@
 #include "services/api/control/lifecycle/workshop.h"
 
 #include "services/api/control/common/attachments.h"
+#include "services/api/control/lifecycle/tripwires.h"
 
 #define RESULT_MAX MIB
 #define CHECK_INTERVAL (250 * MSEC)
@@ -67,6 +68,17 @@ int workshop_end_input(Workshop *workshop, Error *error) {
                      JSON_PACK({"pid", json_int(workshop->pid)}), AGENT_PATIENCE, NULL, error);
 }
 
+static int check_tripwires(Sandbox *sandbox, Error *error) {
+    if (!sandbox->row.watched)
+        return 0;
+    if (sandbox_lock_for_change(sandbox, error) < 0)
+        return -EBUSY;
+    int r = tripwires_collect(sandbox, error);
+    sandbox_unlock(sandbox);
+    return *sandbox->row.tripped ? ERROR_SET(error, ERR_TOOL_FAILED, "%s", sandbox->row.tripped)
+                                 : r;
+}
+
 int workshop_result(Workshop *workshop, json_object **ret, Error *error) {
     const Overseer *overseer = &workshop->overseer;
     Packet *packet = &workshop->call.packet;
@@ -86,6 +98,8 @@ int workshop_result(Workshop *workshop, json_object **ret, Error *error) {
             workshop->log(overseer->userdata, packet->bytes.data, packet->bytes.size, error) < 0)
             return -EIO;
     }
+    if (check_tripwires(workshop->sandbox, error) < 0)
+        return -EPERM;
     if (json_member(packet->json, "error")) {
         TEXT_COPY(workshop->error_code, json_string(packet->json, "code"));
         return ERROR_SET(error, ERR_TOOL_FAILED, "%s", json_string(packet->json, "error"));

@@ -75,6 +75,8 @@ int route_approvals_set(Request *request, Error *error);
 /* ceilings.c */
 int route_ceiling_get(Request *request, Error *error);
 int route_ceiling_set(Request *request, Error *error);
+int route_tripwires_get(Request *request, Error *error);
+int route_tripwires_set(Request *request, Error *error);
 
 /* sharing.c */
 int route_sandbox_share(Request *request, Error *error);

@@ -9,6 +9,7 @@
 #include "services/api/control/requests/command_exits.h"
 #include "services/api/control/requests/handover.h"
 #include "services/api/control/requests/repeats.h"
+#include "services/api/control/sandbox/ceilings.h"
 #include "services/api/control/sandbox/guest.h"
 #include "services/api/control/sandbox/kept.h"
 #include "services/api/control/space/space.h"
@@ -65,6 +66,7 @@ json_object *sandbox_variables(const Sandbox *sandbox, json_object *given) {
 
     json_merge(env, json_member(sandbox->row.image, "env"));
     json_merge(env, given);
+    attachments_add_variables(json_member(tripwires_of(sandbox->project_id), "decoys"), env);
     attachments_add_variables(sandbox->row.secrets, env);
     json_merge(env, sandbox->row.env);
     return env;

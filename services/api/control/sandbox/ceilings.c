@@ -15,7 +15,11 @@ static json_object *ceilings;
 static Lock reloading;
 
 json_object *ceiling_of(int64_t project_id) {
-    return json_member(ceilings, NUMBER(project_id));
+    return json_member(json_member(ceilings, NUMBER(project_id)), "ceiling");
+}
+
+json_object *tripwires_of(int64_t project_id) {
+    return json_member(json_member(ceilings, NUMBER(project_id)), "tripwires");
 }
 
 typedef struct Reload {
@@ -32,7 +36,7 @@ static void apply(size_t index, void *userdata) {
 
     if (!sandbox_occupies(sandbox) ||
         json_object_equal(json_member(reload->before, NUMBER(sandbox->project_id)),
-                          ceiling_of(sandbox->project_id)))
+                          json_member(ceilings, NUMBER(sandbox->project_id))))
         return;
     if (lock_acquire(&sandbox->lock, loop_now() + LOCK_PATIENCE) < 0) {
         egress_apply_soon(sandbox);

@@ -1,4 +1,5 @@
-/* The projects' ceilings on egress, of which each host keeps a copy. For use in tasks. */
+/* The projects' ceilings on egress and their tripwires, of which each host keeps a copy. For use in
+ * tasks. */
 #pragma once
 
 #include "libipc/fields.h"
@@ -10,5 +11,7 @@
 int ceilings_start(Error *error);
 /* Borrowed until the caller next waits. NULL if the project has none. */
 json_object *ceiling_of(int64_t project_id);
+/* The same for {"tripwires", "budget_bytes", "decoys"}, where the last are attachments. */
+json_object *tripwires_of(int64_t project_id);
 /* Reads them again, and returns once this host's sandboxes go by them. */
 int ceilings_reload(Error *error);

@@ -7,12 +7,16 @@
 #include "services/api/control/sandbox/ceilings.h"
 #include "services/api/control/sandbox/courier.h"
 #include "services/api/control/sandbox/questions.h"
+#include "services/api/control/sandbox/watching.h"
 #include "services/api/store/approvals.h"
 #include "services/common/egress/ruleset.h"
 #include "services/common/log.h"
 
 /* With a policy and the ceiling, they have to fit in one message to credd. */
 #define PINS_BYTES_MAX (12 * KIB)
+
+static const SandboxRow nothing;
+static const IpcMethod *gateway_methods;
 
 static json_object *names_of(json_object *attachments) {
     json_object *names = json_array();
@@ -72,26 +76,31 @@ static int add_approved(const char *sandbox, json_object *policy, Error *error) 
     return 0;
 }
 
-/* Adds the project's ceiling too. */
-static int expand_in_project(int64_t project_id, json_object *policy, Answer *ret, Error *error) {
+/* Adds the project's ceiling too, and with a row what watching.h does. */
+static int expand_in_project(int64_t project_id, const SandboxRow *row, json_object *policy,
+                             Answer *ret, Error *error) {
     if (expand(policy, ret, error) < 0)
         return -EINVAL;
     json_object *expanded = json_member(ret->result, "policy");
-    if (!ceiling_of(project_id))
-        return 0;
-    json_object_object_add(expanded, "project_ceiling", json_object_get(ceiling_of(project_id)));
+    if (row)
+        watching_add(project_id, row, expanded);
+    if (ceiling_of(project_id))
+        json_object_object_add(expanded, "project_ceiling",
+                               json_object_get(ceiling_of(project_id)));
     if (fits(expanded, 0))
         return 0;
     json_object_put(TAKE(ret->result));
-    return ERROR_SET(error, ERR_INVALID_ARGUMENT,
-                     "a policy and its project's ceiling may have %d KiB of rules",
-                     (int)(POLICY_BYTES_MAX / KIB));
+    return ERROR_SET(
+        error, ERR_INVALID_ARGUMENT,
+        "a policy and all that its project and its sandbox add to it may have %d KiB of rules",
+        (int)(POLICY_BYTES_MAX / KIB));
 }
 
 int egress_check_room(const Sandbox *sandbox, const char *rule, Error *error) {
     AUTO_ANSWER Answer expanded = {0};
 
-    if (expand_in_project(sandbox->project_id, sandbox->row.egress, &expanded, error) < 0)
+    if (expand_in_project(sandbox->project_id, &sandbox->row, sandbox->row.egress, &expanded,
+                          error) < 0)
         return -EINVAL;
     json_object *policy = json_member(expanded.result, "policy");
     if (add_approved(sandbox->machine.id, policy, error) < 0)
@@ -134,7 +143,9 @@ static int preview(const Access *access, Answer *expanded, Answer *previewed, Er
     const Sandbox *sandbox = access->sandbox ? sandbox_peek(access->sandbox) : NULL;
     AUTO_ROW SandboxRow row = sandbox ? ROW_REF(sandbox->row) : (SandboxRow){0};
 
-    int r = expand_in_project(access->project_id, access->policy, expanded, error);
+    int r = expand_in_project(access->project_id, &row, access->policy, expanded, error);
+    if (r >= 0 && policy_has_tripwires(json_member(expanded->result, "policy")))
+        r = watching_check_hosts(error);
     if (r >= 0)
         r = add_approved(access->sandbox, json_member(expanded->result, "policy"), error);
     if (r >= 0 && (has_items(access->secrets) || has_items(row.secret_history)))
@@ -178,7 +189,7 @@ int egress_try_secret(int64_t project_id, json_object *scope, json_object *attac
     AUTO_JSON json_object *attachments = json_array_of(json_object_get(attachment));
     AUTO_ANSWER Answer expanded = {0};
 
-    if (expand_in_project(project_id, NULL, &expanded, error) < 0)
+    if (expand_in_project(project_id, NULL, NULL, &expanded, error) < 0)
         return -EIO;
     return daemon_call(
         CREDD_TRIALS, "secret.test",
@@ -231,7 +242,6 @@ static void remember_registration(Sandbox *sandbox, json_object *registration) {
 }
 
 int egress_apply(Sandbox *sandbox, Error *error) {
-    static const SandboxRow nothing;
     AUTO_ROW SandboxRow row = ROW_REF(sandbox->row);
     const SandboxRow *granted = sandbox_is_cut_off(sandbox) ? &nothing : &row;
     Access access = {sandbox->project_id, sandbox->machine.id, granted->egress, granted->secrets};
@@ -243,7 +253,8 @@ int egress_apply(Sandbox *sandbox, Error *error) {
         remember_registration(sandbox, NULL);
         return 0;
     }
-    int r = expand_in_project(access.project_id, access.policy, &regime, error);
+    int r = expand_in_project(access.project_id, granted->json ? granted : NULL, access.policy,
+                              &regime, error);
     /* The operator has taken a profile away, which may have been the one that denied something. */
     if (r < 0 && error_is(error, ERR_INVALID_ARGUMENT)) {
         log_about(LOG_WARNING, access.sandbox, "denying all egress: %s", error->message);
@@ -255,6 +266,8 @@ int egress_apply(Sandbox *sandbox, Error *error) {
         return r;
     Error unread;
     int read = add_approved(access.sandbox, json_member(regime.result, "policy"), &unread);
+    if (read >= 0)
+        read = watching_store(sandbox, json_member(regime.result, "policy"), &unread);
     /* A stricter policy must not wait for credd. Until it is back, the requests that it was last
      * known to be needed for fail. */
     int known = ask_credd("sandbox.register", &access, granted, regime.result, &registered, error);
@@ -271,6 +284,10 @@ int egress_apply(Sandbox *sandbox, Error *error) {
     /* Any host might be one whose answers have to be masked. */
     if (!sandbox->registration && has_secrets(granted))
         json_object_object_add(orders, "policy", json_empty());
+    /* No trip may happen that a fork or a delete would not know to ask about. */
+    if (!sandbox->row.watched && policy_has_tripwires(json_member(orders, "policy")))
+        json_object_object_add(orders, "policy", json_empty());
+    CHANGE(orders, FROM(&row, trip), {"sent", json_int(row.sent_bytes)});
     json_object_object_del(orders, "ceiling");
     json_object_object_add(orders, "id", json_str(access.sandbox));
     json_object_object_add(orders, "project", json_int(sandbox->project_id));
@@ -347,7 +364,8 @@ static void watch(Peer peer) {
     for (unsigned attempts = 0;; task_back_off(&attempts)) {
         AUTO_CLOSE int fd = daemon_connect(peer);
         Error error;
-        if (fd < 0 || (peer == CREDD ? courier_open : questions_open)(&error) < 0)
+        if (fd < 0 ||
+            (peer == CREDD ? courier_open(&error) : questions_open(gateway_methods, &error)) < 0)
             continue;
 
         AUTO_SANDBOXES Sandboxes all = sandboxes_all();
@@ -369,7 +387,8 @@ static void watch_credd(void *userdata) {
     watch(CREDD);
 }
 
-void egress_start(void) {
+void egress_start(const IpcMethod *methods) {
+    gateway_methods = methods;
     task_start(watch_gatewayd, NULL);
     task_start(watch_credd, NULL);
 }

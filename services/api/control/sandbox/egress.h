@@ -4,7 +4,8 @@
 
 #include "services/api/control/sandbox/sandbox.h"
 
-void egress_start(void);
+/* The methods are those that gatewayd may call. */
+void egress_start(const IpcMethod *methods);
 
 typedef struct Access {
     int64_t project_id;

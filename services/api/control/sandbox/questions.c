@@ -69,8 +69,7 @@ int question_answer(IpcCall *call, Error *error) {
     return task_serve(call, answer_question);
 }
 
-int questions_open(Error *error) {
-    static const IpcMethod methods[] = {{"approval.ask", question_answer}, {0}};
+int questions_open(const IpcMethod *methods, Error *error) {
     static IpcServer *server;
     AUTO_ANSWER Answer answer = {0};
 

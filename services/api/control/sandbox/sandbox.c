@@ -180,7 +180,7 @@ bool sandbox_is_quarantined(const Sandbox *sandbox) {
 }
 
 bool sandbox_is_cut_off(const Sandbox *sandbox) {
-    return sandbox_is_quarantined(sandbox) || *sandbox->row.orphaned;
+    return sandbox_is_quarantined(sandbox) || *sandbox->row.orphaned || *sandbox->row.tripped;
 }
 
 int sandbox_check_free(const Sandbox *sandbox, Error *error) {
@@ -361,7 +361,8 @@ json_object *sandbox_describe(const SandboxRow *row) {
         FROM(row, idle_timeout_ms), FROM(row, idle_action), FROM(row, auto_wake),
         FROM(row, expires_at), FROM(row, lifetime_action), FROM(row, quarantined_at),
         FROM(row, quarantine_snapshot), FROM(row, unattended_timeout_ms), FROM(row, owner),
-        FROM(row, shared_with), {"orphaned", *row->orphaned ? json_boolean(true) : NULL},
+        FROM(row, shared_with), FROM(row, tripped),
+        {"orphaned", *row->orphaned ? json_boolean(true) : NULL},
         {"node", json_str(*row->node ? row->node : NULL)},
         {"template_version", json_str(row->image && *row->template_id ? row->template_id : NULL)},
         {"user", json_object_get(json_member(row->image, "user"))},

@@ -252,6 +252,10 @@ def administration():
     admin.projects.set_ceiling(project, allow=["ok.test"])
     assert not admin.check_egress("GET https://api.test/", allow=["api.test"])["allowed"]
     admin.projects.remove_ceiling(project)
+    admin.secrets.set("bait", "a-made-up-value", decoy=True, scope="project")
+    wires = admin.projects.set_tripwires(project, tripwires=["no.test"], decoys=["bait=KEY"])
+    assert admin.projects.tripwires(project) == wires != admin.projects.set_tripwires(project)
+    admin.secrets.delete("bait", scope="project")
     assert admin.projects.ceiling(project) is None
     with raises(errors.Conflict, "oidc.organisation"):
         admin.groups.map("developers", "user")

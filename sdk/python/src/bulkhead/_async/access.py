@@ -190,6 +190,26 @@ class AsyncProjects(AsyncResource):
     async def remove_ceiling(self, project: str) -> None:
         await self._http.call(api.set_ceiling(project))
 
+    async def tripwires(self, project: str) -> types.Tripwires:
+        return await self._http.call(api.get_tripwires(project))
+
+    async def set_tripwires(
+        self,
+        project: str,
+        *,
+        tripwires: builtins.list[str] | None = None,
+        budget_bytes: int | None = None,
+        decoys: _options.SecretNames | None = None,
+    ) -> types.Tripwires:
+        """Replaces those that hold in all of the project's sandboxes."""
+        call = api.set_tripwires(
+            project,
+            tripwires=_options.texts(tripwires),
+            budget_bytes=budget_bytes,
+            decoys=_options.attachments(decoys),
+        )
+        return await self._http.call(call)
+
     async def owners_approve(self, project: str) -> bool:
         """Whether a sandbox's owner may grant its requests."""
         return (await self._http.call(api.get_approvers(project)))["owners_approve"]

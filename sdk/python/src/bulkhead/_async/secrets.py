@@ -34,6 +34,7 @@ class AsyncSecrets(AsyncResource):
         options: types.SecretOptions | None = None,
         variables: Sequence[str] | None = None,
         projects: Sequence[str] | None = None,
+        decoy: bool = False,
         widen: bool = False,
         rate_per_minute: int | None = None,
         expires: Moment | None = None,
@@ -44,6 +45,7 @@ class AsyncSecrets(AsyncResource):
 
         `header`, `methods`, `paths` and `ask` apply to each of `hosts`, or to those of a
         `service` such as "github". `bindings` are further ones, in the API's own form.
+        A `decoy` has none: guests get its value, and one that sends it is quarantined.
         """
         if not isinstance(value, str | None):
             raise errors.InvalidArgument(f"a secret's value is text, not {type(value).__name__}")
@@ -55,7 +57,7 @@ class AsyncSecrets(AsyncResource):
             ask=_options.texts(ask),
         )
         bound = [*bindings]
-        if hosts or known or terms or not bound:
+        if hosts or known or terms or not (bound or decoy):
             bound += _sealing.bindings(known, _options.texts(hosts) or [], terms)
         definition = present(
             # As a file or a variable leaves it.
@@ -65,6 +67,7 @@ class AsyncSecrets(AsyncResource):
             variables=_options.texts(variables) or known.get("variables"),
             projects=_options.texts(projects),
             bindings=bound,
+            decoy=decoy or None,
             widen=widen or None,
             rate_per_minute=rate_per_minute,
             expires_at=_options.timestamp(expires),

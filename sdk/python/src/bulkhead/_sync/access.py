@@ -189,6 +189,26 @@ class Projects(Resource):
     def remove_ceiling(self, project: str) -> None:
         self._http.call(api.set_ceiling(project))
 
+    def tripwires(self, project: str) -> types.Tripwires:
+        return self._http.call(api.get_tripwires(project))
+
+    def set_tripwires(
+        self,
+        project: str,
+        *,
+        tripwires: builtins.list[str] | None = None,
+        budget_bytes: int | None = None,
+        decoys: _options.SecretNames | None = None,
+    ) -> types.Tripwires:
+        """Replaces those that hold in all of the project's sandboxes."""
+        call = api.set_tripwires(
+            project,
+            tripwires=_options.texts(tripwires),
+            budget_bytes=budget_bytes,
+            decoys=_options.attachments(decoys),
+        )
+        return self._http.call(call)
+
     def owners_approve(self, project: str) -> bool:
         """Whether a sandbox's owner may grant its requests."""
         return (self._http.call(api.get_approvers(project)))["owners_approve"]

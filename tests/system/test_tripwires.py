@@ -1,0 +1,116 @@
+"""A tripwire, a decoy or a spent budget quarantines a sandbox before anything more leaves."""
+
+import pytest
+
+from rig.api import API
+from rig.egress import curl, records, set_secret
+from rig.outside import NO
+from rig.outside.services import host_file
+from rig.racing import racing
+from rig.waiting import eventually, wait_until
+
+DECOY = "AKIA-made-up-0123456789"
+HELLO = "http://ok.test/hello"
+
+
+@pytest.fixture
+def api(stack):
+    client = stack.client(role="admin")
+    yield client
+    for each in client.ids():
+        stack.output("release", each)
+    client.delete_all()
+
+
+def await_trip(sandbox):
+    wait_until(lambda: "quarantine_snapshot" in sandbox.get(), "its memory is kept")
+    return sandbox.get()["tripped"]
+
+
+def release(sandbox):
+    assert "tripped" not in sandbox.client.request("DELETE", f"{sandbox.path}/quarantine").expect(
+        200
+    )
+
+
+def test_no_byte_arrives_after_a_tripwire_in_a_fork(api, outside):
+    with racing(outside, NO) as race:
+        policy = {"allow": ["ok.test", race.rule], "tripwires": ["http://ok.test/wire"]}
+        parent = api.create(egress=policy, memory_mib=256)
+        (fork,) = parent.fork(count=1)
+        race.run(fork, "http://ok.test/wire")
+        assert "the tripwire http://ok.test/wire" in await_trip(fork)
+        assert (race.late, outside.ok.requests) == (0, [])
+        fork.act("fork").expect_error(409, "conflict", "quarantine")
+        race.run(parent, HELLO)
+        eventually(lambda: race.late, 17)
+    assert "sandbox.trip" in [each["action"] for each in records(api, "actions", fork)]
+
+
+@pytest.mark.long
+def test_a_trip_that_api_has_not_heard_of_survives_each_daemon(stack, api, outside):
+    sandbox = api.create(egress={"allow": ["ok.test"], "tripwires": ["no.test"]})
+    sandbox.detach(
+        "sh",
+        "-c",
+        f"while sleep 0.2; do curl -s ok.test/orders | grep -q stop && break; done; curl no.test; while :; do curl -s {HELLO}?late; done",
+    )
+    wait_until(lambda: outside.ok.requests, "the guest is sending")
+    gatewayd, frozen = stack.daemon("gatewayd"), stack.daemon("api")
+    with frozen.frozen():
+        host_file(outside.ok, "/orders", b"stop")
+        wait_until(lambda: f"{sandbox.id}: has tripped" in stack.log("gatewayd"), "it trips")
+        gatewayd.kill()
+        frozen.kill()
+    api.await_service()
+    assert "no.test" in await_trip(sandbox)
+    for name in ("credd", "netd", "volumed", "vmd", "gatewayd"):
+        stack.daemon(name).kill()
+        stack.describe(name)
+    assert [each for each in outside.ok.requests if "late" in each.target] == []
+    release(sandbox)
+    wait_until(lambda: "late" in outside.ok.requests[-1].target, "a release lets it send")
+
+
+@pytest.mark.long
+def test_a_decoy_trips_even_once_it_is_removed(stack, api, outside):
+    set_secret(api, "bait", DECOY, decoy=True).expect(200)
+    set_secret(api, "bait", "a-real-value-now", "api.test").expect_error(409, "conflict", "decoy")
+    sandbox = api.create(egress={"internet": True}, secrets=[{"name": "bait", "env": "KEY"}])
+    assert sandbox.sh("echo $KEY").strip() == DECOY
+    sandbox.client.request("DELETE", f"{sandbox.path}/secrets/bait").expect(200)
+    api.request("DELETE", f"{API}/secrets/bait").expect(204)
+    for sent in (
+        ["-u", f"me:{DECOY}", "https://ok.test/hello"],
+        ["-d", DECOY, HELLO],
+        [f"{DECOY}.test"],
+    ):
+        assert curl(sandbox, *sent)[0] != 200
+        assert "the decoy bait" in await_trip(sandbox)
+        release(sandbox)
+    assert not any(each.body or each.get("Authorization") for each in outside.ok.requests)
+    assert DECOY.lower() not in str(outside.resolver.asked).lower()
+    assert curl(sandbox, HELLO)[0] == 200
+
+
+@pytest.mark.long
+def test_a_projects_budget_outlasts_a_policy_a_suspend_a_kill_and_a_fork(stack, team, outside):
+    admin, user = team.add("ada", "admin"), team.add("one")
+    sandbox = user.create()
+    team.output(admin, "project", "tripwires", "shop", "--egress-budget", "100K")
+    user.request("PUT", f"{API}/projects/shop/tripwires", {}).expect(403)
+    with racing(outside, NO) as race:
+        send = f"exec 3<>/dev/tcp/no.test/{race.port}; read -n1 <&3 && head -c 40000 /dev/zero >&3"
+        sandbox.allow(race.rule, budget_bytes=1 << 30)
+        sandbox.run("bash", "-c", send)
+        eventually(lambda: len(race.received), 40000)
+        sandbox.suspend()
+        sandbox.run("bash", "-c", send)
+        eventually(lambda: len(race.received), 80000)
+        stack.daemon("gatewayd").kill()
+        stack.describe("gatewayd")
+        (fork,) = sandbox.fork(count=1)
+        fork.run("bash", "-c", send)
+        assert "budget of 102400" in await_trip(fork)
+        assert len(race.received) <= 102400
+    stack.output("release", fork.id)

@@ -1,0 +1,67 @@
+/* services/common/egress: what trips, and where a decoy is found. */
+#include "services/common/base64.h"
+#include "services/common/egress/decoys.h"
+#include "services/common/egress/ruleset.h"
+#include "tests/unit/support.h"
+
+#define VALUE "made/up+value>>>???"
+
+/* The policy's members have ' for ". Without a method it is about the connection. */
+static const char *decide(const char *policy, const char *method, const char *host) {
+    AUTO_FREE char *text = text_format("{'policy': {%s}}", policy);
+    Attempt attempt = {.port = 443, .scheme = SCHEME_HTTPS, .method = method, .target = "/x"};
+    AUTO_REGIME Regime regime = {0};
+    Address literal;
+
+    for (char *at = text; (at = strchr(at, '\''));)
+        *at = '"';
+    AUTO_JSON json_object *orders = json_tokener_parse(text);
+    assert_int_equal(regime_parse(orders, &regime, &(Error){0}), 0);
+    attempt_aim(&attempt, host, &literal);
+    Verdict verdict = regime_decide(&regime, &attempt);
+    if (verdict.passage == PASSAGE_DENIED)
+        return verdict.trips ? "trips" : "denied";
+    return verdict.passage == PASSAGE_OPAQUE ? "unread" : "read";
+}
+
+static void nothing_wins_over_a_tripwire(void **state) {
+    static const char policy[] = "'allow': ['tcp://a.test:443'], 'precedence': 'allow', "
+                                 "'project_tripwires': {'tripwires': ['POST https://a.test']}";
+
+    assert_string_equal(decide(policy, "POST", "a.test"), "trips");
+    assert_string_equal(decide(policy, "GET", "a.test"), "read");
+    assert_string_equal(decide(policy, NULL, "a.test"), "read");
+    assert_string_equal(decide("'within': {'tripwires': ['a.test']}", NULL, "a.test"), "trips");
+    assert_string_equal(decide("'internet': true", NULL, "b.test"), "unread");
+    assert_string_equal(decide("'internet': true, 'decoys': [{}]", NULL, "b.test"), "read");
+}
+
+static void a_decoy_is_found_in_each_spelling_wherever_it_is_split(void **state) {
+    AUTO_JSON json_object *list =
+        json_tokener_parse("[{\"name\": \"key\", \"decoy\": \"" VALUE "\"}]");
+    CLEANUP(decoys_done) Decoys decoys = {0};
+    char *texts[] = {
+        text_format("a=" VALUE "&b"), text_format("made%%2Fup%%2Bvalue%%3E%%3E%%3E%%3F%%3F%%3F"),
+        base64_encode(VALUE "z", sizeof(VALUE)), base64_encode("u:" VALUE, sizeof(VALUE) + 1),
+        base64_encode_for_url(":" VALUE, sizeof(VALUE))};
+
+    decoys_add(&decoys, list);
+    assert_null(decoys_find(&decoys, VALUE, strlen(VALUE) - 1));
+    for (size_t i = 0; i < COUNT(texts); i++) {
+        for (size_t cut = 0; cut <= strlen(texts[i]); cut++) {
+            AUTO_BUFFER Buffer tail = {0};
+            assert_true(
+                decoys_find_in_stream(&decoys, &tail, texts[i], cut) ||
+                decoys_find_in_stream(&decoys, &tail, texts[i] + cut, strlen(texts[i]) - cut));
+        }
+        free(texts[i]);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(nothing_wins_over_a_tripwire),
+        cmocka_unit_test(a_decoy_is_found_in_each_spelling_wherever_it_is_split),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
