@@ -43,7 +43,8 @@ With *questions.open*, api opens the channel on which gatewayd asks for approval
 is down, what needs a new approval waits for two minutes and is then refused.
 
 On that channel it also reports a sandbox that has tripped, which has no egress until api has
-stored that. With *tripwire.read*, api asks for the same report.
+stored that. With *tripwire.read*, api asks for the same report. A request that narrows its
+sandbox waits there until api has stored the mark.
 
 When gatewayd exits, every connection is closed. After it restarts, api attaches
 the sandboxes again, and their stand-in addresses stay valid.

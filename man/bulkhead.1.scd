@@ -135,6 +135,9 @@ _TIMERS_ are any of *--idle-timeout*, *--idle-action*, *--auto-wake*,
 	deleted it in the meantime, it is suspended instead, and gets a new lifetime of
 	24 hours. The snapshot stays.
 
+*widen* _ID_
+	Lift the marks that have narrowed a sandbox's egress. This needs an admin.
+
 *events* [*--sandbox* _ID_] [*--since* _WHEN_] [*--follow*] [*--json*]
 	Show how the project's sandboxes and snapshots have changed, oldest first.
 	*--follow* without *--since* shows only what happens from now on.
@@ -210,6 +213,10 @@ A _SNAPSHOT_ is a name or an id.
 	Create, list and delete volumes. A volume cannot be deleted while a sandbox
 	mounts it.
 
+*volume narrow* _NAME_ _PROFILE_, *volume widen* _NAME_
+	Mark a volume, so that each sandbox which mounts it is narrowed to the profile, or as an
+	admin lift its marks. No sandbox may have the volume at the time.
+
 ## Working in a sandbox
 
 *exec* [*-itd*] [*--user* _NAME_] [*--cwd* _DIR_] [*--env* _NAME_=_VALUE_]... [*--timeout* _TIME_] _ID_ *--* _COMMAND_...
@@ -272,7 +279,7 @@ A _SNAPSHOT_ is a name or an id.
 ## Egress
 
 A _POLICY_ is any of *--allow*, *--deny*, *--ask*, *--tripwire*, *--egress-budget*,
-*--internet*, *--profile* and *--policy*.
+*--narrow*, *--internet*, *--profile* and *--policy*.
 
 *policy show* _ID_
 	Print a sandbox's policy.
@@ -722,6 +729,10 @@ A _POLICY_ is any of *--allow*, *--deny*, *--ask*, *--tripwire*, *--egress-budge
 *--tripwire* _RULE_, *--egress-budget* _SIZE_
 	Quarantine the sandbox when it tries what the rule matches, or before it has sent more
 	than that in all.
+
+*--narrow* _PROFILE_=_RULE_
+	From the first request that matches, allow only what the profile allows too. It allows
+	nothing itself. For *secret set* it is a profile alone, and applies from the secret's first use.
 
 *--decoy*
 	The secret is a made-up one, without hosts. A sandbox that has it gets the value, and is

@@ -29,6 +29,9 @@ Values are taken as they stand: no variable is expanded.
 *tripwires*, *egress-budget*
 	A list with one item for each *--tripwire*, and a size as for *--egress-budget*.
 
+*narrow*
+	A list with one item for each *--narrow*.
+
 *internet*: *true* | *false*
 	As *--internet*.
 

@@ -42,6 +42,7 @@ int command_suspend(const Arguments *arguments, Error *error);
 int command_resume(const Arguments *arguments, Error *error);
 int command_set(const Arguments *arguments, Error *error);
 int command_quarantine(const Arguments *arguments, Error *error);
+int command_widen(const Arguments *arguments, Error *error);
 int command_release(const Arguments *arguments, Error *error);
 int command_fork(const Arguments *arguments, Error *error);
 int command_rollback(const Arguments *arguments, Error *error);
@@ -73,6 +74,7 @@ int command_upload_rm(const Arguments *arguments, Error *error);
 
 int command_volume_create(const Arguments *arguments, Error *error);
 int command_volume_ls(const Arguments *arguments, Error *error);
+int command_volume_narrow(const Arguments *arguments, Error *error);
 int command_volume_rm(const Arguments *arguments, Error *error);
 
 int command_policy_show(const Arguments *arguments, Error *error);

@@ -101,6 +101,10 @@ int command_release(const Arguments *arguments, Error *error) {
     return call_quarantine(arguments, "sandbox.release", "DELETE", NULL, error);
 }
 
+int command_widen(const Arguments *arguments, Error *error) {
+    return sandbox_call(arguments, &(Request){"DELETE", "/narrowing"}, NULL, error);
+}
+
 /* Events */
 
 typedef struct Listener {

@@ -38,6 +38,7 @@ int policy_pack(const Arguments *arguments, json_object **ret, Error *error) {
     add_all(policy, "deny", &arguments->all[OPTION_DENY]);
     add_all(policy, "ask", &arguments->all[OPTION_ASK]);
     add_all(policy, "tripwires", &arguments->all[OPTION_TRIPWIRE]);
+    add_all(policy, "narrow", &arguments->all[OPTION_NARROW]);
     add_all(policy, "profiles", &arguments->all[OPTION_PROFILE]);
     if (arguments->values[OPTION_INTERNET])
         json_object_object_add(policy, "internet", json_boolean(true));

@@ -6,7 +6,7 @@
 
 #define POLICY_OPTIONS                                                                             \
     (WITH(ALLOW) | WITH(DENY) | WITH(ASK) | WITH(INTERNET) | WITH(PROFILE) | WITH(POLICY) |        \
-     WITH(TRIPWIRE) | WITH(EGRESS_BUDGET))
+     WITH(TRIPWIRE) | WITH(EGRESS_BUDGET) | WITH(NARROW))
 
 /* Each yields NULL if none of its options was given. */
 int policy_pack(const Arguments *arguments, json_object **ret, Error *error);

@@ -79,6 +79,7 @@ static int pack_definition(const Arguments *arguments, json_object *definition, 
     AUTO_JSON json_object *rest = JSON_PACK(
         {"value", value.size ? json_str(buffer_text(&value)) : NULL},
         {"kind", json_str(arguments->values[OPTION_KIND])},
+        {"narrow", json_str(arguments->values[OPTION_NARROW_TO])},
         {"decoy", arguments->values[OPTION_DECOY] ? json_boolean(true) : NULL},
         {"projects", json_from_strings(&arguments->all[OPTION_GRANT])},
         {"widen", arguments->values[OPTION_WIDEN] ? json_boolean(true) : NULL},
@@ -211,6 +212,7 @@ int command_secret_ls(const Arguments *arguments, Error *error) {
                                      {"UPDATED", "updated_at"},
                                      {"KIND", "kind"},
                                      {"ASKS", "asks", .is_optional = true},
+                                     {"NARROWS", "narrow", .is_optional = true},
                                      {"OWNER", "owner", .is_optional = true},
                                      {0}};
     AUTO_JSON json_object *rows = json_array();

@@ -115,6 +115,18 @@ int command_volume_ls(const Arguments *arguments, Error *error) {
     return list(arguments, "/volumes", "volumes", columns, error);
 }
 
+/* Without a profile, it lifts the volume's marks. */
+int command_volume_narrow(const Arguments *arguments, Error *error) {
+    char *const *words = arguments->operands.items;
+    AUTO_FREE char *path = text_format("/volumes/%s/narrowing", words[0]);
+    AUTO_JSON json_object *body = words[1] ? JSON_PACK({"profile", json_str(words[1])}) : NULL;
+
+    int r = name_check("volume", words[0], error);
+    return r < 0
+               ? r
+               : api_call(arguments, &(Request){body ? "PUT" : "DELETE", path, body}, NULL, error);
+}
+
 int command_volume_rm(const Arguments *arguments, Error *error) {
     return remove_each(arguments, "volume", error);
 }

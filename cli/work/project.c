@@ -115,9 +115,9 @@ static int list_unignored(const Repository *repository, json_object **ret, Error
 
 static int build_template(const Project *project, Error *error) {
     static const Option passed[] = {
-        OPTION_ALLOW,    OPTION_DENY,     OPTION_ASK,          OPTION_INTERNET, OPTION_PROFILE,
-        OPTION_POLICY,   OPTION_SECRET,   OPTION_CPUS,         OPTION_MEMORY,   OPTION_DISK,
-        OPTION_NO_CACHE, OPTION_TRIPWIRE, OPTION_EGRESS_BUDGET};
+        OPTION_ALLOW,    OPTION_DENY,     OPTION_ASK,           OPTION_INTERNET, OPTION_PROFILE,
+        OPTION_POLICY,   OPTION_SECRET,   OPTION_CPUS,          OPTION_MEMORY,   OPTION_DISK,
+        OPTION_NO_CACHE, OPTION_TRIPWIRE, OPTION_EGRESS_BUDGET, OPTION_NARROW};
     AUTO_FREE char *path = text_format("%s/%s", project->top, project->file.dockerfile);
     AUTO_ARGUMENTS Arguments build = {0};
     AUTO_JSON json_object *only = NULL;

@@ -237,6 +237,7 @@ static const Key top_keys[] = {
     {"ask", read_option, OPTION_ASK, true},
     {"tripwires", read_option, OPTION_TRIPWIRE, true},
     {"egress-budget", read_option, OPTION_EGRESS_BUDGET},
+    {"narrow", read_option, OPTION_NARROW, true},
     {"profiles", read_option, OPTION_PROFILE, true},
     {"internet", read_answer, OPTION_INTERNET},
     {"secrets", read_option, OPTION_SECRET, true},

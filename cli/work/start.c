@@ -153,9 +153,10 @@ static int check_same_repository(Work *work, const Guest *guest, Error *error) {
 
 static int go_on(Work *work, json_object *sandbox, Guest *guest, Error *error) {
     static const Option for_new_ones[] = {
-        OPTION_TEMPLATE, OPTION_CPUS,   OPTION_MEMORY,       OPTION_DISK,     OPTION_VOLUME,
-        OPTION_ALLOW,    OPTION_DENY,   OPTION_ASK,          OPTION_INTERNET, OPTION_PROFILE,
-        OPTION_POLICY,   OPTION_SECRET, OPTION_PROJECT_FILE, OPTION_TRIPWIRE, OPTION_EGRESS_BUDGET};
+        OPTION_TEMPLATE,     OPTION_CPUS,     OPTION_MEMORY,        OPTION_DISK,
+        OPTION_VOLUME,       OPTION_ALLOW,    OPTION_DENY,          OPTION_ASK,
+        OPTION_INTERNET,     OPTION_PROFILE,  OPTION_POLICY,        OPTION_SECRET,
+        OPTION_PROJECT_FILE, OPTION_TRIPWIRE, OPTION_EGRESS_BUDGET, OPTION_NARROW};
     Api *api = work->project.api;
     const char *state = json_string(sandbox, "state");
     const char *secret = NULL;

@@ -15,6 +15,7 @@
 #include "services/api/control/e2b/e2b.h"
 #include "services/api/control/fronts.h"
 #include "services/api/control/lifecycle/tripwires.h"
+#include "services/api/control/native/narrowing.h"
 #include "services/api/control/people/offboarding.h"
 #include "services/api/control/people/sessions.h"
 #include "services/api/control/requests/command_exits.h"
@@ -33,6 +34,7 @@
 
 static const IpcMethod for_gatewayd[] = {
     {"approval.ask", question_answer},
+    {"sandbox.narrow", narrowing_take_request},
     {"tripwire.report", tripwires_take_report},
     {0},
 };

@@ -5,6 +5,7 @@
 
 #include "services/api/control/e2b/e2b.h"
 #include "services/api/control/native/evidence.h"
+#include "services/api/control/native/narrowing.h"
 #include "services/api/control/native/native.h"
 
 static int route_health(Request *request, Error *error) {
@@ -69,6 +70,7 @@ const Method methods[] = {
     METHOD("snapshot.create", USERS, SANDBOX_ID, "snapshot.create", route_snapshot_create),
     METHOD("sandbox.quarantine", STOPPERS, SANDBOX, "sandbox.quarantine", route_quarantine),
     METHOD("sandbox.release", PROJECT_ADMINS, SANDBOX, "sandbox.release", route_release),
+    METHOD("sandbox.widen", PROJECT_ADMINS, SANDBOX, "sandbox.widen", route_sandbox_widen),
     METHOD("sandbox.share", OWNERS, SANDBOX, "sandbox.share", route_sandbox_share),
     METHOD("sandbox.handover", PROJECT_ADMINS, SANDBOX, "sandbox.handover", route_sandbox_handover),
     METHOD("snapshot.share", OWNERS, PROJECT, "snapshot.share", route_snapshot_share),
@@ -99,6 +101,8 @@ const Method methods[] = {
     METHOD("volume.list", AUDITORS, VOLUMES, NULL, route_volume_list),
     METHOD("volume.create", USERS, VOLUMES, "volume.create", route_volume_create),
     METHOD("volume.get", AUDITORS, VOLUME, NULL, route_volume_get),
+    METHOD("volume.narrow", USERS, VOLUME, "volume.narrow", route_volume_narrow),
+    METHOD("volume.widen", PROJECT_ADMINS, VOLUME, "volume.widen", route_volume_widen),
     METHOD("volume.delete", USERS, VOLUME, "volume.delete", route_volume_delete),
     METHOD("command.list", USERS, GUEST, NULL, route_to_worker),
     METHOD("command.run", USERS, GUEST, "command", route_to_worker),

@@ -12,7 +12,8 @@ egress = declare_dependency(
   link_with: static_library(
     'egress', 'blocking_socket.c', 'client_certificate.c', 'cluster.c', 'hosts.c', 'http_client.c',
     'https_url.c', 'leaf.c',
-    'egress/decoys.c', 'egress/host.c', 'egress/path.c', 'egress/policy_change.c', 'egress/policy_file.c', 'egress/routing.c',
+    'egress/decoys.c', 'egress/host.c', 'egress/markings.c',
+    'egress/path.c', 'egress/policy_change.c', 'egress/policy_file.c', 'egress/routing.c',
     'egress/override.c', 'egress/proxy.c', 'egress/rule.c', 'egress/ruleset.c', 'egress/verdict.c', 'egress/tally.c', 's3_client.c',
     custom_target(input: 'egress/profiles.json', output: 'profiles.c',
                   command: [embed, 'built_in_profiles', '@INPUT@']),

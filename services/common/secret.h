@@ -44,8 +44,8 @@
 #define SECRET_PLACEHOLDER "bulkhead-placeholder-for-"
 /* A cluster's host reports this if it knows kinds, grants, users and every member of a binding. */
 #define SECRET_FEATURES 2
-/* And this as "tripwires", if it enforces those. */
-#define TRIPWIRE_FEATURES 1
+/* And this as "tripwires", if it enforces those and marks. */
+#define TRIPWIRE_FEATURES 2
 
 #define SECRET_DEFAULT_HEADER "Authorization: Bearer {}"
 /* As a secret's "expires_at", it takes the expiry away. */

@@ -53,7 +53,7 @@ json_object *entry_describe(json_object *entry) {
     json_object *description = JSON_PACK({"id", json_str(id)});
     JSON_COPY(description, entry, "name", "scope", "version", "rate_per_minute", "expires_at",
               "updated_at", "created_at", "serial", "source", "unmasked", "metadata", "maker",
-              "held", "kind", "options", "variables", "projects", "owner");
+              "held", "kind", "options", "variables", "projects", "owner", "narrow");
     if (json_member(entry, "decoy"))
         json_object_object_add(description, "decoy", json_boolean(true));
     json_object_object_add(description, "bindings",
@@ -247,10 +247,11 @@ static int check_entry(const Change *change, json_object *entry, Error *error) {
         return ERROR_SET(error, ERR_TOO_LARGE,
                          "a secret with all that describes it may have %d KiB",
                          (int)(ENTRY_BYTES_MAX / KIB));
-    const char *older = change->unwatching_host && json_member(entry, "decoy")
-                            ? change->unwatching_host
-                        : kind_is_extended(entry) ? change->older_host
-                                                  : NULL;
+    const char *older =
+        change->unwatching_host && (json_member(entry, "decoy") || json_member(entry, "narrow"))
+            ? change->unwatching_host
+        : kind_is_extended(entry) ? change->older_host
+                                  : NULL;
     if (older)
         return ERROR_SET(error, ERR_CONFLICT,
                          "the host %s has an earlier release, which would misread this secret; "
@@ -277,6 +278,7 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
     json_object *projects = NULL;
     json_object *other = NULL;
     const char *expires = NULL;
+    const char *narrow = NULL;
     const char *value = "";
     char text[TIME_TEXT_SIZE];
     char id[ID_SIZE];
@@ -287,6 +289,7 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
     if (JSON_UNPACK(definition, error, FIELD_STRING("value", &value, OPTIONAL, 0, INT32_MAX),
                     FIELD_ARRAY("bindings", &given, OPTIONAL, 0, INT32_MAX),
                     FIELD_BOOLEAN("widen", &widens, OPTIONAL),
+                    FIELD_STRING("narrow", &narrow, OPTIONAL, 1, NAME_LENGTH_MAX),
                     FIELD_BOOLEAN("decoy", &is_decoy, OPTIONAL),
                     FIELD_INTEGER("rate_per_minute", &rate, OPTIONAL, 0, 60000000),
                     FIELD_STRING("expires_at", &expires, OPTIONAL, 1, 64),
@@ -294,6 +297,7 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
                     FIELD_OBJECT("options", &other, OPTIONAL, 0, 16),
                     FIELD_ARRAY("variables", &other, OPTIONAL, 0, 8),
                     FIELD_ARRAY("projects", &projects, OPTIONAL, 0, PROJECTS_MAX)) < 0 ||
+        (narrow && name_check("profile", narrow, error) < 0) ||
         check_decoy(change, old, definition, error) < 0 ||
         choose_expiry(old, expires, &expiry, error) < 0)
         return -EINVAL;
@@ -309,7 +313,8 @@ int entry_make(const Change *change, json_object *old, json_object *definition, 
     stamp(entry);
     json_object_object_add(entry, "created_at", json_str(json_string(entry, "updated_at")));
     JSON_COPY(entry, old, "id", "created_at", "metadata", "held", "kind", "options", "variables",
-              "projects");
+              "projects", "narrow");
+    JSON_COPY(entry, definition, "narrow");
     /* One that a service account has made stays the whole project's to change. */
     if (old && !json_member(old, "owner"))
         json_object_object_del(entry, "owner");

@@ -89,6 +89,27 @@ static json_object *credentials_of(const Holder *holder, bool only_guarded) {
     return texts;
 }
 
+/* A header rule is marked as the secret that it refers to is. NULL if none is. */
+static json_object *marked_of(const Holder *holder) {
+    json_object *marked = NULL;
+
+    for (size_t i = 0; i < SECRETS_ATTACHED_MAX; i++) {
+        Secret *attached = holder->secrets[i];
+        const Secret *source = attached ? secret_source(&holder->scope, attached) : NULL;
+        if (!source || !json_member(source->entry, "narrow"))
+            continue;
+        json_object *rules = json_array();
+        for (size_t b = 0; b < attached->bindings.count; b++)
+            binding_list_rules(&attached->bindings.items[b], rules);
+        marked = marked ? marked : json_array();
+        json_object_array_add(marked,
+                              JSON_PACK({"secret", json_str(source->name)},
+                                        {"profile", json_str(json_string(source->entry, "narrow"))},
+                                        {"rules", rules}));
+    }
+    return marked;
+}
+
 void holder_refresh(Holder *holder) {
     Error ignored;
 
@@ -282,9 +303,10 @@ static int parse(json_object *params, Holder *holder, json_object **ret, Error *
     /* They have grown since they were attached. What does not fit is not allowed. */
     while (strlen(json_text(texts)) > CREDENTIALS_BYTES_MAX)
         json_object_array_del_idx(texts, --count, 1);
-    *ret = JSON_PACK({"credentials", TAKE(texts)}, {"guarded", credentials_of(holder, true)},
-                     {"masked", rules_describe(&holder->regime.masked)},
-                     {"history", json_object_get(holder->history.entries)});
+    *ret =
+        JSON_PACK({"credentials", TAKE(texts)}, {"guarded", credentials_of(holder, true)},
+                  {"marked", marked_of(holder)}, {"masked", rules_describe(&holder->regime.masked)},
+                  {"history", json_object_get(holder->history.entries)});
     return 0;
 }
 

@@ -39,8 +39,8 @@ typedef struct Holder {
 
 /* Takes "scope", "policy", "ceiling", "secrets", "history", "rate_per_minute" and "required", the
  * names that must exist. Yields "credentials", the rules that the secrets' bindings allow,
- * "guarded", those of them that ask, "masked", the hosts that must be reached through credd, the
- * new "history", and a "channel". */
+ * "guarded", those of them that ask, "marked", those that narrow, "masked", the hosts that must be
+ * reached through credd, the new "history", and a "channel". */
 int holder_register(IpcCall *call, Error *error);
 /* The same without any effect, and so without a channel. It also yields "secrets", pinned. */
 int holder_preview(IpcCall *call, Error *error);

@@ -61,6 +61,14 @@ int use_check_secret(const Holder *holder, const Secret *secret, uint64_t *ret_w
 
     if (json_member(secret->entry, "held"))
         return REFUSE(error, "the secret %s " IS_HELD, secret->name);
+    /* The gateway may not have been told yet that it is marked. A trial has no guest to show to. */
+    const char *profile = json_string(secret->entry, "narrow");
+    if (*profile && streq(holder->owner, holder->scope.sandbox) &&
+        !regime_has_mark(&holder->regime, profile))
+        return REFUSE(error,
+                      "the secret %s is only for a sandbox that has been narrowed to the profile "
+                      "%s; try again",
+                      secret->name, profile);
     if (secret->expires && secret->expires <= time_now())
         return REFUSE(error, "the secret %s has expired", secret->name);
     if ((*ret_wait = rate_wait(secret_rate(secret))))

@@ -156,6 +156,12 @@ static int judge(const Wish *wish, const Address *address, Decision *decision, E
     } else if (verdict.passage == PASSAGE_DENIED) {
         AUTO_FREE char *text = verdict_explain(&verdict, &attempt);
         error_format(error, ERR_DENIED, "%s", text);
+    } else if (verdict.narrows) {
+        error_format(
+            error, ERR_DENIED,
+            "%s leads to what %s marks, and the sandbox has not been narrowed; add --narrow %s=%s",
+            wish->host, verdict.narrows->by, verdict.narrows->profile, wish->host);
+        decision->reason = error->message;
     } else if (wish->opaque && verdict.passage != PASSAGE_OPAQUE) {
         /* The worker took a rule about addresses to apply, as it could not know better. */
         if (attempt.name && address)

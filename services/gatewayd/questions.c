@@ -77,3 +77,26 @@ int question_ask(Tenant *tenant, json_object *params, Answer *ret, Error *error)
     tenant->asking--;
     return r;
 }
+
+static bool has_marking(const Markings *markings, const char *profile, const char *by) {
+    for (size_t i = 0; i < markings->count; i++)
+        if (streq(markings->items[i].profile, profile) && streq(markings->items[i].by, by))
+            return true;
+    return false;
+}
+
+int question_narrow(Tenant *tenant, json_object *params, Error *error) {
+    const char *profile = json_string(params, "profile");
+    const char *by = json_string(params, "by");
+
+    if (tenant->narrowing || !has_marking(&tenant->regime.markings, profile, by))
+        return ERROR_SET(error, ERR_STALE, "its policy is being changed; try again");
+    AUTO_JSON json_object *wanted = JSON_PACK({"sandbox", json_str(tenant->owner.sandbox)},
+                                              {"profile", json_str(profile)}, {"by", json_str(by)});
+    tenant->narrowing = true;
+    for (uint64_t wait; (wait = bucket_take(&tenant->questions, PER_SECOND, SEC, loop_now()));)
+        task_sleep(wait);
+    int r = question_call("sandbox.narrow", TAKE(wanted), error);
+    tenant->narrowing = false;
+    return r;
+}

@@ -14,3 +14,6 @@ int question_call(const char *method, json_object *params, Error *error);
  * is the first time. Yields the approval's "id" and its "state": pending, granted or denied. For
  * use in a task. */
 int question_ask(Tenant *tenant, json_object *params, Answer *ret, Error *error);
+
+/* Takes the "profile" and the "by" of one of the regime's markings. For use in a task. */
+int question_narrow(Tenant *tenant, json_object *params, Error *error);

@@ -105,7 +105,20 @@ static int pass_question_on(IpcCall *call, Answer *answer, Error *error) {
 }
 TASK_METHOD(ask, pass_question_on)
 
+static int ask_for_mark(IpcCall *call, Answer *answer, Error *error) {
+    AUTO_TENANT Tenant *tenant = NULL;
+
+    return hold_tenant(call, &tenant, error) < 0 ? -EINVAL
+                                                 : question_narrow(tenant, call->params, error);
+}
+TASK_METHOD(narrow, ask_for_mark)
+
 const IpcMethod worker_methods[] = {
-    {"orders", await_orders},   {"report", report}, {"connect", open_connection},
-    {"credd.open", open_credd}, {"ask", ask},       {0},
+    {"orders", await_orders},
+    {"report", report},
+    {"connect", open_connection},
+    {"credd.open", open_credd},
+    {"ask", ask},
+    {"narrow", narrow},
+    {0},
 };

@@ -259,6 +259,7 @@ static int take_orders(Tenant *tenant, IpcCall *call, Error *error) {
     json_object *credentials = NULL;
     json_object *masked = NULL;
     json_object *guarded = NULL;
+    json_object *marked = NULL;
     const char *id = "";
     const char *organisation = "";
     const char *trip = "";
@@ -273,13 +274,14 @@ static int take_orders(Tenant *tenant, IpcCall *call, Error *error) {
                     FIELD_INTEGER("sent", &sent, OPTIONAL, 0, BUDGET_BYTES_MAX),
                     FIELD_ARRAY("credentials", &credentials, OPTIONAL, 0, RULES_MAX),
                     FIELD_ARRAY("guarded", &guarded, OPTIONAL, 0, RULES_MAX),
+                    FIELD_ARRAY("marked", &marked, OPTIONAL, 0, RULES_MAX),
                     FIELD_ARRAY("masked", &masked, OPTIONAL, 0, RULES_MAX)) < 0 ||
         id_check(id, error) < 0)
         return -EINVAL;
-    AUTO_JSON json_object *orders =
-        JSON_PACK({"policy", json_object_get(policy)}, {"ceiling", json_object_get(ceiling)},
-                  {"credentials", json_object_get(credentials)},
-                  {"masked", json_object_get(masked)}, {"guarded", json_object_get(guarded)});
+    AUTO_JSON json_object *orders = JSON_PACK(
+        {"policy", json_object_get(policy)}, {"ceiling", json_object_get(ceiling)},
+        {"credentials", json_object_get(credentials)}, {"masked", json_object_get(masked)},
+        {"guarded", json_object_get(guarded)}, {"marked", json_object_get(marked)});
     if (regime_parse(orders, &regime, error) < 0)
         return -EINVAL;
 

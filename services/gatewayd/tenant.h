@@ -38,6 +38,7 @@ typedef struct Tenant {
     Recording own_records, worker_records;
     Bucket connects, questions;
     unsigned connecting, asking;
+    bool narrowing;
     sd_event_source *expiry_timer; /* for the regime's approvals */
     Lock share;
     DeniedNames denied;
@@ -51,8 +52,8 @@ void tenants_start(IpcClient *client, json_object *limit);
 /* Takes all egress from the tenants that have that watch. */
 void tenants_cut_off(const Watch *watch);
 
-/* api's methods. Both take "id", "policy", "credentials", "guarded" and "masked", a channel to
- * "credd", and "trip" and "sent" as watch_catch_up() does. */
+/* api's methods. Both take "id", "policy", "credentials", "guarded", "marked" and "masked", a
+ * channel to "credd", and "trip" and "sent" as watch_catch_up() does. */
 
 /* Also takes "project", "organisation" and the tenant's descriptors. */
 int tenant_attach(IpcCall *call, Error *error);

@@ -40,7 +40,7 @@ NAMED = {
     "PROJECT_ADMINS": {
         *("key.list", "key.create", "key.revoke", "e2b.defaults.set", "sandbox.release"),
         *("user.grant", "user.ungrant", "sandbox.handover", "snapshot.handover"),
-        "tripwires.set",
+        *("tripwires.set", "sandbox.widen", "volume.widen"),
     },
     "OWNERS": {
         *("sandbox.delete", "snapshot.delete", "e2b.snapshot.delete"),

@@ -193,6 +193,11 @@ def use_lifecycle(api, sandbox):
         sandbox.act(verb).expect(200)
     for method in ("PUT", "DELETE"):
         api.request(method, f"{sandbox.path}/quarantine").expect(200)
+    api.request("DELETE", f"{sandbox.path}/narrowing").expect(200)
+    api.request("POST", f"{API}/volumes", {"name": "marked", "size_mib": 16}).expect(201)
+    api.request("PUT", f"{API}/volumes/marked/narrowing", {"profile": "openai"}).expect(200)
+    api.request("DELETE", f"{API}/volumes/marked/narrowing").expect(200)
+    api.request("DELETE", f"{API}/volumes/marked").expect(204)
     sandbox.fork(count=1)[0].delete()
     sandbox.act("rollback", snapshot=sandbox.snapshot(name="one")["id"]).expect(200)
     api.request("DELETE", f"{SNAPSHOTS}/one").expect(204)

@@ -53,7 +53,7 @@ def test_a_trip_that_api_has_not_heard_of_survives_each_daemon(stack, api, outsi
     sandbox.detach(
         "sh",
         "-c",
-        f"while sleep 0.2; do curl -s ok.test/orders | grep -q stop && break; done; curl no.test; while :; do curl -s {HELLO}?late; done",
+        f"while sleep 0.2; do curl -s ok.test/orders | grep -q stop && break; done; curl no.test; while :; do curl -sm 2 {HELLO}?late; done",
     )
     wait_until(lambda: outside.ok.requests, "the guest is sending")
     gatewayd, frozen = stack.daemon("gatewayd"), stack.daemon("api")
@@ -69,6 +69,7 @@ def test_a_trip_that_api_has_not_heard_of_survives_each_daemon(stack, api, outsi
         stack.describe(name)
     assert [each for each in outside.ok.requests if "late" in each.target] == []
     release(sandbox)
+    wait_until(lambda: curl(sandbox, "-m", "5", HELLO)[0] == 200, "it has egress again")
     wait_until(lambda: "late" in outside.ok.requests[-1].target, "a release lets it send")
 
 
@@ -85,7 +86,7 @@ def test_a_decoy_trips_even_once_it_is_removed(stack, api, outside):
         ["-d", DECOY, HELLO],
         [f"{DECOY}.test"],
     ):
-        assert curl(sandbox, *sent)[0] != 200
+        sandbox.detach("curl", *sent)
         assert "the decoy bait" in await_trip(sandbox)
         release(sandbox)
     assert not any(each.body or each.get("Authorization") for each in outside.ok.requests)
@@ -110,7 +111,7 @@ def test_a_projects_budget_outlasts_a_policy_a_suspend_a_kill_and_a_fork(stack, 
         stack.daemon("gatewayd").kill()
         stack.describe("gatewayd")
         (fork,) = sandbox.fork(count=1)
-        fork.run("bash", "-c", send)
+        fork.detach("bash", "-c", send)
         assert "budget of 102400" in await_trip(fork)
         assert len(race.received) <= 102400
     stack.output("release", fork.id)

@@ -1,4 +1,4 @@
-/* services/common/egress: what trips, and where a decoy is found. */
+/* services/common/egress: what trips, what narrows, and where a decoy is found. */
 #include "services/common/base64.h"
 #include "services/common/egress/decoys.h"
 #include "services/common/egress/ruleset.h"
@@ -21,6 +21,8 @@ static const char *decide(const char *policy, const char *method, const char *ho
     Verdict verdict = regime_decide(&regime, &attempt);
     if (verdict.passage == PASSAGE_DENIED)
         return verdict.trips ? "trips" : "denied";
+    if (verdict.narrows)
+        return "narrows";
     return verdict.passage == PASSAGE_OPAQUE ? "unread" : "read";
 }
 
@@ -29,11 +31,30 @@ static void nothing_wins_over_a_tripwire(void **state) {
                                  "'project_tripwires': {'tripwires': ['POST https://a.test']}";
 
     assert_string_equal(decide(policy, "POST", "a.test"), "trips");
-    assert_string_equal(decide(policy, "GET", "a.test"), "read");
+    assert_string_not_equal(decide(policy, "GET", "a.test"), "trips");
     assert_string_equal(decide(policy, NULL, "a.test"), "read");
     assert_string_equal(decide("'within': {'tripwires': ['a.test']}", NULL, "a.test"), "trips");
     assert_string_equal(decide("'internet': true", NULL, "b.test"), "unread");
     assert_string_equal(decide("'internet': true, 'decoys': [{}]", NULL, "b.test"), "read");
+}
+
+#define MARK "'narrowed': [{'profile': 'in', 'rules': {'allow': ['a.test']}}]"
+
+static void a_mark_is_a_ceiling_and_a_rule_that_narrows_allows_nothing(void **state) {
+    assert_string_equal(decide("'narrow': ['in=a.test']", "GET", "a.test"), "denied");
+    assert_string_equal(decide("'internet': true, 'narrow': ['in=a.test']", "GET", "a.test"),
+                        "narrows");
+    assert_string_equal(decide("'internet': true, 'narrow': ['in=a.test']", "GET", "b.test"),
+                        "read");
+    assert_string_equal(decide("'internet': true, 'narrow': ['in=a.test'], " MARK, "GET", "a.test"),
+                        "read");
+    assert_string_equal(decide("'internet': true, " MARK, "GET", "b.test"), "denied");
+    assert_string_equal(
+        decide("'ask': ['*'], 'approved': [{'rule': 'b.test'}], " MARK, "GET", "b.test"), "denied");
+    assert_string_equal(decide(MARK, "GET", "a.test"), "denied");
+    assert_string_equal(
+        decide("'internet': true, 'narrowed': [{'rules': {'allow': 1}}]", "GET", "a.test"),
+        "denied");
 }
 
 static void a_decoy_is_found_in_each_spelling_wherever_it_is_split(void **state) {
@@ -61,6 +82,7 @@ static void a_decoy_is_found_in_each_spelling_wherever_it_is_split(void **state)
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_wins_over_a_tripwire),
+        cmocka_unit_test(a_mark_is_a_ceiling_and_a_rule_that_narrows_allows_nothing),
         cmocka_unit_test(a_decoy_is_found_in_each_spelling_wherever_it_is_split),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,7 +2,7 @@
 import type { Policy } from 'bulkhead-sdk'
 import { Check, Field, type Values } from '../ui/form'
 
-export const LISTS = ['allow', 'ask', 'deny', 'profiles', 'tripwires'] as const
+export const LISTS = ['allow', 'ask', 'deny', 'profiles', 'tripwires', 'narrow'] as const
 
 export type Lists = Required<Pick<Policy, (typeof LISTS)[number] | 'internet'>> &
   Pick<Policy, 'budgetBytes'>
@@ -43,6 +43,7 @@ export function rulesOf(values: Values): Lists {
     profiles: values.words('profiles'),
     tripwires: values.lines('tripwires'),
     budgetBytes: budgetOf(values),
+    narrow: values.lines('narrow'),
     internet: values.has('internet'),
   }
 }
@@ -89,6 +90,13 @@ export function RuleFields({ policy = {}, rows = 3 }: { policy?: Policy; rows?: 
         name="profiles"
         initial={policy.profiles?.join(', ')}
         hint="Named sets of rules, with commas between them."
+      />
+      <Field
+        label="Narrowing"
+        name="narrow"
+        rows={2}
+        initial={policy.narrow?.join('\n')}
+        hint="PROFILE=RULE: after a match, only what the profile allows too."
       />
       <TripwireFields of={policy} />
       <Check name="internet" initial={policy.internet}>

@@ -49,6 +49,7 @@ export function addSecret({ client, me }: Viewer, isAdmin: boolean): void {
       header: values.optional('header'),
       methods: some(values.words('methods')),
       paths: some(values.words('paths')),
+      narrow: values.optional('narrow'),
       variables: some(values.words('variables')),
     })
     toast(`Stored ${name}`)
@@ -88,6 +89,12 @@ export function addSecret({ client, me }: Viewer, isAdmin: boolean): void {
           <Field label="Methods" name="methods" placeholder="All" />
           <Field label="Paths" name="paths" placeholder="All" />
         </div>
+        <Field
+          label="Narrow to"
+          name="narrow"
+          placeholder="Optional"
+          hint="From its first use, a sandbox has only what this profile allows too."
+        />
         <p class="muted">
           For OAuth, AWS, SSH and the other kinds, use <code>bulkhead secret set</code>.
         </p>

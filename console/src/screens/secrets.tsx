@@ -126,6 +126,7 @@ function SecretCard({ secret, uses }: { secret: Secret; uses: Uses }) {
             </div>
           )),
           Kind: kind,
+          'Narrows to': secret.narrow,
           Variables: variables?.join(', '),
           'Last use': use ? (
             <>

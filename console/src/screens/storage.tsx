@@ -98,6 +98,42 @@ export function Volumes() {
       consequence: 'All its files are lost.',
       action: () => client.volumes.delete(id),
     })
+  const narrow = ({ id, name }: Volume) =>
+    ask(`Narrow ${name}`, {
+      submit: 'Mark the volume',
+      onSubmit: (values) => client.volumes.narrow(id, values.text('profile')),
+      children: (
+        <Field
+          label="Profile"
+          name="profile"
+          required
+          hint="Each sandbox that mounts it has only what this allows too. Only an admin undoes it."
+        />
+      ),
+    })
+  const widen = ({ id, name }: Volume) =>
+    confirm(`Widen ${name}?`, {
+      submit: 'Widen',
+      consequence: 'A sandbox that mounts it can send its files out.',
+      action: () => client.volumes.widen(id),
+    })
+  const marks = (volume: Volume) =>
+    volume.narrowed ? (
+      <>
+        {volume.narrowed.map(({ profile }) => profile).join(', ')}{' '}
+        {may.manageProject && (
+          <Button label={`Widen ${volume.name}`} onClick={() => widen(volume)}>
+            Widen
+          </Button>
+        )}
+      </>
+    ) : (
+      may.use && (
+        <Button label={`Narrow ${volume.name}`} onClick={() => narrow(volume)}>
+          Narrow
+        </Button>
+      )
+    )
   const holders = ({ sandboxes }: Volume) =>
     sandboxes.map((id) => (
       <span key={id}>
@@ -128,6 +164,7 @@ export function Volumes() {
         columns={[
           { title: 'Name', cell: ({ name }) => <strong>{visible(name)}</strong> },
           { title: 'Size', width: 7, cell: ({ sizeMib }) => mib(sizeMib) },
+          { title: 'Marks', extra: true, cell: marks },
           { title: 'Mounted by', extra: true, cell: holders },
           {
             title: 'Created',

@@ -6,7 +6,7 @@ import type { AnswerOf, BodyOf, QueryOf } from './routes.js'
 import type { Transport } from './transport.js'
 import type { Approval, Cancellable, LifecycleRecord, Policy, Rules } from './types.js'
 
-const LISTS = ['allow', 'deny', 'ask', 'profiles', 'tripwires'] as const
+const LISTS = ['allow', 'deny', 'ask', 'profiles', 'tripwires', 'narrow'] as const
 
 /** These stand among a call's options, and add to `policy` if that is given. */
 export interface RuleOptions extends Pick<
@@ -20,10 +20,11 @@ export type WithRules<T> = Omit<T, 'egress'> & RuleOptions
 
 /** Gathers a call's rules under `egress`, where the API takes them. */
 export function gatherRules<T extends RuleOptions>(options: T) {
-  const { policy, allow, deny, ask, profiles, tripwires, internet, budgetBytes, ...rest } = options
+  const { policy, allow, deny, ask, profiles, tripwires, narrow, internet, budgetBytes, ...rest } =
+    options
   // The API's own name would be overwritten below, and its deny rules lost.
   if ('egress' in rest) throw invalid('give the rules of egress as policy')
-  const lists = { allow, deny, ask, profiles, tripwires }
+  const lists = { allow, deny, ask, profiles, tripwires, narrow }
   const egress: Rules = { ...policy, ...(internet !== undefined && { internet }) }
   if (budgetBytes !== undefined) egress.budgetBytes = budgetBytes
   for (const name of LISTS) {

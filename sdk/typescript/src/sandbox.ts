@@ -274,6 +274,11 @@ export class Sandbox implements AsyncDisposable {
     )
   }
 
+  /** For admins: lifts the marks that have narrowed its egress. */
+  widen(options?: Cancellable): Promise<SandboxInfo> {
+    return this.#note(this.#transport.json('DELETE /sandboxes/{id}/narrowing', this.#call(options)))
+  }
+
   /** Opens it to a `user`, or to the whole `project`. */
   share({ signal, ...whom }: ShareOptions): Promise<SandboxInfo> {
     const call = { ...this.#call({ signal }), body: { ...whom, shared: true } }

@@ -1622,6 +1622,28 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/sandboxes/{id}/narrowing": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: components["parameters"]["SandboxId"];
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Lift a sandbox's marks
+         * @description For admins. Its forks, snapshots and volumes keep theirs.
+         */
+        delete: operations["widenSandbox"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/sandboxes/{id}/quarantine": {
         parameters: {
             query?: never;
@@ -2065,6 +2087,33 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/volumes/{volume}/narrowing": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its name or id. */
+                volume: string;
+            };
+            cookie?: never;
+        };
+        get?: never;
+        /**
+         * Mark a volume with a profile
+         * @description No sandbox may have it now.
+         */
+        put: operations["narrowVolume"];
+        post?: never;
+        /**
+         * Lift a volume's marks
+         * @description For admins. No sandbox may have it now.
+         */
+        delete: operations["widenVolume"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/volumes/{volume}": {
         parameters: {
             query?: never;
@@ -2195,6 +2244,8 @@ export interface components {
             quarantined_at?: string;
             /** @description What it did, if a tripwire, a decoy or its budget has quarantined it. */
             tripped?: string;
+            /** @description Its marks. A sandbox has only what each of them allows. */
+            narrowed?: components["schemas"]["Mark"][];
             /** @description The id of the snapshot that the quarantine took. */
             quarantine_snapshot?: string;
             /** @description In a cluster, the host that has it now. */
@@ -2306,6 +2357,8 @@ export interface components {
             tripwires?: string[];
             /** @description The sandbox is quarantined before it sends more bytes than this. */
             budget_bytes?: number;
+            /** @description Each is PROFILE=RULE. What the rule matches first narrows the sandbox to the profile. It allows nothing. */
+            narrow?: string[];
             /** @description Allows every public host that no rule denies. */
             internet?: boolean;
             /**
@@ -2429,6 +2482,8 @@ export interface components {
             bindings?: components["schemas"]["Binding"][];
             /** @description Guests get the value, and one that sends it is quarantined. It has 12 to 200 bytes, and no bindings. */
             decoy?: boolean;
+            /** @description Its first use narrows a sandbox to this profile. It stays, even with widen. */
+            narrow?: string;
             /** @description Replace the old bindings completely, even if the new ones allow more. */
             widen?: boolean;
             /** @description 0 takes the limit away. */
@@ -2458,6 +2513,8 @@ export interface components {
             bindings: components["schemas"]["Binding"][];
             /** @description It is a fake, which quarantines a sandbox that sends it. */
             decoy?: boolean;
+            /** @description The profile to which its first use narrows a sandbox. */
+            narrow?: string;
             /** @description The id of the API key that stored the secret, while it has no bindings. */
             maker?: string;
             /** @description In the response to a change: how many forks' copies were changed too. */
@@ -2844,6 +2901,8 @@ export interface components {
             memory: boolean;
             /** @description Why the snapshot has no memory. */
             reason?: string;
+            /** @description Its marks. A sandbox has only what each of them allows. */
+            narrowed?: components["schemas"]["Mark"][];
             volumes?: components["schemas"]["Mounted"][];
             /** @description The engine that saved the memory. engine_version and cpu also describe that moment. */
             engine?: string;
@@ -2872,7 +2931,7 @@ export interface components {
             /** Format: date-time */
             time: string;
             /** @enum {string} */
-            type: "sandbox.creating" | "sandbox.running" | "sandbox.paused" | "sandbox.suspended" | "sandbox.rebooting" | "sandbox.failed" | "sandbox.deleting" | "sandbox.deleted" | "snapshot.created" | "snapshot.deleted" | "sandbox.tripped" | "sandbox.entered" | "snapshot.entered" | "approval.requested" | "approval.granted" | "approval.denied";
+            type: "sandbox.creating" | "sandbox.running" | "sandbox.paused" | "sandbox.suspended" | "sandbox.rebooting" | "sandbox.failed" | "sandbox.deleting" | "sandbox.deleted" | "snapshot.created" | "snapshot.deleted" | "sandbox.tripped" | "sandbox.narrowed" | "sandbox.widened" | "sandbox.entered" | "snapshot.entered" | "approval.requested" | "approval.granted" | "approval.denied";
             sandbox?: string;
             snapshot?: string;
             /** @description The user to whom the sandbox or the snapshot belonged then. */
@@ -2914,6 +2973,8 @@ export interface components {
             id: string;
             name: string;
             size_mib: number;
+            /** @description Its marks. A sandbox has only what each of them allows. */
+            narrowed?: components["schemas"]["Mark"][];
             /** Format: date-time */
             created_at: string;
             /** @description The sandboxes that mount it. */
@@ -3099,6 +3160,15 @@ export interface components {
             budget_bytes?: number;
             /** @description Secrets that are decoys. Every command gets their variables. */
             decoys?: (string | components["schemas"]["Attachment"])[];
+        };
+        /** @description A profile that something has been narrowed to, with the rules that it had then. */
+        Mark: {
+            profile: string;
+            /** @description The secret, rule or volume that it comes from. */
+            by: string;
+            /** Format: date-time */
+            at: string;
+            rules: components["schemas"]["Policy"];
         };
         Ceiling: {
             ceiling?: components["schemas"]["Policy"];
@@ -6173,6 +6243,29 @@ export interface operations {
             default: components["responses"]["Failure"];
         };
     };
+    widenSandbox: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: components["parameters"]["SandboxId"];
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It has its whole policy again. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Sandbox"];
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
     quarantineSandbox: {
         parameters: {
             query?: never;
@@ -7027,6 +7120,60 @@ export interface operations {
         responses: {
             /** @description The new, empty volume. */
             201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Volume"];
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    narrowVolume: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its name or id. */
+                volume: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    profile: string;
+                };
+            };
+        };
+        responses: {
+            /** @description Each sandbox that mounts it is narrowed. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Volume"];
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    widenVolume: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its name or id. */
+                volume: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It has none. */
+            200: {
                 headers: {
                     [name: string]: unknown;
                 };

@@ -28,10 +28,11 @@ export function secretPath(caller: Project, { scope, sandbox }: SecretScope, nam
 function define(fields: Omit<SecretOptions, keyof SecretScope | 'signal' | 'seal'>): Definition {
   const { value, kind, options, variables, projects, widen, ratePerMinute, expiresAt, ...rest } =
     fields
-  const { bindings, hosts, decoy, ...shared } = rest
+  const { bindings, hosts, decoy, narrow, ...shared } = rest
   const definition = {
     value,
     decoy,
+    narrow,
     kind,
     options,
     variables,

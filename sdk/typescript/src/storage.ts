@@ -83,6 +83,17 @@ export class Volumes {
     return this.#transport.json('POST /volumes', { body: { ...size, name }, signal })
   }
 
+  /** Each sandbox that mounts it from now on is narrowed to the profile. */
+  narrow(volume: string, profile: string, { signal }: Cancellable = {}): Promise<Volume> {
+    const call = { path: { volume }, body: { profile }, signal, repeatable: true }
+    return this.#transport.json('PUT /volumes/{volume}/narrowing', call)
+  }
+
+  /** For admins: lifts its marks. */
+  widen(volume: string, { signal }: Cancellable = {}): Promise<Volume> {
+    return this.#transport.json('DELETE /volumes/{volume}/narrowing', { path: { volume }, signal })
+  }
+
   async list({ signal }: Cancellable = {}): Promise<Volume[]> {
     return (await this.#transport.json('GET /volumes', { signal })).volumes
   }

@@ -8,7 +8,7 @@
 #define DISK_ROW(X) \
     X(TEXT, id) X(INTEGER, project_id) X(TEXT, kind) X(TEXT, name) X(INTEGER, bytes) \
     X(JSON, facts) X(FLAG, dirty) X(TEXT, token) X(TEXT, node) X(INTEGER, changes) \
-    X(TEXT, created_at) X(TEXT, now)
+    X(TEXT, created_at) X(TEXT, now) X(JSON, narrowed)
 ROW_TYPE(DiskRow, DISK_ROW);
 #define LOST_VOLUMES_ROW(X) X(INTEGER, project_id) X(TEXT, owner) X(JSON, volumes)
 ROW_TYPE(LostVolumesRow, LOST_VOLUMES_ROW);
@@ -33,11 +33,12 @@ DB_RUN(db_disk_unname, (int64_t project_id, const char *kind, const char *name),
 
 /* Takes its id out of `garbage`. Yields no row if its name is taken. The name may be NULL. */
 DB_ROW(db_disk_insert, (const char *id, const DiskRow *disk), DiskRow,
-       "WITH made AS (INSERT INTO disks (id, project_id, kind, name, bytes, facts) "
-       "    VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING *), "
+       "WITH made AS (INSERT INTO disks (id, project_id, kind, name, bytes, facts, narrowed) "
+       "    VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING RETURNING *), "
        "done AS (DELETE FROM garbage WHERE id IN (SELECT id FROM made)) SELECT * FROM made",
        id, NUMBER(disk->project_id), disk->kind, disk->name, NUMBER(disk->bytes),
-       disk->facts ? json_text(disk->facts) : NULL);
+       disk->facts ? json_text(disk->facts) : NULL,
+       json_length(disk->narrowed) ? json_text(disk->narrowed) : NULL);
 
 /* Finds it by its name, or a volume by its id too, and notes the time. */
 DB_ROW(db_disk_use, (int64_t project_id, const char *kind, const char *name), DiskRow,
@@ -70,6 +71,13 @@ DB_RUN(db_uploads_trim, (int64_t project_id, int64_t kept),
 
 /* For one who has a claim, and has seen the volume unmounted. */
 DB_RUN(db_volume_mark_clean, (const char *id), "UPDATE disks SET dirty = false WHERE id = $1", id);
+
+/* Adds the marks, or with NULL lifts all. */
+DB_ROW(
+    db_volume_set_marks, (const char *id, json_object *marks), DiskRow,
+    "UPDATE disks SET narrowed = CASE WHEN $2::jsonb IS NOT NULL THEN join_marks(narrowed, $2) END "
+    "WHERE id = $1 RETURNING *",
+    id, marks ? json_text(marks) : NULL);
 
 /* Yields only `dirty`. */
 DB_ROW(db_volume_mark_dirty, (const char *id, bool writes), DiskRow,

@@ -20,7 +20,7 @@
     X(FLAG, awaits_storage) X(TEXT, node) X(INTEGER, generation) X(TEXT, arriving) X(TEXT, home) \
     X(TEXT, retained_until) X(TEXT, name) X(TEXT, owner) X(JSON, shared_with) X(TEXT, orphaned) \
     X(FLAG, watched) X(JSON, decoys) X(INTEGER, sent_bytes) X(TEXT, trip) X(TEXT, tripped) \
-    X(TEXT, cursor) X(FLAG, more) X(TEXT, pool)
+    X(JSON, narrowed) X(TEXT, cursor) X(FLAG, more) X(TEXT, pool)
 ROW_TYPE(SandboxRow, SANDBOX_ROW);
 #define SECRET_LIST_ROW(X) X(INTEGER, project_id) X(TEXT, sandbox) X(JSON, secrets)
 ROW_TYPE(SecretListRow, SECRET_LIST_ROW);
@@ -32,7 +32,7 @@ ROW_TYPE(SecretListRow, SECRET_LIST_ROW);
     "secret_rate_per_minute, idempotency_key, request_sha256, idle_timeout_ms, idle_action, "      \
     "auto_wake, expires_at, lifetime_action, wake_lifetime_ms, owns_secrets, e2b, image, "         \
     "egress_origin, secret_history, unattended_timeout_ms, created_at, name, owner, "              \
-    "decoys, sent_bytes"
+    "decoys, sent_bytes, narrowed"
 #define SANDBOX_AMENDABLE                                                                          \
     SANDBOX_COLUMNS                                                                                \
     ", port_token, quarantined_at, quarantine_snapshot, home, owes_seed, unfrozen, "               \

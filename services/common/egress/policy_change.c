@@ -46,7 +46,7 @@ static bool has_internet(json_object *policy) {
 
 int policy_change(json_object *policy, json_object *added, json_object *removed, json_object **ret,
                   Error *error) {
-    static const char *const lists[] = {"allow", "deny", "ask", "profiles", "tripwires"};
+    static const char *const lists[] = {"allow", "deny", "ask", "profiles", "tripwires", "narrow"};
     AUTO_JSON json_object *changed = NULL;
     AUTO_JSON json_object *more = NULL;
     AUTO_JSON json_object *less = NULL;

@@ -82,9 +82,10 @@ static int check_operator_file(json_object *file, Error *error) {
         return ERROR_SET(
             error, ERR_INVALID_ARGUMENT,
             "the operator's ceiling cannot ask, since tenants answer; a project's can");
-    if (policy_has_tripwires(ceiling))
+    if (policy_has_tripwires(ceiling) || policy_has_narrowing(ceiling))
         return ERROR_SET(error, ERR_INVALID_ARGUMENT,
-                         "the operator's ceiling cannot have tripwires or a budget; `bulkhead "
+                         "the operator's ceiling cannot have tripwires, a budget or rules that "
+                         "narrow; `bulkhead "
                          "project tripwires` sets a project's");
     if (!profiles)
         return 0;

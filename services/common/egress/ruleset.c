@@ -2,6 +2,7 @@
 #include "services/common/egress/ruleset.h"
 
 #include "services/common/clock.h"
+#include "services/common/egress/markings.h"
 #include "services/common/id.h"
 
 static int each_string(json_object *array, const char *what, Error *error) {
@@ -74,6 +75,7 @@ json_object *ruleset_describe(const Ruleset *ruleset) {
         {"ask", ask}, {"internet", json_boolean(ruleset->internet)},
         {"precedence", json_str(ruleset->allow_wins ? "allow" : "deny")},
         {"tripwires", ruleset->tripwires.count ? rules_describe(&ruleset->tripwires) : NULL},
+        {"narrow", markings_describe(&ruleset->narrow)},
         {"budget_bytes", ruleset->budget ? json_int(ruleset->budget) : NULL});
 }
 
@@ -125,6 +127,7 @@ static int add_tripwires(Ruleset *ruleset, json_object *texts, Error *error) {
 
 int ruleset_add(Ruleset *ruleset, json_object *policy, Error *error) {
     json_object *tripwires = NULL;
+    json_object *narrow = NULL;
     int64_t budget = 0;
     json_object *allow = NULL;
     json_object *deny = NULL;
@@ -146,8 +149,10 @@ int ruleset_add(Ruleset *ruleset, json_object *policy, Error *error) {
                     FIELD_STRING("precedence", &precedence, OPTIONAL, 0, 64),
                     FIELD_ARRAY("profiles", &profiles, OPTIONAL, 0, PROFILES_MAX),
                     FIELD_ARRAY("tripwires", &tripwires, OPTIONAL, 0, TRIPWIRES_MAX),
+                    FIELD_ARRAY("narrow", &narrow, OPTIONAL, 0, MARKINGS_MAX),
                     FIELD_INTEGER("budget_bytes", &budget, OPTIONAL, 1, BUDGET_BYTES_MAX)) < 0 ||
-        add_tripwires(ruleset, tripwires, error) < 0 || check_profiles(profiles, error) < 0 ||
+        add_tripwires(ruleset, tripwires, error) < 0 ||
+        markings_add(&ruleset->narrow, narrow, error) < 0 || check_profiles(profiles, error) < 0 ||
         rules_add(&ruleset->allow, allow, error) < 0 ||
         rules_add(&ruleset->deny, deny, error) < 0 || add_asks(ruleset, ask, error) < 0)
         return -EINVAL;
@@ -172,6 +177,7 @@ void ruleset_done(Ruleset *ruleset) {
     rules_done(&ruleset->deny);
     rules_done(&ruleset->ask);
     rules_done(&ruleset->tripwires);
+    markings_done(&ruleset->narrow);
 }
 
 int policy_normalize(json_object *policy, json_object **ret, Error *error) {
@@ -195,6 +201,7 @@ json_object *policy_without_limit(json_object *policy) {
     json_object_object_del(copy, "project_ceiling");
     json_object_object_del(copy, "project_tripwires");
     json_object_object_del(copy, "decoys");
+    json_object_object_del(copy, "narrowed");
     json_object_object_del(copy, "approved");
     return copy;
 }
@@ -280,6 +287,7 @@ int regime_parse(json_object *object, Regime *ret, Error *error) {
         ruleset_add(&regime.project, project, error) < 0 ||
         ruleset_add(&regime.ceiling, ceiling, error) < 0 ||
         note_tripwires(&regime, json_member(object, "policy"), error) < 0 ||
+        regime_add_marks(&regime, object, error) < 0 ||
         add_approved(&regime, json_member(json_member(object, "policy"), "approved"), error) < 0 ||
         rules_add(&regime.guarded, json_member(object, "guarded"), error) < 0 ||
         regime_set_credentials(&regime, json_member(object, "credentials"), error) < 0 ||
@@ -296,6 +304,7 @@ void regime_done(Regime *regime) {
     ruleset_done(&regime->project);
     ruleset_done(&regime->ceiling);
     ruleset_done(&regime->project_tripwires);
+    regime_free_marks(regime);
     rules_done(&regime->approved);
     rules_done(&regime->once);
     rules_done(&regime->guarded);

@@ -7,6 +7,9 @@
 #define RULES_MAX 512
 #define PROFILES_MAX 16
 #define TRIPWIRES_MAX 64
+/* Of the entries in a policy's "narrow", and of the marks that one thing has. */
+#define MARKINGS_MAX 64
+#define MARKS_MAX 8
 #define BUDGET_BYTES_MAX (INT64_C(1) << 50)
 /* Of a policy's JSON. With the ceiling and the credentials, it has to fit in one message. */
 #define POLICY_BYTES_MAX (24 * KIB)
@@ -31,6 +34,19 @@ const Rule *rules_allowing(const Rules *rules, const Attempt *attempt);
 json_object *rules_describe(const Rules *rules);
 void rules_done(Rules *rules);
 
+/* What narrows a sandbox to a profile when it is used: a rule, or a secret's bindings. */
+typedef struct Marking {
+    char *profile;
+    char *by; /* "the rule ..." or "the secret ..." */
+    Rules rules;
+    bool of_secret;
+} Marking;
+
+typedef struct Markings {
+    Marking *items;
+    size_t count;
+} Markings;
+
 typedef struct Ruleset {
     Rules allow, deny, ask;
     bool asks_rest; /* about all that no rule decides */
@@ -38,12 +54,13 @@ typedef struct Ruleset {
     bool allow_wins;
     bool denies_names; /* or asks about some */
     Rules tripwires;
+    Markings narrow;
     int64_t budget; /* of bytes sent, or 0 */
 } Ruleset;
 
 /* Adds a policy, {"allow", "deny", "ask", "internet", "precedence", "profiles", "tripwires",
- * "budget_bytes"}, which may be NULL. Its profiles are checked to be names, and otherwise left to
- * the caller. */
+ * "budget_bytes", "narrow"}, which may be NULL. Its profiles are checked to be names, and otherwise
+ * left to the caller. */
 int ruleset_add(Ruleset *ruleset, json_object *policy, Error *error);
 /* A policy with the rules in their normal spelling. */
 json_object *ruleset_describe(const Ruleset *ruleset);
@@ -63,6 +80,15 @@ bool policy_covers(json_object *policy, const char *host, uint16_t port);
 /* Whether a policy, as regime_parse() takes it, has a tripwire, a budget or a decoy. */
 bool policy_has_tripwires(json_object *policy);
 
+/* Whether it has rules that narrow, or marks. */
+bool policy_has_narrowing(json_object *policy);
+
+/* A profile to which a sandbox has been narrowed. It counts as a ceiling. */
+typedef struct Narrowing {
+    char *profile, *reason;
+    Ruleset ruleset;
+} Narrowing;
+
 /* All that decides for one sandbox. Each of the rulesets has to allow an attempt. */
 typedef struct Regime {
     Ruleset own;
@@ -70,6 +96,9 @@ typedef struct Regime {
     bool narrows;
     Ruleset project; /* its ceiling */
     Ruleset ceiling;
+    Narrowing *marks;
+    size_t mark_count;
+    Markings markings;         /* those whose profiles are not among the marks yet */
     Ruleset project_tripwires; /* only its tripwires and its budget count */
     bool has_tripwires;        /* or a budget, or decoys */
     int64_t budget;            /* the least of the rulesets', or 0 */
@@ -82,14 +111,16 @@ typedef struct Regime {
     Rules masked; /* hosts that may have a secret to show: sent through credd, if allowed */
 } Regime;
 
-/* {"policy", "ceiling", "credentials", "masked", "guarded"}. api may have added the members
- * "project_ceiling", "project_tripwires", "decoys" and "approved" to the policy. Each of the last
- * is {"rule", "until", "once"}, and is left out if its time, in seconds, has passed. Without a
+/* {"policy", "ceiling", "credentials", "masked", "guarded", "marked"}, where the last is
+ * [{"secret", "profile", "rules"}]. api may have added the members "project_ceiling",
+ * "project_tripwires", "decoys", "narrowed" and "approved" to the policy. Each of the last is
+ * {"rule", "until", "once"}, and is left out if its time, in seconds, has passed. Without a
  * ceiling, the internet is the limit.
  */
 int regime_parse(json_object *object, Regime *ret, Error *error);
 /* Replaces `credentials` and `logins`, which are the rules with tcp://. */
 int regime_set_credentials(Regime *regime, json_object *texts, Error *error);
+bool regime_has_mark(const Regime *regime, const char *profile);
 void regime_done(Regime *regime);
 #define AUTO_REGIME CLEANUP(regime_done)
 
@@ -109,6 +140,7 @@ typedef struct Verdict {
     Passage passage;
     const char *rule; /* the one that decided, if any; borrowed from the regime */
     const char *reason;
+    const Marking *narrows; /* it must not go on before the sandbox has this mark; borrowed too */
     bool credentialed;
     bool brokered;   /* the whole connection goes through credd, which logs in */
     bool masked;     /* a secret is bound to its host, so requests go through credd */
@@ -142,8 +174,8 @@ bool regime_is_web_port(const Regime *regime, uint16_t port);
 
 #define ALIAS_RULES_MAX (6 * RULES_MAX)
 
-/* Finds the rules that deny, ask or trip, and that the attempt would get round if its host were an
- * alias or the address of theirs. There are none for a host that an allow rule names. Returns their
- * number. */
+/* Finds the rules that deny, ask, trip or narrow, and that the attempt would get round if its host
+ * were an alias or the address of theirs. There are none for a host that an allow rule names.
+ * Returns their number. */
 size_t regime_alias_rules(const Regime *regime, const Attempt *attempt,
                           const Rule *ret[static ALIAS_RULES_MAX]);

@@ -65,7 +65,7 @@ static const Rule *find_login(const Regime *regime, const Attempt *attempt) {
  * regime's policies. */
 static Verdict decide_unasked(const Regime *regime, const Ruleset *ruleset,
                               const Attempt *attempt) {
-    bool is_ceiling = ruleset == &regime->ceiling || ruleset == &regime->project;
+    bool is_ceiling = ruleset != &regime->own && ruleset != &regime->within;
     const Rules *credentials = is_ceiling ? &(Rules){0} : &regime->credentials;
     const Rule *login = is_ceiling ? NULL : find_login(regime, attempt);
     Attempt connection = {attempt->name, attempt->address, attempt->port};
@@ -204,8 +204,8 @@ static Verdict decide_policy(const Regime *regime, const Attempt *attempt) {
     return is_final_denial(&within) ? within : combine(within, own);
 }
 
-static Verdict apply_ceiling(const Regime *regime, const Ruleset *ceiling, const Attempt *attempt,
-                             Verdict verdict) {
+static Verdict apply_ceiling(const Regime *regime, const Ruleset *ceiling, const char *reason,
+                             const Attempt *attempt, Verdict verdict) {
     if (is_final_denial(&verdict))
         return verdict;
 
@@ -213,19 +213,25 @@ static Verdict apply_ceiling(const Regime *regime, const Ruleset *ceiling, const
     /* A login proves which server it is, so screening has no need to read it. */
     if (is_final_denial(&limit) || (verdict.brokered && limit.passage != PASSAGE_OPAQUE &&
                                     !limit.screened && !(limit.asks && limit.may_ask_unread)))
-        return (Verdict){PASSAGE_DENIED, limit.rule,
-                         ceiling == &regime->project ? "the project's ceiling forbids it"
-                                                     : "the operator's ceiling forbids it"};
+        return (Verdict){PASSAGE_DENIED, limit.rule, reason};
     Verdict both = combine(verdict, limit);
     both.screened_by_ceiling = verdict.screened_by_ceiling || limit.screened;
     return both;
 }
 
 static Verdict decide_both(const Regime *regime, const Attempt *attempt) {
-    Verdict verdict =
-        apply_ceiling(regime, &regime->project, attempt, decide_policy(regime, attempt));
+    Verdict verdict = apply_ceiling(regime, &regime->project, "the project's ceiling forbids it",
+                                    attempt, decide_policy(regime, attempt));
 
-    return apply_ceiling(regime, &regime->ceiling, attempt, verdict);
+    for (size_t i = 0; i < regime->mark_count; i++) {
+        const Narrowing *mark = &regime->marks[i];
+        /* Nobody is told to add a rule that would not help. */
+        if (verdict.wants_rule && decide(regime, &mark->ruleset, attempt).passage == PASSAGE_DENIED)
+            return (Verdict){PASSAGE_DENIED, NULL, mark->reason};
+        verdict = apply_ceiling(regime, &mark->ruleset, mark->reason, attempt, verdict);
+    }
+    return apply_ceiling(regime, &regime->ceiling, "the operator's ceiling forbids it", attempt,
+                         verdict);
 }
 
 /* Tripwires */
@@ -255,6 +261,31 @@ static Verdict apply_tripwires(const Regime *regime, const Attempt *attempt, Ver
     return verdict;
 }
 
+/* Markings */
+
+static bool uses_secret(const Marking *marking, const Attempt *attempt, const Verdict *verdict) {
+    const Rule *rule = rules_allowing(&marking->rules, attempt);
+
+    return rule && (rule->scheme == SCHEME_TCP ? verdict->brokered
+                                               : attempt->method && verdict->credentialed);
+}
+
+/* A rule marks what it would deny, so doubt is a match. */
+static Verdict apply_markings(const Regime *regime, const Attempt *attempt, Verdict verdict) {
+    for (size_t i = 0; attempt->port && !verdict.narrows && i < regime->markings.count; i++) {
+        const Marking *marking = &regime->markings.items[i];
+        const Rule *rule = marking->of_secret ? NULL : worst_denying(&marking->rules, attempt);
+
+        if (marking->of_secret ? uses_secret(marking, attempt, &verdict)
+                               : rule && (attempt->method || !rule_is_partial(rule) ||
+                                          (attempt->name && !rule->name)))
+            verdict.narrows = marking;
+        else if (rule)
+            verdict = with_requests_read(verdict);
+    }
+    return verdict;
+}
+
 /* The decision */
 
 bool regime_masks(const Regime *regime, const Attempt *attempt) {
@@ -268,6 +299,8 @@ Verdict regime_decide(const Regime *regime, const Attempt *attempt) {
 
     if (regime->has_tripwires)
         verdict = apply_tripwires(regime, attempt, verdict);
+    if (regime->markings.count > 0 && !is_final_denial(&verdict))
+        verdict = apply_markings(regime, attempt, verdict);
     /* A host may show a secret on any port, so only a tcp:// rule lets its bytes pass unread. */
     verdict.masked = verdict.passage != PASSAGE_DENIED && regime_masks(regime, attempt);
     if (verdict.masked && !(verdict.rule && after_prefix(verdict.rule, "tcp://")))
@@ -347,6 +380,12 @@ size_t regime_alias_rules(const Regime *regime, const Attempt *attempt,
         count += find_alias_rules(regime, rulesets[i], attempt, ret + count);
     for (size_t i = 0; regime->has_tripwires && i < COUNT(parts); i++)
         count += find_aliases_among(regime, &parts[i]->tripwires, attempt, ret + count);
+    for (size_t i = 0; i < regime->mark_count; i++)
+        count += find_alias_rules(regime, &regime->marks[i].ruleset, attempt, ret + count);
+    for (size_t i = 0; i < regime->markings.count; i++)
+        if (!regime->markings.items[i].of_secret)
+            count +=
+                find_aliases_among(regime, &regime->markings.items[i].rules, attempt, ret + count);
     return count;
 }
 

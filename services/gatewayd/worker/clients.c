@@ -285,6 +285,15 @@ static bool await_approval(Client *client, const Attempt *attempt) {
     return r >= 0;
 }
 
+static bool await_marks(const Client *client, const Attempt *attempt) {
+    Error error;
+
+    int r = hold_for_marks(attempt, &error);
+    if (r < 0)
+        worker_record_refusal("connection", client->party.host, client->party.port, error.message);
+    return r >= 0;
+}
+
 static void admit(Client *client) {
     Attempt attempt = {.port = client->party.port};
     Address literal;
@@ -297,6 +306,12 @@ static void admit(Client *client) {
     /* The orders may have changed during either wait. */
     if (asked)
         verdict = worker_decide(&attempt, client->party.host);
+    /* Where requests are read, each is held instead. */
+    if (verdict.narrows && (verdict.brokered || verdict.passage == PASSAGE_OPAQUE)) {
+        if (!await_marks(client, &attempt))
+            return;
+        verdict = worker_decide(&attempt, client->party.host);
+    }
     bool may_pass = !verdict.once || client->party.approved;
     if (verdict.brokered && may_pass) {
         pass_to_broker(client);

@@ -1,5 +1,5 @@
-/* Holds what needs an approval. api changes the orders whenever one is answered, so each hold asks
- * again only then. */
+/* Holds what needs an approval or a mark. api changes the orders whenever one is answered, so each
+ * hold asks again only then. */
 #include "services/gatewayd/worker/worker.h"
 
 #define HOLDS_MAX 64
@@ -80,5 +80,31 @@ int hold_for_approval(const Attempt *attempt, const char *host, bool (*is_wanted
         if (task_wait(NULL, 0, &regime_changed, deadline) < 0)
             break;
     holds--;
+    return r;
+}
+
+/* api answers only once the row has the mark and this worker has obeyed the orders that have it. So
+ * no kill, fork or loss of the host can come between the marked data and the mark. */
+int hold_for_marks(const Attempt *attempt, Error *error) {
+    static Lock narrowing;
+    const Marking *marking;
+    int r = 0;
+
+    if (lock_acquire(&narrowing, loop_now() + HOLD_PATIENCE) < 0)
+        return ERROR_SET(error, ERR_DENIED, "it would narrow the sandbox, which takes too long");
+    while (r >= 0 && (marking = regime_decide(&regime, attempt).narrows)) {
+        AUTO_FREE char *profile = must(strdup(marking->profile));
+        Error cause = {.message = "it has as many marks as it may"};
+
+        worker_ask_parent("narrow",
+                          JSON_PACK({"profile", json_str(profile)}, {"by", json_str(marking->by)}),
+                          NULL, &cause);
+        if (!regime_has_mark(&regime, profile))
+            r = ERROR_SET(
+                error, ERR_DENIED,
+                "the sandbox has to be narrowed to the profile %s first, which has failed: %.500s",
+                profile, cause.message);
+    }
+    lock_release(&narrowing);
     return r;
 }

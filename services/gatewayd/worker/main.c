@@ -107,6 +107,8 @@ Passage party_passage(const Party *party) {
         return PASSAGE_DENIED;
     /* What waits for an approval, or has had one, is judged request by request. */
     Verdict verdict = regime_decide(&regime, &attempt);
+    if (verdict.narrows && (party->has_address || party->opaque || party->other_protocol))
+        return PASSAGE_DENIED;
     if (party->approved && (verdict.asks || verdict.once))
         return verdict.may_ask_unread ? PASSAGE_OPAQUE : PASSAGE_DENIED;
     /* Requests are judged by their name, so they would not wait for a rule about its address. */
@@ -181,7 +183,7 @@ static void note_denials(json_object *policy) {
     json_object *parts[] = {policy, json_member(policy, "within"),
                             json_member(policy, "project_ceiling"),
                             json_member(policy, "project_tripwires")};
-    static const char *const lists[] = {"deny", "ask", "tripwires"};
+    static const char *const lists[] = {"deny", "ask", "tripwires", "narrow", "narrowed"};
 
     for (size_t i = 0; i < COUNT(parts); i++)
         for (size_t k = 0; k < COUNT(lists); k++)

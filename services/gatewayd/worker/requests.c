@@ -52,7 +52,7 @@ static bool permits_override(const char *method, void *userdata) {
     Verdict verdict = regime_decide(&regime, &other);
     if (verdict.trips && !streq(method, METHOD_UNKNOWN))
         worker_decide(&other, request->host);
-    return (verdict.passage != PASSAGE_DENIED && !verdict.once &&
+    return (verdict.passage != PASSAGE_DENIED && !verdict.once && !verdict.narrows &&
             !uses_secret_by_method(&request->attempt) &&
             is_restricted(&other) <= is_restricted(&request->attempt));
 }
@@ -128,6 +128,8 @@ static void hold_and_judge(void *userdata) {
 
     int r = hold_for_approval(&request->attempt, request->host, has_client, exchange, &error);
     request->approved = r > 0;
+    if (r >= 0)
+        r = hold_for_marks(&request->attempt, &error);
     if (r < 0)
         refuse(exchange, request->host, request->attempt.port, error.message);
     else
@@ -156,10 +158,11 @@ void request_judge(Exchange *exchange, const Party *party, bool secure) {
 
     bool may_ask =
         ruleset_asks(&regime.own) || ruleset_asks(&regime.within) || ruleset_asks(&regime.project);
-    Verdict verdict = may_ask ? regime_decide(&regime, attempt) : (Verdict){0};
+    Verdict verdict =
+        may_ask || regime.markings.count > 0 ? regime_decide(&regime, attempt) : (Verdict){0};
     if (verdict.asks)
         worker_decide(attempt, request->host);
-    if (verdict.asks || verdict.once)
+    if (verdict.asks || verdict.once || verdict.narrows)
         task_start(hold_and_judge, exchange);
     else
         judge(exchange);
@@ -194,6 +197,8 @@ bool request_is_forbidden(const Exchange *exchange, void *userdata) {
     Verdict verdict = regime_decide(&regime, &request->attempt);
     bool unscanned = !exchange->request.ended && request->formats && !request->scanner.formats;
 
+    if (verdict.narrows && !exchange->undecided)
+        return true;
     /* One that is held is judged when that ends. */
     if (exchange->undecided || (verdict.asks && request->approved && !request->credentialed))
         return false;

@@ -67,6 +67,9 @@ Passage party_passage(const Party *party);
 int hold_for_approval(const Attempt *attempt, const char *host, bool (*is_wanted)(void *userdata),
                       void *userdata, Error *error);
 
+/* The same for an attempt that narrows the sandbox, until this worker goes by the mark. */
+int hold_for_marks(const Attempt *attempt, Error *error);
+
 /* tripwires.c. None of these returns if the sandbox trips. */
 /* For each new regime, with its policy and the parent's trip_file.h. */
 void tripwires_enforce(json_object *policy, int fd);

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from rig.egress import python
+from rig.waiting import LONG, wait_until
 
 # Each connection sends "b" until the trigger has returned, and then "A".
 PROGRAM = """
@@ -40,8 +40,11 @@ class Race:
             self.received += data
 
     def run(self, sandbox, trigger):
-        """Returns the trigger's answer."""
-        return python(sandbox, PROGRAM, self.port, trigger)
+        """Returns the trigger's answer. A quarantine ends streams, so none is kept open."""
+        script = 'python3 -c "$@" >/tmp/answer && mv /tmp/answer /tmp/done'
+        sandbox.detach("sh", "-c", script, "-", PROGRAM, str(self.port), trigger)
+        wait_until(lambda: sandbox.file("GET", "", "/tmp/done").status == 200, "the race is over", LONG)
+        return sandbox.output("cat", "/tmp/done")
 
     @property
     def rule(self):

@@ -103,6 +103,13 @@ export function Actions({ sandbox, client, isOpen }: ViewProps) {
       consequence: 'It gets its policy and its secrets back.',
       action: () => sandbox.release(),
     })
+  const widen = () =>
+    confirm(`Widen ${name}?`, {
+      submit: 'Widen',
+      consequence:
+        'It gets its whole policy back, and can send out the marked data that it has read.',
+      action: () => sandbox.widen(),
+    })
   const remove = () =>
     confirm(`Delete ${name}?`, {
       submit: 'Delete',
@@ -136,6 +143,7 @@ export function Actions({ sandbox, client, isOpen }: ViewProps) {
             <Button onClick={reboot}>Reboot…</Button>
           </>
         )}
+        {may.manageProject && sandbox.info.narrowed && <Button onClick={widen}>Widen…</Button>}
         <Button onClick={quarantine}>Quarantine…</Button>
         {may.dispose(sandbox.info) && (
           <Button tone="danger" onClick={remove}>

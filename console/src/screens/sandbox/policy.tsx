@@ -4,7 +4,7 @@ import { useState } from 'preact/hooks'
 import { useViewer } from '../../app/context'
 import { changed } from '../../data/changes'
 import { useLoad } from '../../data/load'
-import { capitalised, number, plural } from '../../text/format'
+import { capitalised, number, plural, visible } from '../../text/format'
 import { Form, type Values } from '../../ui/form'
 import { Card } from '../../ui/page'
 import { Notice, When } from '../../ui/states'
@@ -50,6 +50,7 @@ function Rules({ policy }: { policy: Policy }) {
     Deny: list(policy.deny),
     Tripwires: list(policy.tripwires),
     Budget: policy.budgetBytes && `${number(policy.budgetBytes)} bytes`,
+    Narrowing: list(policy.narrow),
     Profiles: list(policy.profiles),
     Internet: policy.internet && 'Every public host that no rule denies',
   }
@@ -185,6 +186,15 @@ export function PolicyEditor(props: ViewProps) {
           <Rules policy={wires} />
         </Card>
       )}
+      {props.sandbox.info.narrowed?.map(({ profile, by, rules }, index) => (
+        <Card
+          key={index}
+          title={`Narrowed to ${profile}`}
+          aside={<span class="muted">By {visible(by)}.</span>}
+        >
+          <Rules policy={rules} />
+        </Card>
+      ))}
       {ceiling && (
         <Card
           title="The project's ceiling"

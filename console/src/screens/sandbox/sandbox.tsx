@@ -98,6 +98,7 @@ export function SandboxScreen({ id }: { id: string }) {
         <>
           <State of={info.state} />
           {info.quarantinedAt && <State of="quarantined" />}
+          {info.narrowed && <State of="narrowed" />}
         </>
       }
       lead={

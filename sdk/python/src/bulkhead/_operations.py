@@ -568,6 +568,7 @@ def set_egress(
     ask: list[str] | None = None,
     tripwires: list[str] | None = None,
     budget_bytes: int | None = None,
+    narrow: list[str] | None = None,
     internet: bool | None = None,
     precedence: Literal["deny", "allow"] | None = None,
     profiles: list[str] | None = None,
@@ -583,6 +584,7 @@ def set_egress(
             ask=ask,
             tripwires=tripwires,
             budget_bytes=budget_bytes,
+            narrow=narrow,
             internet=internet,
             precedence=precedence,
             profiles=profiles,
@@ -1056,6 +1058,11 @@ def suspend_sandbox(id: str) -> Call[types.Sandbox]:
     return Call("POST", f"/api/v1/sandboxes/{segment(id)}/suspend")
 
 
+def widen_sandbox(id: str) -> Call[types.Sandbox]:
+    """Lift a sandbox's marks."""
+    return Call("DELETE", f"/api/v1/sandboxes/{segment(id)}/narrowing")
+
+
 def quarantine_sandbox(id: str) -> Call[types.Sandbox]:
     """Quarantine a sandbox."""
     return Call("PUT", f"/api/v1/sandboxes/{segment(id)}/quarantine")
@@ -1337,6 +1344,18 @@ def list_volumes() -> Call[types.ListVolumesResult]:
 def create_volume(*, name: str, size_mib: int | None = None) -> Call[types.Volume]:
     """Make a volume."""
     return Call("POST", "/api/v1/volumes", body=present(name=name, size_mib=size_mib))
+
+
+def narrow_volume(volume: str, *, profile: str) -> Call[types.Volume]:
+    """Mark a volume with a profile."""
+    return Call(
+        "PUT", f"/api/v1/volumes/{segment(volume)}/narrowing", body=present(profile=profile)
+    )
+
+
+def widen_volume(volume: str) -> Call[types.Volume]:
+    """Lift a volume's marks."""
+    return Call("DELETE", f"/api/v1/volumes/{segment(volume)}/narrowing")
 
 
 def get_volume(volume: str) -> Call[types.Volume]:

@@ -24,8 +24,8 @@ Action: TypeAlias = Literal["pause", "suspend", "delete"]
 #: Each is NAME, NAME=VARIABLE or an attachment.
 SecretNames: TypeAlias = Sequence[str | types.Attachment]
 
-RuleList: TypeAlias = Literal["allow", "deny", "ask", "profiles", "tripwires"]
-LISTS: tuple[RuleList, ...] = ("allow", "deny", "ask", "profiles", "tripwires")
+RuleList: TypeAlias = Literal["allow", "deny", "ask", "profiles", "tripwires", "narrow"]
+LISTS: tuple[RuleList, ...] = ("allow", "deny", "ask", "profiles", "tripwires", "narrow")
 
 
 class Rules(TypedDict, total=False):
@@ -38,6 +38,8 @@ class Rules(TypedDict, total=False):
     #: What quarantines the sandbox: a request that matches, or sending more than so many bytes.
     tripwires: Sequence[str] | None
     budget_bytes: int | None
+    #: Each is PROFILE=RULE. After a match, the sandbox has only what the profile allows too.
+    narrow: Sequence[str] | None
     internet: bool | None
     policy: types.Policy | None
 

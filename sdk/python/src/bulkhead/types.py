@@ -147,6 +147,8 @@ class Sandbox(TypedDict):
     quarantined_at: NotRequired[str]
     #: What it did, if a tripwire, a decoy or its budget has quarantined it.
     tripped: NotRequired[str]
+    #: Its marks. A sandbox has only what each of them allows.
+    narrowed: NotRequired[list[Mark]]
     #: The id of the snapshot that the quarantine took.
     quarantine_snapshot: NotRequired[str]
     #: In a cluster, the host that has it now.
@@ -267,6 +269,9 @@ class Policy(TypedDict):
     tripwires: NotRequired[list[str]]
     #: The sandbox is quarantined before it sends more bytes than this.
     budget_bytes: NotRequired[int]
+    #: Each is PROFILE=RULE. What the rule matches first narrows the sandbox to the profile. It
+    #: allows nothing.
+    narrow: NotRequired[list[str]]
     #: Allows every public host that no rule denies.
     internet: NotRequired[bool]
     #: Which kind of rule wins when both match. The default is deny.
@@ -384,6 +389,8 @@ class NewSecret1(TypedDict):
     #: Guests get the value, and one that sends it is quarantined. It has 12 to 200 bytes, and no
     #: bindings.
     decoy: NotRequired[bool]
+    #: Its first use narrows a sandbox to this profile. It stays, even with widen.
+    narrow: NotRequired[str]
     #: Replace the old bindings completely, even if the new ones allow more.
     widen: NotRequired[bool]
     #: 0 takes the limit away.
@@ -418,6 +425,8 @@ class Secret(TypedDict):
     bindings: list[Binding]
     #: It is a fake, which quarantines a sandbox that sends it.
     decoy: NotRequired[bool]
+    #: The profile to which its first use narrows a sandbox.
+    narrow: NotRequired[str]
     #: The id of the API key that stored the secret, while it has no bindings.
     maker: NotRequired[str]
     #: In the response to a change: how many forks' copies were changed too.
@@ -855,6 +864,8 @@ class Snapshot(TypedDict):
     memory: bool
     #: Why the snapshot has no memory.
     reason: NotRequired[str]
+    #: Its marks. A sandbox has only what each of them allows.
+    narrowed: NotRequired[list[Mark]]
     volumes: NotRequired[list[Mounted]]
     #: The engine that saved the memory. engine_version and cpu also describe that moment.
     engine: NotRequired[str]
@@ -895,6 +906,8 @@ class Lifecycle(TypedDict):
         "snapshot.created",
         "snapshot.deleted",
         "sandbox.tripped",
+        "sandbox.narrowed",
+        "sandbox.widened",
         "sandbox.entered",
         "snapshot.entered",
         "approval.requested",
@@ -949,6 +962,8 @@ class Volume(TypedDict):
     id: str
     name: str
     size_mib: int
+    #: Its marks. A sandbox has only what each of them allows.
+    narrowed: NotRequired[list[Mark]]
     created_at: str
     #: The sandboxes that mount it.
     sandboxes: list[str]
@@ -1171,6 +1186,16 @@ class Tripwires(TypedDict):
     budget_bytes: NotRequired[int]
     #: Secrets that are decoys. Every command gets their variables.
     decoys: NotRequired[list[str | Attachment]]
+
+
+#: A profile that something has been narrowed to, with the rules that it had then.
+@final
+class Mark(TypedDict):
+    profile: str
+    #: The secret, rule or volume that it comes from.
+    by: str
+    at: str
+    rules: Policy
 
 
 @final

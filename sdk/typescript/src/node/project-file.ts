@@ -155,8 +155,9 @@ function topKeys(reader: Reader, file: ProjectFile): Keys {
     <Name extends keyof CreateOptions>(name: Name, parse: Parse<CreateOptions[Name]>) =>
     (node: unknown, key: string) =>
       (file.options[name] = parse(reader.text(node, key), key))
-  const rules = (name: 'allow' | 'deny' | 'ask' | 'profiles' | 'tripwires') => (node: unknown) =>
-    (file.options[name] = many(node, name, asIs))
+  const rules =
+    (name: 'allow' | 'deny' | 'ask' | 'profiles' | 'tripwires' | 'narrow') => (node: unknown) =>
+      (file.options[name] = many(node, name, asIs))
 
   return {
     template: option('template', asIs),
@@ -169,6 +170,7 @@ function topKeys(reader: Reader, file: ProjectFile): Keys {
     ask: rules('ask'),
     tripwires: rules('tripwires'),
     'egress-budget': option('budgetBytes', parseBytes),
+    narrow: rules('narrow'),
     profiles: rules('profiles'),
     internet: option('internet', answer),
     secrets: (node, key) => (file.options.secrets = many(node, key, attachment)),

@@ -102,7 +102,7 @@ function merge(file: CreateOptions, given: CreateOptions): CreateOptions {
     ...Object.fromEntries(defined),
     env: { ...file.env, ...given.env },
   }
-  for (const name of ['allow', 'deny', 'ask', 'profiles', 'tripwires'] as const)
+  for (const name of ['allow', 'deny', 'ask', 'profiles', 'tripwires', 'narrow'] as const)
     if (file[name]) merged[name] = file[name].concat(given[name] ?? [])
   if (file.secrets) merged.secrets = file.secrets.concat(given.secrets ?? [])
   if (given.snapshot) merged.template = given.template
@@ -146,8 +146,9 @@ export async function createFromProject(
     const uploaded = await uploadContext(client.uploads, source, { signal }, only)
     const { policy, allow, deny, ask, profiles, internet, secrets, cpus, memoryMib, diskMib } =
       options
-    const { tripwires, budgetBytes } = options
+    const { tripwires, budgetBytes, narrow } = options
     const passed = {
+      narrow,
       tripwires,
       budgetBytes,
       policy,

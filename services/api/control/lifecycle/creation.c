@@ -444,7 +444,8 @@ static int prepare_forks(Sandbox *parent, size_t count, json_object *changes, Fo
            FROM(old, idle_action), FROM(old, auto_wake), FROM(old, expires_at),
            FROM(old, lifetime_action), FROM(old, wake_lifetime_ms), FROM(old, owns_secrets),
            FROM(old, e2b), FROM(old, image), FROM(old, mounts), FROM(old, egress_origin),
-           FROM(old, secret_history), FROM(old, decoys), SET(forked_from, parent->machine.id));
+           FROM(old, secret_history), FROM(old, decoys), FROM(old, narrowed),
+           SET(forked_from, parent->machine.id));
     json_merge(row.json, changes);
     SandboxRow_fill(&row, 0);
     bool inherits = !*old->owner || streq(old->owner, row.owner);

@@ -7,6 +7,9 @@
 #include "services/api/control/space/space.h"
 #include "services/common/clock.h"
 
+static const char tripped[] =
+    "the sandbox has tripped, and is in quarantine; `bulkhead inspect` says why";
+
 /* Its memory needs room only on the host, so that a project cannot prevent the snapshot by filling
  * its share. One that is past its grace gets no more by its own asking. */
 static int preserve(Sandbox *sandbox, bool by_root, Error *error) {
@@ -44,6 +47,8 @@ static int confine(Sandbox *sandbox, bool by_root, Error *error) {
         sandbox_amend(sandbox, CHANGES(SET(quarantined_at, time_format(time_now(), now))), error) <
             0)
         return -EIO;
+    if (*sandbox->row.tripped)
+        sandbox->machine.farewell = tripped;
     /* Streams and connections to its ports were let in before, and are a way out too. */
     machine_cut_off(&sandbox->machine);
     int enforced = egress_enforce(sandbox, &pending);
@@ -81,6 +86,8 @@ static int release(Sandbox *sandbox, Error *error) {
     if (sandbox_is_quarantined(sandbox) && timers_postpone_deletion(sandbox, error) < 0)
         return -EIO;
     sandbox->activity.last = loop_now();
+    if (sandbox->machine.farewell == tripped)
+        sandbox->machine.farewell = NULL;
     int r = sandbox_amend(
         sandbox, CHANGES(CLEAR(quarantined_at), CLEAR(quarantine_snapshot), CLEAR(tripped)), error);
     return r < 0 ? r : egress_enforce(sandbox, error);

@@ -210,7 +210,8 @@ json_object *snapshot_describe(const SnapshotRow *row) {
                      FROM(row, memory_mib), FROM(row, disk_mib), FROM(row, engine),
                      FROM(row, engine_version), FROM(row, cpu), FROM(row, host_kernel),
                      FROM(row, created_at), FROM(row, expires_at), FROM(row, owner),
-                     FROM(row, shared_with), {"memory", json_boolean(!*row->without_memory)},
+                     FROM(row, shared_with), FROM(row, narrowed),
+                     {"memory", json_boolean(!*row->without_memory)},
                      {"volumes", row->mounts ? mounts_describe(row->mounts) : NULL},
                      {"sandbox", json_str(*row->sandbox_id ? row->sandbox_id : NULL)},
                      {"reason", json_str(*row->without_memory ? row->without_memory : NULL)});

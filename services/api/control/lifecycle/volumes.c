@@ -266,15 +266,20 @@ int volume_create(int64_t project_id, const char *name, int64_t mib, Disk *ret, 
         error);
 }
 
+int volume_claim_alone(const Disk *volume, Claim *claim, Error *error) {
+    AUTO_JSON json_object *mounts =
+        json_array_of(JSON_PACK(FROM(&volume->row, id), FROM(&volume->row, name)));
+
+    return take(claim, mounts, error);
+}
+
 int volume_delete(int64_t project_id, const char *name, Error *error) {
     AUTO_DISK Disk volume = {0};
     AUTO_CLAIM Claim claim = {0};
 
     if (volume_find(project_id, name, &volume, error) < 0)
         return -ENOENT;
-    AUTO_JSON json_object *mounts =
-        json_array_of(JSON_PACK({"id", json_str(volume.hold.id)}, {"name", json_str(name)}));
-    int r = take(&claim, mounts, error);
+    int r = volume_claim_alone(&volume, &claim, error);
     return r < 0 ? r : db_disk_discard(volume.hold.id, error);
 }
 
@@ -288,5 +293,6 @@ json_object *volume_describe(const DiskRow *volume) {
             json_object_array_add(holders, json_str(all.items[i]->machine.id));
     }
     return JSON_PACK(FROM(volume, id), FROM(volume, name), FROM(volume, created_at),
-                     {"size_mib", json_int(volume->bytes / (int64_t)MIB)}, {"sandboxes", holders});
+                     FROM(volume, narrowed), {"size_mib", json_int(volume->bytes / (int64_t)MIB)},
+                     {"sandboxes", holders});
 }

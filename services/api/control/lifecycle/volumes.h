@@ -36,6 +36,8 @@ typedef struct Claim {
 
 /* Takes [{"name", "path", "read_only"}], which may be NULL. */
 int volumes_claim(int64_t project_id, json_object *wanted, Claim *claim, Error *error);
+/* Fails if any sandbox has the volume. */
+int volume_claim_alone(const Disk *volume, Claim *claim, Error *error);
 void claim_done(Claim *claim);
 #define AUTO_CLAIM CLEANUP(claim_done)
 

@@ -25,6 +25,7 @@ int workshop_open(Workshop *workshop, const SandboxOptions *options, const Drive
     }
     AUTO_JSON json_object *columns =
         CHANGES(SET(helper, true), SET(mounts, mounts), SET(idle_timeout_ms, 0));
+    json_merge(columns, options->columns);
     return sandbox_create(&(SandboxOptions){options->project_id, .cpus = options->cpus,
                                             .memory_mib = options->memory_mib,
                                             .disk_mib = options->disk_mib,

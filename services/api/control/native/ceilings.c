@@ -8,6 +8,7 @@
 #include "services/api/control/requests/actions.h"
 #include "services/api/control/requests/credentials.h"
 #include "services/api/control/sandbox/egress.h"
+#include "services/api/control/sandbox/marks.h"
 #include "services/api/control/sandbox/watching.h"
 #include "services/api/store/approvals.h"
 #include "services/common/egress/ruleset.h"
@@ -56,8 +57,9 @@ static int tell_all(Error *error) {
 /* Its profiles are merged into it now, so that it is the same on every host. */
 static int parse_ceiling(json_object *given, json_object **ret, Error *error) {
     if (policy_normalize(given, NULL, error) < 0 || users_check_hosts(error) < 0 ||
-        egress_expand(given, ret, error) < 0 ||
-        (policy_has_tripwires(*ret) && watching_check_hosts(error) < 0))
+        egress_expand(given, ret, error) < 0 || marks_check_profiles(*ret, NULL, error) < 0 ||
+        ((policy_has_tripwires(*ret) || policy_has_narrowing(*ret)) &&
+         watching_check_hosts(error) < 0))
         return -EINVAL;
     return strlen(json_text(*ret)) <= CEILING_BYTES_MAX
                ? 0

@@ -106,6 +106,9 @@ static json_object *explain(const Regime *regime, const Attempt *attempt) {
          (attempt->scheme == SCHEME_HTTP || regime_is_web_port(regime, attempt->port)));
     AUTO_FREE char *note =
         !allowed ? NULL
+        : verdict.narrows
+            ? text_format("%s first narrows the sandbox to the profile %s, which must allow it too",
+                          verdict.narrows->by, verdict.narrows->profile)
         : unverified && regime_alias_rules(regime, attempt, rules) > 0
             ? text_format("it is refused all the same if it leads to a denied name's address")
         : !inspected && regime_binds_port(regime, attempt)

@@ -9,9 +9,11 @@
 #include "services/api/control/native/native.h"
 #include "services/api/control/requests/privacy.h"
 #include "services/api/control/sandbox/image.h"
+#include "services/api/control/sandbox/marks.h"
 #include "services/api/control/space/space.h"
 #include "services/api/store/templates.h"
 #include "services/common/archive_end.h"
+#include "services/common/egress/ruleset.h"
 #include "services/common/gate.h"
 #include "services/common/storage.h"
 
@@ -240,7 +242,8 @@ int route_snapshot_export(Request *request, Error *error) {
         close(ipc_fds_take(&transfer.opened.fds, FILE_STATE));
     }
     JSON_COPY(transfer.description, snapshot->row.json, "template", "cpus", "memory_mib",
-              "disk_mib", "without_memory", "unfrozen", "engine", "engine_version", "cpu", "image");
+              "disk_mib", "without_memory", "unfrozen", "engine", "engine_version", "cpu", "image",
+              "narrowed");
     if (give_files(&transfer, error) < 0)
         return -EIO;
 
@@ -266,6 +269,7 @@ static int check_description(json_object *description, Error *error) {
                     FIELD_STRING("engine_version", &text, OPTIONAL, 0, 64),
                     FIELD_STRING("cpu", &text, OPTIONAL, 0, 64),
                     FIELD_OBJECT("image", &image, OPTIONAL, 0, 16),
+                    FIELD_ARRAY("narrowed", &(json_object *){NULL}, OPTIONAL, 1, MARKS_MAX),
                     FIELD_MOUNTS("volumes", &volumes)) < 0 ||
         (image && image_check(image, error) < 0) || name_check("template", template, error) < 0)
         return ERROR_SET(error, ERR_SNAPSHOT_DAMAGED, "the file's description is damaged: %s",
@@ -349,6 +353,11 @@ static int verify_or_clear_memory(Transfer *transfer, Error *error) {
 
     if (claim && daemon_call(CREDD, "snapshot.verify", TAKE(claim), NULL, &verdict, error) < 0)
         return -EIO;
+    AUTO_JSON json_object *marks = NULL;
+    if (marks_import(json_member(description, "narrowed"), json_flag(verdict.result, "authentic"),
+                     &marks, error) < 0)
+        return -EINVAL;
+    ROW_SET(&snapshot->row, narrowed, marks);
     if (json_flag(verdict.result, "authentic")) {
         JSON_COPY(snapshot->row.json, description, "without_memory", "unfrozen", "engine",
                   "engine_version", "cpu");

@@ -6,6 +6,7 @@
 #include "services/api/control/common/daemons.h"
 #include "services/api/control/sandbox/ceilings.h"
 #include "services/api/control/sandbox/courier.h"
+#include "services/api/control/sandbox/marks.h"
 #include "services/api/control/sandbox/questions.h"
 #include "services/api/control/sandbox/watching.h"
 #include "services/api/store/approvals.h"
@@ -144,15 +145,19 @@ static int preview(const Access *access, Answer *expanded, Answer *previewed, Er
     AUTO_ROW SandboxRow row = sandbox ? ROW_REF(sandbox->row) : (SandboxRow){0};
 
     int r = expand_in_project(access->project_id, &row, access->policy, expanded, error);
-    if (r >= 0 && policy_has_tripwires(json_member(expanded->result, "policy")))
+    if (r >= 0 && (policy_has_tripwires(json_member(expanded->result, "policy")) ||
+                   policy_has_narrowing(json_member(expanded->result, "policy"))))
         r = watching_check_hosts(error);
     if (r >= 0)
         r = add_approved(access->sandbox, json_member(expanded->result, "policy"), error);
     if (r >= 0 && (has_items(access->secrets) || has_items(row.secret_history)))
         r = ask_credd("sandbox.preview", access, &row, expanded->result, previewed, error);
     if (r >= 0)
-        JSON_COPY(expanded->result, previewed->result, "credentials", "masked");
-    return r;
+        JSON_COPY(expanded->result, previewed->result, "credentials", "masked", "marked");
+    return r < 0 ? r
+                 : marks_check_profiles(
+                       json_member(expanded->result, "policy"),
+                       access->required ? json_member(previewed->result, "marked") : NULL, error);
 }
 
 int egress_preview(const Access *access, json_object **ret, Error *error) {
@@ -280,7 +285,7 @@ int egress_apply(Sandbox *sandbox, Error *error) {
 
     int channel = ipc_fds_get(&registered.fds, "channel");
     json_object *orders = regime.result;
-    JSON_COPY(orders, sandbox->registration, "credentials", "guarded", "masked");
+    JSON_COPY(orders, sandbox->registration, "credentials", "guarded", "marked", "masked");
     /* Any host might be one whose answers have to be masked. */
     if (!sandbox->registration && has_secrets(granted))
         json_object_object_add(orders, "policy", json_empty());

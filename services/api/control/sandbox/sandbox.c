@@ -361,7 +361,7 @@ json_object *sandbox_describe(const SandboxRow *row) {
         FROM(row, idle_timeout_ms), FROM(row, idle_action), FROM(row, auto_wake),
         FROM(row, expires_at), FROM(row, lifetime_action), FROM(row, quarantined_at),
         FROM(row, quarantine_snapshot), FROM(row, unattended_timeout_ms), FROM(row, owner),
-        FROM(row, shared_with), FROM(row, tripped),
+        FROM(row, shared_with), FROM(row, tripped), FROM(row, narrowed),
         {"orphaned", *row->orphaned ? json_boolean(true) : NULL},
         {"node", json_str(*row->node ? row->node : NULL)},
         {"template_version", json_str(row->image && *row->template_id ? row->template_id : NULL)},

@@ -40,6 +40,7 @@ void watching_add(int64_t project_id, const SandboxRow *row, json_object *policy
 
     add_decoys(decoys, json_member(tripwires_of(project_id), "decoys"));
     JSON_COPY(rules, tripwires_of(project_id), "tripwires", "budget_bytes");
+    CHANGE(policy, FROM(row, narrowed));
     if (json_length(decoys) > 0)
         json_object_object_add(policy, "decoys", TAKE(decoys));
     if (json_object_object_length(rules) > 0)

@@ -3,7 +3,8 @@
 
 #include "services/api/control/sandbox/sandbox.h"
 
-/* Adds the project's tripwires and all decoys to an expanded policy. The row may be all zero. */
+/* Adds the project's tripwires, all decoys and the row's marks to an expanded policy. The row may
+ * be all zero. */
 void watching_add(int64_t project_id, const SandboxRow *row, json_object *policy);
 /* Has the row say what the gateway is about to be told in that policy. The caller holds the lock.
  */

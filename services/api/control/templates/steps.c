@@ -39,6 +39,8 @@ typedef struct Step {
     Disk *caches;         /* the Progress's, if it has a cache mount */
     json_object *request; /* for the tool; NULL for a plain copy */
     json_object *egress, *secrets;
+    json_object *inherited; /* the origin's marks, or NULL */
+    json_object *marks;     /* while its layer is made: all that it has so far */
     const char *owner; /* the id of the API key whose builds alone may use the layer, or NULL */
     bool fetches; /* an image or URLs, and runs no command that could make up what it fetched */
 } Step;
@@ -72,6 +74,9 @@ static int start_tool(const Progress *progress, const Step *step, bool input, Wo
 
     *workshop = (Workshop){
         {build_check, progress->build}, build_log, step->drives.writable[0] ? FACTS_BYTES_MAX : 0};
+    AUTO_JSON json_object *columns =
+        CHANGES(SET(narrowed, json_length(step->marks) ? step->marks : NULL));
+    options.columns = columns;
     options.egress = step->egress;
     options.secrets = step->secrets;
     if (build_check(progress->build, error) < 0 ||
@@ -87,6 +92,11 @@ static int run_tool(const Progress *progress, const Step *step, json_object **re
     if (start_tool(progress, step, false, &workshop, error) < 0)
         return -EIO;
     int r = workshop_result(&workshop, ret, error);
+    /* The workshop's include those that it was given, and those of the layers that it has read. */
+    if (step->marks && workshop.sandbox->row.narrowed) {
+        json_object_array_del_idx(step->marks, 0, json_length(step->marks));
+        json_extend(step->marks, workshop.sandbox->row.narrowed);
+    }
     if (r < 0 && streq(workshop.error_code, "network"))
         build_say_denial(
             progress->build, workshop.sandbox->machine.id,
@@ -110,6 +120,7 @@ static int run_with_caches(const Progress *progress, Step *step, json_object **r
                    error) < 0)
         return -EIO;
     json_object_object_add(step->request, "fresh_cache", json_boolean(!caches->row.json));
+    json_extend(step->marks, caches->row.narrowed);
     step->drives.writable[1] = copy.hold.id;
     int r = run_tool(progress, step, ret, error);
     step->drives.writable[1] = NULL;
@@ -117,7 +128,8 @@ static int run_with_caches(const Progress *progress, Step *step, json_object **r
                              &(DiskRow){.project_id = build->project_id,
                                         .kind = "layer",
                                         .name = key,
-                                        .bytes = mib * (int64_t)MIB},
+                                        .bytes = mib * (int64_t)MIB,
+                                        .narrowed = step->marks},
                              error) < 0)
         return -EIO;
     disk_done(caches);
@@ -176,6 +188,8 @@ static int make_layer(const Progress *progress, Step *step, Disk *ret, Error *er
     if (disk_begin(ret, build->project_id, step->origin.kind ? &step->origin : NULL,
                    progress->disk_mib, NULL, error) < 0)
         return -EIO;
+    AUTO_JSON json_object *marks = step->marks = json_array();
+    json_extend(marks, step->inherited);
     if (step->request) {
         json_object_object_add(step->request, "job", json_str("step"));
         json_object_object_add(step->request, "fresh", json_boolean(!step->origin.kind));
@@ -192,7 +206,8 @@ static int make_layer(const Progress *progress, Step *step, Disk *ret, Error *er
                                   .kind = "layer",
                                   .name = key,
                                   .bytes = progress->disk_mib * (int64_t)MIB,
-                                  .facts = facts},
+                                  .facts = facts,
+                                  .narrowed = marks},
                        error);
 }
 
@@ -284,7 +299,11 @@ static int from_sandbox(Progress *progress, json_object *node, Disk *ret, Error 
         progress->disk_mib = snapshot.row.disk_mib;
     AUTO_JSON json_object *facts = JSON_PACK(FROM(&snapshot.row, image));
     CLEANUP(step_done)
-    Step step = {node, {"snapshot", snapshot.hold.id}, facts, .request = request_for(NULL)};
+    Step step = {node,
+                 {"snapshot", snapshot.hold.id},
+                 facts,
+                 .request = request_for(NULL),
+                 .inherited = snapshot.row.narrowed};
     return make_layer(progress, &step, ret, error);
 }
 
@@ -325,6 +344,7 @@ static int apply(Progress *progress, json_object *node, Disk *ret, Error *error)
                  .egress = online ? json_object_get(json_member(order, "egress")) : NULL,
                  .secrets =
                      online && json_flag(node, "runs") ? json_member(order, "secrets") : NULL,
+                 .inherited = parent->row.narrowed,
                  .owner = json_string(order, "key"),
                  .fetches = streq(json_string(last, "op"), "add")};
 

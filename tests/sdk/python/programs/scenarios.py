@@ -189,6 +189,7 @@ def lifecycle():
         assert client.volumes.get("data")["sandboxes"] == [box.id]
         assert [each.id for each in client.sandboxes.list(labels={"a": "b c&d"})] == [box.id]
         assert list(client.sandboxes.list(labels={"a": "b"})) == []
+    assert client.volumes.narrow("data", "openai")["narrowed"][0]["profile"] == "openai"
     client.volumes.delete("data")
     assert client.volumes.list() == []
 

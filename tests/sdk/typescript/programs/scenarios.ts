@@ -200,6 +200,7 @@ async function lifecycle() {
   await sdk.Sandbox.with({ volumes: [{ name: 'data', path: '/data' }] }, async (box) => {
     assert.deepEqual((await client.volumes.get('data')).sandboxes, [box.id])
   })
+  assert.equal((await client.volumes.narrow('data', 'openai')).narrowed?.[0]?.profile, 'openai')
   await client.volumes.delete('data')
   assert.deepEqual(await client.volumes.list(), [])
 

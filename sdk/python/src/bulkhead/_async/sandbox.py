@@ -210,6 +210,10 @@ class AsyncSandbox:
         """Ends a quarantine."""
         await self._change(api.release_sandbox(self.id))
 
+    async def widen(self) -> None:
+        """For admins: lifts the marks that have narrowed its egress."""
+        await self._change(api.widen_sandbox(self.id))
+
     async def share(self, user: str | None = None, *, project: bool = False) -> None:
         """Opens a user's sandbox to another user, or to the whole project."""
         await self._change(api.share_sandbox(self.id, user=user, project=project or None))

@@ -35,6 +35,7 @@ class AsyncSecrets(AsyncResource):
         variables: Sequence[str] | None = None,
         projects: Sequence[str] | None = None,
         decoy: bool = False,
+        narrow: str | None = None,
         widen: bool = False,
         rate_per_minute: int | None = None,
         expires: Moment | None = None,
@@ -46,6 +47,7 @@ class AsyncSecrets(AsyncResource):
         `header`, `methods`, `paths` and `ask` apply to each of `hosts`, or to those of a
         `service` such as "github". `bindings` are further ones, in the API's own form.
         A `decoy` has none: guests get its value, and one that sends it is quarantined.
+        With `narrow`, its first use narrows a sandbox to that profile.
         """
         if not isinstance(value, str | None):
             raise errors.InvalidArgument(f"a secret's value is text, not {type(value).__name__}")
@@ -68,6 +70,7 @@ class AsyncSecrets(AsyncResource):
             projects=_options.texts(projects),
             bindings=bound,
             decoy=decoy or None,
+            narrow=narrow,
             widen=widen or None,
             rate_per_minute=rate_per_minute,
             expires_at=_options.timestamp(expires),

@@ -70,5 +70,13 @@ class AsyncVolumes(AsyncResource):
     async def get(self, volume: str) -> types.Volume:
         return await self._http.call(api.get_volume(volume))
 
+    async def narrow(self, volume: str, profile: str) -> types.Volume:
+        """Each sandbox that mounts it from now on is narrowed to the profile."""
+        return await self._http.call(api.narrow_volume(volume, profile=profile))
+
+    async def widen(self, volume: str) -> types.Volume:
+        """For admins: lifts its marks."""
+        return await self._http.call(api.widen_volume(volume))
+
     async def delete(self, volume: str) -> None:
         await self._http.call(api.delete_volume(volume))

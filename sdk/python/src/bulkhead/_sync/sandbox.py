@@ -205,6 +205,10 @@ class Sandbox:
         """Ends a quarantine."""
         self._change(api.release_sandbox(self.id))
 
+    def widen(self) -> None:
+        """For admins: lifts the marks that have narrowed its egress."""
+        self._change(api.widen_sandbox(self.id))
+
     def share(self, user: str | None = None, *, project: bool = False) -> None:
         """Opens a user's sandbox to another user, or to the whole project."""
         self._change(api.share_sandbox(self.id, user=user, project=project or None))

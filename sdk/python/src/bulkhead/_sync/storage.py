@@ -70,5 +70,13 @@ class Volumes(Resource):
     def get(self, volume: str) -> types.Volume:
         return self._http.call(api.get_volume(volume))
 
+    def narrow(self, volume: str, profile: str) -> types.Volume:
+        """Each sandbox that mounts it from now on is narrowed to the profile."""
+        return self._http.call(api.narrow_volume(volume, profile=profile))
+
+    def widen(self, volume: str) -> types.Volume:
+        """For admins: lifts its marks."""
+        return self._http.call(api.widen_volume(volume))
+
     def delete(self, volume: str) -> None:
         self._http.call(api.delete_volume(volume))

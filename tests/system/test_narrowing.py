@@ -1,0 +1,99 @@
+"""From its first use of something marked, a sandbox has only what that profile allows too."""
+
+import contextlib
+import json
+
+import pytest
+
+from rig.api import API, SNAPSHOTS
+from rig.egress import curl, set_secret
+from rig.outside import NO
+from rig.racing import racing
+from rig.stack import Stack
+from rig.templates import build
+from rig.waiting import eventually, wait_until
+
+pytestmark = pytest.mark.long
+
+INSIDE, OUTSIDE = "http://ok.test/hello", "http://no.test/hello"
+OPEN = {"allow": ["ok.test", "no.test"]}
+MARKED = OPEN | {"narrow": [f"internal={INSIDE}"]}
+
+
+@pytest.fixture(scope="module")
+def stack(workspace, internet):
+    """One that has the profile."""
+    file = workspace / "internal.json"
+    file.write_text(json.dumps({"profiles": {"internal": {"allow": ["ok.test", "api.test"]}}}))
+    settings = internet.settings | {"egress.policy_file": str(file)}
+    with contextlib.closing(Stack(workspace / "narrowing", settings)) as own:
+        own.up()
+        yield own
+
+
+def assert_narrowed(sandbox, by):
+    status, text = curl(sandbox, OUTSIDE)
+    assert (status, f"narrowed to the profile internal by {by}" in text) == (403, True), text
+
+
+def test_nothing_sent_after_marked_data_arrives_in_a_fork_or_after_a_kill(stack, api, outside):
+    with racing(outside, NO) as race:
+        parent = api.create(egress=MARKED | {"allow": [*OPEN["allow"], race.rule]})
+        (fork,) = parent.fork(count=1)
+        assert (race.run(fork, INSIDE), race.late) == ("hello", 0)
+        race.run(parent, OUTSIDE)
+        eventually(lambda: race.late, 17)
+    outside.forget()
+    for name in ("gatewayd", "credd", "netd", "volumed", "vmd", "api"):
+        stack.daemon(name).kill()
+        stack.describe(name)
+    api.await_service()
+    wait_until(lambda: curl(fork, INSIDE)[0] == 200, "it has egress again")
+    fork.allow(internet=True, ask=["no.test"])
+    for each in (fork, *fork.fork(count=1)):
+        assert_narrowed(each, "the rule")
+    assert (outside.no.connections, "no.test" in str(outside.resolver.asked)) == (0, False)
+
+
+def test_a_secrets_mark_is_inherited_and_only_an_admin_lifts_it(stack, api, outside):
+    set_secret(api, "crm", "the-value", "api.test", narrow="internal").expect(200)
+    assert set_secret(api, "crm", "a-new-value", "api.test", widen=True).expect(200)["narrow"]
+    sandbox = api.create(egress=OPEN, secrets=["crm"], memory_mib=256)
+    before = sandbox.snapshot()["id"]
+    assert curl(sandbox, OUTSIDE)[0] == 200
+    assert curl(sandbox, "https://api.test/hello")[0] == 200
+    api.request("DELETE", f"{API}/secrets/crm").expect(204)
+    after = sandbox.snapshot()["id"]
+    sandbox.act("rollback", snapshot=before).expect(200)
+    assert_narrowed(sandbox, "the secret crm")
+
+    exported = api.request("GET", f"{SNAPSHOTS}/{after}/export").expect(200)
+    imported = api.request("POST", SNAPSHOTS, exported).expect(201)["id"]
+    assert_narrowed(api.create(snapshot=imported, egress=OPEN), "the secret crm")
+
+    api.request("DELETE", f"{sandbox.path}/narrowing").expect(403)
+    project = api.request("GET", f"{API}/project").expect(200)["project"]
+    admin = stack.client(project, name="admin", role="admin")
+    admin.request("DELETE", f"{sandbox.path}/narrowing").expect(200)
+    assert curl(sandbox, OUTSIDE)[0] == 200
+    sandbox.act("rollback", snapshot=after).expect(200)
+    assert_narrowed(sandbox, "the secret crm")
+
+
+def test_a_written_volume_and_a_template_inherit_it(api, outside):
+    mount = [{"name": "data", "path": "/data"}]
+    api.request("POST", f"{API}/volumes", {"name": "data", "size_mib": 16}).expect(201)
+    writer = api.create(egress=MARKED, volumes=mount)
+    assert curl(writer, INSIDE)[0] == 200
+    writer.delete()
+    reader = api.create(egress=OPEN, volumes=mount)
+    assert_narrowed(reader, "the rule")
+    build(api, "marked", sandbox=reader.id).succeeded()
+    assert_narrowed(api.create(template="marked", egress=OPEN), "the rule")
+
+
+def test_a_profile_that_does_not_exist_is_refused(api):
+    body = {"egress": {"narrow": ["none=ok.test"]}}
+    api.request("POST", f"{API}/sandboxes", body).expect_error(
+        400, "invalid_argument", "no profile"
+    )
