@@ -97,3 +97,13 @@ def test_a_profile_that_does_not_exist_is_refused(api):
     api.request("POST", f"{API}/sandboxes", body).expect_error(
         400, "invalid_argument", "no profile"
     )
+
+
+def test_an_uninspected_connection_narrows_before_it_is_made(api, outside):
+    with outside.server(lambda connection: connection.sendall(b"data")) as port:
+        rule = f"tcp://ok.test:{port}"
+        sandbox = api.create(egress={"allow": [rule, "no.test"], "narrow": [f"internal={rule}"]})
+        assert curl(sandbox, OUTSIDE)[0] == 200
+        # The profile lacks that port.
+        assert sandbox.run("bash", "-c", f"cat </dev/tcp/ok.test/{port}").stdout == b""
+    assert_narrowed(sandbox, f"the rule {rule}")

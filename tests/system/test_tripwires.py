@@ -3,10 +3,11 @@
 import pytest
 
 from rig.api import API
-from rig.egress import curl, records, set_secret
+from rig.egress import await_record, curl, records, set_secret
 from rig.outside import NO
 from rig.outside.services import host_file
 from rig.racing import racing
+from rig.templates import build
 from rig.waiting import eventually, wait_until
 
 DECOY = "AKIA-made-up-0123456789"
@@ -49,11 +50,11 @@ def test_no_byte_arrives_after_a_tripwire_in_a_fork(api, outside):
 
 @pytest.mark.long
 def test_a_trip_that_api_has_not_heard_of_survives_each_daemon(stack, api, outside):
-    sandbox = api.create(egress={"allow": ["ok.test"], "tripwires": ["no.test"]})
+    sandbox = api.create(egress={"allow": ["ok.test"], "tripwires": ["http://ok.test/wire"]})
     sandbox.detach(
         "sh",
         "-c",
-        f"while sleep 0.2; do curl -s ok.test/orders | grep -q stop && break; done; curl no.test; while :; do curl -sm 2 {HELLO}?late; done",
+        f"while sleep 0.2; do curl -s ok.test/orders | grep -q stop && break; done; curl ok.test/wire; while :; do curl -sm 2 {HELLO}?late; done",
     )
     wait_until(lambda: outside.ok.requests, "the guest is sending")
     gatewayd, frozen = stack.daemon("gatewayd"), stack.daemon("api")
@@ -63,10 +64,11 @@ def test_a_trip_that_api_has_not_heard_of_survives_each_daemon(stack, api, outsi
         gatewayd.kill()
         frozen.kill()
     api.await_service()
-    assert "no.test" in await_trip(sandbox)
+    assert "ok.test/wire" in await_trip(sandbox)
     for name in ("credd", "netd", "volumed", "vmd", "gatewayd"):
         stack.daemon(name).kill()
         stack.describe(name)
+    await_record(sandbox, allowed=False, path="/hello")
     assert [each for each in outside.ok.requests if "late" in each.target] == []
     release(sandbox)
     wait_until(lambda: curl(sandbox, "-m", "5", HELLO)[0] == 200, "it has egress again")
@@ -115,3 +117,20 @@ def test_a_projects_budget_outlasts_a_policy_a_suspend_a_kill_and_a_fork(stack, 
         assert "budget of 102400" in await_trip(fork)
         assert len(race.received) <= 102400
     stack.output("release", fork.id)
+
+
+@pytest.mark.long
+def test_a_projects_decoy_and_an_address_trip_and_a_build_fails(stack, team, outside):
+    admin, user = team.add("ada", "admin"), team.add("one")
+    for arguments in (["bait", "--decoy"], ["crm", "--host", "api.test", "--narrow", "openai"]):
+        team.output(user, "secret", "set", *arguments, "--scope", "project", input=DECOY.encode())
+    team.output(admin, "project", "tripwires", "shop", "--secret", "bait=KEY", "--tripwire", NO)
+    team.output(user, "secret", "rm", "bait", "--scope", "project")
+    assert "openai" in team.output(user, "secret", "ls")
+    for script, cause in [(f"curl {HELLO}?$KEY", "decoy bait"), ("curl no.test", f"tripwire {NO}")]:
+        sandbox = user.create(egress={"internet": True})
+        sandbox.detach("sh", "-c", script)
+        assert cause in await_trip(sandbox)
+        stack.output("release", sandbox.id)
+    assert (outside.ok.requests, outside.no.connections) == ([], 0)
+    build(user, "tripping", f"FROM base\nRUN curl {NO} || true").failed(f"tripwire {NO}")

@@ -43,7 +43,9 @@ class Race:
         """Returns the trigger's answer. A quarantine ends streams, so none is kept open."""
         script = 'python3 -c "$@" >/tmp/answer && mv /tmp/answer /tmp/done'
         sandbox.detach("sh", "-c", script, "-", PROGRAM, str(self.port), trigger)
-        wait_until(lambda: sandbox.file("GET", "", "/tmp/done").status == 200, "the race is over", LONG)
+        wait_until(
+            lambda: sandbox.file("GET", "", "/tmp/done").status == 200, "the race is over", LONG
+        )
         return sandbox.output("cat", "/tmp/done")
 
     @property
