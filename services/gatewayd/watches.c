@@ -7,7 +7,7 @@
 #include "services/common/files.h"
 #include "services/common/log.h"
 #include "services/gatewayd/questions.h"
-#include "services/gatewayd/trip_file.h"
+#include "services/gatewayd/worker/trip_file.h"
 
 /* A file's name is this and "SANDBOX.PROJECT". */
 #define PREFIX "trips."

@@ -54,7 +54,8 @@ def test_a_trip_that_api_has_not_heard_of_survives_each_daemon(stack, api, outsi
     sandbox.detach(
         "sh",
         "-c",
-        f"while sleep 0.2; do curl -s ok.test/orders | grep -q stop && break; done; curl ok.test/wire; while :; do curl -sm 2 {HELLO}?late; done",
+        "while sleep 0.2; do curl -s ok.test/orders | grep -q stop && break; done; "
+        f"curl ok.test/wire; while :; do curl -sm 2 {HELLO}?late; done",
     )
     wait_until(lambda: outside.ok.requests, "the guest is sending")
     gatewayd, frozen = stack.daemon("gatewayd"), stack.daemon("api")

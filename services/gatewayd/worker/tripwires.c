@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "services/common/egress/decoys.h"
-#include "services/gatewayd/trip_file.h"
+#include "services/gatewayd/worker/trip_file.h"
 #include "services/gatewayd/worker/worker.h"
 
 static TripFile *file;
