@@ -45,8 +45,8 @@ static void add_escaped(Decoys *decoys, const char *name, const char *value, boo
         else
             buffer_printf(&escaped, capitals ? "%%%02X" : "%%%02x", *at);
     }
-    add_spelling(decoys, name, digits.data, digits.size);
-    add_spelling(decoys, name, escaped.data, escaped.size);
+    add_spelling(decoys, name, buffer_text(&digits), digits.size);
+    add_spelling(decoys, name, buffer_text(&escaped), escaped.size);
 }
 
 void decoys_add(Decoys *decoys, json_object *list) {

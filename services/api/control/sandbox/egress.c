@@ -246,6 +246,21 @@ static void remember_registration(Sandbox *sandbox, json_object *registration) {
     sandbox->registration = json_object_get(registration);
 }
 
+static bool must_deny_all(const Sandbox *sandbox, const SandboxRow *granted, json_object *policy) {
+    /* Any host might be one whose answers have to be masked. */
+    if (!sandbox->registration && has_secrets(granted))
+        return true;
+    /* No trip may happen that a fork or a delete would not know to ask about. */
+    return !sandbox->row.watched && policy_has_tripwires(policy);
+}
+
+/* The parts that need the database. */
+static int complete_policy(Sandbox *sandbox, json_object *policy, Error *error) {
+    int r = add_approved(sandbox->machine.id, policy, error);
+
+    return r < 0 ? r : watching_store(sandbox, policy, error);
+}
+
 int egress_apply(Sandbox *sandbox, Error *error) {
     AUTO_ROW SandboxRow row = ROW_REF(sandbox->row);
     const SandboxRow *granted = sandbox_is_cut_off(sandbox) ? &nothing : &row;
@@ -270,9 +285,7 @@ int egress_apply(Sandbox *sandbox, Error *error) {
     if (r < 0)
         return r;
     Error unread;
-    int read = add_approved(access.sandbox, json_member(regime.result, "policy"), &unread);
-    if (read >= 0)
-        read = watching_store(sandbox, json_member(regime.result, "policy"), &unread);
+    int read = complete_policy(sandbox, json_member(regime.result, "policy"), &unread);
     /* A stricter policy must not wait for credd. Until it is back, the requests that it was last
      * known to be needed for fail. */
     int known = ask_credd("sandbox.register", &access, granted, regime.result, &registered, error);
@@ -286,11 +299,7 @@ int egress_apply(Sandbox *sandbox, Error *error) {
     int channel = ipc_fds_get(&registered.fds, "channel");
     json_object *orders = regime.result;
     JSON_COPY(orders, sandbox->registration, "credentials", "guarded", "marked", "masked");
-    /* Any host might be one whose answers have to be masked. */
-    if (!sandbox->registration && has_secrets(granted))
-        json_object_object_add(orders, "policy", json_empty());
-    /* No trip may happen that a fork or a delete would not know to ask about. */
-    if (!sandbox->row.watched && policy_has_tripwires(json_member(orders, "policy")))
+    if (must_deny_all(sandbox, granted, json_member(orders, "policy")))
         json_object_object_add(orders, "policy", json_empty());
     CHANGE(orders, FROM(&row, trip), {"sent", json_int(row.sent_bytes)});
     json_object_object_del(orders, "ceiling");
