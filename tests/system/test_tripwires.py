@@ -89,8 +89,13 @@ def test_a_decoy_trips_even_once_it_is_removed(stack, api, outside):
         ["-d", DECOY, HELLO],
         [f"{DECOY}.test"],
     ):
-        sandbox.detach("curl", *sent)
+        pid = sandbox.detach("curl", *sent)
         assert "the decoy bait" in await_trip(sandbox)
+        # A resolver would ask again, and trip again.
+        sandbox.command("DELETE", pid)
+        wait_until(lambda pid=pid: not sandbox.is_alive(pid), "curl has ended")
+        # This also has the next worker read the lookups that were still queued.
+        assert curl(sandbox, HELLO)[0] == 403
         release(sandbox)
     assert not any(each.body or each.get("Authorization") for each in outside.ok.requests)
     assert DECOY.lower() not in str(outside.resolver.asked).lower()
