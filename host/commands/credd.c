@@ -1,6 +1,7 @@
 /* `bulkhead rotate` and `bulkhead tls`, for which root speaks to credd itself. */
 #include <fcntl.h>
 
+#include "cli/commands/evidence_rotation.h"
 #include "host/commands/commands.h"
 #include "host/setup/tpm.h"
 #include "services/common/files.h"
@@ -14,7 +15,7 @@ int command_rotate_identity_key(const Arguments *arguments, Error *error) {
 }
 
 int command_rotate_evidence_key(const Arguments *arguments, Error *error) {
-    return admin_call_credd(arguments, "evidence.rotate", NULL, NULL, error);
+    return evidence_key_rotate(arguments, error);
 }
 
 int command_rotate_master_key(const Arguments *arguments, Error *error) {

@@ -29,6 +29,18 @@ def test_one_file_has_every_hosts_records_under_the_clusters_key(cluster, outsid
     assert (len(evidence.of_type("text")), evidence.lines[-1]["missing"]) == (2, [])
     assert is_authentic(evidence.data, public_keys(b.reached(client)))
 
+    sql = cluster.database.sql
+    sql(
+        "INSERT INTO nodes (name, identity, address, lease_until, draining) "
+        "VALUES ('old', 'old', '', now() - interval '1 hour', true)"
+    )
+    try:
+        assert b"the host old has an earlier release" in b.cli("rotate", "evidence-key").stderr
+    finally:
+        sql("DELETE FROM nodes WHERE name = 'old'")
+    assert sql("SELECT name FROM vault WHERE name LIKE '%evidence%'") == []
+    cluster.await_ready()
+
     b.output("rotate", "evidence-key")
     keys = public_keys(b.reached(client))
     wait_until(lambda: public_keys(client) == keys, "the new key has spread")

@@ -115,7 +115,7 @@ static json_object *describe(const NodeRow *node) {
     json_object *description = json_empty();
 
     CHANGE(description, FROM(node, name), FROM(node, address), FROM(node, seen_at));
-    JSON_COPY(description, report, "version", "engine", "cpu");
+    JSON_COPY(description, report, "version", "engine", "cpu", "secrets");
     JSON_COPY(description, json_member(report, "load"), "sandboxes", "memory_mib");
     json_object_object_add(description, "capacity_mib",
                            json_int(json_integer(json_member(report, "most"), "memory_mib")));
