@@ -129,6 +129,11 @@ def test_audit_records_and_the_chains_head_go_to_the_journal(sandbox):
             json.loads(line) for line in journal(f"BULKHEAD_AUDIT={kind}", *matches).splitlines()
         ]
 
+    def published_head():
+        """A head is never published if another record follows it before the flush."""
+        head = json.loads(bulkhead("audit", "verify", "--json"))
+        return {"last": head["last"], "head": head["head"]} in forwarded("head") and head
+
     sandbox.sh("getent hosts forwarded.test || true")
     own = f"BULKHEAD_SANDBOX={sandbox.id}"
     command = forwarded("actions", own)[-1]["details"]
@@ -136,11 +141,10 @@ def test_audit_records_and_the_chains_head_go_to_the_journal(sandbox):
     assert (
         wait_until(lambda: forwarded("egress", own), "it is stored")[0]["host"] == "forwarded.test"
     )
-    head = json.loads(bulkhead("audit", "verify", "--json"))
-    wait_until(
-        lambda: {"last": head["last"], "head": head["head"]} in forwarded("head"), "it is flushed"
-    )
-    assert forwarded("actions", f"BULKHEAD_MAC={head['head']}")[0]["number"] == head["last"]
+    head = wait_until(published_head, "the last record is flushed")
+    mac = f"BULKHEAD_MAC={head['head']}"
+    last = [each for kind in ("actions", "facts", "secrets") for each in forwarded(kind, mac)]
+    assert [each["number"] for each in last] == [head["last"]]
 
 
 def test_a_timer_runs_the_check(sandbox):
