@@ -55,7 +55,7 @@ running. Stop the target before changing *storage.size*, *vm.cgroup*,
 	How many records of each kind (actions, egress and secrets) a project may make
 	in *audit.days* before it is slowed down. One key or sandbox may make half as
 	many, and an organisation four times as many. No record is dropped to make
-	room. The default, 0, means 6553 for each GiB of the state directory's disk, up
+	room. The default, 0, means 5242 for each GiB of the state directory's disk, up
 	to 10000000. That is reduced when less than a tenth of the disk is free.
 
 *cluster.address* = _HOST_:_PORT_

@@ -28,11 +28,14 @@ static size_t length_of(json_object *array) {
     return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
 }
 
-static void print_summary(json_object *summary) {
+static void print_summary(json_object *summary, bool complete) {
     print_line("%" PRId64 " records of the sandbox %s in %s/%s are as they were signed at %s",
                json_integer(summary, "records"), json_string(summary, "sandbox"),
                json_string(summary, "organisation"), json_string(summary, "project"),
                json_string(summary, "time"));
+    print_line(complete ? "it is complete up to %s, when its export began"
+                        : "its export began at %s",
+               json_string(summary, "until"));
     print_line("key: %s", json_string(summary, "key"));
     if (length_of(json_member(summary, "hosts")) > 0)
         print_line("hosts: %s", json_text(json_member(summary, "hosts")));
@@ -56,17 +59,18 @@ int command_evidence_verify(const Arguments *arguments, Error *error) {
         return ERROR_SET(error, error->code, "%.200s does not verify: %.500s", name,
                          error->message);
 
+    bool intact = json_object_get_boolean(json_member(summary, "intact"));
+    json_object *missing = json_member(summary, "missing");
+    bool complete = intact && length_of(missing) == 0;
     if (arguments->values[OPTION_JSON])
         print_json(summary);
     else
-        print_summary(summary);
-    bool intact = json_object_get_boolean(json_member(summary, "intact"));
-    json_object *missing = json_member(summary, "missing");
+        print_summary(summary, complete);
     if (!intact)
         say("it may be incomplete: an audit chain was damaged when it was exported");
     if (length_of(missing) > 0)
         say("it may be incomplete: the hosts %s did not answer", json_text(missing));
-    return intact && length_of(missing) == 0 ? EXIT_SUCCESS : EXIT_INCOMPLETE;
+    return complete ? EXIT_SUCCESS : EXIT_INCOMPLETE;
 }
 
 int command_evidence_key(const Arguments *arguments, Error *error) {

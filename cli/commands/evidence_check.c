@@ -78,6 +78,7 @@ static int take_header(Check *check, json_object *line, Error *error) {
         return WRONG(error, "its format is \"%.40s\", and this release reads only \"%s\"", format,
                      EVIDENCE_FORMAT);
     JSON_COPY(check->summary, line, "sandbox", "organisation", "project", "values");
+    json_object_object_add(check->summary, "until", json_str(json_string(line, "time")));
     return 0;
 }
 

@@ -21,9 +21,10 @@
 /* Without that setting. */
 #define RECORDS_LEAST UINT64_C(1000)
 #define RECORDS_MOST UINT64_C(10000000)
-/* For each record of a project: an organisation has four times as many, of each of three kinds, and
- * one takes up to 1 KiB of the disk. That leaves a quarter for other organisations. */
-#define DISK_PER_RECORD (16 * KIB)
+/* For each record of a project: an organisation has four times as many of each of three kinds, each
+ * record of egress has a copy among the chain's facts, and one takes up to 1 KiB of the disk. That
+ * leaves a fifth for other organisations. */
+#define DISK_PER_RECORD (20 * KIB)
 
 typedef enum Level {
     ORGANISATION,

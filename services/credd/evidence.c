@@ -17,6 +17,8 @@
 #define VALUE_DIGEST_LENGTH 32
 /* Less than api waits for the answer. */
 #define PATIENCE (10 * SEC)
+#define STATE_HOURS 6
+#define STATE_LIFETIME (SEC * 3600 * STATE_HOURS)
 #define FIELD_STATE(out) FIELD_STRING("state", out, REQUIRED, MAC_TEXT_SIZE, 4 * KIB)
 
 static const char *own_name;
@@ -29,8 +31,9 @@ void evidence_start(const char *node) {
 
 typedef struct Writer {
     Locked key;
-    /* The scope's members, "values", "link" and "records"; once a host has been read, its name as
-     * "after" and whether any was "damaged"; and while one is being read, the "scan". */
+    /* The scope's members, "values", "link", "records" and the time that it "began"; once a host
+     * has been read, its name as "after" and whether any was "damaged"; and while one is being
+     * read, the "scan". */
     json_object *state;
     json_object *lines;
 } Writer;
@@ -46,7 +49,8 @@ static bool flag(json_object *object, const char *name) {
     return json_object_get_boolean(json_member(object, name));
 }
 
-/* A state is a MAC and then JSON. Without one, a file begins. */
+/* A state is a MAC and then JSON. Without one, a file begins. It expires, or api could have an
+ * old scan signed as new. */
 static int writer_open(Writer *writer, const char *state, Error *error) {
     char mac[MAC_TEXT_SIZE];
 
@@ -59,9 +63,14 @@ static int writer_open(Writer *writer, const char *state, Error *error) {
     }
     const char *text = state + MAC_TEXT_SIZE - 1;
     mac_format(writer->key.data, STATE_CONTEXT, text, strlen(text), mac);
-    return memeql_sec(mac, state, MAC_TEXT_SIZE - 1)
-               ? json_parse_object(text, strlen(text), &writer->state, error)
-               : ERROR_SET(error, ERR_INVALID_ARGUMENT, "the state is not one that credd gave");
+    if (!memeql_sec(mac, state, MAC_TEXT_SIZE - 1))
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "the state is not one that credd gave");
+    if (json_parse_object(text, strlen(text), &writer->state, error) < 0)
+        return -EINVAL;
+    if ((uint64_t)json_integer(writer->state, "began") + STATE_LIFETIME < time_now())
+        return ERROR_SET(error, ERR_CONFLICT, "the export began over %d hours ago; export again",
+                         STATE_HOURS);
+    return 0;
 }
 
 /* Takes the line's members. */
@@ -106,6 +115,8 @@ static json_object *copy_without_tokens(json_object *value) {
 int evidence_begin(IpcCall *call, Error *error) {
     AUTO_WRITER Writer writer = {0};
     json_object *where = NULL;
+    uint64_t began = time_now();
+    char time[TIME_TEXT_SIZE];
     bool values = false;
     Scope scope;
 
@@ -117,9 +128,11 @@ int evidence_begin(IpcCall *call, Error *error) {
     JSON_COPY(writer.state, where, "organisation", "project", "sandbox");
     json_object_object_add(writer.state, "values", json_boolean(values));
 
-    json_object *header = JSON_PACK({"type", json_str("header")},
-                                    {"format", json_str(EVIDENCE_FORMAT)}, {"time", now()});
+    json_object *header =
+        JSON_PACK({"type", json_str("header")}, {"format", json_str(EVIDENCE_FORMAT)},
+                  {"time", json_str(time_format(began, time))});
     json_merge(header, writer.state);
+    json_object_object_add(writer.state, "began", json_int((int64_t)began));
     writer_add(&writer, header);
     ipc_reply(call, writer_answer(&writer), NULL);
     return 0;
@@ -138,21 +151,25 @@ static const char *ticket_for(const Writer *writer, const char *digest,
     return out;
 }
 
-/* Old records have their commands in them. */
-static void hide_values(json_object *details) {
+/* Old records have their commands in them, and reasons that quote a guest. */
+static void clean_details(json_object *details, bool values) {
     AUTO_FREE char *reason = must(strdup(json_string(details, "reason")));
 
     if (!json_object_is_type(details, json_type_object))
         return;
-    json_object_object_del(details, "argv");
-    json_object_object_del(details, "shell");
-    quotes_cut(reason);
-    if (*reason)
+    if (!values) {
+        json_object_object_del(details, "argv");
+        json_object_object_del(details, "shell");
+    }
+    if (*reason) {
+        quotes_cut(reason);
         json_object_object_add(details, "reason", json_str(reason));
+    }
 }
 
 /* Its number would tell how much others have done. */
 static void add_record(Writer *writer, json_object *found, json_object *tickets) {
+    bool values = flag(writer->state, "values");
     bool is_fact = json_member(found, "fact");
     bool is_action = json_member(found, "action");
     json_object *record = is_fact ? json_object_get(found) : copy_without_tokens(found);
@@ -163,9 +180,8 @@ static void add_record(Writer *writer, json_object *found, json_object *tickets)
     json_object_object_del(record, "organisation");
     json_object_object_del(record, "project");
     entry_redact_record(record);
-    if (!flag(writer->state, "values"))
-        hide_values(json_member(record, "details"));
-    else if (is_action && strlen(digest) == VALUE_DIGEST_LENGTH)
+    clean_details(json_member(record, "details"), values);
+    if (values && is_action && strlen(digest) == VALUE_DIGEST_LENGTH)
         json_object_object_add(tickets, digest, json_str(ticket_for(writer, digest, ticket)));
 
     const char *type = is_fact ? "fact" : is_action ? "action" : "secret";

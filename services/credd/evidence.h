@@ -2,7 +2,8 @@
  *
  * Each call yields "lines" and a "state", which api passes to the next call, on any host of the
  * cluster. The state has the last link under a MAC, so api can add, drop or move no line. It
- * chooses only which hosts are read, and which commands' texts are shown. */
+ * chooses only which hosts are read, and which commands' texts are shown. A state lasts for some
+ * hours from the header's time. */
 #pragma once
 
 #include "services/common/task.h"

@@ -6,6 +6,7 @@ import json
 import pwd
 import random
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,7 +16,7 @@ from rig import ipc
 from rig.api import API, SANDBOXES
 from rig.egress import await_record, curl, records, set_secret
 from rig.evidence import Evidence, is_authentic, public_keys
-from rig.people import Team, answer, approvals
+from rig.people import Team, answer, approvals, seen_by
 from rig.waiting import wait_until
 from test_credd import altered
 
@@ -128,6 +129,85 @@ def test_it_shows_each_reader_no_more_than_the_records_do(stack, past):
         assert not any("fact" in each for each in records(past.lee, kind, past.box))
 
 
+def test_it_names_no_fork_or_snapshot_of_another_users(past):
+    box = past.lee.create()
+    past.team.output(past.lee, "share", box.id, "--with", "max")
+    own, theirs = box.snapshot(), seen_by(past.other, box).snapshot()
+    (fork,) = seen_by(past.other, box).fork()
+    evidence = Evidence(past.lee, box)
+    taken = [each for each in evidence.facts("lifecycle") if each["type"] == "snapshot.created"]
+    assert [each.get("snapshot") for each in taken] == [own["id"], None]
+    assert evidence.facts("fork") == [{}]
+    assert fork.id.encode() not in evidence.data
+    # Only the action that took it has the snapshot's id, and the records show that too.
+    (action,) = (line["record"] for line in evidence.lines if theirs["id"] in str(line))
+    (shown,) = (each for each in records(past.lee, "actions", box) if theirs["id"] in str(each))
+    assert (action["action"], action["details"]) == ("snapshot.create", shown["details"])
+    fork.delete()
+    box.delete()
+
+
+def test_a_helper_has_no_facts(stack, past):
+    def facts_of_a_copy(helper):
+        """It is made, changed and deleted, and nothing is committed."""
+        columns = json.dumps({"id": "h" * 20, "state": "creating", "helper": helper})
+        return stack.sql(
+            "BEGIN; INSERT INTO sandboxes SELECT (jsonb_populate_record(s, "
+            f"'{columns}')).* FROM sandboxes s WHERE id = '{past.neighbour.id}'; "
+            f"SELECT count(*) FROM facts WHERE sandbox = '{'h' * 20}' AND fact = 'lifecycle'; "
+            f"DELETE FROM sandboxes WHERE id = '{'h' * 20}'; "
+            f"SELECT count(*) FROM facts WHERE sandbox = '{'h' * 20}' AND fact = 'lifecycle'; "
+            "ROLLBACK"
+        )
+
+    assert (facts_of_a_copy(True), facts_of_a_copy(None)) == ([["0"], ["0"]], [["1"], ["2"]])
+
+
+def test_a_lost_hosts_fact_is_claimed_and_added_once_though_it_cannot_be_deleted(stack, past):
+    def failures():
+        past.lee.request("POST", f"{past.fork.path}/pause").expect(200)  # It wakes the mover.
+        return int(stack.sql("SELECT last_value FROM refusals")[0][0])
+
+    stack.sql(
+        "CREATE SEQUENCE refusals; GRANT ALL ON refusals TO PUBLIC; "
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+        "PERFORM nextval('refusals'); RAISE 'the disk is full'; END $$; "
+        "CREATE TRIGGER refuse BEFORE DELETE ON facts FOR EACH ROW "
+        "WHEN (OLD.fact = 'left') EXECUTE FUNCTION refuse(); "
+        "INSERT INTO facts (node, project_id, sandbox, fact, details) "
+        f"SELECT 'gone', project_id, id, 'left', '{{}}' FROM sandboxes WHERE id = '{past.fork.id}'"
+    )
+    try:
+        wait_until(lambda: failures() >= 2, "the delete has been tried again")
+        assert stack.sql("SELECT node = '' FROM facts WHERE fact = 'left'") == [["t"]]
+    finally:
+        stack.sql("DROP FUNCTION refuse CASCADE; DROP SEQUENCE refusals")
+    assert Evidence(past.lee, past.fork).facts("left") == [{}]
+    assert stack.sql("SELECT count(*) FROM facts WHERE fact = 'left'") == [["0"]]
+
+
+def test_a_project_runs_only_four_exports_at_once(stack, past):
+    with ThreadPoolExecutor(5) as pool:
+        with stack.daemon("credd").frozen():
+            path = f"{past.box.path}/evidence"
+            calls = [pool.submit(past.lee.request, "GET", path) for _ in range(5)]
+            next(as_completed(calls)).result().expect_error(429, "too_many_requests", "4 exports")
+        assert sorted(each.result().status for each in calls) == [200, 200, 200, 200, 429]
+    assert Evidence(past.lee, past.box).lines[-1]["intact"]
+
+
+def test_a_quote_of_the_guest_in_an_old_record_is_cut_for_every_reader(stack, past):
+    user = pwd.getpwnam("bulkhead-api")
+    record = {"action": "sandbox.old", "result": "ok", "sandbox": past.fork.id, "project": "shop"}
+    record |= {"organisation": past.team.organisation}
+    record |= {"details": {"reason": "why; the console: printed"}}
+    with ipc.connect(stack.socket("credd"), user.pw_uid, user.pw_gid) as connection:
+        assert "result" in ipc.call(connection, "audit.append", records=[record])
+    evidence = Evidence(past.lee, past.fork)
+    (old,) = (each for each in evidence.records("action") if each["action"] == "sandbox.old")
+    assert (evidence.lines[0]["values"], old["details"]) == (True, {"reason": "why"})
+
+
 def relinked(lines):
     """What a forger who has read the manual would do."""
     link, result = b"", []
@@ -183,8 +263,9 @@ def test_both_verifiers_find_every_random_change(past, verify, rounds):
 def test_the_cli_exports_and_says_what_is_wrong(past, verify, scratch):
     past.team.output(past.lee, "evidence", "export", past.box.id, "-o", scratch / "file")
     data, keys = (scratch / "file").read_bytes(), past.team.output(past.lee, "evidence", "key")
-    assert past.box.id in verify(data, keys.encode()).stdout.decode()
-    lines = data.splitlines(keepends=True)
+    lines, said = data.splitlines(keepends=True), verify(data, keys.encode()).stdout.decode()
+    assert past.box.id in said
+    assert f"complete up to {json.loads(lines[0])['time']}" in said
     for broken, key_file, message in [
         (lines[:4] + lines[5:], past.keys, "line 5 has been changed"),
         (relinked(lines[:4] + lines[5:]), past.keys, "signature does not match"),
@@ -229,6 +310,8 @@ def test_credd_signs_only_what_its_chain_holds(stack, past):
         assert "not been read" in refusal("sign", state=page["state"], missing=[])
         forged = page["state"].replace('"values"', '"after":"","values"')
         assert "not one that credd gave" in refusal("sign", state=forged, missing=[])
+        younger = page["state"].replace('"began":1', '"began":2')
+        assert "not one that credd gave" in refusal("read", state=younger)
         while page["more"]:
             page = call("read", state=page["state"])["result"]
             tickets |= page["tickets"]
@@ -247,7 +330,8 @@ def test_an_altered_record_of_the_chain_is_not_signed(stack, past, verify):
         assert b'"path":"/c"' in changed
         damaged = Evidence(past.lee, past.box)
     assert (b'"path":"/c"' in damaged.data, damaged.lines[-1]["intact"]) == (False, False)
-    assert verify(damaged.data, public_keys(past.lee)).returncode == 3
+    verdict = verify(damaged.data, public_keys(past.lee))
+    assert (verdict.returncode, b"complete up to" in verdict.stdout) == (3, False)
     assert Evidence(past.lee, past.box).lines[-1]["intact"]
 
 
@@ -255,7 +339,9 @@ def test_an_altered_record_of_the_chain_is_not_signed(stack, past, verify):
 def test_many_pages_lose_no_request_when_daemons_are_killed(stack, api, outside):
     sandbox = api.create(egress={"allow": ["ok.test"]})
     for name in ("credd", "api"):
-        curl(sandbox, "-o", "/dev/null", f"http://ok.test/{name}-{'x' * 200}-[1-200]")
+        # Beyond 50 decisions in a fifth of a second, the gateway's records lose their paths.
+        urls = f"http://ok.test/{name}-{'x' * 200}-[1-200]"
+        curl(sandbox, "--rate", "50/s", "-o", "/dev/null", urls)
         stack.daemon(name).kill()
         stack.describe(name)
         api.await_service()

@@ -52,14 +52,15 @@ static void an_allowance_comes_back_over_the_days_or_with_a_higher_setting(void 
 }
 
 static void without_a_setting_an_organisation_cannot_fill_the_disk(void **state) {
-    const uint64_t room = 16000 * MIB;
+    const uint64_t room = 20000 * MIB;
     uint64_t made = 0;
 
     this_daemon.settings.audit_records = 0;
     allowances_set_room(room);
     for (const char *name = "abcdefgh"; *name; name++)
         made += exhaust(&(Payer){"flooding", name}, NOW);
-    assert_int_equal(made * 3 * KIB, room / 4 * 3);
+    /* Actions, secrets, egress, and egress again as facts. */
+    assert_int_equal(made * 4 * KIB, room / 5 * 4);
     assert_int_equal(allowance_wait(&(Payer){"modest", "p"}, NOW), 0);
 
     allowances_set_room(UINT64_MAX);
@@ -82,6 +83,8 @@ static void a_pace_allows_a_burst_and_then_its_rate(void **state) {
     const Payer payer = {"paced", "p", "key"};
     int made = 0;
 
+    /* Facts are charged like this, and take nothing from the burst. */
+    allowance_charge(&payer, (size_t)PACE_BURST * RECORD_UNIT, NOW);
     for (; pace_wait(&payer, NOW + 10 * SEC * (made >= PACE_BURST)) == 0; made++)
         pace_charge(&payer, NOW + 10 * SEC * (made >= PACE_BURST));
     assert_int_equal(made, PACE_BURST + 10 * PACE_RATE);

@@ -11,12 +11,16 @@
 
 #define PAGE_ROWS 200
 #define BATCH_BYTES (40 * KIB)
+/* What credd adds to a record: its MAC, number and time. */
+#define STAMP_BYTES 120
 #define REASON_BYTES 1024
 #define GATHERING SEC
 #define POLL_INTERVAL (15 * SEC)
 #define FLUSH_PATIENCE (10 * SEC)
 
 static Lock moving;
+/* The numbers of rows that the chain has, and that have yet to be deleted. Under that lock. */
+static json_object *appended;
 static Event expected;
 static bool is_expected = true;
 
@@ -47,18 +51,26 @@ static json_object *describe(const FactRow *row, const Project *project) {
                      FROM(row, happened_at), {"details", clean_details(row)});
 }
 
-/* gatewayd has charged for its decisions, and an action's record pays for a short fact. */
+/* gatewayd has charged for its decisions, and a check is not the project's doing. This uses up the
+ * allowance of actions, and leaves their pace alone. */
 static void charge(json_object *record) {
     const Payer payer = {json_string(record, "organisation"), json_string(record, "project"),
                          json_string(record, "sandbox")};
-    size_t size = strlen(json_text(json_member(record, "details")));
+    const char *fact = json_string(record, "fact");
 
-    if (size > RECORD_UNIT && !streq(json_string(record, "fact"), "egress"))
-        allowance_charge(&payer, size - RECORD_UNIT, time_now());
+    if (!streq(fact, "egress") && !streq(fact, "check"))
+        allowance_charge(&payer, strlen(json_text(record)) + STAMP_BYTES, time_now());
 }
 
-/* Moves as many rows from that index on as fit in a message, and returns how many. A failure
- * between the two steps repeats them, with the same "id". */
+static int delete_appended(Error *error) {
+    if (appended && db_facts_delete(appended, error) < 0)
+        return -EIO;
+    json_object_put(TAKE(appended));
+    return 0;
+}
+
+/* Moves as many rows from that index on as fit in a message, and returns how many. A crash between
+ * the two steps repeats them, with the same "id". */
 static int move_batch(const FactRows *rows, size_t first, Error *error) {
     AUTO_JSON json_object *numbers = json_array();
     AUTO_JSON json_object *batch = json_array();
@@ -84,7 +96,18 @@ static int move_batch(const FactRows *rows, size_t first, Error *error) {
     JSON_FOREACH(each, batch) {
         charge(each);
     }
-    return db_facts_delete(numbers, error) < 0 ? -EIO : (int)json_length(numbers);
+    appended = json_object_get(numbers);
+    return delete_appended(error) < 0 ? -EIO : (int)json_length(numbers);
+}
+
+/* It writes only if it must, since the database may be able to do no more than read. */
+static int find_waiting(FactRows *ret, Error *error) {
+    bool abandoned = false;
+
+    if (delete_appended(error) < 0 || db_facts_abandoned(&abandoned, error) < 0 ||
+        (abandoned && db_facts_claim(error) < 0))
+        return -EIO;
+    return db_facts_waiting(PAGE_ROWS, ret, error);
 }
 
 /* Returns whether more may be waiting, up to that number. */
@@ -93,7 +116,7 @@ static int move_page(int64_t last, Error *error) {
 
     if (lock_acquire(&moving, loop_now() + FLUSH_PATIENCE) < 0)
         return ERROR_SET(error, ERR_UNAVAILABLE, "the audit record is behind; try again");
-    int r = db_facts_waiting(PAGE_ROWS, &rows, error);
+    int r = find_waiting(&rows, error);
     for (size_t done = 0; r >= 0 && done < rows.count; done += (size_t)r)
         r = move_batch(&rows, done, error);
     lock_release(&moving);

@@ -44,22 +44,32 @@ int records_read_host(const char *name, json_object *params, json_object **ret, 
     return r;
 }
 
+static int read_evidence(json_object *params, Answer *ret, Error *error) {
+    if (json_flag(params, "first") && facts_flush(error) < 0)
+        return -EIO;
+    return daemon_call(CREDD_EVIDENCE, "evidence.read",
+                       JSON_PACK({"state", json_str(json_string(params, "state"))}), NULL, ret,
+                       error);
+}
+
+/* A page waits in its project's turn, whichever host has asked for it. */
 int evidence_read_here(json_object *params, json_object **ret, Error *error) {
     AUTO_ANSWER Answer answer = {0};
+    int64_t owner = task_owner();
 
-    if ((json_flag(params, "first") && facts_flush(error) < 0) ||
-        daemon_call(CREDD, "evidence.read",
-                    JSON_PACK({"state", json_str(json_string(params, "state"))}), NULL, &answer,
-                    error) < 0)
-        return -EIO;
-    *ret = TAKE(answer.result);
-    return 0;
+    task_set_owner(json_integer(params, "owner"));
+    int r = read_evidence(params, &answer, error);
+    task_set_owner(owner);
+    if (r >= 0)
+        *ret = TAKE(answer.result);
+    return r;
 }
 
 int evidence_read_host(const char *name, json_object *state, bool first, json_object **ret,
                        Error *error) {
     AUTO_JSON json_object *params =
-        JSON_PACK({"state", json_object_get(state)}, {"first", json_boolean(first)});
+        JSON_PACK({"state", json_object_get(state)}, {"first", json_boolean(first)},
+                  {"owner", json_int(task_owner())});
 
     return node_is_this(name)
                ? evidence_read_here(params, ret, error)

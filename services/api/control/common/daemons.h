@@ -9,6 +9,7 @@ typedef enum Peer {
     CREDD_TRIALS,    /* for one that waits for a tenant's server */
     CREDD_LOGINS,    /* for one that anyone can cause, and that waits for a provider */
     CREDD_RENEWALS,  /* the same, for the logins that there are */
+    CREDD_EVIDENCE,  /* for a page of an export, which waits for other exports' */
     GATEWAYD,
     GATEWAYD_AT_ONCE,
     NETD,

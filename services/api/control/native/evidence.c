@@ -11,20 +11,44 @@
 
 /* So many texts are remembered as written. One that has been forgotten is only written again. */
 #define REMEMBERED_MAX 4096
+/* Of one project at once, through this host. */
+#define EXPORTS_MAX 4
 
 typedef struct Export {
     Request *request;
     json_object *state;
     json_object *written; /* the digests of commands, as names */
     json_object *missing; /* the hosts that did not answer */
+    bool admitted;
+    LIST_ENTRY(Export) link;
 } Export;
 
+static LIST_HEAD(, Export) exports;
+
+static int export_admit(Export *export, Error *error) {
+    const Export *other;
+    int count = 0;
+
+    LIST_FOREACH (other, &exports, link)
+        count += other->request->caller.project.id == export->request->caller.project.id;
+    if (count >= EXPORTS_MAX)
+        return ERROR_SET(error, ERR_TOO_MANY_REQUESTS,
+                         "the project has %d exports of evidence under way; wait for one to end",
+                         EXPORTS_MAX);
+    LIST_INSERT_HEAD(&exports, export, link);
+    export->admitted = true;
+    return 0;
+}
+
 static void export_done(Export *export) {
+    if (export->admitted)
+        LIST_REMOVE(export, link);
     json_object_put(export->state);
     json_object_put(export->written);
     json_object_put(export->missing);
 }
 
+/* Most pages of a long chain have no line, so a failed write alone would not end the scan. */
 static int write_lines(Export *export, json_object *answer, Error *error) {
     AUTO_BUFFER Buffer text = {0};
 
@@ -33,7 +57,7 @@ static int write_lines(Export *export, json_object *answer, Error *error) {
     JSON_FOREACH(line, json_member(answer, "lines")) {
         buffer_printf(&text, "%s\n", json_text(line));
     }
-    if (export->request->revoked_at ||
+    if (export->request->revoked_at || stream_abandoned(&export->request->stream) ||
         (text.size > 0 && stream_write(&export->request->stream, text.data, text.size) < 0))
         return ERROR_SET(error, ERR_BAD_REQUEST, "the client has gone");
     return 0;
@@ -132,7 +156,7 @@ int route_evidence_export(Request *request, Error *error) {
     const Caller *caller = &request->caller;
     AUTO_ANSWER Answer header = {0};
 
-    if (check_visible(request, request->ids[0], error) < 0 ||
+    if (check_visible(request, request->ids[0], error) < 0 || export_admit(&export, error) < 0 ||
         daemon_call(CREDD, "evidence.begin",
                     JSON_PACK({"scope", project_scope(&caller->project, request->ids[0])},
                               {"values", json_boolean(caller->reads_values)}),

@@ -17,16 +17,36 @@ CREATE FUNCTION time_text(timestamptz) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT to_char($1 AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')
 $$;
 
+-- Whether a snapshot or a fork with that owner is a user's other than the sandbox's. The sandbox's
+-- evidence then leaves its id out.
+CREATE FUNCTION is_anothers(its_owner text, sandbox text) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT $1 IS NOT NULL AND $1 IS DISTINCT FROM (SELECT owner FROM owners WHERE id = $2)
+$$;
+
 -- Every type of event, so a new one needs nothing here.
 CREATE FUNCTION note_event() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    hidden boolean := is_anothers((SELECT owner FROM snapshots WHERE id = NEW.snapshot), NEW.sandbox);
 BEGIN
     INSERT INTO facts (project_id, sandbox, fact, details)
-    VALUES (NEW.project_id, NEW.sandbox, 'lifecycle', json_strip_nulls(json_build_object(
-        'type', NEW.type, 'snapshot', NEW.snapshot, 'reason', NEW.reason)));
+    SELECT NEW.project_id, NEW.sandbox, 'lifecycle', json_strip_nulls(json_build_object(
+        'type', NEW.type, 'snapshot', CASE WHEN NOT hidden THEN NEW.snapshot END,
+        'reason', NEW.reason))
+    WHERE NOT EXISTS (SELECT FROM sandboxes WHERE id = NEW.sandbox AND helper);
     RETURN NULL;
 END $$;
 CREATE TRIGGER note AFTER INSERT ON events
     FOR EACH ROW WHEN (NEW.sandbox IS NOT NULL) EXECUTE FUNCTION note_event();
+
+-- At its last event, a helper's row has gone. Triggers fire in the order of their names, so this
+-- one follows `note`.
+CREATE FUNCTION drop_facts() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM facts WHERE sandbox = OLD.id;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER unnote AFTER DELETE ON sandboxes
+    FOR EACH ROW WHEN (OLD.helper) EXECUTE FUNCTION drop_facts();
 
 -- The digest of the image of `base`, or the key of a built template's last layer.
 CREATE FUNCTION digest_of_template(text) RETURNS text LANGUAGE sql STABLE AS $$
@@ -81,7 +101,9 @@ BEGIN
     END IF;
     IF TG_OP = 'INSERT' AND NEW.forked_from IS NOT NULL THEN
         INSERT INTO facts (project_id, sandbox, fact, details)
-        VALUES (NEW.project_id, NEW.forked_from, 'fork', json_build_object('fork', NEW.id));
+        VALUES (NEW.project_id, NEW.forked_from, 'fork',
+                CASE WHEN is_anothers(NEW.owner, NEW.forked_from) THEN '{}'::json
+                     ELSE json_build_object('fork', NEW.id) END);
     END IF;
     RETURN NULL;
 END $$;
