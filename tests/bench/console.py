@@ -26,8 +26,8 @@ def add_records(stack, sandbox):
     stack.sql(
         "INSERT INTO egress_records (origin, time, project_id, sandbox, kind, allowed, host, "
         "reason, count) SELECT gen_random_uuid(), now(), project_id, id, 'lookup', false, "
-        f"n || '.test', 'no rule allows it', 1 FROM sandboxes, generate_series(1, {RECORDS // 2}) n "
-        f"WHERE id = '{sandbox.id}'; ANALYZE egress_records"
+        "n || '.test', 'no rule allows it', 1 FROM sandboxes, "
+        f"generate_series(1, {RECORDS // 2}) n WHERE id = '{sandbox.id}'; ANALYZE egress_records"
     )
     record = {"action": "file.read", "result": "ok", "sandbox": sandbox.id}
     record |= {"organisation": "tests", "project": "full", "details": {"path": "/etc/hostname"}}

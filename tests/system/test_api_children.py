@@ -215,9 +215,9 @@ def test_the_front_can_do_nothing_without_a_clients_credential(stack, victim, ch
         guess = {"key": text, "token": victim.id + "0" + text, "long_id": text}
         attempts.append(request | boasts | guess | {"port_tokens": [text]})
     expected = dict.fromkeys(methods.AUDIENCES, "unauthenticated") | {
-        **dict.fromkeys(["health", "issuer.get", "issuer.keys"], "H"),
+        **dict.fromkeys(["health", "issuer.get", "issuer.keys", "login.methods"], "H"),
         # They ask for the request's body.
-        **dict.fromkeys(["login.begin", "login.finish", "login.trade"], "J"),
+        **dict.fromkeys(["login.begin", "login.finish", "login.trade", "session.open"], "J"),
         "envd.health": "sandbox_gone",
         "e2b.port.request": "permission_denied",
     }

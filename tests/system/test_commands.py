@@ -205,8 +205,11 @@ def test_one_answer_has_the_output_and_the_status(guest):
     done = run_to_end(guest, shell="echo $A; id -un >&2; exit 3", env={"A": "é"}, user="user")
     pid = done.expect(200).pop("pid")
     assert done.json == {
-        **{"exit_code": 3, "cause": "exit", "omitted_bytes": 0},
-        **{"stdout": "é\n", "stderr": "user\n"},
+        "exit_code": 3,
+        "cause": "exit",
+        "omitted_bytes": 0,
+        "stdout": "é\n",
+        "stderr": "user\n",
     }
     assert guest.command("GET", pid).expect(200)["exit"]["exit_code"] == 3
     assert run_to_end(guest, argv=["sleep", "99"], timeout_ms=100).json["cause"] == "timeout"

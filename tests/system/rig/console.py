@@ -27,7 +27,7 @@ def playwright():
     """It is among the linters' packages, which are for this same Python."""
     tools = Path(os.environ.get("BULKHEAD_TEST_TOOLS_PYTHON", CACHE / "linters/bin/python"))
     sys.path.append(packages := str(next(tools.parents[1].glob("lib/python*/site-packages"))))
-    from playwright import sync_api  # noqa: PLC0415
+    from playwright import sync_api
 
     sys.path.remove(packages)
     sync_api.expect.set_options(timeout=SHORT * 1000)
