@@ -12,6 +12,7 @@ import os
 import secrets
 import socket
 import struct
+import time
 from collections import Counter
 from urllib.parse import urlsplit
 
@@ -350,3 +351,16 @@ def test_an_idle_worker_ends_and_a_busy_one_stays(stack, victim, guest):
         wait_until(lambda: not idle.descriptors(), "the idle worker ends")
         assert worker_of(stack, guest) == busy
     assert victim.sh("echo again") == "again"
+
+
+def test_a_request_that_the_front_is_slow_to_close_may_outlive_its_sandbox(stack, api):
+    sandbox, before = api.create(), stack.daemon("api").pid
+    with sandbox.watch("/srv"):
+        sandbox.update(max_lifetime_ms=1000)
+        with front_of(stack).frozen():
+            row = f"SELECT 1 FROM sandboxes WHERE id = '{sandbox.id}'"
+            eventually(lambda: stack.sql(row), [])
+            # The controller looks at all open requests twice a second.
+            time.sleep(1.5)
+    api.await_service()
+    assert stack.daemon("api").pid == before

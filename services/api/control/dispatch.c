@@ -93,7 +93,8 @@ void dispatch(Request *request, const char *method, json_object *params, bool fr
     else if (request->stream.owed > 0 || !request->stream.answered)
         packet_send(fd, PACKET_END, NULL, 0);
     action_record(request, 0);
-    sandbox_unrefp(&request->sandbox);
+    /* revocation.c goes on looking at the request. */
+    sandbox_unrefp(&(Sandbox *){TAKE(request->sandbox)});
     json_object_put(request->body);
     json_object_put(request->action.details);
     stream_done(&request->stream);
