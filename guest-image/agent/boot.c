@@ -154,6 +154,9 @@ void boot(void) {
     /* As in Docker, any user may listen on any port, and ping. */
     put_file("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     put_file("/proc/sys/net/ipv4/ping_group_range", "0 2147483647");
+    /* Debian 12's curl, 7.88, sends part of an HTTP/2 upload twice if it finds its socket full.
+     * With this much room, the gateway's window for a stream always closes first. */
+    put_file("/proc/sys/net/ipv4/tcp_wmem", "4096 1048576 4194304");
     trees_prepare();
     freezer_prepare();
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){65536, 1048576});

@@ -6,7 +6,8 @@
 
 #include "services/common/relay/link.h"
 
-/* A client is on this host; a server may be far away. */
+/* A client is on this host; a server may be far away. A guest's socket must hold more than the
+ * client's window: see tcp_wmem in the agent's boot.c. */
 #define CLIENT_WINDOW (256 * KIB)
 #define SERVER_WINDOW (2 * MIB)
 #define CONNECTION_WINDOW (16 * MIB)
