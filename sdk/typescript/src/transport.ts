@@ -252,7 +252,7 @@ export class Transport {
 
 /** With `redirect: 'error'`, Node's fetch forgets the signal at a garbage collection after the headers. */
 function abortable(response: Response, signal?: AbortSignal): Response {
-  if (!signal || !response.body) return response
+  if (!signal || !response.body || response.status === 204) return response
   return new Response(response.body.pipeThrough(new TransformStream(), { signal }), response)
 }
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -144,8 +143,13 @@ class _AsyncToPort(httpx.AsyncBaseTransport):
         if (request.url.scheme, request.url.netloc) != (self._api.scheme, self._api.netloc):
             raise errors.InvalidArgument(f"{request.url} is not an address of the sandbox's port")
         # A copy, since httpx shows the caller's request, and builds a redirect's from it.
-        keyed = copy.copy(request)
-        keyed.headers = request.headers.copy()
+        keyed = httpx.Request(
+            request.method,
+            request.url,
+            headers=request.headers,
+            stream=request.stream,
+            extensions=request.extensions,
+        )
         keyed.headers.update(self._headers)
         return await self._inner.handle_async_request(keyed)
 

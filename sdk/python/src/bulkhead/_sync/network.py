@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import copy
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -145,8 +144,13 @@ class _AsyncToPort(httpx.BaseTransport):
         if (request.url.scheme, request.url.netloc) != (self._api.scheme, self._api.netloc):
             raise errors.InvalidArgument(f"{request.url} is not an address of the sandbox's port")
         # A copy, since httpx shows the caller's request, and builds a redirect's from it.
-        keyed = copy.copy(request)
-        keyed.headers = request.headers.copy()
+        keyed = httpx.Request(
+            request.method,
+            request.url,
+            headers=request.headers,
+            stream=request.stream,
+            extensions=request.extensions,
+        )
         keyed.headers.update(self._headers)
         return self._inner.handle_request(keyed)
 
