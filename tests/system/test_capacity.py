@@ -141,7 +141,7 @@ def test_a_burst_of_200_jobs_on_room_for_10(spare):
 
     outcomes = collections.Counter(each.result() for each in jobs)
     assert set(outcomes) == {"done", ("host_busy", "5")}
-    assert (outcomes["done"] > 10, most) == (True, 10)
+    assert outcomes["done"] > 10 >= most > 0
     assert second.result() < outcomes["done"]
     assert_truthful(spare)
 

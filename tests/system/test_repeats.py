@@ -127,7 +127,8 @@ def test_the_e2b_api_does_each_once_too(api):
 
 def test_every_other_route_that_changes_something_refuses_the_header(stack):
     admin = stack.client("default", organisation="default", role="admin")
-    repeatable = {f"{SANDBOXES}{end}" for end in ("", "/x/fork", "/x/snapshots", "/x/commands")}
+    ends = ("", "/x/fork", "/x/snapshots", "/x/commands", "/x/run")
+    repeatable = {f"{SANDBOXES}{end}" for end in ends}
     paths = admin.request("GET", f"{API}/openapi.json").expect(200)["paths"]
     tried = 0
     for path, methods in paths.items():

@@ -21,10 +21,15 @@ from rig.waiting import LONG, SHORT, wait_until
 WITH_HOSTS = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"']
 
 
+def listen(port):
+    with contextlib.suppress(OSError):
+        return socket.create_server(("", port), backlog=1024)
+    return None
+
+
 def is_free(port):
-    with contextlib.suppress(OSError), socket.create_server(("", port)):
-        return True
-    return False
+    with listen(port) or contextlib.nullcontext() as listener:
+        return listener is not None
 
 
 class Tenant(contextlib.ExitStack):
@@ -34,7 +39,7 @@ class Tenant(contextlib.ExitStack):
         super().__init__()
         self.id, self.port = secrets.token_hex(10), port
         self._stack = stack
-        listener = socket.create_server(("", port), backlog=1024)
+        listener = wait_until(lambda: listen(port), f"the port {port} is free")
         self.callback(wait_until, lambda: is_free(port), "the gateway has let the tenant go")
         self._listener = self.enter_context(listener)
         self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
