@@ -6,17 +6,25 @@
 
 #define VALUE "made/up+value>>>???"
 
-/* The policy's members have ' for ". Without a method it is about the connection. */
-static const char *decide(const char *policy, const char *method, const char *host) {
+/* The policy's members have ' for ". */
+static Regime parse(const char *policy) {
     AUTO_FREE char *text = text_format("{'policy': {%s}}", policy);
-    Attempt attempt = {.port = 443, .scheme = SCHEME_HTTPS, .method = method, .target = "/x"};
-    AUTO_REGIME Regime regime = {0};
-    Address literal;
+    Regime regime = {0};
 
     for (char *at = text; (at = strchr(at, '\''));)
         *at = '"';
     AUTO_JSON json_object *orders = json_tokener_parse(text);
+    assert_non_null(orders);
     assert_int_equal(regime_parse(orders, &regime, &(Error){0}), 0);
+    return regime;
+}
+
+/* Without a method it is about the connection. */
+static const char *decide(const char *policy, const char *method, const char *host) {
+    Attempt attempt = {.port = 443, .scheme = SCHEME_HTTPS, .method = method, .target = "/x"};
+    AUTO_REGIME Regime regime = parse(policy);
+    Address literal;
+
     attempt_aim(&attempt, host, &literal);
     Verdict verdict = regime_decide(&regime, &attempt);
     if (verdict.passage == PASSAGE_DENIED)
@@ -57,6 +65,39 @@ static void a_mark_is_a_ceiling_and_a_rule_that_narrows_allows_nothing(void **st
         "denied");
 }
 
+#define NAMES_ADDRESS "'allow': ['tcp://192.0.2.1:443']"
+#define NARROW "'narrow': ['in=a.test']"
+#define TRIPWIRE "'tripwires': ['a.test']"
+
+/* Whether the gateway would make sure that 192.0.2.1 is not an address of a rule's name. */
+static bool checks_address(const char *own, const char *more) {
+    AUTO_FREE char *policy = text_format("%s, %s", own, more);
+    AUTO_REGIME Regime regime = parse(policy);
+    const Rule *rules[ALIAS_RULES_MAX];
+    Attempt attempt = {.port = 443};
+    Address literal;
+
+    attempt_aim(&attempt, "192.0.2.1", &literal);
+    return regime_alias_rules(&regime, &attempt, rules) > 0;
+}
+
+static void only_its_ceiling_waives_a_projects_rule_for_an_address(void **state) {
+    static const char *const own[] = {NAMES_ADDRESS,
+                                      "'allow': ['192.0.2.0/24:443'], 'precedence': 'allow'",
+                                      "'within': {" NAMES_ADDRESS "}"};
+
+    for (size_t i = 0; i < COUNT(own); i++) {
+        assert_false(checks_address(own[i], NARROW ", " TRIPWIRE));
+        assert_true(checks_address(own[i], "'project_ceiling': {" NARROW "}"));
+        assert_true(checks_address(own[i], NARROW ", 'project_ceiling': {" NARROW "}"));
+        assert_true(checks_address(own[i], "'project_ceiling': {" TRIPWIRE "}"));
+        assert_true(checks_address(own[i], "'project_tripwires': {" TRIPWIRE "}"));
+        assert_false(checks_address(own[i], "'project_tripwires': {" TRIPWIRE "}, "
+                                            "'project_ceiling': {" NAMES_ADDRESS ", " NARROW "}"));
+    }
+    assert_true(checks_address(NARROW, "'project_ceiling': {" NAMES_ADDRESS ", " NARROW "}"));
+}
+
 static void a_decoy_is_found_in_each_spelling_wherever_it_is_split(void **state) {
     AUTO_JSON json_object *list =
         json_tokener_parse("[{\"name\": \"key\", \"decoy\": \"" VALUE "\"}]");
@@ -83,6 +124,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_wins_over_a_tripwire),
         cmocka_unit_test(a_mark_is_a_ceiling_and_a_rule_that_narrows_allows_nothing),
+        cmocka_unit_test(only_its_ceiling_waives_a_projects_rule_for_an_address),
         cmocka_unit_test(a_decoy_is_found_in_each_spelling_wherever_it_is_split),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

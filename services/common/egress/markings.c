@@ -13,11 +13,12 @@ static void marking_done(Marking *marking) {
     rules_done(&marking->rules);
 }
 
-/* Takes the marking. */
+/* Takes the marking. A project's stays beside a sandbox's copy, since other rules waive each. */
 static void append(Markings *markings, Marking *marking) {
     for (size_t i = 0; i < markings->count; i++)
         if (streq(markings->items[i].profile, marking->profile) &&
-            streq(markings->items[i].by, marking->by))
+            streq(markings->items[i].by, marking->by) &&
+            markings->items[i].of_project == marking->of_project)
             return;
     markings->items = must(reallocarray(markings->items, markings->count + 1, sizeof(Marking)));
     markings->items[markings->count++] = *marking;
@@ -118,6 +119,7 @@ int regime_add_marks(Regime *regime, json_object *object, Error *error) {
                 continue;
             /* Unread, a connection to any host could ask for that name. */
             *screens |= each->rules.items->name != NULL;
+            each->of_project = parts[i] == &regime->project.narrow;
             append(&regime->markings, each);
         }
         markings_done(parts[i]);

@@ -40,6 +40,7 @@ typedef struct Marking {
     char *by; /* "the rule ..." or "the secret ..." */
     Rules rules;
     bool of_secret;
+    bool of_project; /* it is from the project's ceiling */
 } Marking;
 
 typedef struct Markings {
@@ -175,7 +176,7 @@ bool regime_is_web_port(const Regime *regime, uint16_t port);
 #define ALIAS_RULES_MAX (6 * RULES_MAX)
 
 /* Finds the rules that deny, ask, trip or narrow, and that the attempt would get round if its host
- * were an alias or the address of theirs. There are none for a host that an allow rule names.
- * Returns their number. */
+ * were an alias or the address of theirs. There are none for a host that an allow rule names,
+ * which for a project's rules has to be in its ceiling. Returns their number. */
 size_t regime_alias_rules(const Regime *regime, const Attempt *attempt,
                           const Rule *ret[static ALIAS_RULES_MAX]);

@@ -337,12 +337,13 @@ static bool alias_gets_round(const Rule *rule, const Attempt *attempt) {
     return rule_denies(rule, &renamed) || (!attempt->method && !rule->first_port);
 }
 
-/* For rules that hold whichever ruleset has them. */
-static size_t find_aliases_among(const Regime *regime, const Rules *rules, const Attempt *attempt,
-                                 const Rule **ret) {
+/* For tripwires and rules that narrow. A sandbox's policy cannot waive those of its project. */
+static size_t find_aliases_among(const Regime *regime, const Rules *rules, bool of_project,
+                                 const Attempt *attempt, const Rule **ret) {
+    const Ruleset *policy = regime->narrows ? &regime->within : &regime->own;
     size_t count = 0;
 
-    if (rules->count == 0 || names_host(regime->narrows ? &regime->within : &regime->own, attempt))
+    if (rules->count == 0 || names_host(of_project ? &regime->project : policy, attempt))
         return 0;
     for (size_t i = 0; i < rules->count; i++)
         if (alias_gets_round(&rules->items[i], attempt))
@@ -378,14 +379,18 @@ size_t regime_alias_rules(const Regime *regime, const Attempt *attempt,
 
     for (size_t i = 0; i < COUNT(rulesets); i++)
         count += find_alias_rules(regime, rulesets[i], attempt, ret + count);
-    for (size_t i = 0; regime->has_tripwires && i < COUNT(parts); i++)
-        count += find_aliases_among(regime, &parts[i]->tripwires, attempt, ret + count);
+    for (size_t i = 0; regime->has_tripwires && i < COUNT(parts); i++) {
+        bool of_project = parts[i] == &regime->project || parts[i] == &regime->project_tripwires;
+        count += find_aliases_among(regime, &parts[i]->tripwires, of_project, attempt, ret + count);
+    }
     for (size_t i = 0; i < regime->mark_count; i++)
         count += find_alias_rules(regime, &regime->marks[i].ruleset, attempt, ret + count);
-    for (size_t i = 0; i < regime->markings.count; i++)
-        if (!regime->markings.items[i].of_secret)
+    for (size_t i = 0; i < regime->markings.count; i++) {
+        const Marking *each = &regime->markings.items[i];
+        if (!each->of_secret)
             count +=
-                find_aliases_among(regime, &regime->markings.items[i].rules, attempt, ret + count);
+                find_aliases_among(regime, &each->rules, each->of_project, attempt, ret + count);
+    }
     return count;
 }
 
