@@ -6,6 +6,7 @@ import json
 import pytest
 
 from rig.api import API, SNAPSHOTS
+from rig.e2b import Wire
 from rig.egress import curl, set_secret
 from rig.outside import NO
 from rig.racing import racing
@@ -74,10 +75,36 @@ def test_a_secrets_mark_is_inherited_and_only_an_admin_lifts_it(stack, api, outs
     api.request("DELETE", f"{sandbox.path}/narrowing").expect(403)
     project = api.request("GET", f"{API}/project").expect(200)["project"]
     admin = stack.client(project, name="admin", role="admin")
-    admin.request("DELETE", f"{sandbox.path}/narrowing").expect(200)
-    assert curl(sandbox, OUTSIDE)[0] == 200
-    sandbox.act("rollback", snapshot=after).expect(200)
-    assert_narrowed(sandbox, "the secret crm")
+    # The second time, it is already running from that snapshot.
+    for _ in range(2):
+        admin.request("DELETE", f"{sandbox.path}/narrowing").expect(200)
+        assert curl(sandbox, OUTSIDE)[0] == 200
+        sandbox.act("rollback", snapshot=after).expect(200)
+        assert_narrowed(sandbox, "the secret crm")
+
+
+def test_a_mark_outlasts_e2bs_options_and_its_profile(stack, api, workspace, outside):
+    def restart_with(text):
+        file.write_text(text)
+        stack.up()
+        api.await_service()
+
+    sandbox = api.create(egress=MARKED)
+    assert curl(sandbox, INSIDE)[0] == 200
+    options = {"allowOut": OPEN["allow"], "denyOut": ["0.0.0.0/0"]}
+    Wire(api).send("PUT", f"/sandboxes/{sandbox.id}/network", options).expect(204)
+    assert_narrowed(sandbox, "the rule")
+
+    sandbox.allow(*OPEN["allow"])
+    file = workspace / "internal.json"
+    profiles = file.read_text()
+    try:
+        restart_with("{}")
+        wait_until(lambda: curl(sandbox, INSIDE)[0] == 200, "it has egress again")
+        api.request("POST", f"{API}/sandboxes", {"egress": MARKED}).expect(400)
+        assert_narrowed(sandbox, "the rule")
+    finally:
+        restart_with(profiles)
 
 
 def test_a_written_volume_and_a_template_inherit_it(api, outside):

@@ -262,6 +262,9 @@ static int suspend(Sandbox *sandbox, Keeping keeping, const char *reason, Error 
     /* It may go on at another host, whose gatewayd knows only what the row has. */
     if (tripwires_collect(sandbox, error) < 0 && in_cluster() && !admission_is_closed())
         return -EIO;
+    /* A quarantine keeps the memory, which this would discard. */
+    if (keeping == KEEP_DISK && sandbox_check_free(sandbox, error) < 0)
+        return -EPERM;
     /* At a shutdown, a copy on this host is better than none. It is sent after the next start. */
     if (snapshot_ship(&snapshot, error) < 0) {
         if (!admission_is_closed())
@@ -418,6 +421,20 @@ int sandbox_take_snapshot(Sandbox *sandbox, const ListedOptions *listed, Snapsho
     return r < 0 || !listed ? r : snapshot_publish(ret, error);
 }
 
+/* The database adds a snapshot's marks only when snapshot_id changes, and an admin may have lifted
+ * them from a sandbox that still has this one's id. */
+static json_object *rollback_columns(const Sandbox *sandbox, const Snapshot *snapshot,
+                                     const char *reason, bool reverts) {
+    AUTO_JSON json_object *marks = json_array();
+    json_object *columns = with_reason(reason);
+
+    json_extend(marks, sandbox->row.narrowed);
+    json_extend(marks, snapshot->row.narrowed);
+    if (json_length(marks) > 0)
+        CHANGE(columns, SET(narrowed, marks));
+    return reverts ? CHANGE(columns, SET(owes_volumes, true)) : columns;
+}
+
 /* All that can refuse does so before the present is given up. */
 static int roll_back(Sandbox *sandbox, const Snapshot *snapshot, Rollback how, Error *error) {
     const Shape shape = sandbox_shape(sandbox);
@@ -440,10 +457,8 @@ static int roll_back(Sandbox *sandbox, const Snapshot *snapshot, Rollback how, E
     sandbox_set_admitted(sandbox, true);
     flush_volumes(sandbox);
     if (machine_check_wanted(&sandbox->machine, error) < 0 ||
-        suspend_in(sandbox, snapshot,
-                   reverts ? CHANGE(with_reason(reason), SET(owes_volumes, true))
-                           : with_reason(reason),
-                   error) < 0)
+        suspend_in(sandbox, snapshot, rollback_columns(sandbox, snapshot, reason, reverts), error) <
+            0)
         return -EIO;
     quota_release(&quota);
     /* The guest may have taken one over, which must not reach the VM that replaces it. */

@@ -299,9 +299,14 @@ int egress_apply(Sandbox *sandbox, Error *error) {
     int channel = ipc_fds_get(&registered.fds, "channel");
     json_object *orders = regime.result;
     JSON_COPY(orders, sandbox->registration, "credentials", "guarded", "marked", "masked");
-    if (must_deny_all(sandbox, granted, json_member(orders, "policy")))
+    if (must_deny_all(sandbox, granted, json_member(orders, "policy"))) {
         json_object_object_add(orders, "policy", json_empty());
-    CHANGE(orders, FROM(&row, trip), {"sent", json_int(row.sent_bytes)});
+        /* A secret's bindings allow its hosts under any policy. */
+        json_object_object_del(orders, "credentials");
+        json_object_object_del(orders, "guarded");
+    }
+    /* During an upgrade, gatewayd may be of a release that refuses these members. */
+    CHANGE(orders, FROM(&row, trip), {"sent", row.sent_bytes ? json_int(row.sent_bytes) : NULL});
     json_object_object_del(orders, "ceiling");
     json_object_object_add(orders, "id", json_str(access.sandbox));
     json_object_object_add(orders, "project", json_int(sandbox->project_id));
