@@ -97,6 +97,8 @@ static const Command client_commands[] = {
     {"handover", command_handover, "Give a user's sandbox to another user", "ID", 1, 1, WITH(TO)},
     {"quarantine", command_quarantine, "Cut a sandbox off and keep it, and print its snapshot's id",
      "ID", 1, 1},
+    {"changes", command_changes, "List the files that differ from a sandbox's template",
+     "ID [PATH]", 1, 2, WITH(EARLIER_SNAPSHOT) | WITH(PATCH) | WITH(SKIP) | WITH(JSON)},
     {"release", command_release, "End a sandbox's quarantine", "ID", 1, 1},
     {"widen", command_widen, "Lift the marks that have narrowed a sandbox's egress", "ID", 1, 1},
     {"snapshot", command_snapshot, "Store a sandbox's disk and memory, and print the snapshot's id",

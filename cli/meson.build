@@ -36,7 +36,8 @@ cli_commands = declare_dependency(
   link_with: static_library(
     'cli_commands',
     'commands/approvals.c', 'commands/callback.c', 'commands/login.c', 'commands/sharing.c', 'commands/users.c',
-    'commands/audit.c', 'commands/bindings.c', 'commands/contexts.c', 'commands/keys.c',
+    'commands/audit.c', 'commands/bindings.c', 'commands/changes.c',
+    'commands/contexts.c', 'commands/keys.c',
     'commands/evidence.c', 'commands/evidence_check.c', 'commands/saving.c',
     'commands/lifecycle.c', 'commands/policy.c', 'commands/projects.c', 'commands/sandboxes.c',
     'commands/secret_options.c', 'commands/secrets.c', 'commands/selection.c',

@@ -130,6 +130,13 @@ _TIMERS_ are any of *--idle-timeout*, *--idle-action*, *--auto-wake*,
 	cannot be deleted, rebooted, rolled back or forked. Root on the host may name
 	a sandbox of any project.
 
+*changes* _ID_ [_PATH_] [*--snapshot* _NAME_] [*--patch*] [*--skip* _N_]
+	List the files at or below _PATH_ that differ from the sandbox's template, or
+	from the snapshot. A separate VM reads the disks, so the sandbox is not woken,
+	and may be in quarantine. Contents are compared, and times are ignored. Volumes
+	are left out. *--patch* shows the changed lines of text files. At most 1000
+	changes are listed, and *--skip* leaves out the first _N_.
+
 *release* _ID_
 	End a quarantine. This needs an admin. If the sandbox's lifetime would have
 	deleted it in the meantime, it is suspended instead, and gets a new lifetime of

@@ -44,6 +44,7 @@ int command_set(const Arguments *arguments, Error *error);
 int command_quarantine(const Arguments *arguments, Error *error);
 int command_widen(const Arguments *arguments, Error *error);
 int command_release(const Arguments *arguments, Error *error);
+int command_changes(const Arguments *arguments, Error *error);
 int command_fork(const Arguments *arguments, Error *error);
 int command_rollback(const Arguments *arguments, Error *error);
 int command_events(const Arguments *arguments, Error *error);

@@ -9,7 +9,13 @@ import json
 
 from system import Failure, Json, answer
 
-JOBS = {"check": "sources", "plan": "planner", "step": "steps", "volume": "volumes"}
+JOBS = {
+    "changes": "changes",
+    "check": "sources",
+    "plan": "planner",
+    "step": "steps",
+    "volume": "volumes",
+}
 
 
 def main(text: str) -> None:

@@ -1,8 +1,8 @@
 # What api has built in, and runs in guests.
 guest_tools = []
-foreach name : ['accounts', 'archives', 'copying', 'dockerfile', 'images', 'instructions', 'main',
-                'mounts', 'patterns', 'planner', 'repositories', 'running', 'sources', 'steps',
-                'system', 'trees', 'volumes', 'words']
+foreach name : ['accounts', 'archives', 'changes', 'copying', 'dockerfile', 'images',
+                'instructions', 'main', 'mounts', 'patterns', 'planner', 'repositories', 'running',
+                'sources', 'steps', 'system', 'trees', 'volumes', 'words']
   guest_tools += files('../../guest-image/tools' / name + '.py')
 endforeach
 guest_recipes = []
@@ -132,6 +132,7 @@ api_control = declare_dependency(
     'control/e2b/rules.c', 'control/e2b/sandboxes.c', 'control/e2b/secrets.c',
     'control/e2b/snapshots.c', 'control/e2b/templates.c', 'control/e2b/volumes.c',
     'control/lifecycle/admission.c', 'control/lifecycle/bases.c', 'control/lifecycle/capture.c',
+    'control/lifecycle/changes.c', 'control/native/changes.c',
     'control/lifecycle/creation.c', 'control/lifecycle/guard.c', 'control/lifecycle/lifecycle.c',
     'control/lifecycle/pools.c', 'control/lifecycle/quarantine.c', 'control/lifecycle/queue.c',
     'control/lifecycle/tripwires.c', 'control/sandbox/watching.c',

@@ -4,6 +4,7 @@
 #include "services/api/methods.h"
 
 #include "services/api/control/e2b/e2b.h"
+#include "services/api/control/native/changes.h"
 #include "services/api/control/native/evidence.h"
 #include "services/api/control/native/narrowing.h"
 #include "services/api/control/native/native.h"
@@ -61,6 +62,7 @@ const Method methods[] = {
     METHOD("sandbox.reboot", USERS, SANDBOX, "sandbox.reboot", route_sandbox_reboot),
     METHOD("sandbox.resize", USERS, SANDBOX, "sandbox.resize", route_sandbox_resize),
     METHOD("sandbox.usage", AUDITORS, SANDBOX, NULL, route_sandbox_usage),
+    METHOD("sandbox.changes", USERS, SANDBOX, "sandbox.changes", route_sandbox_changes),
     METHOD("sandbox.update", USERS, SANDBOX, "sandbox.update", route_sandbox_update),
     METHOD("sandbox.pause", STOPPERS, SANDBOX, "sandbox.pause", route_sandbox_pause),
     METHOD("sandbox.suspend", STOPPERS, SANDBOX, "sandbox.suspend", route_sandbox_suspend),

@@ -15,7 +15,7 @@ from rig.console import Visitor, chromium, expect, ticket_of
 from rig.egress import await_record, curl, sent, set_secret
 from rig.evidence import is_authentic, public_keys
 from rig.people import Team, approvals
-from rig.waiting import wait_until
+from rig.waiting import LONG, wait_until
 
 MARKUP = "<img src=x onerror=alert(1)>"
 # The name of the API, below which guests' pages are on the same site.
@@ -565,3 +565,16 @@ def test_a_tripwire_is_set_in_the_policy_and_its_trip_is_shown(shop, visit):
         ada.sees("it set off the tripwire no.test")
     shop.ada.request("DELETE", f"{box.path}/quarantine").expect(200)
     box.delete()
+
+
+@pytest.mark.long
+def test_changed_files_are_shown_as_text(shop, visit):
+    shop.box.write(f"/srv/{MARKUP}", f"line {MARKUP}\n".encode())
+    with visit(shop.lee) as lee:
+        lee.go(f"sandboxes/{shop.box.id}/changes")
+        lee.fill({"Path": "/srv"})
+        with lee.page.expect_response("**/changes", timeout=LONG * 1000):
+            lee.press("Compare")
+        lee.page.locator("summary", has_text=MARKUP).click()
+        lee.sees(f"+line {MARKUP}")
+        lee.look("changes")

@@ -189,6 +189,7 @@ def body_of(route, of):
         "e2b.secret.update": {"value": "another"},
         "approvals.set": {"owners_approve": True},
         "user.grant": {"role": "user"},
+        "sandbox.changes": {"snapshot": of.snapshot, "path": "/srv"},
         "volume.narrow": {"profile": "openai"},
         **{f"{kind}.share": {"project": True} for kind in ("sandbox", "snapshot")},
         **{f"{kind}.handover": {"owner": of.user} for kind in ("sandbox", "snapshot")},

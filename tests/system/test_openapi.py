@@ -193,6 +193,7 @@ def use_lifecycle(api, sandbox):
         sandbox.act(verb).expect(200)
     for method in ("PUT", "DELETE"):
         api.request(method, f"{sandbox.path}/quarantine").expect(200)
+    sandbox.act("changes", path="/srv").expect(200)
     api.request("DELETE", f"{sandbox.path}/narrowing").expect(200)
     api.request("POST", f"{API}/volumes", {"name": "marked", "size_mib": 16}).expect(201)
     api.request("PUT", f"{API}/volumes/marked/narrowing", {"profile": "openai"}).expect(200)

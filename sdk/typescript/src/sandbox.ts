@@ -12,12 +12,13 @@ import { Ports } from './ports.js'
 import { unlessAborted } from './retry.js'
 import type { BodyOf, QueryOf } from './routes.js'
 import { type Idempotent, idempotent, Transport } from './transport.js'
-import type { Cancellable, SandboxInfo, Snapshot, Usage } from './types.js'
+import type { Cancellable, FileChanges, SandboxInfo, Snapshot, Usage } from './types.js'
 
 export type CreateOptions = WithRules<BodyOf<'POST /sandboxes'>> & Idempotent & Cancellable
 export type AttachOptions = BodyOf<'PUT /sandboxes/{id}/secrets/{name}'> & Cancellable
 export type UpdateOptions = BodyOf<'PATCH /sandboxes/{id}'> & Cancellable
 export type ResizeOptions = BodyOf<'POST /sandboxes/{id}/resize'> & Cancellable
+export type ChangesOptions = BodyOf<'POST /sandboxes/{id}/changes'> & Cancellable
 export type ShareOptions = Omit<BodyOf<'POST /sandboxes/{id}/share'>, 'shared'> & Cancellable
 export type SnapshotOptions = BodyOf<'POST /sandboxes/{id}/snapshots'> & Idempotent & Cancellable
 export type ForkOptions = Omit<BodyOf<'POST /sandboxes/{id}/fork'>, 'count'> &
@@ -199,6 +200,12 @@ export class Sandbox implements AsyncDisposable {
   /** CPU, memory and disk, as the guest reports them. */
   usage(options?: Cancellable): Promise<Usage> {
     return this.#transport.json('GET /sandboxes/{id}/usage', this.#call(options))
+  }
+
+  /** The files that differ from its template, or from a snapshot. It is not woken. */
+  changes({ signal, ...body }: ChangesOptions = {}): Promise<FileChanges> {
+    const call = { ...this.#call({ signal }), body, repeatable: true }
+    return this.#transport.json('POST /sandboxes/{id}/changes', call)
   }
 
   /** Stops its CPUs, and keeps its memory on the host. */

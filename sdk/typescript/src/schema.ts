@@ -1644,6 +1644,28 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/sandboxes/{id}/changes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: components["parameters"]["SandboxId"];
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * List the files that differ from the template or a snapshot
+         * @description A separate VM without network access reads copies of both disks, and counts against the project's quota meanwhile. The sandbox is not woken, and may be in quarantine. Contents are compared, and times are ignored. Volumes are left out. A whole disk can take minutes.
+         */
+        post: operations["listChanges"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/sandboxes/{id}/quarantine": {
         parameters: {
             query?: never;
@@ -2863,6 +2885,52 @@ export interface components {
             target_encoded?: string;
             /** @enum {string} */
             target_type?: "file" | "directory" | "symlink" | "other";
+        };
+        FileState: {
+            /** @enum {string} */
+            type: "file" | "directory" | "symlink" | "device" | "other";
+            /** @description Four octal digits. */
+            mode: string;
+            uid: number;
+            gid: number;
+            /** @description Of a file, in bytes. */
+            size?: number;
+            /** @description Of a symbolic link, escaped like a path. */
+            target?: string;
+        };
+        FileChange: {
+            /** @description A backslash is doubled, and each byte of what is not printable UTF-8 is written as a backslash, an x and two hexadecimal digits. */
+            path: string;
+            /** @enum {string} */
+            change: "added" | "removed" | "modified" | "unreadable";
+            /** @description What has been modified. */
+            differs?: ("type" | "content" | "mode" | "owner" | "xattrs")[];
+            before?: components["schemas"]["FileState"];
+            after?: components["schemas"]["FileState"];
+            /** @description The hunks of a unified diff. It may have any control character. */
+            patch?: string;
+            /**
+             * @description Why a patch that was asked for is missing.
+             * @enum {string}
+             */
+            no_patch?: "binary" | "too_large" | "unreadable";
+            /** @description Why it is unreadable. */
+            problem?: string;
+        };
+        FileChanges: {
+            changes: components["schemas"]["FileChange"][];
+            /** @description If there are more changes, the skip that yields the next ones. */
+            next_skip?: number;
+            /** @description The id of the snapshot that it was compared with. */
+            snapshot?: string;
+            /** @description The template that it was compared with. */
+            template?: string;
+            /** @description That template's version. */
+            version?: string;
+            /** @description The sandbox began as a snapshot or a fork, so this is the version that has the tag default now. */
+            version_assumed?: boolean;
+            /** @description The guest runs, and did not confirm that it had flushed its disk. Its latest writes may be missing. */
+            unflushed: boolean;
         };
         Change: {
             /**
@@ -6261,6 +6329,42 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Sandbox"];
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    listChanges: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: components["parameters"]["SandboxId"];
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    /** @description The name or id of the snapshot to compare with, in place of the template. */
+                    snapshot?: string;
+                    /** @description Only this absolute path, and what is below it. Symbolic links are not followed. */
+                    path?: string;
+                    /** @description Include the changed lines of text files. */
+                    patch?: boolean;
+                    /** @description How many changes to leave out at the start. */
+                    skip?: number;
+                };
+            };
+        };
+        responses: {
+            /** @description The changes, in the order of their paths. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FileChanges"];
                 };
             };
             default: components["responses"]["Failure"];

@@ -52,6 +52,7 @@ const Route native_routes[] = {
     {"POST", API "/sandboxes/*/reboot", "sandbox.reboot"},
     {"POST", API "/sandboxes/*/resize", "sandbox.resize"},
     {"GET", API "/sandboxes/*/usage", "sandbox.usage"},
+    {"POST", API "/sandboxes/*/changes", "sandbox.changes"},
     {"PATCH", API "/sandboxes/*", "sandbox.update"},
     {"POST", API "/sandboxes/*/pause", "sandbox.pause"},
     {"POST", API "/sandboxes/*/suspend", "sandbox.suspend"},

@@ -11,6 +11,7 @@ import { Card, Page, Tabs } from '../../ui/page'
 import { Empty, Loading, Notice, Problem } from '../../ui/states'
 import { Ago, State } from '../../ui/values'
 import { Actions } from './actions'
+import { Changes } from './changes'
 import { Details } from './details'
 import { ExportEvidence } from './evidence'
 import { Files } from './files'
@@ -32,6 +33,7 @@ const VIEWS: Record<string, View> = {
   timeline: { title: 'Timeline', Content: Timeline },
   terminal: { title: 'Terminal', Content: TerminalView, entersGuest: true },
   files: { title: 'Files', Content: Files, entersGuest: true },
+  changes: { title: 'Changes', Content: Changes, entersGuest: true },
   ports: { title: 'Ports', Content: Ports, entersGuest: true },
   usage: { title: 'Usage', Content: UsageCharts },
   policy: { title: 'Policy', Content: PolicyEditor },

@@ -1063,6 +1063,22 @@ def widen_sandbox(id: str) -> Call[types.Sandbox]:
     return Call("DELETE", f"/api/v1/sandboxes/{segment(id)}/narrowing")
 
 
+def list_changes(
+    id: str,
+    *,
+    snapshot: str | None = None,
+    path: str | None = None,
+    patch: bool | None = None,
+    skip: int | None = None,
+) -> Call[types.FileChanges]:
+    """List the files that differ from the template or a snapshot."""
+    return Call(
+        "POST",
+        f"/api/v1/sandboxes/{segment(id)}/changes",
+        body=present(snapshot=snapshot, path=path, patch=patch, skip=skip),
+    )
+
+
 def quarantine_sandbox(id: str) -> Call[types.Sandbox]:
     """Quarantine a sandbox."""
     return Call("PUT", f"/api/v1/sandboxes/{segment(id)}/quarantine")

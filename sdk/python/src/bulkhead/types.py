@@ -826,6 +826,56 @@ class Entry(TypedDict):
 
 
 @final
+class FileState(TypedDict):
+    type: Literal["file", "directory", "symlink", "device", "other"]
+    #: Four octal digits.
+    mode: str
+    uid: int
+    gid: int
+    #: Of a file, in bytes.
+    size: NotRequired[int]
+    #: Of a symbolic link, escaped like a path.
+    target: NotRequired[str]
+
+
+@final
+class FileChange(TypedDict):
+    #: A backslash is doubled, and each byte of what is not printable UTF-8 is written as a
+    #: backslash, an x and two hexadecimal digits.
+    path: str
+    change: Literal["added", "removed", "modified", "unreadable"]
+    #: What has been modified.
+    differs: NotRequired[list[Literal["type", "content", "mode", "owner", "xattrs"]]]
+    before: NotRequired[FileState]
+    after: NotRequired[FileState]
+    #: The hunks of a unified diff. It may have any control character.
+    patch: NotRequired[str]
+    #: Why a patch that was asked for is missing.
+    no_patch: NotRequired[Literal["binary", "too_large", "unreadable"]]
+    #: Why it is unreadable.
+    problem: NotRequired[str]
+
+
+@final
+class FileChanges(TypedDict):
+    changes: list[FileChange]
+    #: If there are more changes, the skip that yields the next ones.
+    next_skip: NotRequired[int]
+    #: The id of the snapshot that it was compared with.
+    snapshot: NotRequired[str]
+    #: The template that it was compared with.
+    template: NotRequired[str]
+    #: That template's version.
+    version: NotRequired[str]
+    #: The sandbox began as a snapshot or a fork, so this is the version that has the tag default
+    #: now.
+    version_assumed: NotRequired[bool]
+    #: The guest runs, and did not confirm that it had flushed its disk. Its latest writes may be
+    #: missing.
+    unflushed: bool
+
+
+@final
 class Change(TypedDict):
     #: After overflow, changes have been missed.
     kind: Literal["create", "write", "remove", "rename", "chmod", "overflow"]

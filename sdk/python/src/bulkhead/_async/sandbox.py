@@ -136,6 +136,21 @@ class AsyncSandbox:
     async def usage(self) -> types.Usage:
         return await self._http.call(api.get_usage(self.id))
 
+    async def changes(
+        self,
+        path: str | None = None,
+        *,
+        snapshot: str | None = None,
+        patch: bool = False,
+        skip: int | None = None,
+    ) -> types.FileChanges:
+        """The files that differ from its template, or from a snapshot. It is not woken.
+
+        If the answer has "next_skip", there are more, and that `skip` yields them.
+        """
+        call = api.list_changes(self.id, snapshot=snapshot, path=path, patch=patch, skip=skip)
+        return await self._http.call(call, repeatable=True)
+
     async def pause(self) -> None:
         """Stops its CPUs. Its memory stays on the host."""
         await self._change(api.pause_sandbox(self.id))

@@ -1,0 +1,86 @@
+/* `bulkhead changes`. A guest has chosen every name and line that it prints. */
+#include <inttypes.h>
+
+#include "cli/base/output.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/sandboxes.h"
+
+static int pack(const Arguments *arguments, json_object **ret, Error *error) {
+    const Strings *operands = &arguments->operands;
+    const char *skip = arguments->values[OPTION_SKIP];
+
+    if (skip && (!*skip || skip[strspn(skip, "0123456789")]))
+        return ERROR_SET(error, ERR_USAGE, "--skip takes a number");
+    *ret = JSON_PACK({"snapshot", json_str(arguments->values[OPTION_EARLIER_SNAPSHOT])},
+                     {"path", json_str(operands->count > 1 ? operands->items[1] : NULL)},
+                     {"patch", json_boolean(arguments->values[OPTION_PATCH] != NULL)},
+                     {"skip", skip ? json_int(strtoll(skip, NULL, 10)) : NULL});
+    return 0;
+}
+
+/* Of the control characters, only tabs and the ends of lines get through. */
+static void print_patch(const char *patch) {
+    while (*patch) {
+        size_t length = strcspn(patch, "\t\n");
+        AUTO_FREE char *part = must(strndup(patch, length));
+
+        text_sanitize(part);
+        patch += length;
+        printf("%s%c", part, *patch ? *patch++ : '\n');
+    }
+}
+
+/* The path comes last, so that no name can pass for another column. */
+static void print_change(json_object *change) {
+    json_object *file = json_member(change, json_member(change, "after") ? "after" : "before");
+    AUTO_JSON json_object *differs = json_array();
+    const char *omitted = json_string(change, "no_patch");
+    AUTO_BUFFER Buffer what = {0};
+
+    json_array_extend(differs, json_member(change, "differs"));
+    for (size_t i = 0; i < json_object_array_length(differs); i++) {
+        buffer_add(&what, i ? "," : "");
+        buffer_add(&what, json_object_get_string(json_object_array_get_idx(differs, i)));
+    }
+    buffer_add(&what, json_string(change, "problem"));
+    print_line("%-10s %-9s %-4s %-13s %s", json_string(change, "change"),
+               file ? json_string(file, "type") : "-", file ? json_string(file, "mode") : "-",
+               what.size ? buffer_text(&what) : "-", json_string(change, "path"));
+    print_patch(json_string(change, "patch"));
+    if (*omitted)
+        print_line("\\ No patch: %s", streq(omitted, "too_large") ? "too large" : omitted);
+}
+
+static void print_caveats(json_object *answer) {
+    fflush(stdout);
+    if (json_object_get_boolean(json_member(answer, "version_assumed")))
+        fputs("bulkhead: the sandbox began as a snapshot or a fork, so it was compared with the "
+              "present version of its template\n",
+              stderr);
+    if (json_object_get_boolean(json_member(answer, "unflushed")))
+        fputs("bulkhead: the guest did not flush its disk, so its latest writes may be missing\n",
+              stderr);
+    if (json_member(answer, "next_skip"))
+        fprintf(stderr,
+                "bulkhead: there are more changes; name a path, or add --skip %" PRId64 "\n",
+                json_integer(answer, "next_skip"));
+}
+
+int command_changes(const Arguments *arguments, Error *error) {
+    AUTO_JSON json_object *wanted = NULL;
+    AUTO_JSON json_object *answer = NULL;
+
+    if (pack(arguments, &wanted, error) < 0 ||
+        sandbox_call(arguments, &(Request){"POST", "/changes", wanted}, &answer, error) < 0)
+        return -EINVAL;
+    if (arguments->values[OPTION_JSON]) {
+        print_json(answer);
+        return EXIT_SUCCESS;
+    }
+    AUTO_JSON json_object *changes = json_array();
+    json_array_extend(changes, json_member(answer, "changes"));
+    for (size_t i = 0; i < json_object_array_length(changes); i++)
+        print_change(json_object_array_get_idx(changes, i));
+    print_caveats(answer);
+    return EXIT_SUCCESS;
+}

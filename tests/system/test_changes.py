@@ -1,0 +1,105 @@
+"""The files that a sandbox has changed, as a workshop reads them from its disk."""
+
+import pytest
+
+from rig.egress import records
+from rig.images import busybox
+from rig.impostor import DONE, frame, take_over
+from rig.people import seen_by, with_headers
+from rig.storage import set_quota
+from rig.templates import build, upload
+from rig.waiting import eventually
+
+# The file keeps its size and its time.
+TAMPER = r"""cd /srv && touch -r conf /tmp/then && printf 'deny=0\n' >conf && touch -r /tmp/then conf
+touch same && rm gone && ln -s /etc link && printf '\ta\033[2Jb\n' >"$(printf 'x\033[2J\ny')"
+sync"""
+
+
+def changes(sandbox, **asked):
+    answer = sandbox.act("changes", **asked).expect(200)
+    return {each["path"]: each for each in answer["changes"]}
+
+
+def stored(stack):
+    return [stack.subvolumes(kind) for kind in ("sandboxes", "disks", "snapshots")]
+
+
+def test_only_those_who_may_read_its_files_may_ask(team):
+    lee, kim, ada = team.add("lee"), team.add("kim", "auditor"), team.add("ada", "admin")
+    box = lee.create()
+    box.write("/srv/new", b"private\n")
+
+    seen_by(kim, box).act("changes").expect(403)
+    seen_by(team.add("max"), box).act("changes").expect(404)
+    seen_by(ada, box).act("changes").expect_error(403, "permission_denied", "reason")
+    box.act("changes", path="srv").expect_error(400, "invalid_argument", "begin with /")
+    box.act("changes", snapshot="none").expect_error(404, "snapshot_not_found")
+
+    entered = seen_by(with_headers(ada, reason="an incident"), box)
+    (change,) = changes(entered, path="/srv", patch=True).values()
+    assert (change["path"], change["patch"]) == ("/srv/new", "@@ -0,0 +1 @@\n+private\n")
+    actions = records(ada, "actions", box)
+    assert any(each["action"] == "sandbox.changes" and "incident" in str(each) for each in actions)
+
+
+@pytest.mark.long
+def test_a_quarantined_sandbox_whose_agent_lies_is_read_all_the_same(stack, team):
+    box = team.admin.create()
+    box.sh("cd /srv && echo deny=1 >conf && echo 1 >same && echo 2 >gone")
+    box.snapshot(name="clean")
+    box.sh(TAMPER)
+    team.admin.request("PUT", f"{box.path}/quarantine").expect(200)
+    take_over(box, frame(DONE))
+    try:
+        asked = ("changes", box.id, "/srv", "--snapshot", "clean", "--patch")
+        assert team.output(team.admin, *asked).splitlines() == [
+            "modified   file      0644 content       /srv/conf",
+            *("@@ -1 +1 @@", "-deny=1", "+deny=0"),
+            "removed    file      0644 -             /srv/gone",
+            *("@@ -1 +0,0 @@", "-2"),
+            "added      symlink   0777 -             /srv/link",
+            r"added      file      0644 -             /srv/x\x1b[2J\x0ay",
+            *("@@ -0,0 +1 @@", "+\ta?[2Jb"),
+        ]
+    finally:
+        team.admin.request("DELETE", f"{box.path}/quarantine").expect(200)
+
+
+@pytest.mark.long
+def test_a_suspended_sandbox_sleeps_on_and_nothing_is_left_behind(stack, team):
+    admin = team.admin
+    build(admin, "small", archive=upload(admin, busybox().archive())).succeeded()
+    box = admin.create(template="small")
+    box.write("/added", b"text")
+    box.suspend()
+    asleep, before = box.get(), stored(stack)
+
+    def left_behind():
+        return [set(now) - set(then) for now, then in zip(stored(stack), before, strict=True)]
+
+    found = changes(box)
+    assert found["/added"]["change"] == "added"
+    assert not [path for path in found if path.startswith("/bin")]
+    box.act("changes", path="/none").expect_error(400, "invalid_argument", "neither disk")
+    set_quota(admin, sandboxes=0)
+    assert box.act("changes").json["code"] == "quota_exceeded"
+    assert box.get() == asleep
+    eventually(left_behind, [set(), set(), set()])
+
+
+@pytest.mark.long
+def test_a_fork_is_compared_with_the_present_template(sandbox):
+    sandbox.write("/srv/inherited", b"text")
+    (fork,) = sandbox.fork(count=1)
+    answer = fork.act("changes", path="/srv").expect(200)
+    assert [each["path"] for each in answer["changes"]] == ["/srv/inherited"]
+    assert (answer["template"], answer["version_assumed"]) == ("base", True)
+
+
+@pytest.mark.long
+def test_of_a_whole_disk_only_what_was_written_is_listed(sandbox):
+    sandbox.sh("cd /usr/bin && printf X | dd of=tac bs=1 seek=9000 conv=notrunc && touch tee")
+    found = changes(sandbox)
+    assert [path for path in found if path.startswith("/usr/bin")] == ["/usr/bin/tac"]
+    assert len(found) < 50, list(found)
