@@ -232,7 +232,7 @@ def report(old: str, new: str, request: Json) -> Json:
 
 
 def mount_copy(drive: str, title: str) -> str:
-    """The drive is writable, so that the kernel can replay the journal of a disk that was in use."""
+    """The drive is writable, for the kernel to replay the journal of a disk that was in use."""
     os.makedirs(root := f"/mnt/{os.path.basename(drive)}")
     flags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOSYMFOLLOW
     try:

@@ -11,7 +11,7 @@ from rig.templates import build, upload
 from rig.waiting import eventually
 
 # The file keeps its size and its time.
-TAMPER = r"""cd /srv && touch -r conf /tmp/then && printf 'deny=0\n' >conf && touch -r /tmp/then conf
+TAMPER = r"""cd /srv && touch -r conf /tmp/then && echo deny=0 >conf && touch -r /tmp/then conf
 touch same && rm gone && ln -s /etc link && printf '\ta\033[2Jb\n' >"$(printf 'x\033[2J\ny')"
 sync"""
 
