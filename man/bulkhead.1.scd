@@ -135,7 +135,8 @@ _TIMERS_ are any of *--idle-timeout*, *--idle-action*, *--auto-wake*,
 	from the snapshot. A separate VM reads the disks, so the sandbox is not woken,
 	and may be in quarantine. Contents are compared, and times are ignored. Volumes
 	are left out. *--patch* shows the changed lines of text files. At most 1000
-	changes are listed, and *--skip* leaves out the first _N_.
+	changes are listed, and *--skip* leaves out the first _N_. If the sandbox's file
+	system is damaged, files may be hidden from the list, and the exit status is 1.
 
 *release* _ID_
 	End a quarantine. This needs an admin. If the sandbox's lifetime would have

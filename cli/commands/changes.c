@@ -66,6 +66,16 @@ static void print_caveats(json_object *answer) {
                 json_integer(answer, "next_skip"));
 }
 
+/* A list that may lack hidden files must not pass for an all-clear, even in a script. */
+static int judge(json_object *answer) {
+    if (!json_object_get_boolean(json_member(answer, "damaged")))
+        return EXIT_SUCCESS;
+    fflush(stdout);
+    fputs("bulkhead: the sandbox's file system is damaged, so files may be hidden from this list\n",
+          stderr);
+    return EXIT_FAILURE;
+}
+
 int command_changes(const Arguments *arguments, Error *error) {
     AUTO_JSON json_object *wanted = NULL;
     AUTO_JSON json_object *answer = NULL;
@@ -75,12 +85,12 @@ int command_changes(const Arguments *arguments, Error *error) {
         return -EINVAL;
     if (arguments->values[OPTION_JSON]) {
         print_json(answer);
-        return EXIT_SUCCESS;
+        return judge(answer);
     }
     AUTO_JSON json_object *changes = json_array();
     json_array_extend(changes, json_member(answer, "changes"));
     for (size_t i = 0; i < json_object_array_length(changes); i++)
         print_change(json_object_array_get_idx(changes, i));
     print_caveats(answer);
-    return EXIT_SUCCESS;
+    return judge(answer);
 }

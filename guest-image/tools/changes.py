@@ -13,7 +13,7 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from system import MS_RDONLY, Failure, Json, answer, mount
+from system import MS_RDONLY, Failure, Json, answer, check, libc, mount
 
 OLD_DRIVE, NEW_DRIVE = "/dev/drive0", "/dev/drive1"
 MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_NOSYMFOLLOW = 2, 4, 8, 256
@@ -180,6 +180,13 @@ def unreadable(error: OSError) -> Json:
     return {"change": "unreadable", "problem": os.strerror(error.errno or errno.EIO)}
 
 
+def refuse_link(node: Node | None) -> None:
+    """An empty list would seem to vouch for what the link leads to."""
+    if node and node.kind == stat.S_IFLNK:
+        reason = "that path is an unchanged symbolic link, which is not followed; name its target"
+        raise Failure(f"{reason}, {escape(os.readlink(node.path))}", "invalid")
+
+
 def walk(roots: Pair, start: list[bytes]) -> Iterator[tuple[bytes, Pair, Json]]:
     """In the order of names, and without recursion. What cannot be read counts as a change."""
     parents = roots
@@ -189,7 +196,8 @@ def walk(roots: Pair, start: list[bytes]) -> Iterator[tuple[bytes, Pair, Json]]:
     if not child(parents[0], first) and not child(parents[1], first):
         raise Failure("neither disk has that path; symbolic links are not followed", "missing")
 
-    waiting = [(b"".join(b"/" + name for name in start), parents, first)]
+    top = b"".join(b"/" + name for name in start)
+    waiting = [(top, parents, first)]
     while waiting:
         path, parents, name = waiting.pop()
         pair: Pair = None, None
@@ -202,6 +210,8 @@ def walk(roots: Pair, start: list[bytes]) -> Iterator[tuple[bytes, Pair, Json]]:
             change = unreadable(error)
         if change:
             yield path, pair, change
+        elif path == top:
+            refuse_link(pair[1])
         names: set[bytes] = set()
         for each in pair:
             try:
@@ -233,7 +243,7 @@ def report(old: str, new: str, request: Json) -> Json:
 
 def mount_copy(drive: str, title: str) -> str:
     """The drive is writable, for the kernel to replay the journal of a disk that was in use."""
-    os.makedirs(root := f"/mnt/{os.path.basename(drive)}")
+    os.makedirs(root := f"/mnt/{os.path.basename(drive)}", exist_ok=True)
     flags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOSYMFOLLOW
     try:
         # The disk itself could ask for a panic at its first error.
@@ -243,6 +253,28 @@ def mount_copy(drive: str, title: str) -> str:
     return root
 
 
+def is_damaged(drive: str) -> bool:
+    """ext4 silently skips what follows a bad entry in a directory, though that still opens by name.
+
+    A check that cannot finish counts as damage. Stale totals of free blocks and inodes do not.
+    """
+    command = ["e2fsck", "-fn", drive]
+    quiet = subprocess.DEVNULL
+    done = subprocess.run(command, stdin=quiet, stdout=quiet, stderr=quiet, check=False)
+    return done.returncode != 0
+
+
 def work(request: Json) -> None:
     old = mount_copy(OLD_DRIVE, "the template or snapshot")
-    answer(report(old, mount_copy(NEW_DRIVE, "the sandbox"), request))
+    # Mounting replays the journal and frees deleted files that were open, so neither is damage.
+    new = mount_copy(NEW_DRIVE, "the sandbox")
+    check(libc.umount(new.encode()), new)
+    damaged = is_damaged(NEW_DRIVE)
+    mount_copy(NEW_DRIVE, "the sandbox")
+    try:
+        answer(report(old, new, request) | {"damaged": damaged})
+    except Failure as failure:
+        if not damaged:
+            raise
+        reason = f"the file system of the sandbox is damaged, and {failure}"
+        raise Failure(reason, failure.code) from None

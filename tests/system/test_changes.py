@@ -1,14 +1,19 @@
 """The files that a sandbox has changed, as a workshop reads them from its disk."""
 
+import json
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from rig.api import API
+from rig.damage import hide_file
 from rig.egress import records
 from rig.images import busybox
 from rig.impostor import DONE, frame, take_over
 from rig.people import seen_by, with_headers
 from rig.storage import set_quota
 from rig.templates import build, upload
-from rig.waiting import eventually
+from rig.waiting import LONG, eventually, wait_until
 
 # The file keeps its size and its time.
 TAMPER = r"""cd /srv && touch -r conf /tmp/then && echo deny=0 >conf && touch -r /tmp/then conf
@@ -78,7 +83,9 @@ def test_a_suspended_sandbox_sleeps_on_and_nothing_is_left_behind(stack, team):
     def left_behind():
         return [set(now) - set(then) for now, then in zip(stored(stack), before, strict=True)]
 
-    found = changes(box)
+    answer = box.act("changes").expect(200)
+    assert (answer["unflushed"], answer["damaged"]) == (True, False)
+    found = {each["path"]: each for each in answer["changes"]}
     assert found["/added"]["change"] == "added"
     assert not [path for path in found if path.startswith("/bin")]
     box.act("changes", path="/none").expect_error(400, "invalid_argument", "neither disk")
@@ -86,6 +93,72 @@ def test_a_suspended_sandbox_sleeps_on_and_nothing_is_left_behind(stack, team):
     assert box.act("changes").json["code"] == "quota_exceeded"
     assert box.get() == asleep
     eventually(left_behind, [set(), set(), set()])
+
+
+@pytest.mark.long
+def test_a_file_hidden_in_a_damaged_directory_gets_no_all_clear(team):
+    box = team.admin.create()
+
+    def ask(*more):
+        return team.cli(team.admin, "changes", box.id, *more)
+
+    # The control has what any disk in use has: a journal, stale totals, and an orphan inode.
+    box.detach("sh", "-c", "exec 3>/srv/open; seq 99999 >&3; rm /srv/open; >/srv/ready; sleep 999")
+    wait_until(lambda: box.succeeds("test -e /srv/ready"), "the file is an orphan")
+    healthy = ask("/srv", "--json")
+    answer = json.loads(healthy.stdout)
+    assert (healthy.returncode, answer["damaged"], answer["unflushed"]) == (0, False, False)
+
+    hide_file(box)
+    assert box.sh("cat /srv/d/hidden").strip() == "text"
+    damaged = ask("/srv")
+    assert (damaged.returncode, b"is damaged" in damaged.stderr) == (1, True), damaged
+    assert b"/srv/d\n" in damaged.stdout
+    assert b"hidden" not in damaged.stdout
+
+    box.pause()
+    paused = ask("/srv", "--json")
+    answer = json.loads(paused.stdout)
+    assert (paused.returncode, answer["damaged"], answer["unflushed"]) == (1, True, True)
+
+
+@pytest.mark.long
+def test_an_unchanged_link_is_refused(sandbox):
+    sandbox.act("changes", path="/bin").expect_error(400, "invalid_argument", "target, usr/bin")
+
+
+@pytest.mark.long
+def test_few_run_at_once_and_they_end_with_the_share(stack, team, sandbox):
+    box, guest = team.add("owner").create(), team.add("guest")
+    box.act("share", user="guest").expect(200)
+    before = set(stack.subvolumes("disks"))
+
+    with ThreadPoolExecutor() as pool:
+        running = [pool.submit(seen_by(guest, box).act, "changes") for _ in range(3)]
+        wait_until(lambda: len(set(stack.subvolumes("disks")) - before) == 6, "all run", LONG)
+        box.act("changes", snapshot="none").expect_error(429, "too_many_requests", "comparisons")
+        sandbox.act("changes", snapshot="none").expect_error(404, "snapshot_not_found")
+        box.act("share", user="guest", shared=False).expect(200)
+        for each in running:
+            each.result().expect_error(403, "permission_denied", "no longer open")
+    box.act("changes", snapshot="none").expect_error(404, "snapshot_not_found")
+
+
+@pytest.mark.long
+def test_another_owners_snapshot_must_stay_open_to_the_end(stack, team):
+    box, lender = team.add("one").create(), team.add("two")
+    snapshot = lender.create().snapshot()["id"]
+    entered = seen_by(with_headers(team.add("three", "admin"), reason="an incident"), box)
+    assert changes(entered, path="/srv", snapshot=snapshot) == {}
+
+    share = f"{API}/snapshots/{snapshot}/share"
+    lender.request("POST", share, {"user": "one"}).expect(200)
+    before = set(stack.subvolumes("disks"))
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(box.act, "changes", path="/srv", snapshot=snapshot)
+        wait_until(lambda: set(stack.subvolumes("disks")) - before, "it runs", LONG)
+        lender.request("POST", share, {"user": "one", "shared": False}).expect(200)
+        running.result().expect_error(404, "snapshot_not_found")
 
 
 @pytest.mark.long

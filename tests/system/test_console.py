@@ -12,6 +12,7 @@ import pytest
 
 from rig.api import API, Sandbox
 from rig.console import Visitor, chromium, expect, ticket_of
+from rig.damage import hide_file
 from rig.egress import await_record, curl, sent, set_secret
 from rig.evidence import is_authentic, public_keys
 from rig.people import Team, approvals
@@ -577,4 +578,19 @@ def test_changed_files_are_shown_as_text(shop, visit):
             lee.press("Compare")
         lee.page.locator("summary", has_text=MARKUP).click()
         lee.sees(f"+line {MARKUP}")
+        expect(lee.page.get_by_text("is damaged")).to_have_count(0)
         lee.look("changes")
+
+
+@pytest.mark.long
+def test_changed_files_of_a_damaged_disk_come_with_a_warning(shop, visit):
+    box = shop.lee.create()
+    hide_file(box)
+    with visit(shop.lee) as lee:
+        lee.go(f"sandboxes/{box.id}/changes")
+        lee.fill({"Path": "/opt"})
+        with lee.page.expect_response("**/changes", timeout=LONG * 1000):
+            lee.press("Compare")
+        lee.sees("Its file system is damaged")
+        expect(lee.page.get_by_text("No file differs")).to_have_count(0)
+    box.delete()

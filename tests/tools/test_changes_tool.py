@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -74,6 +75,37 @@ def test_no_link_is_followed_and_no_pipe_is_opened(disks, tmp_path):
     for path in ("/../outside", "/link/private"):
         with pytest.raises(Failure, match="neither disk"):
             disks.page(path=path)
+
+
+def test_an_unchanged_link_is_no_all_clear_for_its_target(disks):
+    disks.write("usr/bin/ls", b"old", b"new")
+    for root in (disks.old, disks.new):
+        (root / "bin").symlink_to("usr/bin")
+        (root / "odd").symlink_to("a\nb")
+        (root / "moved").symlink_to(root.name)
+
+    with pytest.raises(Failure, match=r"symbolic link.*its target, usr/bin$"):
+        disks.page(path="/bin/")
+    with pytest.raises(Failure, match=r"a\\x0ab$"):
+        disks.page(path="/odd")
+    assert list(disks.found(path="/moved")) == ["/moved"]
+    assert list(disks.found()) == ["/moved", "/usr/bin/ls"]
+
+
+def test_a_bad_directory_entry_is_damage_and_stale_totals_are_not(disks, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "/usr/sbin:/sbin", prepend=":")
+    image = str(tmp_path / "image")
+    disks.write("d/file", None, b"text")
+    subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", disks.new, image, "8M"], check=True)
+
+    def alter(*commands):
+        subprocess.run(["debugfs", "-nwf-", image], input="\n".join(commands).encode(), check=True)
+
+    alter("ssv free_blocks_count 7", "ssv free_inodes_count 7")
+    assert not changes.is_damaged(image)
+    # The entry gets an inode that does not exist. Rewriting the block mends its checksum.
+    alter("zap_block -f /d -o 27 -l 1 -p 127 0", "ln /lost+found /d/x", "unlink /d/x")
+    assert changes.is_damaged(image)
 
 
 def test_each_name_is_printable_and_distinct(disks):

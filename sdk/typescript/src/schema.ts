@@ -2929,7 +2929,9 @@ export interface components {
             version?: string;
             /** @description The sandbox began as a snapshot or a fork, so this is the version that has the tag default now. */
             version_assumed?: boolean;
-            /** @description The guest runs, and did not confirm that it had flushed its disk. Its latest writes may be missing. */
+            /** @description The sandbox's file system has failed its check, so files may be hidden from the list. */
+            damaged: boolean;
+            /** @description The latest writes may be missing: the sandbox is paused, failed or suspended with its memory, or its guest did not confirm that it had flushed its disk. */
             unflushed: boolean;
         };
         Change: {
@@ -6348,7 +6350,7 @@ export interface operations {
                 "application/json": {
                     /** @description The name or id of the snapshot to compare with, in place of the template. */
                     snapshot?: string;
-                    /** @description Only this absolute path, and what is below it. Symbolic links are not followed. */
+                    /** @description Only this absolute path, and what is below it. Symbolic links are not followed, and an unchanged one is refused. */
                     path?: string;
                     /** @description Include the changed lines of text files. */
                     patch?: boolean;

@@ -35,6 +35,9 @@ function Change({ change }: { change: FileChange }) {
 function Result({ of }: { of: FileChanges }) {
   return (
     <Card title={plural(of.changes.length, 'change')}>
+      {of.damaged && (
+        <Notice>Its file system is damaged, so files may be hidden from this list.</Notice>
+      )}
       {of.versionAssumed && (
         <Notice>
           It began as a snapshot or a fork, so it was compared with the present version of its
@@ -47,7 +50,7 @@ function Result({ of }: { of: FileChanges }) {
       {of.nextSkip !== undefined && (
         <Notice>There are more changes. Name a path, or skip {of.nextSkip}.</Notice>
       )}
-      {of.changes.length === 0 && <Empty icon="box" title="No file differs" />}
+      {of.changes.length === 0 && !of.damaged && <Empty icon="box" title="No file differs" />}
       {of.changes.map((change, index) => (
         <Change key={`${index} ${change.path}`} change={change} />
       ))}

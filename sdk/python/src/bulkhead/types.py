@@ -870,8 +870,10 @@ class FileChanges(TypedDict):
     #: The sandbox began as a snapshot or a fork, so this is the version that has the tag default
     #: now.
     version_assumed: NotRequired[bool]
-    #: The guest runs, and did not confirm that it had flushed its disk. Its latest writes may be
-    #: missing.
+    #: The sandbox's file system has failed its check, so files may be hidden from the list.
+    damaged: bool
+    #: The latest writes may be missing: the sandbox is paused, failed or suspended with its
+    #: memory, or its guest did not confirm that it had flushed its disk.
     unflushed: bool
 
 

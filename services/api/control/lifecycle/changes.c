@@ -11,8 +11,8 @@
 /* Each has up to four objects and arrays, of the 4096 that a worker accepts. */
 #define CHANGES_MAX 1000
 /* A byte of a name may take four characters, and a path one name more than the kernel allows. */
-#define ESCAPED_MAX (4 * (PATH_MAX + NAME_MAX + 1))
-#define PATCH_MAX (128 * 1024)
+#define ESCAPED_MAX (4L * (PATH_MAX + NAME_MAX + 1))
+#define PATCH_MAX (128L * 1024)
 
 /* The disks */
 
@@ -62,16 +62,25 @@ static int hold_files(Sandbox *sandbox, GcHold *ret, Error *error) {
         NULL, error);
 }
 
+/* Whether a guest's memory may hold writes that the disk lacks. The caller holds the lock. */
+static bool may_have_cache(const Sandbox *sandbox) {
+    AUTO_SNAPSHOT Snapshot snapshot = {0};
+
+    return sandbox->state != STATE_SUSPENDED ||
+           snapshot_behind(sandbox, &snapshot, &(Error){0}) < 0 || snapshot_has_memory(&snapshot);
+}
+
 static int copy_sandbox(Sandbox *sandbox, Disk *ret, json_object *answer, Error *error) {
     AUTO_GC_HOLD GcHold files = {0};
 
     /* Without the lock, so that a guest which does not answer cannot delay its quarantine. */
-    bool unflushed = sandbox->state == STATE_RUNNING &&
-                     guest_sync(&sandbox->machine, FLUSH_PATIENCE, &(Error){0}) < 0;
-    CHANGE(answer, {"unflushed", json_boolean(unflushed)});
+    bool flushed = sandbox->state == STATE_RUNNING &&
+                   guest_sync(&sandbox->machine, FLUSH_PATIENCE, &(Error){0}) >= 0;
     if (sandbox_lock_for_change(sandbox, error) < 0)
         return -EBUSY;
     int r = hold_files(sandbox, &files, error);
+    if (r >= 0)
+        CHANGE(answer, {"unflushed", json_boolean(!flushed && may_have_cache(sandbox))});
     sandbox_unlock(sandbox);
     return r < 0 ? r : copy_snapshot(sandbox, files.id, ret, error);
 }
@@ -117,14 +126,16 @@ static int check_change(json_object *change, Error *error) {
 static int take_result(json_object *result, int64_t skip, json_object *answer, Error *error) {
     json_object *changes = NULL;
     bool more = false;
+    bool damaged = false;
 
     int r = JSON_UNPACK(result, error, FIELD_ARRAY("changes", &changes, REQUIRED, 0, CHANGES_MAX),
-                        FIELD_BOOLEAN("more", &more, REQUIRED));
+                        FIELD_BOOLEAN("more", &more, REQUIRED),
+                        FIELD_BOOLEAN("damaged", &damaged, REQUIRED));
     for (size_t i = 0; r >= 0 && i < json_length(changes); i++)
         r = check_change(json_object_array_get_idx(changes, i), error);
     if (r < 0)
         return ERROR_SET(error, ERR_GUEST_FAILED, "the list of changes is malformed");
-    CHANGE(answer, {"changes", json_object_get(changes)},
+    CHANGE(answer, {"changes", json_object_get(changes)}, {"damaged", json_boolean(damaged)},
            {"next_skip", more ? json_int(skip + (int64_t)json_length(changes)) : NULL});
     return 0;
 }
@@ -144,8 +155,9 @@ static int run_tool(int64_t project_id, const Comparison *comparison, const Driv
         return -EIO;
     int r = workshop_result(&workshop, ret, error);
     if (r < 0 && error_is(error, ERR_TOOL_FAILED))
-        error->code =
-            streq(workshop.error_code, "missing") ? ERR_INVALID_ARGUMENT : ERR_GUEST_FAILED;
+        error->code = streq(workshop.error_code, "missing") || streq(workshop.error_code, "invalid")
+                          ? ERR_INVALID_ARGUMENT
+                          : ERR_GUEST_FAILED;
     return r;
 }
 

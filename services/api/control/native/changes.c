@@ -9,17 +9,68 @@
 #include "services/api/control/requests/respond.h"
 
 #define MINUTES_MAX 15
+/* Of one project at once, on this host. */
+#define COMPARISONS_MAX 3
 
 typedef struct Wait {
     const Request *request;
     uint64_t deadline;
+    /* The request's "entered" for the sandbox, which entering a snapshot replaces. */
+    char entered[NAME_LENGTH_MAX + 1];
+    bool admitted;
+    LIST_ENTRY(Wait) link;
 } Wait;
+
+static LIST_HEAD(, Wait) waits;
+
+static int wait_admit(Wait *wait, Error *error) {
+    const Wait *other;
+    int count = 0;
+
+    LIST_FOREACH (other, &waits, link)
+        count += other->request->sandbox->project_id == wait->request->sandbox->project_id;
+    if (count >= COMPARISONS_MAX)
+        return ERROR_SET(error, ERR_TOO_MANY_REQUESTS,
+                         "the project has %d comparisons of disks under way; wait for one to end",
+                         COMPARISONS_MAX);
+    LIST_INSERT_HEAD(&waits, wait, link);
+    wait->admitted = true;
+    return 0;
+}
+
+static void wait_done(Wait *wait) {
+    if (wait->admitted)
+        LIST_REMOVE(wait, link);
+}
+
+static bool is_open_to(const Request *request, Ownership of) {
+    return ownership_decide(&request->caller, of, NEED_USE) == STANDING_ALLOWED;
+}
+
+static int check_sandbox_open(const Wait *wait, Error *error) {
+    const SandboxRow *row = &wait->request->sandbox->row;
+
+    return streq(wait->entered, row->owner) || is_open_to(wait->request, OWNERSHIP(row))
+               ? 0
+               : ERROR_SET(error, ERR_PERMISSION_DENIED, "the sandbox is no longer open to you");
+}
+
+/* Its row is a copy, so it is looked up again, unless an admin has entered it for a reason. */
+static int check_snapshot_open(Request *request, const Snapshot *snapshot, Error *error) {
+    AUTO_SNAPSHOT Snapshot now = {0};
+
+    return snapshot && is_open_to(request, OWNERSHIP(&snapshot->row))
+               ? request_snapshot(request, snapshot->hold.id, NEED_USE, &now, error)
+               : 0;
+}
 
 static int check_wanted(void *userdata, Error *error) {
     const Wait *wait = userdata;
 
     if (wait->request->revoked_at || stream_abandoned(&wait->request->stream))
         return ERROR_SET(error, ERR_CONFLICT, "the client has left");
+    if (check_sandbox_open(wait, error) < 0)
+        return -EPERM;
     return loop_now() < wait->deadline
                ? 0
                : ERROR_SET(error, ERR_TOO_LARGE,
@@ -28,11 +79,11 @@ static int check_wanted(void *userdata, Error *error) {
 }
 
 int route_sandbox_changes(Request *request, Error *error) {
-    Wait wait = {request, loop_now() + MINUTES_MAX * (60 * SEC)};
+    CLEANUP(wait_done) Wait wait = {request, loop_now() + MINUTES_MAX * (60 * SEC)};
     Comparison comparison = {.path = "/", .overseer = {check_wanted, &wait}};
     AUTO_SNAPSHOT Snapshot snapshot = {0};
     AUTO_JSON json_object *body = NULL;
-    json_object *answer = NULL;
+    AUTO_JSON json_object *answer = NULL;
     const char *title = NULL;
 
     if (request_json(request, &body, error) < 0 ||
@@ -43,6 +94,9 @@ int route_sandbox_changes(Request *request, Error *error) {
         return -EINVAL;
     if (*comparison.path != '/')
         return ERROR_SET(error, ERR_INVALID_ARGUMENT, "\"path\" must begin with /");
+    if (wait_admit(&wait, error) < 0)
+        return -EBUSY;
+    TEXT_COPY(wait.entered, request->entered);
     if (title && request_snapshot(request, title, NEED_USE, &snapshot, error) < 0)
         return -EINVAL;
     comparison.snapshot = title ? &snapshot : NULL;
@@ -50,6 +104,10 @@ int route_sandbox_changes(Request *request, Error *error) {
     action_note_text(request, "path", comparison.path);
     action_note(request, "patch", json_boolean(comparison.patch));
 
-    int r = sandbox_compare(request->sandbox, &comparison, &answer, error);
-    return r < 0 ? r : respond_json(request, 200, answer);
+    if (sandbox_compare(request->sandbox, &comparison, &answer, error) < 0)
+        return -EIO;
+    if (check_snapshot_open(request, comparison.snapshot, error) < 0 ||
+        check_sandbox_open(&wait, error) < 0)
+        return -EPERM;
+    return respond_json(request, 200, TAKE(answer));
 }
