@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import urllib.parse
+from pathlib import Path
 
 import pytest
 
@@ -130,6 +131,17 @@ def test_a_service_names_the_header_the_variables_and_what_is_removed(stack, own
         stack.output("secret", "rm", "own-key")
 
 
+@pytest.fixture
+def guests_sockets():
+    """In the rig's namespace, the room that the agent gives curl 7.88 for an HTTP/2 upload."""
+    setting = Path("/proc/sys/net/ipv4/tcp_wmem")
+    usual = setting.read_text()
+    setting.write_text("4096 1048576 4194304")
+    yield
+    setting.write_text(usual)
+
+
+@pytest.mark.usefixtures("guests_sockets")
 @pytest.mark.parametrize("version", ["HTTP/1.1", "HTTP/2"])
 def test_git_reaches_one_repository_and_pushes_only_some_branches(bound, outside, scratch, version):
     login = base64.b64encode(f"me:{VALUE}".encode()).decode()

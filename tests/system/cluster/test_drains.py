@@ -17,6 +17,8 @@ from rig.waiting import eventually, wait_until
 def test_a_create_goes_where_there_is_a_pool_and_else_where_there_is_room(cluster):
     a, _, c = cluster.hosts.values()
     client = a.client()
+    # The first round had each host report its load anew. In this one, a reads all those reports.
+    cluster.await_ready()
     sandboxes = [client.create(memory_mib=192) for _ in range(6)]
     assert {each.created["node"] for each in sandboxes} == set("abc")
 
