@@ -23,6 +23,11 @@ json_object *json_member(json_object *object, const char *name);
 const char *json_string(json_object *object, const char *name);
 int64_t json_integer(json_object *object, const char *name);
 
+/* 0 for anything but an array. */
+static inline size_t json_length(json_object *array) {
+    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
+}
+
 typedef struct JsonField {
     const char *name;
     json_type type;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli/base/output.h"
+#include "cli/base/terminal.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/sandboxes.h"
 
@@ -33,12 +34,11 @@ static void print_patch(const char *patch) {
 /* The path comes last, so that no name can pass for another column. */
 static void print_change(json_object *change) {
     json_object *file = json_member(change, json_member(change, "after") ? "after" : "before");
-    AUTO_JSON json_object *differs = json_array();
+    json_object *differs = json_member(change, "differs");
     const char *omitted = json_string(change, "no_patch");
     AUTO_BUFFER Buffer what = {0};
 
-    json_array_extend(differs, json_member(change, "differs"));
-    for (size_t i = 0; i < json_object_array_length(differs); i++) {
+    for (size_t i = 0; i < json_length(differs); i++) {
         buffer_add(&what, i ? "," : "");
         buffer_add(&what, json_object_get_string(json_object_array_get_idx(differs, i)));
     }
@@ -54,16 +54,13 @@ static void print_change(json_object *change) {
 static void print_caveats(json_object *answer) {
     fflush(stdout);
     if (json_object_get_boolean(json_member(answer, "version_assumed")))
-        fputs("bulkhead: the sandbox began as a snapshot or a fork, so it was compared with the "
-              "present version of its template\n",
-              stderr);
+        say("the sandbox began as a snapshot or a fork, so it was compared with the "
+            "present version of its template");
     if (json_object_get_boolean(json_member(answer, "unflushed")))
-        fputs("bulkhead: the guest did not flush its disk, so its latest writes may be missing\n",
-              stderr);
+        say("the guest did not flush its disk, so its latest writes may be missing");
     if (json_member(answer, "next_skip"))
-        fprintf(stderr,
-                "bulkhead: there are more changes; name a path, or add --skip %" PRId64 "\n",
-                json_integer(answer, "next_skip"));
+        say("there are more changes; name a path, or add --skip %" PRId64,
+            json_integer(answer, "next_skip"));
 }
 
 /* A list that may lack hidden files must not pass for an all-clear, even in a script. */
@@ -71,8 +68,7 @@ static int judge(json_object *answer) {
     if (!json_object_get_boolean(json_member(answer, "damaged")))
         return EXIT_SUCCESS;
     fflush(stdout);
-    fputs("bulkhead: the sandbox's file system is damaged, so files may be hidden from this list\n",
-          stderr);
+    say("the sandbox's file system is damaged, so files may be hidden from this list");
     return EXIT_FAILURE;
 }
 
@@ -87,9 +83,8 @@ int command_changes(const Arguments *arguments, Error *error) {
         print_json(answer);
         return judge(answer);
     }
-    AUTO_JSON json_object *changes = json_array();
-    json_array_extend(changes, json_member(answer, "changes"));
-    for (size_t i = 0; i < json_object_array_length(changes); i++)
+    json_object *changes = json_member(answer, "changes");
+    for (size_t i = 0; i < json_length(changes); i++)
         print_change(json_object_array_get_idx(changes, i));
     print_caveats(answer);
     return judge(answer);

@@ -24,10 +24,6 @@ int command_evidence_export(const Arguments *arguments, Error *error) {
                 : ERROR_SET(error, ERR_USAGE, "give -o FILE, or -o - for standard output");
 }
 
-static size_t length_of(json_object *array) {
-    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
-}
-
 static void print_summary(json_object *summary, bool complete) {
     print_line("%" PRId64 " records of the sandbox %s in %s/%s are as they were signed at %s",
                json_integer(summary, "records"), json_string(summary, "sandbox"),
@@ -37,7 +33,7 @@ static void print_summary(json_object *summary, bool complete) {
                         : "its export began at %s",
                json_string(summary, "until"));
     print_line("key: %s", json_string(summary, "key"));
-    if (length_of(json_member(summary, "hosts")) > 0)
+    if (json_length(json_member(summary, "hosts")) > 0)
         print_line("hosts: %s", json_text(json_member(summary, "hosts")));
     if (json_member(summary, "since"))
         print_line("any records from before %s may have expired", json_string(summary, "since"));
@@ -61,14 +57,14 @@ int command_evidence_verify(const Arguments *arguments, Error *error) {
 
     bool intact = json_object_get_boolean(json_member(summary, "intact"));
     json_object *missing = json_member(summary, "missing");
-    bool complete = intact && length_of(missing) == 0;
+    bool complete = intact && json_length(missing) == 0;
     if (arguments->values[OPTION_JSON])
         print_json(summary);
     else
         print_summary(summary, complete);
     if (!intact)
         say("it may be incomplete: an audit chain was damaged when it was exported");
-    if (length_of(missing) > 0)
+    if (json_length(missing) > 0)
         say("it may be incomplete: the hosts %s did not answer", json_text(missing));
     return complete ? EXIT_SUCCESS : EXIT_INCOMPLETE;
 }
@@ -83,7 +79,7 @@ int command_evidence_key(const Arguments *arguments, Error *error) {
         print_json(keys);
         return 0;
     }
-    for (size_t i = 0; i < length_of(keys); i++) {
+    for (size_t i = 0; i < json_length(keys); i++) {
         AUTO_FREE char *pem = must(strdup(json_string(json_object_array_get_idx(keys, i), "pem")));
         for (char *rest = pem, *line; (line = strsep(&rest, "\n")) && *line;)
             print_line("%s", line);

@@ -104,10 +104,6 @@ int command_user_quota(const Arguments *arguments, Error *error) {
 
 /* Offboarding */
 
-static size_t length_of(json_object *array) {
-    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
-}
-
 static void print_plan(json_object *holdings) {
     static const char *const steps[][3] = {
         {"keys", "end", "the key or login, with its tokens, links and streams"},
@@ -121,7 +117,7 @@ static void print_plan(json_object *holdings) {
 
     for (size_t s = 0; s < COUNT(steps); s++) {
         json_object *items = json_member(holdings, steps[s][0]);
-        for (size_t i = 0; i < length_of(items); i++) {
+        for (size_t i = 0; i < json_length(items); i++) {
             json_object *item = json_object_array_get_idx(items, i);
             bool is_others =
                 s == 0 && !streq(json_string(item, "user"), json_string(holdings, "user"));
@@ -158,7 +154,8 @@ int command_user_offboard(const Arguments *arguments, Error *error) {
         return -EIO;
     if (values[OPTION_JSON] && !asks)
         print_json(done);
-    if (length_of(json_member(done, "sandboxes")) + length_of(json_member(done, "snapshots")) > 0)
+    if (json_length(json_member(done, "sandboxes")) + json_length(json_member(done, "snapshots")) >
+        0)
         say("%s is offboarded; `bulkhead user handover %s --to USER` passes on what is left", name,
             name);
     else
@@ -179,7 +176,7 @@ int command_user_handover(const Arguments *arguments, Error *error) {
         api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0)
         return -EINVAL;
     for (size_t k = 0; k < COUNT(kinds); k++)
-        for (size_t i = 0; i < length_of(json_member(holdings, kinds[k])); i++) {
+        for (size_t i = 0; i < json_length(json_member(holdings, kinds[k])); i++) {
             json_object *item = json_object_array_get_idx(json_member(holdings, kinds[k]), i);
             const char *id = json_string(item, "id");
             AUTO_FREE char *path = text_format("/%s/%s/owner", kinds[k], id);

@@ -7,7 +7,7 @@ static void report_drift(json_object *processes) {
     for (size_t i = 0; i < json_object_array_length(processes); i++) {
         json_object *process = json_object_array_get_idx(processes, i);
         json_object *drift = json_member(process, "drift");
-        if (!drift || json_object_array_length(drift) == 0)
+        if (json_length(drift) == 0)
             continue;
         say("%s differs from its declaration: %s", json_string(process, "policy"),
             json_object_get_string(json_object_array_get_idx(drift, 0)));
@@ -23,14 +23,13 @@ static void add_sample(json_object *set, json_object *value) {
 }
 
 static void add_samples(json_object *set, json_object *values) {
-    for (size_t i = 0; values && i < json_object_array_length(values); i++)
+    for (size_t i = 0; i < json_length(values); i++)
         add_sample(set, json_object_array_get_idx(values, i));
 }
 
 static json_object *begin_kind(const char *name, json_object *policy) {
     json_object *calls = json_member(policy, "system_calls");
-    json_object *declared =
-        JSON_PACK({"system_calls", json_int(calls ? (int64_t)json_object_array_length(calls) : 0)});
+    json_object *declared = JSON_PACK({"system_calls", json_int((int64_t)json_length(calls))});
 
     JSON_COPY(declared, policy, "user", "capabilities", "paths");
     return JSON_PACK(
@@ -49,10 +48,10 @@ static void add_process(json_object *kind, json_object *process) {
     add_samples(json_member(kind, "drift"), json_member(process, "drift"));
     add_samples(json_member(all, "uids"), json_member(seen, "uids"));
     add_sample(json_member(all, "filters"), json_member(seen, "filter"));
-    for (size_t i = 0; permitted && i < json_object_array_length(permitted); i++)
+    for (size_t i = 0; i < json_length(permitted); i++)
         json_set_add(json_member(all, "capabilities"),
                      json_object_get(json_object_array_get_idx(permitted, i)));
-    for (size_t i = 0; namespaces && i < json_object_array_length(namespaces); i++)
+    for (size_t i = 0; i < json_length(namespaces); i++)
         json_set_add(json_member(all, "namespaces"),
                      json_object_get(json_object_array_get_idx(namespaces, i)));
 }

@@ -10,10 +10,6 @@
 #define LINE_WIDTH 100
 #define INDENT 26
 
-static size_t length_of(json_object *array) {
-    return array ? json_object_array_length(array) : 0;
-}
-
 static void print_row(const char *label, const char *side, const char *text) {
     printf("  %-14s%-10s%s\n", label, side, text);
 }
@@ -22,7 +18,7 @@ static void print_words(const char *label, const char *side, const char *first,
                         json_object *words) {
     int column = printf("  %-14s%-10s%s", label, side, first);
 
-    for (size_t i = 0; i < length_of(words); i++) {
+    for (size_t i = 0; i < json_length(words); i++) {
         AUTO_FREE char *word =
             must(strdup(json_object_get_string(json_object_array_get_idx(words, i))));
 
@@ -31,18 +27,18 @@ static void print_words(const char *label, const char *side, const char *first,
             column = printf("\n%*s", INDENT, "") - 1;
         column += printf("%s%s", column > INDENT ? " " : "", word);
     }
-    puts(length_of(words) > 0 ? "" : "none");
+    puts(json_length(words) > 0 ? "" : "none");
 }
 
 /* Each entry has a name and a list. */
 static void print_entries(const char *label, json_object *entries, const char *name,
                           const char *list, const char *otherwise) {
-    for (size_t i = 0; i < length_of(entries); i++) {
+    for (size_t i = 0; i < json_length(entries); i++) {
         json_object *entry = json_object_array_get_idx(entries, i);
         AUTO_FREE char *first = text_format("%s:", json_string(entry, name));
         print_words(i == 0 ? label : "", i == 0 ? "declared" : "", first, json_member(entry, list));
     }
-    if (length_of(entries) == 0)
+    if (json_length(entries) == 0)
         print_row(label, "declared", otherwise);
 }
 
@@ -84,8 +80,8 @@ static void print_process(json_object *process, json_object *declarations) {
         printf(" of %s", json_string(process, "sandbox"));
     if (json_member(process, "pid"))
         printf(" (pid %d)", (int)json_integer(process, "pid"));
-    puts(length_of(drift) > 0 ? ": DRIFT" : ": as declared");
-    for (size_t i = 0; i < length_of(drift); i++)
+    puts(json_length(drift) > 0 ? ": DRIFT" : ": as declared");
+    for (size_t i = 0; i < json_length(drift); i++)
         print_line("  ! %s", json_object_get_string(json_object_array_get_idx(drift, i)));
     if (json_member(observed, "filter"))
         print_comparison(json_member(declarations, name), observed);
@@ -95,11 +91,12 @@ static void print_process(json_object *process, json_object *declarations) {
 static void print_report(json_object *report, size_t drifting) {
     json_object *processes = json_member(report, "processes");
 
-    for (size_t i = 0; i < length_of(processes); i++)
+    for (size_t i = 0; i < json_length(processes); i++)
         print_process(json_object_array_get_idx(processes, i), json_member(report, "policies"));
     if (*json_string(report, "waived"))
         printf("WARNING: confinement.waive names %s\n", json_string(report, "waived"));
-    printf("%zu of %zu processes differ from their declarations\n", drifting, length_of(processes));
+    printf("%zu of %zu processes differ from their declarations\n", drifting,
+           json_length(processes));
 }
 
 int privileges_report(const char *state_dir, json_object **ret, Error *error) {
@@ -123,7 +120,7 @@ int privileges_report(const char *state_dir, json_object **ret, Error *error) {
         json_object *process = process_inspect(&installation, &settings, &list.items[i]);
         if (process) {
             json_object_array_add(processes, process);
-            drifting += length_of(json_member(process, "drift")) > 0;
+            drifting += json_length(json_member(process, "drift")) > 0;
         }
     }
     free(list.items);

@@ -7,10 +7,6 @@ static inline bool json_flag(json_object *object, const char *name) {
     return json_object_get_boolean(json_member(object, name));
 }
 
-static inline size_t json_length(json_object *array) {
-    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
-}
-
 /* Declares `item`, and sets it to each of the array's in turn. Always give its body braces. */
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared
 #define JSON_FOREACH(item, array)                                                                  \

@@ -3,10 +3,6 @@
 
 #include "services/common/id.h"
 
-static size_t length_of(json_object *array) {
-    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
-}
-
 static void marking_done(Marking *marking) {
     free(marking->profile);
     free(marking->by);
@@ -45,7 +41,7 @@ static int add_one(Markings *markings, json_object *item, Error *error) {
 }
 
 int markings_add(Markings *markings, json_object *texts, Error *error) {
-    for (size_t i = 0; i < length_of(texts); i++)
+    for (size_t i = 0; i < json_length(texts); i++)
         if (add_one(markings, json_object_array_get_idx(texts, i), error) < 0)
             return -EINVAL;
     return markings->count <= MARKINGS_MAX
@@ -88,7 +84,7 @@ bool regime_has_mark(const Regime *regime, const char *profile) {
 static void add_marks(Regime *regime, json_object *marks) {
     size_t denials = 0;
 
-    regime->mark_count = length_of(marks);
+    regime->mark_count = json_length(marks);
     regime->marks = regime->mark_count ? must(calloc(regime->mark_count, sizeof(Narrowing))) : NULL;
     for (size_t i = 0; i < regime->mark_count; i++) {
         json_object *given = json_object_array_get_idx(marks, i);
@@ -124,7 +120,7 @@ int regime_add_marks(Regime *regime, json_object *object, Error *error) {
         }
         markings_done(parts[i]);
     }
-    for (size_t i = 0; i < length_of(secrets); i++) {
+    for (size_t i = 0; i < json_length(secrets); i++) {
         json_object *each = json_object_array_get_idx(secrets, i);
         CLEANUP(marking_done)
         Marking marking = {must(strdup(json_string(each, "profile"))),
