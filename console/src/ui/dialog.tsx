@@ -30,12 +30,19 @@ export function Dialog({ title, opaque, onClose, children }: DialogProps) {
       if (opener instanceof HTMLElement) opener.focus({ preventScroll: true })
     }
   }, [])
+  // A browser closes a dialog at the second Escape whatever it says, and then the one behind it.
+  const isLocked = !onClose
+  useLayoutEffect(() => {
+    const swallow = (event: KeyboardEvent) => event.key === 'Escape' && event.preventDefault()
+    if (isLocked) addEventListener('keydown', swallow, true)
+    return () => removeEventListener('keydown', swallow, true)
+  }, [isLocked])
   return (
     <dialog
       ref={dialog}
       class={opaque ? 'opaque' : undefined}
       aria-labelledby={id}
-      // A browser lets a second Escape through.
+      // A phone's Back is no key, and closes it all the same.
       onClose={({ currentTarget }) =>
         onClose ?? (currentTarget.isConnected && currentTarget.showModal())
       }
