@@ -156,6 +156,22 @@ static const Command client_commands[] = {
      WITH(SANDBOX) | WITH(SINCE) | WITH(UNTIL) | WITH(DENIED) | WITH(BY_KEY) | WITH(OF_SECRET) |
          WITH(PERSON) | WITH(ALL_PROJECTS) | WITH(FOLLOW) | WITH(JSON),
      ANY_PROJECT},
+    {"sink add", command_sink_add, "Send the project's records to a server, or change where",
+     "NAME [TYPE [URL]]", 1, 3,
+     WITH(SINK_FORMAT) | WITH(SINK_KINDS) | WITH(SINK_TOKEN) | WITH(SINK_HEADER) | WITH(SINK_FILE) |
+         WITH(SINCE) | WITH(JSON),
+     ANY_PROJECT,
+     .remark =
+         "The types are:\n"
+         "  webhook https://...   the key that signs each request is on stdin\n"
+         "  otlp https://...      an OpenTelemetry collector\n"
+         "  syslog tls://HOST\n"
+         "  chat                  approvals and tripwires; its incoming webhook's URL is on stdin"},
+    {"sink ls", command_sink_ls, "List the sinks, and what each has been sent",
+     .options = WITH(JSON), ANY_PROJECT},
+    {"sink test", command_sink_test, "Send a sink a test record", "NAME", 1, 1, ANY_PROJECT},
+    {"sink rm", command_sink_rm, "Stop sending to a sink, and delete its token", "NAME", 1, 1,
+     ANY_PROJECT},
     {"evidence export", command_evidence_export, "Write a sandbox's history to a signed file", "ID",
      1, 1, WITH(OUTPUT), ANY_PROJECT,
      .remark = "A sandbox that has been deleted needs its whole id."},

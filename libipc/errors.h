@@ -30,6 +30,7 @@
     X(DIRECTORY_NOT_FOUND, "directory_not_found", 422) \
     X(USER_NOT_FOUND, "user_not_found", 422) \
     X(SECRET_FAILED, "secret_failed", 422) \
+    X(SINK_FAILED, "sink_failed", 422) \
     X(TEMPLATE_FAILED, "template_failed", 422) \
     X(TOOL_FAILED, "tool_failed", 422) \
     X(HOST_BUSY, "host_busy", 429) \

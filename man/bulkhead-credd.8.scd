@@ -24,7 +24,7 @@ API's TLS. It has three kinds of process:
 	uncompresses if it is in gzip, deflate, zstd or br. Workers of this name also
 	log in for one connection by SSH or to PostgreSQL, and mint or revoke one token
 	or read one value from Vault. Others make one exchange with an OpenID provider, or
-	verify one of its tokens.
+	verify one of its tokens, or send one batch of records to a sink.
 
 *credd-nursery*
 	Forks the workers. It is itself forked before any key is read.
@@ -61,6 +61,9 @@ marked as api's, and cannot pass for credd's own.
 With *evidence.begin*, *evidence.read*, *evidence.text* and *evidence.sign*, api has
 it write and sign a sandbox's evidence. credd reads the records from its own chain.
 *evidence.keys* yields the public keys, to which root adds one with *evidence.rotate*.
+
+With *sink.set*, *sink.delete* and *sink.list*, api manages sinks' addresses and tokens.
+With *sink.send*, it has a worker send records to one of them.
 
 With *secret.copy*, api gives a fork copies of the secrets in its parent sandbox's
 scope. The copies follow later changes to the parent's secrets.

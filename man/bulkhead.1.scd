@@ -335,6 +335,25 @@ A _POLICY_ is any of *--allow*, *--deny*, *--ask*, *--tripwire*, *--egress-budge
 *evidence key* [*--json*]
 	Print the installation's public keys in PEM. The first signs new files.
 
+## Sinks
+
+*sink add* _NAME_ [_TYPE_ [_URL_]] [*--format* _FORMAT_] [*--kinds* _KIND_,...] [*--token*] [*--header* _TEMPLATE_] [*--since* _WHEN_] [*-f* _FILE_ | *--file* _FILE_] [*--json*]
+	Send the project's records to a server, in order and at least once. It needs an
+	admin. _TYPE_ is *webhook*, *otlp*, *syslog* or *chat*, and _FORMAT_ is *json* or *ocsf*.
+	Standard input has a webhook's signing key, or a chat's URL. With *--token* or
+	*--header* it has a collector's token, or a client certificate for syslog.
+	*--file* takes the sink of that name from a *bulkhead.yaml*(5). A sink that
+	exists is replaced, and keeps its place among the records unless you give *--since*.
+
+*sink ls* [*--json*]
+	List the sinks, with how many records each has taken, and why one is failing.
+
+*sink test* _NAME_
+	Send it one made-up event, and report the outcome.
+
+*sink rm* _NAME_
+	Stop sending to it, and delete its token.
+
 ## Approvals
 
 *approval ls* [*--sandbox* _ID_] [*-a* | *--all*] [*--json*]

@@ -49,6 +49,10 @@ Values are taken as they stand: no variable is expanded.
 	that a command names, or the sandbox's description. Setup sees the last commit and
 	those files, and no other uncommitted work.
 
+*sinks*
+	A list of servers for the project's records. Each has *name* and *type*, and may
+	have *url*, *format*, *kinds* and *header*. Only *bulkhead sink add* _NAME_ *--file* reads them.
+
 # SECURITY
 
 The file comes with the repository. If it asks for a secret, the internet, a

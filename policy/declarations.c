@@ -423,7 +423,7 @@ const Policy policy_credd = {
         {"bulkhead-api",
          "status public.keys tls.certificate tls.sign secret.set "
          "secret.copy secret.delete secret.list secret.owned secret.test "
-         "sandbox.register sandbox.preview "
+         "sandbox.register sandbox.preview sink.set sink.delete sink.list sink.send "
          "courier.open issuer.describe oidc.begin oidc.finish oidc.renew oidc.verify "
          "snapshot.sign snapshot.verify audit.append audit.read audit.verify "
          "evidence.begin evidence.read evidence.text evidence.sign evidence.keys "

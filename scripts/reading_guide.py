@@ -111,8 +111,12 @@ PROCESSES = [
     ),
     Part(
         "credd's errand",
-        "Gets one token or value from a server. It also uses the worker's `places` and `aws`.",
-        ["services/credd/worker/errands: errand jwt oauth github sts vault *"],
+        "Gets one token or value from a server, or sends one batch of records to a sink. It also "
+        "uses the worker's `places` and `aws`.",
+        [
+            "services/credd/worker/errands: errand jwt oauth github sts vault *",
+            "services/credd/worker/sinks: send formats *",
+        ],
         "injector",
     ),
     Part(
@@ -129,7 +133,7 @@ PROCESSES = [
             "services/credd: main locked durable master store wrapping entry binding kinds options "
             "rendering narrowing literal secrets batch holder pins history sessions use permits "
             "values use_records rates grants errands minting tokens sweeper issuer brokers logins "
-            "guest_key trial ledger actions chain chain_search chain_scan evidence "
+            "guest_key trial sinks sink_definition ledger actions chain chain_search chain_scan evidence "
             "evidence_keys x509 authority listener attest held "
             "membership *"
         ],

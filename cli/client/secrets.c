@@ -14,22 +14,51 @@ char *secret_route(const char *name, const char *scope, const char *sandbox) {
     return url;
 }
 
-/* The key comes from credd itself or from the environment, and never from api. */
-int secret_store(Api *api, const char *name, const char *scope, const char *sandbox,
-                 json_object *definition, Error *error) {
+/* Yields a request's body. The key comes from credd itself or from the environment, and never from
+ * api. */
+static int seal(Api *api, const char *path, json_object *definition, json_object **ret,
+                Error *error) {
     AUTO_JSON json_object *public_keys = NULL;
-    AUTO_JSON json_object *owner = NULL;
     AUTO_BUFFER Buffer envelope = {0};
     char now[TIME_TEXT_SIZE];
     uint8_t key[HPKE_KEY_SIZE];
 
-    if (api_public_keys(api, &public_keys, error) < 0 ||
-        api_request(api, &(Request){"GET", "/project"}, &owner, error) < 0)
+    if (api_public_keys(api, &public_keys, error) < 0)
         return -EINVAL;
     if (hex_decode(json_string(public_keys, "seal_key"), key, sizeof(key)) < 0)
         return ERROR_SET(error, ERR_INVALID_ARGUMENT,
                          "BULKHEAD_SEAL_KEY must hold credd's public key, to which the value is "
                          "sealed; `bulkhead env` on the host prints it");
+    json_object_object_add(definition, "sealed_at", json_str(time_format(time_now(), now)));
+    const char *text = json_text(definition);
+    if (hpke_seal(key, (HpkeContext){SECRET_SEAL_INFO, path}, text, strlen(text), &envelope) < 0)
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "BULKHEAD_SEAL_KEY is not a usable key");
+
+    AUTO_FREE char *sealed = base64_encode(envelope.data, envelope.size);
+    *ret = JSON_PACK({"sealed", json_str(sealed)});
+    return 0;
+}
+
+int sink_seal(Api *api, const char *name, json_object *definition, json_object **ret,
+              Error *error) {
+    AUTO_JSON json_object *owner = NULL;
+
+    if (api_request(api, &(Request){"GET", "/project"}, &owner, error) < 0)
+        return -EINVAL;
+    AUTO_FREE char *path =
+        secret_path(&(Scope){json_string(owner, "organisation"), json_string(owner, "project"), "",
+                             .of_sinks = true},
+                    name);
+    return seal(api, path, definition, ret, error);
+}
+
+int secret_store(Api *api, const char *name, const char *scope, const char *sandbox,
+                 json_object *definition, Error *error) {
+    AUTO_JSON json_object *owner = NULL;
+    AUTO_JSON json_object *body = NULL;
+
+    if (api_request(api, &(Request){"GET", "/project"}, &owner, error) < 0)
+        return -EINVAL;
 
     bool is_own = !sandbox && (scope ? streq(scope, "user") : json_member(owner, "user") != NULL);
     AUTO_FREE char *path = secret_path(
@@ -37,13 +66,8 @@ int secret_store(Api *api, const char *name, const char *scope, const char *sand
                  scope && streq(scope, "organisation") ? "" : json_string(owner, "project"),
                  sandbox ? sandbox : "", is_own ? json_string(owner, "user") : NULL},
         name);
-    json_object_object_add(definition, "sealed_at", json_str(time_format(time_now(), now)));
-    const char *text = json_text(definition);
-    if (hpke_seal(key, (HpkeContext){SECRET_SEAL_INFO, path}, text, strlen(text), &envelope) < 0)
-        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "BULKHEAD_SEAL_KEY is not a usable key");
-
-    AUTO_FREE char *sealed = base64_encode(envelope.data, envelope.size);
-    AUTO_JSON json_object *body = JSON_PACK({"sealed", json_str(sealed)});
+    if (seal(api, path, definition, &body, error) < 0)
+        return -EINVAL;
     AUTO_FREE char *url = secret_route(name, scope, sandbox);
     return api_request(api, &(Request){"PUT", url, body}, NULL, error);
 }

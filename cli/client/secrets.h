@@ -8,3 +8,5 @@ char *secret_route(const char *name, const char *scope, const char *sandbox);
 /* Seals the definition to credd, and sends it. The scope and the sandbox may be NULL. */
 int secret_store(Api *api, const char *name, const char *scope, const char *sandbox,
                  json_object *definition, Error *error);
+/* Seals a sink's definition, and yields the body of the request that stores it. */
+int sink_seal(Api *api, const char *name, json_object *definition, json_object **ret, Error *error);

@@ -86,6 +86,10 @@ int command_policy_check(const Arguments *arguments, Error *error);
 int command_policy_suggest(const Arguments *arguments, Error *error);
 int command_policy_ca(const Arguments *arguments, Error *error);
 
+int command_sink_add(const Arguments *arguments, Error *error);
+int command_sink_ls(const Arguments *arguments, Error *error);
+int command_sink_test(const Arguments *arguments, Error *error);
+int command_sink_rm(const Arguments *arguments, Error *error);
 int command_secret_set(const Arguments *arguments, Error *error);
 int command_secret_ls(const Arguments *arguments, Error *error);
 int command_secret_test(const Arguments *arguments, Error *error);

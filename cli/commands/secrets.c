@@ -1,13 +1,11 @@
 /* `bulkhead secret`. */
-#include <termios.h>
-
-#include "cli/base/output.h"
-#include "cli/base/terminal.h"
 #include "cli/client/secrets.h"
+#include "cli/base/output.h"
 #include "cli/commands/bindings.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/policy.h"
 #include "cli/commands/sandboxes.h"
+#include "cli/commands/secret_input.h"
 #include "cli/commands/secret_options.h"
 #include "services/common/quantity.h"
 #include "services/common/secret.h"
@@ -20,40 +18,6 @@ static int secret_url(const Arguments *arguments, const char *name, char **ret, 
 }
 
 /* Setting */
-
-static int read_value(Buffer *value, Error *error) {
-    struct termios usual;
-    bool typed = tcgetattr(STDIN_FILENO, &usual) == 0;
-    int r;
-
-    if (typed) {
-        struct termios silent = usual;
-        silent.c_lflag = (silent.c_lflag & ~(tcflag_t)ECHO) | ECHONL;
-        interrupts_catch();
-        tcsetattr(STDIN_FILENO, TCSAFLUSH, &silent);
-        fputs("Value: ", stderr);
-    }
-    do
-        r = buffer_read(value, STDIN_FILENO, 4 * KIB);
-    while (r > 0 && !typed && value->size <= SECRET_TEXT_MAX + KIB);
-    if (typed)
-        tcsetattr(STDIN_FILENO, TCSANOW, &usual);
-    if (r < 0)
-        return ERROR_ERRNO(error, r, "cannot read the value");
-
-    /* As echo, an editor or a Windows shell leaves it. */
-    buffer_consume(value, text_bom_size(buffer_text(value)));
-    while (value->size > 0 && strchr("\r\n\t ", value->data[value->size - 1]))
-        value->size--;
-    if (value->size == 0)
-        return ERROR_SET(error, ERR_USAGE, "standard input must hold the value, and is empty");
-    if (value->size > SECRET_TEXT_MAX)
-        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "a secret's value may have %d KiB",
-                         (int)(SECRET_TEXT_MAX / KIB));
-    return text_is_utf8(value->data, value->size)
-               ? 0
-               : ERROR_SET(error, ERR_INVALID_ARGUMENT, "the value must be text in ASCII or UTF-8");
-}
 
 static int pack_definition(const Arguments *arguments, json_object *definition, Error *error) {
     const char *rate = arguments->values[OPTION_RATE];
@@ -72,7 +36,7 @@ static int pack_definition(const Arguments *arguments, json_object *definition, 
     if (rate && parse_count(rate, &count, error) < 0)
         return ERROR_SET(error, ERR_USAGE, "--rate: %s", error->message);
     if ((!expiry && expiry_pack(arguments, &expiry, error) < 0) ||
-        (!secret_is_keyless(arguments) && read_value(&value, error) < 0) ||
+        (!secret_is_keyless(arguments) && secret_read_value("value", &value, error) < 0) ||
         secret_options_pack(arguments, buffer_text(&value), definition, error) < 0)
         return -EINVAL;
 

@@ -14,8 +14,9 @@
 typedef struct Reader {
     yaml_document_t document;
     ProjectFile *file;
-    size_t line;  /* of what is being read */
-    size_t taken; /* bytes, in which an alias counts each time that it is used */
+    size_t line;       /* of what is being read */
+    size_t taken;      /* bytes, in which an alias counts each time that it is used */
+    json_object *sink; /* that is being read */
     Error *error;
 } Reader;
 
@@ -224,6 +225,42 @@ static int read_step(Reader *reader, const Key *key, yaml_node_t *node) {
     return reader->file->setup.count > before ? 0 : REFUSE(reader, "this step has no \"run\"");
 }
 
+static int read_sink_member(Reader *reader, const Key *key, yaml_node_t *node) {
+    const char *text = text_of(reader, key->name, node);
+
+    if (!text)
+        return -EINVAL;
+    if (key->repeats && !json_member(reader->sink, key->name))
+        json_object_object_add(reader->sink, key->name, json_array());
+    if (key->repeats)
+        json_object_array_add(json_member(reader->sink, key->name), json_str(text));
+    else
+        json_object_object_add(reader->sink, key->name, json_str(text));
+    return 0;
+}
+
+static int read_sink(Reader *reader, const Key *key, yaml_node_t *node) {
+    static const Key keys[] = {{"name", read_sink_member},
+                               {"type", read_sink_member},
+                               {"url", read_sink_member},
+                               {"format", read_sink_member},
+                               {"header", read_sink_member},
+                               {"kinds", read_sink_member, .repeats = true},
+                               {0}};
+    AUTO_JSON json_object *sink = reader->sink = json_empty();
+    ProjectFile *file = reader->file;
+
+    if (node->type == YAML_MAPPING_NODE && read_mapping(reader, keys, node) < 0)
+        return -EINVAL;
+    const char *name = json_string(sink, "name");
+    if (!*name || !json_member(sink, "type") || json_member(file->sinks, name))
+        return REFUSE(reader, "each sink needs a \"name\" of its own, and a \"type\"");
+    file->sinks = file->sinks ? file->sinks : json_empty();
+    json_object_object_add(file->sinks, name, json_object_get(sink));
+    json_object_object_del(sink, "name");
+    return 0;
+}
+
 /* The file */
 
 static const Key top_keys[] = {
@@ -249,6 +286,7 @@ static const Key top_keys[] = {
     {"max-lifetime", read_option, OPTION_MAX_LIFETIME},
     {"lifetime-action", read_option, OPTION_LIFETIME_ACTION},
     {"setup", read_step, .repeats = true},
+    {"sinks", read_sink, .repeats = true},
     {0},
 };
 
@@ -333,20 +371,24 @@ static int check_inside(const char *top, const char *name, Error *error) {
                : ERROR_SET(error, ERR_INVALID_ARGUMENT, "%s leads out of the repository", path);
 }
 
-int project_file_load(const char *top, const char *path, ProjectFile *file, Error *error) {
-    AUTO_FREE char *usual = text_format("%s/" PROJECT_FILE, top);
+int project_file_read(const char *path, ProjectFile *file, Error *error) {
     AUTO_FREE char *text = NULL;
     size_t size = 0;
+
+    int r = file_read(AT_FDCWD, path, &text, &size);
+    if (r < 0 && r != -EFBIG)
+        return ERROR_ERRNO(error, r, "cannot read %s", path);
+    return project_file_parse(path, text, r < 0 ? SIZE_MAX : size, file, error);
+}
+
+int project_file_load(const char *top, const char *path, ProjectFile *file, Error *error) {
+    AUTO_FREE char *usual = text_format("%s/" PROJECT_FILE, top);
 
     if (!path && faccessat(AT_FDCWD, usual, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
         return 0;
     if (!path && check_inside(top, PROJECT_FILE, error) < 0)
         return -EINVAL;
-    path = path ? path : usual;
-    int r = file_read(AT_FDCWD, path, &text, &size);
-    if (r < 0 && r != -EFBIG)
-        return ERROR_ERRNO(error, r, "cannot read %s", path);
-    if (project_file_parse(path, text, r < 0 ? SIZE_MAX : size, file, error) < 0)
+    if (project_file_read(path ? path : usual, file, error) < 0)
         return -EINVAL;
     return file->dockerfile ? check_inside(top, file->dockerfile, error) : 0;
 }
@@ -354,6 +396,7 @@ int project_file_load(const char *top, const char *path, ProjectFile *file, Erro
 void project_file_done(ProjectFile *file) {
     free(file->path);
     free(file->dockerfile);
+    json_object_put(file->sinks);
     arguments_done(&file->options);
     strings_done(&file->ports);
     strings_done(&file->setup);

@@ -50,6 +50,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write its audit record"
 
+      - alert: BulkheadSinkFailing
+        expr: bulkhead_failing_sinks > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot send records to a sink"
+
       # A restart of api forgets the last check, which must not end these two.
       - alert: BulkheadAuditDamaged
         expr: last_over_time(bulkhead_audit_intact[2h]) == 0

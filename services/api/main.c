@@ -16,6 +16,7 @@
 #include "services/api/control/fronts.h"
 #include "services/api/control/lifecycle/tripwires.h"
 #include "services/api/control/native/narrowing.h"
+#include "services/api/control/native/sink_delivery.h"
 #include "services/api/control/people/offboarding.h"
 #include "services/api/control/people/sessions.h"
 #include "services/api/control/requests/command_exits.h"
@@ -72,6 +73,7 @@ static void recover_and_serve(void *userdata) {
     project_removal_start();
     offboarding_start();
     sessions_start();
+    sinks_start();
     e2b_metrics_start();
     dispatch_start(methods);
     if (fronts_start_public(http_listener, &error) < 0)

@@ -8,6 +8,7 @@
 #include "services/api/control/native/evidence.h"
 #include "services/api/control/native/narrowing.h"
 #include "services/api/control/native/native.h"
+#include "services/api/control/native/sinks.h"
 
 static int route_health(Request *request, Error *error) {
     return respond_json(request, 200, JSON_PACK({"status", json_str("ok")}));
@@ -153,6 +154,10 @@ const Method methods[] = {
     METHOD("audit.secrets", AUDITORS, PROJECT, NULL, route_audit_secrets),
     METHOD("audit.actions", AUDITORS, PROJECT, NULL, route_audit_actions),
     METHOD("audit.verify", OPERATORS, PROJECT, NULL, route_audit_verify),
+    METHOD("sink.list", AUDITORS, PROJECT, NULL, route_sink_list),
+    METHOD("sink.set", PROJECT_ADMINS, PROJECT, "sink.set", route_sink_set),
+    METHOD("sink.test", PROJECT_ADMINS, PROJECT, "sink.test", route_sink_test),
+    METHOD("sink.delete", PROJECT_ADMINS, PROJECT, "sink.delete", route_sink_delete),
     METHOD("evidence.export", AUDITORS, SANDBOX_ID, "evidence.export", route_evidence_export),
     METHOD("evidence.keys", AUDITORS, PROJECT, NULL, route_evidence_keys),
 

@@ -2,7 +2,9 @@
 #include "services/common/blocking_socket.h"
 
 #include <poll.h>
+#include <sys/socket.h>
 
+#include "services/common/clock.h"
 #include "services/common/hosts.h"
 
 #define PRIORITIES                                                                                 \
@@ -113,6 +115,32 @@ int socket_receive(BlockingSocket *socket, Error *error) {
         continue;
     r = r == 0 ? -ECONNRESET : r == -EAGAIN ? -ETIMEDOUT : r;
     return r > 0 ? 0 : FAILED(error, "no whole answer came: %s", strerror(-r));
+}
+
+bool socket_end_tls(BlockingSocket *socket, uint64_t pause) {
+    uint64_t deadline = time_now() + pause;
+    char byte = 0;
+    ssize_t r;
+
+    for (uint64_t now; (now = time_now()) < deadline && deadline - now <= pause;) {
+        poll(&(struct pollfd){socket->fd, POLLIN}, 1, (int)((deadline - now) / MSEC) + 1);
+        if (read_some(socket) != -EAGAIN)
+            return false;
+    }
+    while (is_unfinished(r = gnutls_bye(socket->session, GNUTLS_SHUT_WR)) && await(socket, true))
+        continue;
+    if (r < 0)
+        return false;
+    while (is_unfinished(r = gnutls_record_recv(socket->session, &byte, 1)) && await(socket, false))
+        continue;
+    if (r != 0 && r != GNUTLS_E_PREMATURE_TERMINATION)
+        return false;
+    /* A server that has closed with bytes unread resets the connection instead. */
+    shutdown(socket->fd, SHUT_WR);
+    while ((r = recv(socket->fd, &byte, 1, MSG_DONTWAIT)) < 0 && errno == EAGAIN &&
+           poll(&(struct pollfd){socket->fd, POLLIN}, 1, PATIENCE_MS) > 0)
+        continue;
+    return r == 0;
 }
 
 static int pass_on(BlockingSocket *from, BlockingSocket *to) {

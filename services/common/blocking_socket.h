@@ -25,6 +25,9 @@ int socket_accept_tls(BlockingSocket *socket, gnutls_certificate_credentials_t c
 bool socket_send(BlockingSocket *socket, Buffer *out);
 /* Adds to `in`. The end of the stream is a failure. */
 int socket_receive(BlockingSocket *socket, Error *error);
+/* Asks the server to end the TLS connection, and returns whether it has done so in answer. It first
+ * waits for so long, in which a server that is leaving for its own reasons will have left. */
+bool socket_end_tls(BlockingSocket *socket, uint64_t pause);
 /* Passes bytes both ways, beginning with what each has in `in`, until one has ended. */
 void sockets_join(BlockingSocket *first, BlockingSocket *second);
 

@@ -64,10 +64,13 @@ typedef struct Scope {
     const char *project;
     const char *sandbox;
     const char *user; /* or NULL */
+    bool of_sinks;    /* it is the project's scope for its sinks */
 } Scope;
 
 /* In a path, this and the user's name stand in place of the sandbox. */
 #define USER_SCOPE_MARK "@"
+/* And this, for a sink. */
+#define SINKS_SCOPE "+sinks"
 
 /* The length of the scheme, with its space, that a header's value begins with, or 0. Any other
  * text in a header rule is part of its secret. */
@@ -85,6 +88,9 @@ static inline char *secret_path(const Scope *scope, const char *name) {
     bool of_user = scope->user && !*scope->sandbox;
 
     return text_format("%s/%s/%s%s/%s", scope->organisation, scope->project,
-                       of_user ? USER_SCOPE_MARK : "", of_user ? scope->user : scope->sandbox,
+                       of_user ? USER_SCOPE_MARK : "",
+                       scope->of_sinks ? SINKS_SCOPE
+                       : of_user       ? scope->user
+                                       : scope->sandbox,
                        name);
 }

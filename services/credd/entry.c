@@ -16,7 +16,8 @@
 #define VARIABLE_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
 const char *scope_name(const Scope *scope) {
-    return *scope->sandbox   ? "sandbox"
+    return scope->of_sinks   ? "sink"
+           : *scope->sandbox ? "sandbox"
            : scope->user     ? "user"
            : *scope->project ? "project"
                              : "organisation";

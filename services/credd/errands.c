@@ -77,13 +77,12 @@ int courier_ask_approval(json_object *params, Answer *ret, Error *error) {
 /* The worker */
 
 /* The parameters go to the worker itself, so that the nursery never has a secret to pass on. */
-int errand_run(const char *method, json_object *params, int server, Answer *ret, Error *error) {
+int errand_run_with(const char *method, json_object *params, IpcFds *sockets, Answer *ret,
+                    Error *error) {
     AUTO_JSON json_object *owned = params;
     AUTO_ANSWER Answer process = {0};
-    AUTO_FDS IpcFds sockets = {0};
     AUTO_FDS IpcFds fds = {0};
 
-    ipc_fds_put(&sockets, "server", server);
     AUTO_CLOSE int orders = ipc_pair(&fds, "orders");
     if (orders < 0)
         return ERROR_ERRNO(error, orders, "cannot start a worker");
@@ -92,10 +91,17 @@ int errand_run(const char *method, json_object *params, int server, Answer *ret,
         return -EIO;
 
     IpcClient *worker = ipc_client_adopt("the server", take_fd(&orders));
-    int r = task_call(worker, method, TAKE(owned), &sockets, WORKER_PATIENCE, ret, error);
+    int r = task_call(worker, method, TAKE(owned), sockets, WORKER_PATIENCE, ret, error);
     ipc_client_free(worker);
     task_call(spawner, "kill", NULL, &process.fds, SPAWN_PATIENCE, NULL, &(Error){0});
     return r;
+}
+
+int errand_run(const char *method, json_object *params, int server, Answer *ret, Error *error) {
+    AUTO_FDS IpcFds sockets = {0};
+
+    ipc_fds_put(&sockets, "server", server);
+    return errand_run_with(method, params, &sockets, ret, error);
 }
 
 int errand_send(const char *method, const char *verb, json_object *params, Answer *ret,

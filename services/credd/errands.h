@@ -27,7 +27,10 @@ int courier_ask_approval(json_object *params, Answer *ret, Error *error);
 
 /* Has a worker run that method on the socket. Takes the parameters and the socket. */
 int errand_run(const char *method, json_object *params, int server, Answer *ret, Error *error);
-/* The same on a new connection, for a request with that verb to the parameters' "url". The error
- * names the server. */
+/* As errand_run(), for a method that takes more sockets than the "server". */
+int errand_run_with(const char *method, json_object *params, IpcFds *sockets, Answer *ret,
+                    Error *error);
+/* As errand_run(), on a new connection, for a request with that verb to the parameters' "url". The
+ * error names the server. */
 int errand_send(const char *method, const char *verb, json_object *params, Answer *ret,
                 Error *error);

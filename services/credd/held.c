@@ -48,7 +48,7 @@ static json_object *record_about(const char *name, json_object *entry, const cha
     scope.project = strsep(&rest, "/");
     scope.sandbox = strsep(&rest, "/");
     scope.user = after_prefix(scope.sandbox, USER_SCOPE_MARK);
-    scope.sandbox = scope.user ? "" : scope.sandbox;
+    scope.sandbox = scope.user || streq(scope.sandbox, SINKS_SCOPE) ? "" : scope.sandbox;
     json_object *record = scope_record(&scope, event, NULL);
     json_object_object_add(record, "secret", json_str(rest));
     JSON_COPY(record, entry, "scope", "version");

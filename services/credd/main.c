@@ -30,6 +30,7 @@
 #include "services/credd/rates.h"
 #include "services/credd/replica.h"
 #include "services/credd/sign_on.h"
+#include "services/credd/sinks.h"
 #include "services/credd/store.h"
 #include "services/credd/sweeper.h"
 #include "services/credd/trial.h"
@@ -107,6 +108,9 @@ TASK_METHOD(set_secret, secret_set)
 TASK_METHOD(copy_secrets, secret_copy)
 TASK_METHOD(delete_secret, secret_delete)
 TASK_METHOD(test_secret, trial_run)
+TASK_METHOD(set_sink, sink_set)
+TASK_METHOD(delete_sink, sink_delete)
+TASK_METHOD(send_to_sink, sink_send)
 TASK_METHOD(rotate_issuer, issuer_rotate)
 TASK_METHOD(remove_held, held_remove)
 TASK_METHOD(hold_all, held_all)
@@ -143,6 +147,10 @@ static const IpcMethod methods[] = {
     {"secret.list", secret_list},
     {"secret.owned", secret_list_owned},
     {"secret.test", test_secret},
+    {"sink.set", set_sink},
+    {"sink.delete", delete_sink},
+    {"sink.list", sink_list},
+    {"sink.send", send_to_sink},
     {"courier.open", courier_open},
     {"issuer.describe", issuer_describe},
     {"issuer.rotate", rotate_issuer},

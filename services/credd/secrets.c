@@ -179,7 +179,7 @@ static int compare_names(const void *a, const void *b) {
                   json_string(*(json_object *const *)b, "name"));
 }
 
-static json_object *entries_of(const Scope *scope) {
+json_object *secret_entries_of(const Scope *scope) {
     AUTO_FREE char *path = secret_path(scope, "");
     AUTO_FREE char *prefix = text_format(SECRET_PREFIX "%s", path);
     json_object *entries = json_array();
@@ -193,7 +193,8 @@ static json_object *entries_of(const Scope *scope) {
 }
 
 static void add_projects_entries(const Scope *of_user, json_object *entries) {
-    AUTO_JSON json_object *more = entries_of(&(Scope){of_user->organisation, of_user->project, ""});
+    AUTO_JSON json_object *more =
+        secret_entries_of(&(Scope){of_user->organisation, of_user->project, ""});
 
     for (size_t i = 0; i < json_object_array_length(more); i++) {
         json_object *entry = json_object_array_get_idx(more, i);
@@ -219,7 +220,7 @@ int secret_list(IpcCall *call, Error *error) {
         scope_parse(where, &scope, error) < 0)
         return -EINVAL;
 
-    AUTO_JSON json_object *entries = entries_of(&scope);
+    AUTO_JSON json_object *entries = secret_entries_of(&scope);
     if (with_project && scope.user)
         add_projects_entries(&scope, entries);
     json_object *page = json_array();
@@ -282,7 +283,7 @@ int secret_list_owned(IpcCall *call, Error *error) {
 
 /* Changing */
 
-static int unseal(const char *sealed, const char *path, json_object **ret, Error *error) {
+int secret_unseal(const char *sealed, const char *path, json_object **ret, Error *error) {
     AUTO_JSON json_object *definition = NULL;
     AUTO_BUFFER Buffer envelope = {0};
     AUTO_BUFFER Buffer text = {0};
@@ -299,15 +300,12 @@ static int unseal(const char *sealed, const char *path, json_object **ret, Error
         time + ENVELOPE_LIFE < now || time > now + ENVELOPE_LIFE)
         return ERROR_SET(error, ERR_INVALID_ARGUMENT,
                          "the envelope's sealed_at is more than ten minutes from the host's clock");
-    /* Otherwise api could choose where the value goes. */
-    if (!json_member(definition, "bindings"))
-        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "an envelope must hold the bindings too");
     json_object_object_del(definition, "sealed_at");
     *ret = TAKE(definition);
     return 0;
 }
 
-static int check_plain_allowed(Error *error) {
+int secrets_check_plain_allowed(Error *error) {
     return streq(this_daemon.settings.secrets_plain_values, "forbid")
                ? ERROR_SET(error, ERR_PERMISSION_DENIED,
                            "secrets.plain_values forbids a value that is not sealed; use "
@@ -321,7 +319,8 @@ static int check_literals(json_object *entry, Error *error) {
 
     if (bindings_parse(json_member(entry, "bindings"), &own, error) < 0)
         return -EINVAL;
-    return bindings_literal_length(&own) > SECRET_UNMASKED_MAX ? check_plain_allowed(error) : 0;
+    return bindings_literal_length(&own) > SECRET_UNMASKED_MAX ? secrets_check_plain_allowed(error)
+                                                               : 0;
 }
 
 /* Ties a header rule's entry to the secret that it refers to, and binds that if it is unbound. */
@@ -377,7 +376,7 @@ static int check_owner(const Change *change, const Secret *secret, Error *error)
         FIELD_BOOLEAN("restricted", &(change).restricted, OPTIONAL)
 
 static int set_locked(const Change *change, json_object *definition, Answer *answer, Error *error) {
-    AUTO_JSON json_object *siblings = entries_of(&change->scope);
+    AUTO_JSON json_object *siblings = secret_entries_of(&change->scope);
     AUTO_JSON json_object *entry = NULL;
     AUTO_BATCH Batch batch = {0};
     const Secret *old = secret_at(change->path);
@@ -441,12 +440,15 @@ int secret_set(IpcCall *call, Answer *answer, Error *error) {
     if (change.traits && check_traits(&change, plain, error) < 0)
         return -EINVAL;
     bool has_secret = json_member(plain, "value") && !json_member(change.traits, "unmasked");
-    if (has_secret && check_plain_allowed(error) < 0)
+    if (has_secret && secrets_check_plain_allowed(error) < 0)
         return -EPERM;
 
     AUTO_FREE char *path = change.path = secret_path(&change.scope, change.name);
-    if (!plain && unseal(sealed, path, &unsealed, error) < 0)
+    if (!plain && secret_unseal(sealed, path, &unsealed, error) < 0)
         return -EINVAL;
+    /* Otherwise api could choose where the value goes. */
+    if (!plain && !json_member(unsealed, "bindings"))
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "an envelope must hold the bindings too");
     store_lock();
     int r = set_locked(&change, plain ? plain : unsealed, answer, error);
     store_unlock();
@@ -489,7 +491,7 @@ int secret_copy(IpcCall *call, Answer *answer, Error *error) {
 
     const Scope from = {change.scope.organisation, change.scope.project, parent};
     store_lock();
-    AUTO_JSON json_object *all = entries_of(&from);
+    AUTO_JSON json_object *all = secret_entries_of(&from);
     for (size_t i = 0; r >= 0 && i < json_object_array_length(all); i++)
         r = copy_locked(&change, &from, json_object_array_get_idx(all, i), error);
     store_unlock();
@@ -527,7 +529,7 @@ int secret_delete(IpcCall *call, Answer *answer, Error *error) {
 
     json_object *result = answer->result = json_empty();
     store_lock();
-    AUTO_JSON json_object *all = name ? json_array() : entries_of(&change.scope);
+    AUTO_JSON json_object *all = name ? json_array() : secret_entries_of(&change.scope);
     int r = name ? delete_locked(&change, name, result, error) : 0;
     for (size_t i = 0; r >= 0 && i < json_object_array_length(all); i++)
         r = delete_locked(&change, json_string(json_object_array_get_idx(all, i), "name"), result,

@@ -25,6 +25,7 @@ typedef struct Secret {
     Keeping keeping;
     bool logs_in;
     Rules issuers; /* the requests that never get its token, since they would yield another */
+    uint64_t recorded_at; /* of a sink's last recorded use, or 0 */
     json_object *entry;
 } Secret;
 
@@ -45,6 +46,13 @@ Secret *secret_at(const char *path);
  * has gone, or has no bindings and is not the attached one's to use. */
 Secret *secret_source(const Scope *scope, Secret *attached);
 int secret_reveal(const Secret *secret, Locked *ret, Error *error);
+/* The entries in just that scope, as a new array that is sorted by name. */
+json_object *secret_entries_of(const Scope *scope);
+
+/* Yields the definition in an envelope that has just been sealed for that path. */
+int secret_unseal(const char *sealed, const char *path, json_object **ret, Error *error);
+/* Fails if the operator forbids values that are not sealed. */
+int secrets_check_plain_allowed(Error *error);
 
 /* Reads {"organisation", "project", "sandbox", "user"}, from which the result borrows. */
 int scope_parse(json_object *object, Scope *ret, Error *error);

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from rig.api import Sandbox
 from rig.egress import curl, set_secret
 from rig.lifecycle import assert_truthful, sandboxes_of
+from rig.sinks import SIGNING_KEY, START, Hook, add, assert_all_arrive
 from rig.stack import DAEMONS
 from rig.waiting import wait_until
 
@@ -50,8 +51,12 @@ class Known:
 
 
 class Project:
-    def __init__(self, stack, seed):
-        self.client, self.random = stack.client(), random.Random(seed)
+    def __init__(self, stack, outside, seed):
+        self.client, admin, self.auditor = (
+            stack.client(f"soak-{seed}", role=role) for role in ("user", "project-admin", "auditor")
+        )
+        self.random, self.hook = random.Random(seed), Hook(outside, f"/soak-{seed}", "no")
+        add(admin, "hook", "webhook", self.hook.url, token=SIGNING_KEY, since=START).expect(200)
         set_secret(self.client, "token", TOKEN, "api.test").expect(200)
         self.known, self.deleted, self.done = [], set(), Counter()
 
@@ -175,7 +180,7 @@ def measure(stack):
 
 def test_nothing_is_lost_and_all_levels_off(spare, outside):
     spare.up(SETTINGS)
-    projects = [Project(spare, seed) for seed in range(PROJECTS)]
+    projects = [Project(spare, outside, seed) for seed in range(PROJECTS)]
     chance, killed, levels = random.Random(1), Counter(), []
     for number in range(ROUNDS):
         until, rough = time.monotonic() + MINUTES * 60 / ROUNDS, number < ROUNDS - CALM_ROUNDS
@@ -198,6 +203,9 @@ def test_nothing_is_lost_and_all_levels_off(spare, outside):
         print(f"\nround {number + 1}: {levels[-1]}", end="", flush=True)
 
     print(f"\n{sum((each.done for each in projects), Counter())}\nkilled: {killed}")
+    for each in projects:
+        assert_all_arrive(each.auditor, each.hook.records)
+    print(f"records sent: {[len(each.hook.records()) for each in projects]}")
     first, last = levels[-CALM_ROUNDS], levels[-1]
     slack = {
         "descriptors": 8,

@@ -16,6 +16,7 @@ from rig.damage import hide_file
 from rig.egress import await_record, curl, sent, set_secret
 from rig.evidence import is_authentic, public_keys
 from rig.people import Team, approvals
+from rig.sinks import SIGNING_KEY, Hook
 from rig.waiting import LONG, wait_until
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -88,10 +89,13 @@ def test_a_key_logs_in_and_an_ended_session_loses_nothing_that_was_typed(team, v
         (session,) = [key["id"] for key in keys if key.get("session")]
         team.admin.request("DELETE", f"{API}/keys/{session}").expect(204)
         person.sees("Your session has ended")
+        closings = "document.addEventListener('close', () => (window.closed_one = true), true)"
+        person.page.evaluate(closings)
         for _ in range(3):
             person.page.keyboard.press("Escape")
         person.sees("Your session has ended")
         person.fill({"API key": team.admin.key})
+        assert not person.page.evaluate("window.closed_one")
         person.press("Log in with the key")
         expect(person.page.get_by_role("dialog")).to_have_count(1)
         person.confirm("Create volume")
@@ -566,6 +570,27 @@ def test_a_tripwire_is_set_in_the_policy_and_its_trip_is_shown(shop, visit):
         ada.sees("it set off the tripwire no.test")
     shop.ada.request("DELETE", f"{box.path}/quarantine").expect(200)
     box.delete()
+
+
+@pytest.mark.long
+def test_a_sink_is_added_tested_and_removed(team, visit, outside):
+    hook = Hook(outside, "/console")
+    with visit(team.admin) as admin:
+        admin.go("admin/sinks")
+        admin.press("Add a sink")
+        admin.fill({"Name": "siem", "URL": hook.url, "Signing key": f"{SIGNING_KEY}\n"})
+        admin.look("new-sink")
+        admin.confirm("Save the sink")
+        admin.press("Test siem")
+        admin.sees("siem has taken a test record")
+        assert "sink.test" in str(hook.records())
+        hook.status = 500
+        team.key()
+        admin.sees("it answers 500")
+        admin.look("sinks")
+        admin.press("Remove siem")
+        admin.confirm("Remove")
+        admin.sees("No sinks yet")
 
 
 @pytest.mark.long

@@ -19,6 +19,8 @@ from rig.egress import await_record, set_secret
 from rig.images import busybox
 from rig.methods import AUDIENCES, ROUTES, Route
 from rig.people import USERS, approvals
+from rig.sinks import SINKS, described
+from rig.sinks import add as add_sink
 from rig.templates import BUILDS, Build, build, upload
 from rig.waiting import wait_until
 from test_snapshots import GOOD
@@ -41,6 +43,7 @@ NAMED = {
         *("key.list", "key.create", "key.revoke", "e2b.defaults.set", "sandbox.release"),
         *("user.grant", "user.ungrant", "sandbox.handover", "snapshot.handover"),
         *("tripwires.set", "sandbox.widen", "volume.widen"),
+        *("sink.set", "sink.test", "sink.delete"),
     },
     "OWNERS": {
         *("sandbox.delete", "snapshot.delete", "e2b.snapshot.delete"),
@@ -157,6 +160,7 @@ def target_of(route, of, pid, ticket):
         "tags": "default",
         "builds": of.build,
         "secrets": of.secret,
+        "sinks": of.template,
         "uploads": ticket if route.method == "e2b.upload.put" else of.upload,
         "files": of.upload,
     }
@@ -187,6 +191,7 @@ def body_of(route, of):
         "egress.check": {"attempt": "api.test", "sandbox": of.sandbox},
         "secret.set": {"value": "another", "bindings": [{"host": "api.test"}]},
         "e2b.secret.update": {"value": "another"},
+        "sink.set": {"type": "otlp", "url": "https://ok.test", "kinds": ["egress"]},
         "approvals.set": {"owners_approve": True},
         "user.grant": {"role": "user"},
         "sandbox.changes": {"snapshot": of.snapshot, "path": "/srv"},
@@ -234,6 +239,9 @@ class World:
         (approval,) = wait_until(lambda: approvals(user), "the request waits")
         snapshot = user.request("POST", f"{SNAPSHOTS}?name={PRIVATE}", GOOD).expect(201)
         set_secret(user, names.secret, "a value", f"{PRIVATE}.test").expect(200)
+        add_sink(admin, names.template, "otlp", f"https://{common}.test", kinds=["egress"]).expect(
+            200
+        )
         key = admin.request("POST", f"{API}/keys", {"name": common}).expect(201)
         link = wire.send("GET", f"/templates/any/files/{digest}").expect(201)
 
@@ -263,6 +271,7 @@ class World:
         user = self.maker
         user.delete_all()
         user.delete_templates()
+        self.clients["admin"].request("DELETE", f"{SINKS}/{self.subjects.template}").expect(204)
         user.request("DELETE", f"{API}/volumes/{self.subjects.volume}").expect(204)
 
     def ask(self, route, credential, of=None):
@@ -298,6 +307,7 @@ class World:
         paths += tuple(f"projects/{of.project}/{each}" for each in ("e2b", "ceiling", "approvals"))
         lasting = [self.maker.request("GET", f"{API}/{path}").expect(200) for path in paths]
         lasting.append(self.maker.request("GET", USERS).expect(200))
+        lasting.append(described(admin, of.template)["url"])
         for path in (f"volumes/{of.volume}", f"uploads/{of.upload}"):
             admin.request("GET", f"{API}/{path}").expect(200)
         assert of.key in str(admin.request("GET", f"{API}/keys").expect(200))

@@ -118,6 +118,11 @@ def use_people(api):
     ]:
         stored = api.request("PUT", f"{API}/{path}", body).expect(200)
         assert api.request("GET", f"{API}/{path}").expect(200) == stored
+    sink = {"type": "otlp", "url": "https://ok.test", "token": "a-token", "kinds": ["egress"]}
+    api.request("PUT", f"{API}/sinks/name", sink).expect(200)
+    api.request("GET", f"{API}/sinks").expect(200)
+    api.request("POST", f"{API}/sinks/name/test").expect(204)
+    api.request("DELETE", f"{API}/sinks/name").expect(204)
     api.request("PATCH", f"{API}/groups", {"group": "all", "role": "auditor"}).expect(200)
     for path in ("groups", "users", "users/giver/holdings"):
         api.request("GET", f"{API}/{path}").expect(200)

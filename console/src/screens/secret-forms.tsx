@@ -23,10 +23,15 @@ function valueOf(values: Values): string {
   return values.raw('value').replace(/^([^\r\n]*)\r?\n$/, '$1')
 }
 
-async function store(client: Client, name: string, options: SecretOptions): Promise<void> {
+/** The client with the key that it seals to. */
+export async function sealing(client: Client): Promise<Client> {
   const { sealKey } = await client.installation()
   if (!sealKey) throw new Error('credd is down, so no secret can be stored now')
-  await client.withOptions({ sealKey }).secrets.set(name, options)
+  return client.withOptions({ sealKey })
+}
+
+async function store(client: Client, name: string, options: SecretOptions): Promise<void> {
+  await (await sealing(client)).secrets.set(name, options)
 }
 
 function some(list: string[]): string[] | undefined {

@@ -14,6 +14,7 @@ import { Records } from './records.js'
 import type { AnswerOf } from './routes.js'
 import { Sandboxes } from './sandbox.js'
 import { Secrets } from './secrets.js'
+import { Sinks } from './sinks.js'
 import { Snapshots, Volumes } from './storage.js'
 import { Builds, Templates, Uploads } from './templates.js'
 import { type ClientOptions, Transport } from './transport.js'
@@ -29,6 +30,7 @@ export class Client {
   readonly builds: Builds
   readonly uploads: Uploads
   readonly secrets: Secrets
+  readonly sinks: Sinks
   readonly approvals: Approvals
   readonly records: Records
   readonly projects: Projects
@@ -48,6 +50,7 @@ export class Client {
     this.builds = new Builds(transport)
     this.uploads = new Uploads(transport)
     this.secrets = new Secrets(transport)
+    this.sinks = new Sinks(transport)
     this.approvals = new Approvals(transport)
     this.records = new Records(transport)
     this.projects = new Projects(transport)

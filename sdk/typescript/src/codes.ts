@@ -29,6 +29,7 @@ const CLASSES: Record<ErrorCode, typeof BulkheadError> = {
   quota_exceeded: errors.QuotaExceeded,
   request_timeout: errors.RequestTimeout,
   secret_failed: errors.SecretFailed,
+  sink_failed: errors.SinkFailed,
   secret_not_found: errors.SecretNotFound,
   snapshot_damaged: errors.SnapshotDamaged,
   snapshot_not_found: errors.SnapshotNotFound,

@@ -54,6 +54,7 @@ export class PortClosed extends BulkheadError {}
 export class QuotaExceeded extends BulkheadError {}
 export class RequestTimeout extends BulkheadError {}
 export class SecretFailed extends BulkheadError {}
+export class SinkFailed extends BulkheadError {}
 export class SecretNotFound extends BulkheadError {}
 export class SnapshotDamaged extends BulkheadError {}
 export class SnapshotNotFound extends BulkheadError {}

@@ -1132,6 +1132,68 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/sinks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the project's sinks */
+        get: operations["listSinks"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sinks/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        get?: never;
+        /**
+         * Add a sink, or replace its definition
+         * @description A sink that exists keeps its place among the records, unless since is given.
+         */
+        put: operations["setSink"];
+        post?: never;
+        /** Remove a sink and its token */
+        delete: operations["deleteSink"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sinks/{name}/test": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Send a sink a test record
+         * @description A failure is sink_failed.
+         */
+        post: operations["testSink"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/evidence/keys": {
         parameters: {
             query?: never;
@@ -2163,7 +2225,7 @@ export interface components {
     schemas: {
         Error: {
             /** @enum {string} */
-            code: "bad_request" | "invalid_json" | "invalid_argument" | "unknown_field" | "unauthenticated" | "not_found" | "template_not_found" | "method_not_allowed" | "request_timeout" | "conflict" | "too_large" | "command_not_found" | "command_not_executable" | "user_not_found" | "directory_not_found" | "internal" | "not_implemented" | "guest_failed" | "unavailable" | "no_capacity" | "host_busy" | "too_many_requests" | "permission_denied" | "quota_exceeded" | "file_not_found" | "already_exists" | "bad_range" | "port_closed" | "disk_full" | "secret_not_found" | "audit_damaged" | "snapshot_not_found" | "snapshot_damaged" | "memory_unusable" | "volume_not_found" | "template_failed" | "tool_failed" | "secret_failed";
+            code: "bad_request" | "invalid_json" | "invalid_argument" | "unknown_field" | "unauthenticated" | "not_found" | "template_not_found" | "method_not_allowed" | "request_timeout" | "conflict" | "too_large" | "command_not_found" | "command_not_executable" | "user_not_found" | "directory_not_found" | "internal" | "not_implemented" | "guest_failed" | "unavailable" | "no_capacity" | "host_busy" | "too_many_requests" | "permission_denied" | "quota_exceeded" | "file_not_found" | "already_exists" | "bad_range" | "port_closed" | "disk_full" | "secret_not_found" | "audit_damaged" | "snapshot_not_found" | "snapshot_damaged" | "memory_unusable" | "volume_not_found" | "template_failed" | "tool_failed" | "secret_failed" | "sink_failed";
             message: string;
         };
         Project: {
@@ -2623,6 +2685,57 @@ export interface components {
             storage_mib?: number;
             used: components["schemas"]["Limits"];
         };
+        /** @enum {string} */
+        SinkType: "webhook" | "otlp" | "syslog" | "chat";
+        NewSink: {
+            type: components["schemas"]["SinkType"];
+            /** @description https://..., or for syslog tls://HOST[:PORT]. A chat has none. */
+            url?: string;
+            /** @description A webhook's signing key, a collector's token, a client certificate for syslog with its key, or a chat's URL. */
+            token?: string;
+            /** @description For otlp, the header in which {} stands for the token. */
+            header?: string;
+            /** @enum {string} */
+            format?: "json" | "ocsf";
+            /** @description By default all of them. */
+            kinds?: ("action" | "lifecycle" | "egress" | "secret")[];
+            /**
+             * Format: date-time
+             * @description The records from then on are sent. A new sink otherwise begins now.
+             */
+            since?: string;
+        } | {
+            /** @description The plain form, encrypted to credd's key as docs/sinks.md describes. */
+            sealed: string;
+        };
+        Sink: {
+            name: string;
+            type?: components["schemas"]["SinkType"];
+            /** @description Of a chat, only the host. */
+            url?: string;
+            /** @enum {string} */
+            format?: "json" | "ocsf";
+            /** @description By default all of them. */
+            kinds?: ("action" | "lifecycle" | "egress" | "secret")[];
+            header?: string;
+            has_token?: boolean;
+            /** Format: date-time */
+            created_at: string;
+            /** @description The id of the key that added it, unless that was a login's. */
+            key?: string;
+            /** @description The user who added it. */
+            user?: string;
+            /** @description How many records its server has taken. */
+            delivered: number;
+            /** @description How many a collector has rejected for good. */
+            rejected?: number;
+            /** Format: date-time */
+            delivered_at?: string;
+            /** Format: date-time */
+            failing_since?: string;
+            /** @description Why it is failing. */
+            failure?: string;
+        };
         EvidenceKey: {
             /** @description The Ed25519 public key in hexadecimal, as a file's last line names it. */
             key: string;
@@ -2727,7 +2840,7 @@ export interface components {
             user?: string;
             secret?: string;
             /** @enum {string} */
-            scope?: "organisation" | "project" | "user" | "sandbox";
+            scope?: "organisation" | "project" | "user" | "sandbox" | "sink";
             version?: string;
             bindings?: components["schemas"]["Binding"][];
             kind?: components["schemas"]["SecretKind"];
@@ -2927,7 +3040,7 @@ export interface components {
             template?: string;
             /** @description That template's version. */
             version?: string;
-            /** @description The sandbox began as a snapshot or a fork, so this is the version that has the tag default now. */
+            /** @description The sandbox's own version is not known or has been deleted, so this is the one that has the tag default now. */
             version_assumed?: boolean;
             /** @description The sandbox's file system has failed its check, so files may be hidden from the list. */
             damaged: boolean;
@@ -3001,7 +3114,7 @@ export interface components {
             /** Format: date-time */
             time: string;
             /** @enum {string} */
-            type: "sandbox.creating" | "sandbox.running" | "sandbox.paused" | "sandbox.suspended" | "sandbox.rebooting" | "sandbox.failed" | "sandbox.deleting" | "sandbox.deleted" | "snapshot.created" | "snapshot.deleted" | "sandbox.tripped" | "sandbox.narrowed" | "sandbox.widened" | "sandbox.entered" | "snapshot.entered" | "approval.requested" | "approval.granted" | "approval.denied";
+            type: "sandbox.creating" | "sandbox.running" | "sandbox.paused" | "sandbox.suspended" | "sandbox.rebooting" | "sandbox.failed" | "sandbox.deleting" | "sandbox.deleted" | "snapshot.created" | "snapshot.deleted" | "sandbox.tripped" | "sandbox.narrowed" | "sandbox.widened" | "sandbox.entered" | "snapshot.entered" | "approval.requested" | "approval.granted" | "approval.denied" | "sink.failing" | "sink.recovered";
             sandbox?: string;
             snapshot?: string;
             /** @description The user to whom the sandbox or the snapshot belonged then. */
@@ -5511,6 +5624,98 @@ export interface operations {
                 content: {
                     "application/jsonl": string;
                 };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    listSinks: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description All of them. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        sinks: components["schemas"]["Sink"][];
+                    };
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    setSink: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewSink"];
+            };
+        };
+        responses: {
+            /** @description The sink. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Sink"];
+                };
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    deleteSink: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description No further batch is sent. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            default: components["responses"]["Failure"];
+        };
+    };
+    testSink: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Its server has taken the record. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             default: components["responses"]["Failure"];
         };

@@ -25,6 +25,21 @@ export function secretPath(caller: Project, { scope, sandbox }: SecretScope, nam
   return `${caller.organisation}/${caller.project}/${sandbox ?? own}/${name}`
 }
 
+/** The key never comes from api, which could otherwise answer with one of its own. */
+export async function sealFor(transport: Transport, place: (caller: Project) => string, definition: object, signal?: AbortSignal): Promise<string> {
+  const { sealKey } = transport.options
+  if (!sealKey)
+    throw invalid(
+      "set BULKHEAD_SEAL_KEY or the option sealKey to credd's public key, to which the value " +
+        'is sealed; `bulkhead env` on the host prints it',
+    )
+  const [{ seal }, caller] = await Promise.all([
+    import('./seal.js'),
+    transport.json('GET /project', { signal }),
+  ])
+  return seal(sealKey, place(caller), toWire({ ...definition, sealedAt: new Date() }))
+}
+
 function define(fields: Omit<SecretOptions, keyof SecretScope | 'signal' | 'seal'>): Definition {
   const { value, kind, options, variables, projects, widen, ratePerMinute, expiresAt, ...rest } =
     fields
@@ -62,25 +77,9 @@ export class Secrets {
     const { scope, sandbox, signal, seal: sealing = true, ...fields } = options
     const [definition, query] = [define(fields), { scope, sandbox }]
     const body = sealing
-      ? { sealed: await this.#seal(name, definition, query, signal) }
+      ? { sealed: await sealFor(this.#transport, (caller) => secretPath(caller, query, name), definition, signal) }
       : definition
     return this.#transport.json('PUT /secrets/{name}', { path: { name }, query, body, signal })
-  }
-
-  async #seal(name: string, definition: Definition, scope: SecretScope, signal?: AbortSignal) {
-    // The key never comes from api, which could otherwise answer with one of its own.
-    const { sealKey } = this.#transport.options
-    if (!sealKey)
-      throw invalid(
-        "set BULKHEAD_SEAL_KEY or the option sealKey to credd's public key, to which the value " +
-          'is sealed; `bulkhead env` on the host prints it',
-      )
-    const [{ seal }, caller] = await Promise.all([
-      import('./seal.js'),
-      this.#transport.json('GET /project', { signal }),
-    ])
-    const plain = toWire({ ...definition, sealedAt: new Date() })
-    return seal(sealKey, secretPath(caller, scope, name), plain)
   }
 
   /** Those of one scope, without their values. */

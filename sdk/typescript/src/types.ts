@@ -22,6 +22,7 @@ export type Key = Camel<Schemas['Key']>
 export type LifecycleRecord = Camel<Schemas['Lifecycle']>
 export type LogLine = Camel<Schemas['Log']>
 export type Login = Camel<Schemas['Login']>
+export type Sink = Camel<Schemas['Sink']>
 export type Tripwires = Camel<Schemas['Tripwires']>
 export type Policy = Camel<Schemas['Policy']>
 export type Pool = Camel<Schemas['Pool']>

@@ -70,6 +70,7 @@ DB_OBJECT(db_project_count_contents, (int64_t project_id),
           "    AS templates, "
           "(SELECT count(*) FROM builds WHERE project_id = $1 AND state = 'building') AS builds, "
           "(SELECT count(name) FROM disks WHERE project_id = $1 AND kind = 'upload') AS uploads, "
+          "(SELECT count(*) FROM sinks WHERE project_id = $1 AND ready) AS sinks, "
           "(SELECT count(*) FROM keys k JOIN keys maker ON maker.id = k.parent_id "
           "    WHERE maker.project_id = $1 AND k.project_id <> $1) "
           "    AS \"keys that it made for other projects\"",

@@ -18,6 +18,7 @@
 #include "services/api/store/projects.h"
 #include "services/api/store/repeats.h"
 #include "services/api/store/sandboxes.h"
+#include "services/api/store/sinks.h"
 #include "services/api/store/snapshots.h"
 #include "services/api/store/templates.h"
 #include "services/api/store/usage.h"

@@ -89,6 +89,8 @@ def test_the_keys_are_those_of_the_schema():
         ("secrets: token=sk-a/b", "never by value"),
         ("setup:\n- echo a: b", "a command with a colon needs quotes"),
         ("setup: {files: a}", 'no "run"'),
+        ("sinks: [{name: a, type: otlp}, {name: a, type: chat}]", '"name" of its own'),
+        ("sinks: {name: a, type: otlp, token: b}", "unknown key 'token'"),
         ("dockerfile: a/../../b", "not a path within"),
         ("template: a\ndockerfile: b", "give one of"),
         ("cpus: 1\n---\ncpus: 2", "one document"),

@@ -109,6 +109,8 @@ test('a mistake is refused with its line', () => {
     ['allow:\n\t- a.test', /^f:2: .*[Tt]ab/],
     ['setup:\n  - echo a: b', /^f:2: unknown key/],
     ['setup: [{files: a}]', /no "run"/],
+    ['sinks: [{name: a, type: otlp}, {name: a, type: chat}]', /"name" of its own/],
+    ['sinks: {name: a, type: otlp, token: b}', /unknown key "token"/],
     ['dockerfile: a/../../b', /not a path within/],
     ['template: a\ndockerfile: b', /one of template and dockerfile/],
     ['secrets: token=sk-the-value', /^(?!.*the-value).*NAME=VARIABLE/],

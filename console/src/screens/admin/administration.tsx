@@ -5,6 +5,7 @@ import { Page, Tabs } from '../../ui/page'
 import { Empty } from '../../ui/states'
 import { Keys } from './keys'
 import { Projects } from './projects'
+import { Sinks } from './sinks'
 import { StorageUse } from './storage-use'
 import { Users } from './users'
 
@@ -15,6 +16,7 @@ export function Administration() {
     ...(may.manageProject ? [{ path: 'keys', title: 'Keys', Content: Keys }] : []),
     { path: 'projects', title: 'Projects and quotas', Content: Projects },
     { path: 'storage', title: 'Storage', Content: StorageUse },
+    { path: 'sinks', title: 'Sinks', Content: Sinks },
   ]
   const present = useRoute().segments[1] ?? 'users'
   const view = views.find(({ path }) => path === present)

@@ -812,6 +812,26 @@ def export_evidence(id: str) -> Call[None]:
     return Call("GET", f"/api/v1/sandboxes/{segment(id)}/evidence")
 
 
+def list_sinks() -> Call[types.ListSinksResult]:
+    """List the project's sinks."""
+    return Call("GET", "/api/v1/sinks")
+
+
+def set_sink(name: str, *, body: types.NewSink) -> Call[types.Sink]:
+    """Add a sink, or replace its definition."""
+    return Call("PUT", f"/api/v1/sinks/{segment(name)}", body=body)
+
+
+def delete_sink(name: str) -> Call[None]:
+    """Remove a sink and its token."""
+    return Call("DELETE", f"/api/v1/sinks/{segment(name)}")
+
+
+def test_sink(name: str) -> Call[None]:
+    """Send a sink a test record."""
+    return Call("POST", f"/api/v1/sinks/{segment(name)}/test")
+
+
 def list_evidence_keys() -> Call[types.ListEvidenceKeysResult]:
     """List the public keys that verify evidence."""
     return Call("GET", "/api/v1/evidence/keys")

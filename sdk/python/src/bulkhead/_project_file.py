@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -22,7 +23,7 @@ ITEMS_MAX = 512
 KEYS = (
     *("template", "dockerfile", "cpus", "memory", "disk", *LISTS, "internet", "secrets", "env"),
     *("ports", "idle-timeout", "idle-action", "auto-wake", "max-lifetime", "lifetime-action"),
-    *("egress-budget", "setup"),
+    *("egress-budget", "setup", "sinks"),
 )
 ACTIONS: tuple[Action, ...] = ("pause", "suspend", "delete")
 BYTES = {"b": 1} | {
@@ -53,6 +54,8 @@ class ProjectFile:
     dockerfile: str | None = None
     ports: list[int] = field(default_factory=list)
     setup: list[str] = field(default_factory=list)
+    #: The arguments of `sinks.set` for each. Nothing adds them by itself.
+    sinks: list[dict[str, Any]] = field(default_factory=list)
 
     @staticmethod
     def load(path: AnyPath = "bulkhead.yaml") -> ProjectFile:
@@ -214,6 +217,21 @@ class _Reader:
             raise self._refusal(node, 'this step has no "run"')
         return self._text(members["run"], "a command")
 
+    def _sink(self, node: yaml.Node) -> dict[str, Any]:
+        keys = ("name", "type", "url", "format", "header", "kinds")
+        sink = {
+            key: [self._text(item, key) for item in self._items(value, key)]
+            if key == "kinds"
+            else self._text(value, key)
+            for key, value in (
+                self._members(node, keys) if isinstance(node, yaml.MappingNode) else ()
+            )
+        }
+        taken = [None, "", *(each["name"] for each in self._file.sinks)]
+        if sink.get("name") in taken or "type" not in sink:
+            raise self._refusal(node, 'each sink needs a "name" of its own, and a "type"')
+        return sink
+
     def _take(self, key: str, node: yaml.Node) -> None:
         options = self._file.options
         for kind in LISTS:
@@ -252,6 +270,9 @@ class _Reader:
                 options["lifetime_action"] = self._action(node, key)
             case "setup":
                 self._file.setup = [self._step(item) for item in self._items(node, key)]
+            case "sinks":
+                for item in self._items(node, key):
+                    self._file.sinks.append(self._sink(item))
 
     def read(self, documents: list[yaml.Node]) -> None:
         for number, root in enumerate(documents):

@@ -49,6 +49,11 @@ def bindings(
     return made
 
 
+def trimmed(value: str) -> str:
+    """Without what a file or a variable leaves around it."""
+    return value.removeprefix("\ufeff").rstrip("\r\n\t ")
+
+
 def place(owner: types.Project, name: str, scope: str | None, sandbox: str | None) -> str:
     """What the envelope is bound to, so that it cannot be stored as another secret."""
     is_own = not sandbox and (scope == "user" if scope else "user" in owner)

@@ -44,6 +44,7 @@ __all__ = [
     "RequestTimeout",
     "SecretFailed",
     "SecretNotFound",
+    "SinkFailed",
     "SnapshotDamaged",
     "SnapshotNotFound",
     "TemplateFailed",
@@ -164,6 +165,10 @@ class SecretNotFound(BulkheadError):
     code = "secret_not_found"
 
 
+class SinkFailed(BulkheadError):
+    code = "sink_failed"
+
+
 class SnapshotDamaged(BulkheadError):
     code = "snapshot_damaged"
 
@@ -239,6 +244,7 @@ BY_CODE: dict[str, type[BulkheadError]] = {
     "request_timeout": RequestTimeout,
     "secret_failed": SecretFailed,
     "secret_not_found": SecretNotFound,
+    "sink_failed": SinkFailed,
     "snapshot_damaged": SnapshotDamaged,
     "snapshot_not_found": SnapshotNotFound,
     "template_failed": TemplateFailed,

@@ -49,6 +49,7 @@ class Error(TypedDict):
         "template_failed",
         "tool_failed",
         "secret_failed",
+        "sink_failed",
     ]
     message: str
 
@@ -518,6 +519,56 @@ class Quota(TypedDict):
     used: Limits
 
 
+#: The plain form.
+@final
+class NewSink1(TypedDict):
+    type: SinkType
+    #: https://..., or for syslog tls://HOST[:PORT]. A chat has none.
+    url: NotRequired[str]
+    #: A webhook's signing key, a collector's token, a client certificate for syslog with its
+    #: key, or a chat's URL.
+    token: NotRequired[str]
+    #: For otlp, the header in which {} stands for the token.
+    header: NotRequired[str]
+    format: NotRequired[Literal["json", "ocsf"]]
+    #: By default all of them.
+    kinds: NotRequired[list[Literal["action", "lifecycle", "egress", "secret"]]]
+    #: The records from then on are sent. A new sink otherwise begins now.
+    since: NotRequired[str]
+
+
+@final
+class NewSink2(TypedDict):
+    #: The plain form, encrypted to credd's key as docs/sinks.md describes.
+    sealed: str
+
+
+@final
+class Sink(TypedDict):
+    name: str
+    type: NotRequired[SinkType]
+    #: Of a chat, only the host.
+    url: NotRequired[str]
+    format: NotRequired[Literal["json", "ocsf"]]
+    #: By default all of them.
+    kinds: NotRequired[list[Literal["action", "lifecycle", "egress", "secret"]]]
+    header: NotRequired[str]
+    has_token: NotRequired[bool]
+    created_at: str
+    #: The id of the key that added it, unless that was a login's.
+    key: NotRequired[str]
+    #: The user who added it.
+    user: NotRequired[str]
+    #: How many records its server has taken.
+    delivered: int
+    #: How many a collector has rejected for good.
+    rejected: NotRequired[int]
+    delivered_at: NotRequired[str]
+    failing_since: NotRequired[str]
+    #: Why it is failing.
+    failure: NotRequired[str]
+
+
 @final
 class EvidenceKey(TypedDict):
     #: The Ed25519 public key in hexadecimal, as a file's last line names it.
@@ -630,7 +681,7 @@ class SecretRecord(TypedDict):
     #: The user who made the change, or whose own secret it is.
     user: NotRequired[str]
     secret: NotRequired[str]
-    scope: NotRequired[Literal["organisation", "project", "user", "sandbox"]]
+    scope: NotRequired[Literal["organisation", "project", "user", "sandbox", "sink"]]
     version: NotRequired[str]
     bindings: NotRequired[list[Binding]]
     kind: NotRequired[SecretKind]
@@ -867,8 +918,8 @@ class FileChanges(TypedDict):
     template: NotRequired[str]
     #: That template's version.
     version: NotRequired[str]
-    #: The sandbox began as a snapshot or a fork, so this is the version that has the tag default
-    #: now.
+    #: The sandbox's own version is not known or has been deleted, so this is the one that has
+    #: the tag default now.
     version_assumed: NotRequired[bool]
     #: The sandbox's file system has failed its check, so files may be hidden from the list.
     damaged: bool
@@ -965,6 +1016,8 @@ class Lifecycle(TypedDict):
         "approval.requested",
         "approval.granted",
         "approval.denied",
+        "sink.failing",
+        "sink.recovered",
     ]
     sandbox: NotRequired[str]
     snapshot: NotRequired[str]
@@ -1518,6 +1571,11 @@ class VerifyAuditResult(TypedDict):
 
 
 @final
+class ListSinksResult(TypedDict):
+    sinks: list[Sink]
+
+
+@final
 class ListEvidenceKeysResult(TypedDict):
     keys: list[EvidenceKey]
 
@@ -1624,4 +1682,6 @@ SecretKind: TypeAlias = Literal[
     "client-certificate",
 ]
 NewSecret: TypeAlias = NewSecret1 | NewSecret2
+SinkType: TypeAlias = Literal["webhook", "otlp", "syslog", "chat"]
+NewSink: TypeAlias = NewSink1 | NewSink2
 FoundRecord: TypeAlias = FoundRecord1 | FoundRecord2 | FoundRecord3 | FoundRecord4

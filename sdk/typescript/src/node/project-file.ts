@@ -14,6 +14,7 @@ import {
 import { invalid } from '../codes.js'
 import { BulkheadError } from '../errors.js'
 import type { CreateOptions } from '../sandbox.js'
+import type { SinkOptions } from '../sinks.js'
 import { parseBytes, parseCount, parseMib, parseMs } from './quantities.js'
 import { decodeText, readBytes } from './text.js'
 
@@ -29,6 +30,8 @@ export interface ProjectFile {
   dockerfile?: string
   ports: number[]
   setup: string[]
+  /** What `sinks.set` takes, by name. Nothing adds them by itself. */
+  sinks: Map<string, SinkOptions>
 }
 
 /** Each key's reader. */
@@ -146,6 +149,21 @@ function step(reader: Reader, node: unknown): string {
   return found.run
 }
 
+/** credd checks the values. */
+function addSink(reader: Reader, node: unknown, sinks: ProjectFile['sinks']): void {
+  const found: Record<string, unknown> = {}
+  const text = (value: unknown, key: string) => (found[key] = reader.text(value, key))
+  if (isMap(node))
+    reader.mapping(node, {
+      ...{ name: text, type: text, url: text, format: text, header: text },
+      kinds: (value, key) => (found[key] = reader.list(value, key, (item) => reader.text(item, key))),
+    })
+  const { name, ...sink } = found
+  if (typeof name !== 'string' || !name || sinks.has(name) || !('type' in sink))
+    throw invalid('each sink needs a "name" of its own, and a "type"')
+  sinks.set(name, sink as SinkOptions)
+}
+
 function topKeys(reader: Reader, file: ProjectFile): Keys {
   type Parse<T> = (text: string, key: string) => T
   const asIs = (text: string) => text
@@ -182,6 +200,7 @@ function topKeys(reader: Reader, file: ProjectFile): Keys {
     'max-lifetime': option('maxLifetimeMs', parseMs),
     'lifetime-action': option('lifetimeAction', action),
     setup: (node, key) => (file.setup = reader.list(node, key, (item) => step(reader, item))),
+    sinks: (node, key) => reader.list(node, key, (item) => addSink(reader, item, file.sinks)),
   }
 }
 
@@ -193,7 +212,7 @@ function likelyCause(text: string): string {
 
 export function parseProjectFile(bytes: Uint8Array, path: string): ProjectFile {
   const digest = createHash('sha256').update(bytes).digest('hex')
-  const file: ProjectFile = { path, digest, options: {}, ports: [], setup: [] }
+  const file: ProjectFile = { path, digest, options: {}, ports: [], setup: [], sinks: new Map() }
   const lineCounter = new LineCounter()
   const refusal = (offset: number, why: string) =>
     invalid(`${path}:${lineCounter.linePos(offset).line}: ${why}`)

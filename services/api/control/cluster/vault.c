@@ -76,7 +76,7 @@ static int refresh(const char *entry, Error *error) {
     const char *last = strrchr(entry, '/');
     char sandbox[ID_SIZE];
 
-    if (!path)
+    if (!path || strstr(entry, "/" SINKS_SCOPE "/"))
         return 0;
     if (last[-1] != '/' && !strstr(entry, "/" USER_SCOPE_MARK)) {
         TEXT_COPY(sandbox, last - ID_LENGTH);

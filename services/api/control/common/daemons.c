@@ -21,6 +21,7 @@ static struct {
     [CREDD_LOGINS] = {"credd", 240 * SEC, {16}},
     [CREDD_RENEWALS] = {"credd", 240 * SEC, {8}},
     [CREDD_EVIDENCE] = {"credd", 15 * SEC, {4}},
+    [CREDD_SINKS] = {"credd", 90 * SEC, {64}},
     [GATEWAYD] = {"gatewayd", 60 * SEC, {256}},
     [NETD] = {"netd", 60 * SEC, {256}},
     /* These two may have a whole disk or memory to write. */

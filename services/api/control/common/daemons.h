@@ -10,6 +10,7 @@ typedef enum Peer {
     CREDD_LOGINS,    /* for one that anyone can cause, and that waits for a provider */
     CREDD_RENEWALS,  /* the same, for the logins that there are */
     CREDD_EVIDENCE,  /* for a page of an export, which waits for other exports' */
+    CREDD_SINKS,     /* for one that waits for a sink's server */
     GATEWAYD,
     GATEWAYD_AT_ONCE,
     NETD,

@@ -7,6 +7,7 @@
 #include "services/api/control/lifecycle/guard.h"
 #include "services/api/control/lifecycle/lifecycle.h"
 #include "services/api/control/native/native.h"
+#include "services/api/control/native/sink_delivery.h"
 #include "services/api/control/sandbox/guest.h"
 #include "services/api/control/space/accounts.h"
 #include "services/common/clock.h"
@@ -88,6 +89,8 @@ static void put_counters(Buffer *out, json_object *responses) {
 static void put_checks(Buffer *out) {
     put_single(out, "audit_backlog", "gauge", "Records that credd has yet to take.",
                trail_backlog());
+    put_single(out, "failing_sinks", "gauge", "Sinks that this host cannot send their records.",
+               sinks_failing());
     if (!report.time)
         return;
     put_single(out, "check_timestamp_seconds", "gauge", "When `bulkhead check` last ran.",

@@ -76,11 +76,10 @@ static int parse_cursor(const char *text, json_object *positions, Error *error) 
                 : ERROR_SET(error, ERR_INVALID_ARGUMENT, "the cursor is not one that a record had");
 }
 
-int merge_open(Merge *merge, Request *request, const MergeOptions *options, Error *error) {
+int merge_open_for(Merge *merge, const Caller *caller, const MergeOptions *options, Error *error) {
     uint64_t time = 0;
 
-    *merge = (Merge){request,
-                     {&request->caller, options->sandbox, .backward = options->backward},
+    *merge = (Merge){.query = {caller, options->sandbox, .backward = options->backward},
                      .positions = json_empty()};
     if (parse_kinds(options->kinds ? options->kinds : "action,lifecycle,egress,secret",
                     merge->kinds, error) < 0 ||
@@ -93,6 +92,13 @@ int merge_open(Merge *merge, Request *request, const MergeOptions *options, Erro
     json_object_object_add(merge->positions, "since", json_int((int64_t)time));
     merge->query.since = time ? time_format(time, merge->since) : NULL;
     return 0;
+}
+
+int merge_open(Merge *merge, Request *request, const MergeOptions *options, Error *error) {
+    int r = merge_open_for(merge, &request->caller, options, error);
+
+    merge->request = request;
+    return r;
 }
 
 char *merge_cursor(const Merge *merge) {
@@ -164,7 +170,7 @@ static int check_feed(const Merge *merge, const Feed *feed, Error *error) {
 
 int merge_begin_round(Merge *merge, Error *error) {
     end_round(merge);
-    if (access_check_key(merge->request, error) < 0)
+    if (merge->request && access_check_key(merge->request, error) < 0)
         return -EIO;
     list_feeds(merge);
     task_each(merge->count, READS_AT_ONCE, read_page, merge);
@@ -188,10 +194,10 @@ static int refill(Merge *merge, size_t index, Error *error) {
         move_to(merge, feed, json_member(page, "cursor"));
         if (!json_flag(page, "more"))
             break;
-        if (stream_abandoned(&merge->request->stream))
+        if (merge->request && stream_abandoned(&merge->request->stream))
             return -ECANCELED;
         /* Another host may have revoked the key a moment ago. */
-        if (access_check_key(merge->request, error) < 0)
+        if (merge->request && access_check_key(merge->request, error) < 0)
             return -EIO;
         read_page(index, merge);
         if (loop_now() > merge->called_at + SILENCE_MAX)

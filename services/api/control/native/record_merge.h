@@ -23,7 +23,7 @@ typedef struct MergeOptions {
         FIELD_STRING("cursor", &(options).cursor, OPTIONAL, 1, MERGE_CURSOR_MAX)
 
 typedef struct Merge {
-    Request *request;
+    Request *request; /* or NULL */
     RecordQuery query;
     char since[TIME_TEXT_SIZE];
     bool kinds[RECORD_KINDS];
@@ -40,6 +40,8 @@ void merge_done(Merge *merge);
 
 /* Borrows the sandbox's id. */
 int merge_open(Merge *merge, Request *request, const MergeOptions *options, Error *error);
+/* As merge_open(), for a reading that no client waits for. It borrows the caller too. */
+int merge_open_for(Merge *merge, const Caller *caller, const MergeOptions *options, Error *error);
 /* Asks each feed what it has now. Going backward, a feed without a position takes its end for one.
  */
 int merge_begin_round(Merge *merge, Error *error);

@@ -6,6 +6,7 @@
 #include "services/common/relay/relay.h"
 #include "services/common/secret.h"
 #include "services/credd/worker/errands/sts.h"
+#include "services/credd/worker/sinks/send.h"
 
 #define ANSWER_MAX (256 * KIB)
 
@@ -107,6 +108,17 @@ ERRAND(for_grant, oidc_post)
 ERRAND(for_claims, oidc_fetch_claims)
 ERRAND(for_verification, oidc_verify)
 
+static int for_sink(IpcCall *call, Error *error) {
+    static Errand errand;
+
+    errand = (Errand){call->params, .value = json_string(call->params, "value"),
+                      .socket = {true, ipc_fds_take(&call->fds, "server")}, .result = json_empty()};
+    int r = sink_deliver(&errand, ipc_fds_get(&call->fds, "records"), error);
+    if (r >= 0)
+        ipc_reply(call, TAKE(errand.result), NULL);
+    return r;
+}
+
 /* Stands in for a guest. Its "server" is another worker, to which it sends the "request". Yields
  * the "status", and the "refusal" that is that worker's or the "code" that is AWS's, if any. */
 static int probe(IpcCall *call, Error *error) {
@@ -148,6 +160,7 @@ void errand_worker_run(IpcFds *fds) {
                                         {"oidc.post", for_grant},
                                         {"oidc.claims", for_claims},
                                         {"oidc.verify", for_verification},
+                                        {"sink", for_sink},
                                         {"probe", probe},
                                         {0}};
 

@@ -250,6 +250,14 @@ def administration():
     admin.secrets.delete("ours")
     assert list(admin.secrets.list()) == []
 
+    admin.sinks.set("hook", "webhook", "https://ok.test/", token="a-key-of-some-length\n")
+    admin.sinks.test("hook")
+    assert admin.sinks.set("hook", "syslog", "tls://ok.test:9")["has_token"] is False
+    with raises(errors.SinkFailed, "ok.test"):
+        admin.sinks.test("hook")
+    admin.sinks.delete("hook")
+    assert admin.sinks.list() == []
+
     admin.projects.set_ceiling(project, allow=["ok.test"])
     assert not admin.check_egress("GET https://api.test/", allow=["api.test"])["allowed"]
     admin.projects.remove_ceiling(project)

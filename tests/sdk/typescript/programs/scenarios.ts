@@ -291,6 +291,11 @@ async function administration() {
   const ann = 'ann+x@ok.test'
   await client.projects.create('shop')
   assert.equal((await client.projects.setQuota('shop', { memoryMib: 4096 })).memoryMib, 4096)
+  const hook = { type: 'webhook', url: 'https://ok.test/', since: new Date() } as const
+  assert.ok((await client.sinks.set('hook', { ...hook, token: 'a-key-of-some-length\n' })).hasToken)
+  await client.sinks.test('hook')
+  await client.sinks.delete('hook')
+  assert.deepEqual(await client.sinks.list(), [])
   await client.projects.setCeiling('shop', { allow: ['ok.test'] })
   assert.deepEqual((await client.projects.ceiling('shop'))?.allow, ['ok.test'])
   await client.projects.removeCeiling('shop')

@@ -14,6 +14,7 @@ from bulkhead._async.http import AsyncHttp
 from bulkhead._async.records import AsyncApprovals, AsyncRecords
 from bulkhead._async.sandbox import AsyncSandboxes
 from bulkhead._async.secrets import AsyncSecrets
+from bulkhead._async.sinks import AsyncSinks
 from bulkhead._async.storage import AsyncSnapshots, AsyncVolumes
 from bulkhead._async.templates import AsyncBuilds, AsyncTemplates, AsyncUploads
 from bulkhead._options import Rules, SecretNames
@@ -61,6 +62,7 @@ class AsyncClient:
         self.builds = AsyncBuilds(http)
         self.uploads = AsyncUploads(http)
         self.secrets = AsyncSecrets(http)
+        self.sinks = AsyncSinks(http)
         self.approvals = AsyncApprovals(http)
         self.records = AsyncRecords(http)
         self.keys = AsyncKeys(http)

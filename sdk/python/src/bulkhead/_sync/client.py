@@ -16,6 +16,7 @@ from bulkhead._sync.http import Http
 from bulkhead._sync.records import Approvals, Records
 from bulkhead._sync.sandbox import Sandboxes
 from bulkhead._sync.secrets import Secrets
+from bulkhead._sync.sinks import Sinks
 from bulkhead._sync.storage import Snapshots, Volumes
 from bulkhead._sync.templates import Builds, Templates, Uploads
 
@@ -62,6 +63,7 @@ class Client:
         self.builds = Builds(http)
         self.uploads = Uploads(http)
         self.secrets = Secrets(http)
+        self.sinks = Sinks(http)
         self.approvals = Approvals(http)
         self.records = Records(http)
         self.keys = Keys(http)

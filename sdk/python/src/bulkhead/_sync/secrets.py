@@ -63,8 +63,7 @@ class Secrets(Resource):
         if hosts or known or terms or not (bound or decoy):
             bound += _sealing.bindings(known, _options.texts(hosts) or [], terms)
         definition = present(
-            # As a file or a variable leaves it.
-            value=value and value.removeprefix("\ufeff").rstrip("\r\n\t "),
+            value=value and _sealing.trimmed(value),
             kind=kind,
             options=options,
             variables=_options.texts(variables) or known.get("variables"),
