@@ -54,8 +54,8 @@ static void print_change(json_object *change) {
 static void print_caveats(json_object *answer) {
     fflush(stdout);
     if (json_object_get_boolean(json_member(answer, "version_assumed")))
-        say("the sandbox began as a snapshot or a fork, so it was compared with the "
-            "present version of its template");
+        say("the sandbox's own version of its template is unknown or has been deleted, so it was "
+            "compared with the present one");
     if (json_object_get_boolean(json_member(answer, "unflushed")))
         say("the guest did not flush its disk, so its latest writes may be missing");
     if (json_member(answer, "next_skip"))

@@ -58,6 +58,7 @@ embedded = [
     'store/migrations/0037_tripwires.sql',
     'store/migrations/0038_narrowing.sql',
     'store/migrations/0039_sinks.sql',
+    'store/migrations/0040_inheritance.sql',
   ], output: 'migrations.c',
                 command: [embed, 'migrations', '@INPUT@']),
   custom_target(input: 'openapi.json', output: 'openapi.c', command: [embed, 'openapi', '@INPUT@']),

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rig.api import API
+from rig.api import API, SANDBOXES
 from rig.damage import hide_file
 from rig.egress import records
 from rig.images import busybox
@@ -162,12 +162,28 @@ def test_another_owners_snapshot_must_stay_open_to_the_end(stack, team):
 
 
 @pytest.mark.long
-def test_a_fork_is_compared_with_the_present_template(sandbox):
+def test_a_fork_is_compared_with_its_own_version_of_the_template(api):
+    build(api, "moving", "FROM base\nRUN echo one >/srv/built").succeeded()
+    sandbox = api.create(template="moving")
     sandbox.write("/srv/inherited", b"text")
     (fork,) = sandbox.fork(count=1)
+    build(api, "moving", "FROM base\nRUN echo two >/srv/built").succeeded()
     answer = fork.act("changes", path="/srv").expect(200)
     assert [each["path"] for each in answer["changes"]] == ["/srv/inherited"]
-    assert (answer["template"], answer["version_assumed"]) == ("base", True)
+    assert (answer["template"], answer["version_assumed"]) == ("moving", False)
+    api.delete_all()
+    api.delete_templates()
+
+
+@pytest.mark.long
+def test_a_guest_that_has_filled_its_storage_is_examined(stack):
+    admin = stack.client(role="admin")
+    sandbox = admin.create()
+    sandbox.sh("head -c 64M /dev/urandom >/srv/filler; sync")
+    set_quota(admin, storage_mib=1)
+    assert admin.request("POST", SANDBOXES, {}).json["code"] == "quota_exceeded"
+    assert list(changes(sandbox, path="/srv")) == ["/srv/filler"]
+    sandbox.delete()
 
 
 @pytest.mark.long

@@ -103,6 +103,25 @@ def test_a_decoy_trips_even_once_it_is_removed(stack, api, outside):
 
 
 @pytest.mark.long
+def test_what_starts_from_a_snapshot_is_watched_for_its_decoys(api, outside):
+    set_secret(api, "bait", DECOY, decoy=True).expect(200)
+    policy = {"allow": ["ok.test"]}
+    holder, stranger = (
+        api.create(secrets=[{"name": "bait", "env": "KEY"}]),
+        api.create(egress=policy),
+    )
+    holder.sh("echo $KEY >/root/found")
+    snapshot = holder.snapshot()["id"]
+    assert curl(stranger, f"{HELLO}?{DECOY}")[0] == 200
+    outside.forget()
+    stranger.act("rollback", snapshot=snapshot).expect(200)
+    for each in (api.create(snapshot=snapshot, egress=policy), stranger):
+        each.detach("sh", "-c", f"curl {HELLO}?$(cat /root/found)")
+        assert "the decoy bait" in await_trip(each)
+    assert outside.ok.requests == []
+
+
+@pytest.mark.long
 def test_a_projects_budget_outlasts_a_policy_a_suspend_a_kill_and_a_fork(stack, team, outside):
     admin, user = team.add("ada", "admin"), team.add("one")
     sandbox = user.create()

@@ -20,7 +20,8 @@
     X(FLAG, awaits_storage) X(TEXT, node) X(INTEGER, generation) X(TEXT, arriving) X(TEXT, home) \
     X(TEXT, retained_until) X(TEXT, name) X(TEXT, owner) X(JSON, shared_with) X(TEXT, orphaned) \
     X(FLAG, watched) X(JSON, decoys) X(INTEGER, sent_bytes) X(TEXT, trip) X(TEXT, tripped) \
-    X(JSON, narrowed) X(TEXT, cursor) X(FLAG, more) X(TEXT, pool)
+    X(JSON, narrowed) X(TEXT, origin_version) X(TEXT, cursor) X(FLAG, more) X(TEXT, pool) \
+    X(FLAG, examines)
 ROW_TYPE(SandboxRow, SANDBOX_ROW);
 #define SECRET_LIST_ROW(X) X(INTEGER, project_id) X(TEXT, sandbox) X(JSON, secrets)
 ROW_TYPE(SecretListRow, SECRET_LIST_ROW);

@@ -11,7 +11,7 @@
     X(JSON, mounts) X(TEXT, without_memory) X(FLAG, unfrozen) X(TEXT, engine) \
     X(TEXT, engine_version) X(TEXT, cpu) X(TEXT, host_kernel) X(TEXT, seal) X(TEXT, made_by) \
     X(TEXT, node) X(TEXT, created_at) X(TEXT, expires_at) X(TEXT, cursor) \
-    X(TEXT, owner) X(JSON, shared_with) X(JSON, narrowed)
+    X(TEXT, owner) X(JSON, shared_with) X(JSON, narrowed) X(JSON, decoys)
 ROW_TYPE(SnapshotRow, SNAPSHOT_ROW);
 #define SNAPSHOT_COUNT_ROW(X) X(INTEGER, count) X(FLAG, taken)
 ROW_TYPE(SnapshotCountRow, SNAPSHOT_COUNT_ROW);
@@ -21,7 +21,7 @@ ROW_TYPE(SnapshotCountRow, SNAPSHOT_COUNT_ROW);
 #define SNAPSHOT_COLUMNS                                                                           \
     "id, project_id, sandbox_id, listed, name, template, cpus, memory_mib, disk_mib, "             \
     "without_memory, unfrozen, engine, engine_version, cpu, seal, expires_at, image, made_by, "    \
-    "mounts, host_kernel, owner, narrowed"
+    "mounts, host_kernel, owner, narrowed, decoys"
 /* The project $1's with the id $2. A name stands for the user $3's own, or else for the project's,
  * or else for one that is shared. */
 #define TITLED_SNAPSHOT                                                                            \

@@ -40,8 +40,7 @@ function Result({ of }: { of: FileChanges }) {
       )}
       {of.versionAssumed && (
         <Notice>
-          It began as a snapshot or a fork, so it was compared with the present version of its
-          template.
+          Its own version of its template is unknown or has been deleted, so it was compared with the present one.
         </Notice>
       )}
       {of.unflushed && (

@@ -140,7 +140,8 @@ static int capture(Sandbox *sandbox, Keeping keeping, Snapshot *snapshot, Error 
     const SandboxRow *row = &sandbox->row;
 
     ROW_UPDATE(SnapshotRow, &snapshot->row, FROM(row, template), FROM(row, cpus),
-               FROM(row, memory_mib), FROM(row, disk_mib), FROM(row, image), FROM(row, narrowed));
+               FROM(row, memory_mib), FROM(row, disk_mib), FROM(row, image), FROM(row, narrowed),
+               FROM(row, decoys));
     if (sandbox->state == STATE_SUSPENDED)
         return copy_snapshot(sandbox, keeping, snapshot, error);
 

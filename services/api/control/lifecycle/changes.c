@@ -6,6 +6,7 @@
 #include "services/api/control/lifecycle/versions.h"
 #include "services/api/control/lifecycle/workshop.h"
 #include "services/api/control/space/disks.h"
+#include "services/api/control/space/space.h"
 
 #define FLUSH_PATIENCE (10 * SEC)
 /* Each has up to four objects and arrays, of the 4096 that a worker accepts. */
@@ -16,21 +17,33 @@
 
 /* The disks */
 
-/* The row of a sandbox that began as a snapshot has only its template's name. */
+/* A guest that fills its project's storage must not escape examination by that. */
+static int copy_disk(const Sandbox *sandbox, const Origin *origin, Disk *ret, Error *error) {
+    if (space_check(sandbox->project_id, (SpaceNeeded){.beyond_share = true}, error) < 0 ||
+        origin_fetch(origin, error) < 0)
+        return -EIO;
+    return disk_create(ret, sandbox->project_id, JSON_PACK({origin->kind, json_str(origin->id)}),
+                       NULL, error);
+}
+
+/* An imported snapshot has only its template's name, and another's version may have been deleted.
+ */
 static int copy_template(const Sandbox *sandbox, Disk *ret, json_object *answer, Error *error) {
     AUTO_ROW SandboxRow row = ROW_REF(sandbox->row);
+    const char *own = *row.template_id ? row.template_id : row.origin_version;
     AUTO_ROW VersionRow version = {0};
-    bool known = *row.template_id;
 
-    int r = known ? db_version_for_base(row.template_id, "", &version, error)
-                  : version_find(sandbox->project_id, row.template, &version, error);
+    int r = *own ? db_version_for_base(own, "", &version, error) : 0;
+    bool known = version.json;
+    if (r >= 0 && !known)
+        r = version_find(sandbox->project_id, row.template, &version, error);
     if (r < 0 && !error_is(error, ERR_TEMPLATE_NOT_FOUND))
         return r;
     if (!version.json)
         return ERROR_SET(error, ERR_TEMPLATE_NOT_FOUND,
                          "the sandbox's template %s has gone; compare it with a snapshot instead",
                          row.template);
-    const char *id = known ? row.template_id : version.id;
+    const char *id = known ? own : version.id;
     const Origin origin =
         *version.disk_id ? (Origin){"disk", version.disk_id} : (Origin){"template", id};
     AUTO_DISK Disk layer = {0};
@@ -39,11 +52,11 @@ static int copy_template(const Sandbox *sandbox, Disk *ret, json_object *answer,
            {"version_assumed", json_boolean(!known)});
     if (*version.disk_id && disk_hold(version.disk_id, &layer, error) < 0)
         return -EIO;
-    return disk_begin(ret, sandbox->project_id, &origin, 0, NULL, error);
+    return copy_disk(sandbox, &origin, ret, error);
 }
 
 static int copy_snapshot(const Sandbox *sandbox, const char *id, Disk *ret, Error *error) {
-    return disk_begin(ret, sandbox->project_id, &(Origin){"snapshot", id}, 0, NULL, error);
+    return copy_disk(sandbox, &(Origin){"snapshot", id}, ret, error);
 }
 
 /* Holds a snapshot with the disk as a power cut would leave it. The caller holds the lock. */
@@ -144,8 +157,10 @@ static int take_result(json_object *result, int64_t skip, json_object *answer, E
 static int run_tool(int64_t project_id, const Comparison *comparison, const Drives *drives,
                     json_object **ret, Error *error) {
     AUTO_WORKSHOP Workshop workshop = {comparison->overseer};
+    AUTO_JSON json_object *columns = CHANGES(SET(examines, true));
 
-    if (workshop_open(&workshop, &(SandboxOptions){project_id}, drives, error) < 0 ||
+    if (workshop_open(&workshop, &(SandboxOptions){project_id, .columns = columns}, drives, error) <
+            0 ||
         workshop_start(&workshop,
                        JSON_PACK({"job", json_str("changes")}, {"path", json_str(comparison->path)},
                                  {"patch", json_boolean(comparison->patch)},

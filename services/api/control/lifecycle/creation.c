@@ -58,7 +58,7 @@ static SandboxRow new_row(const SandboxOptions *options) {
 }
 
 static SpaceNeeded need_of(const SandboxRow *row) {
-    return (SpaceNeeded){row->memory_mib, .starts_vm = true};
+    return (SpaceNeeded){row->memory_mib, .starts_vm = true, .beyond_share = row->examines};
 }
 
 static int await_room(const SandboxRow *row, size_t count, Error *error) {
@@ -91,6 +91,7 @@ static int track_new(const SandboxRow *row, Sandbox **ret, Error *error) {
     SandboxRow_fill(&own, 0);
     *ret = sandbox_track(&own, STATE_CREATING);
     (*ret)->machine.starting = true;
+    (*ret)->machine.examines = row->examines;
     return lock_acquire(&(*ret)->lock, NEVER);
 }
 
@@ -335,7 +336,7 @@ static int create(const SandboxOptions *options, Sandbox **ret, Error *error) {
         return -EINVAL;
     const SnapshotRow *saved = &snapshot.row;
     ROW_UPDATE(SandboxRow, &row, FROM(saved, template), FROM(saved, cpus), FROM(saved, memory_mib),
-               FROM(saved, disk_mib), FROM(saved, image));
+               FROM(saved, disk_mib), FROM(saved, image), FROM(saved, decoys));
 
     AUTO_RESERVATION Reservation quota = {options->project_id, 1, row.cpus, row.memory_mib};
     TEXT_COPY(quota.owner, row.owner);

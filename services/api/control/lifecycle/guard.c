@@ -12,6 +12,8 @@
 
 /* What a guest's logs and journal may add without making it a writer. */
 #define LEEWAY ((int64_t)(8 * MIB))
+/* What a workshop that examines disks may add, to replay their journals. */
+#define EXAMINER_LEEWAY ((int64_t)(256 * MIB))
 /* The headroom at which writers go on. */
 #define MARGIN ((int64_t)(16 * MIB))
 /* With less than this free, or half of a smaller reserve, any write may fail. */
@@ -64,7 +66,9 @@ static bool is_writer(Machine *machine, Footprint footprint, const Account *acco
     bool within = left.bytes >= 0;
 
     machine->leeway = within ? 0 : MIN_OF(machine->leeway, leeway_in_grace(account));
-    int64_t ceiling = footprint.bytes + (machine->leeway ? machine->leeway : LEEWAY);
+    int64_t ceiling = footprint.bytes + (machine->leeway     ? machine->leeway
+                                         : machine->examines ? EXAMINER_LEEWAY
+                                                             : LEEWAY);
     if (within || !machine->ceiling || (ceiling < machine->ceiling && !machine->flushing))
         machine->ceiling = ceiling;
     if (footprint.written)

@@ -426,12 +426,17 @@ int sandbox_take_snapshot(Sandbox *sandbox, const ListedOptions *listed, Snapsho
 static json_object *rollback_columns(const Sandbox *sandbox, const Snapshot *snapshot,
                                      const char *reason, bool reverts) {
     AUTO_JSON json_object *marks = json_array();
+    AUTO_JSON json_object *decoys = json_array();
     json_object *columns = with_reason(reason);
 
     json_extend(marks, sandbox->row.narrowed);
     json_extend(marks, snapshot->row.narrowed);
     if (json_length(marks) > 0)
         CHANGE(columns, SET(narrowed, marks));
+    json_extend(decoys, sandbox->row.decoys);
+    json_extend(decoys, snapshot->row.decoys);
+    if (snapshot->row.decoys)
+        CHANGE(columns, SET(decoys, decoys));
     return reverts ? CHANGE(columns, SET(owes_volumes, true)) : columns;
 }
 

@@ -48,6 +48,7 @@ typedef struct Machine {
     int64_t ceiling, leeway; /* how large its files may get, and how much they may grow: guard.c */
     uint64_t written_at;     /* when its files were last seen to change: guard.c */
     bool flushing;           /* its ceiling stays where it is: guard.c */
+    bool examines;           /* it is a workshop that may run beyond its project's storage */
     Event ended;
     /* Optional. Called if the VM ends of itself. */
     void (*on_end)(void *userdata);
