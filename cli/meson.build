@@ -40,7 +40,7 @@ cli_commands = declare_dependency(
     'commands/contexts.c', 'commands/keys.c',
     'commands/evidence.c', 'commands/evidence_check.c', 'commands/saving.c',
     'commands/lifecycle.c', 'commands/policy.c', 'commands/projects.c', 'commands/sandboxes.c',
-    'commands/secret_input.c', 'commands/sinks.c',
+    'commands/secret_input.c', 'sinks/sinks.c',
     'commands/secret_options.c', 'commands/secrets.c', 'commands/selection.c',
     'commands/snapshots.c', 'commands/storage.c', known_services,
     'copy/confine.c', 'copy/contents.c', 'copy/copy.c', 'copy/download.c', 'copy/git.c',

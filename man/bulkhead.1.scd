@@ -727,7 +727,7 @@ A _POLICY_ is any of *--allow*, *--deny*, *--ask*, *--tripwire*, *--egress-budge
 	prints its id.
 
 *--user* _NAME_, *-w*, *--cwd* _DIR_
-	The user and the directory in the sandbox. The default user is root.
+	The user and the directory in the sandbox. A command's default user is the template's, or else root.
 
 *--timeout* _TIME_
 	Kill the command after that long, such as *30s* or *5m*.

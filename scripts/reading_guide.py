@@ -32,7 +32,7 @@ PROCESSES = [
         "api's front",
         "Reads clients' TLS and HTTP, and turns each request into a call of a method.",
         [
-            "services/api/front: front main server seats transport tls_identity client routes "
+            "services/api/front: front main server seats transport tls_identity tickets client routes "
             "native_routes e2b_routes controller relay headers *"
         ],
         "front",
@@ -114,8 +114,8 @@ PROCESSES = [
         "Gets one token or value from a server, or sends one batch of records to a sink. It also "
         "uses the worker's `places` and `aws`.",
         [
-            "services/credd/worker/errands: errand jwt oauth github sts vault *",
-            "services/credd/worker/sinks: send formats *",
+            "services/credd/worker/errands: errand jwt oauth github sts vault sink *",
+            "services/credd/worker/sinks: formats *",
         ],
         "injector",
     ),

@@ -145,7 +145,7 @@ static const struct {
     [OPTION_INTERACTIVE] = {"--interactive", NULL, "or -i: pass standard input on", 'i'},
     [OPTION_TTY] = {"--tty", NULL, "or -t: give the command a terminal", 't'},
     [OPTION_BACKGROUND] = {"--background", NULL, "or -d: leave the command running", 'd'},
-    [OPTION_USER] = {"--user", "NAME", "run as this user of the sandbox (default: root)"},
+    [OPTION_USER] = {"--user", "NAME", "run as this user of the sandbox, and not the template's"},
     [OPTION_CWD] = {"--cwd", "DIR", "or -w: run in this directory of the sandbox", 'w'},
     [OPTION_TIMEOUT] = {"--timeout", "TIME", "kill the command after that long, such as 30s or 5m"},
     [OPTION_SIGNAL] = {"--signal", "NAME", "send this signal instead, such as TERM or 15"},

@@ -89,7 +89,7 @@ api_front = declare_dependency(
     'front/main.c', 'front/native_routes.c', 'front/origins.c',
     'front/peers.c',
     'front/port_cookie.c', 'front/relay.c', 'front/routes.c', 'front/seats.c', 'front/server.c',
-    'front/session_cookie.c', 'front/tls_identity.c', 'front/transport.c',
+    'front/session_cookie.c', 'front/tickets.c', 'front/tls_identity.c', 'front/transport.c',
     dependencies: api_wire),
   dependencies: api_wire)
 

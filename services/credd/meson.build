@@ -44,7 +44,7 @@ executable(
   'worker/errands/oidc.c', 'worker/errands/sts.c', 'worker/errands/vault.c',
   'worker/logins/broker.c', 'worker/logins/pg_login.c', 'worker/logins/postgres.c',
   'worker/logins/ssh.c', 'worker/logins/ssh_bridge.c', 'worker/logins/ssh_guest.c', 'worker/logins/ssh_server.c',
-  'sinks.c', 'worker/sinks/send.c',
+  'sinks.c', 'worker/errands/sink.c',
   'evidence.c', 'evidence_keys.c', 'chain_copy.c', 'web_identity.c', 'proxy_login.c', 'worker/proxy.c',
   'secrets.c', 'sessions.c', 'x509.c', 'worker/injection.c', 'worker/main.c', 'worker/responses.c', wiping_heap,
   dependencies: [credd_parts, hpke, id_tokens, libgsasl, libssh, masking], install: true, install_dir: libexec)

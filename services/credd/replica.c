@@ -34,7 +34,9 @@ static bool is_shared(const char *name) {
 static bool is_passing(const char *name) {
     const char *last = strrchr(name, '/');
 
-    return (after_prefix(name, "secret/") && last[-1] != '/') || after_prefix(name, SHARED_PREFIX);
+    return (after_prefix(name, "secret/") && last[-1] != '/' &&
+            !strstr(name, "/" USER_SCOPE_MARK) && !strstr(name, "/" SINKS_SCOPE "/")) ||
+           after_prefix(name, SHARED_PREFIX);
 }
 
 static json_object *stamp_of(const char *name) {

@@ -12,6 +12,9 @@
 #include "services/credd/store.h"
 
 #define SINKS_MAX 8
+/* For a chat's, which is its secret. Every rule that denies a path matches this one, and none that
+ * allows one does. */
+#define UNKNOWN_PATH "/%"
 /* Each record is sent in turn, so one for every use would never end. */
 #define RECORDING_INTERVAL (3600 * SEC)
 
@@ -69,7 +72,7 @@ static int set_locked(const Change *change, json_object *definition, Answer *ans
     if (make_entry(change, definition, &entry, error) < 0)
         return -EINVAL;
     answer->result = json_empty();
-    JSON_COPY(answer->result, entry, "sink");
+    JSON_COPY(answer->result, entry, "sink", "version");
     JSON_COPY(answer->result, definition, "since");
     return batch_commit(&batch, change, entry, NULL, error);
 }
@@ -189,26 +192,32 @@ int sink_send(IpcCall *call, Answer *answer, Error *error) {
     json_object *order = NULL;
     Secret *secret = NULL;
     Change sink = {.name = ""};
+    const char *version = NULL;
     uint16_t port = 0;
     HttpsUrl url;
 
-    if (JSON_UNPACK(call->params, error, FIELDS_SINK(where, sink)) < 0 ||
+    if (JSON_UNPACK(call->params, error, FIELDS_SINK(where, sink),
+                    FIELD_STRING("version", &version, OPTIONAL, ID_LENGTH, ID_LENGTH)) < 0 ||
         parse_scope(where, &sink.scope, error) < 0)
         return -EINVAL;
     AUTO_FREE char *path = secret_path(&sink.scope, sink.name);
     if (find_usable(path, &secret, error) < 0)
         return -ENOENT;
+    if (version && !streq(version, secret->version))
+        return ERROR_SET(
+            error, ERR_CONFLICT,
+            "a change to it was cut short, or came after a restored backup; add it again");
     AUTO_JSON json_object *entry = json_object_get(secret->entry);
     if (sink_address(json_member(entry, "sink"), &url, error) < 0 ||
         !port_parse(url.endpoint.port, &port))
         return -EINVAL;
 
-    bool is_http = !streq(json_string(json_member(entry, "sink"), "type"), SINK_SYSLOG);
-    int server = courier_connect(url.endpoint.host, port, is_http ? "POST" : NULL,
-                                 !is_http      ? NULL
-                                 : *url.target ? url.target
-                                               : "/",
-                                 error);
+    const char *type = json_string(json_member(entry, "sink"), "type");
+    const char *target = streq(type, SINK_SYSLOG) ? NULL
+                         : streq(type, SINK_CHAT) ? UNKNOWN_PATH
+                         : *url.target            ? url.target
+                                                  : "/";
+    int server = courier_connect(url.endpoint.host, port, target ? "POST" : NULL, target, error);
     AUTO_FDS IpcFds fds = {0};
     ipc_fds_put(&fds, "records", ipc_fds_take(&call->fds, "records"));
     if (ipc_fds_put(&fds, "server", server) < 0 ||

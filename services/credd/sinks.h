@@ -7,13 +7,13 @@
 
 #include "services/common/task.h"
 
-/* Takes "name", "key", "user", and the definition as "plain" or "sealed". Yields the sink, and the
- * definition's "since". */
+/* Takes "name", "key", "user", and the definition as "plain" or "sealed". Yields the "sink", its
+ * "version", and the definition's "since". */
 int sink_set(IpcCall *call, Answer *answer, Error *error);
 /* Takes "name", "key" and "user". */
 int sink_delete(IpcCall *call, Answer *answer, Error *error);
 /* Yields each sink under its name. */
 int sink_list(IpcCall *call, Error *error);
-/* Takes "name" and the stream "records", which only a worker reads; see worker/sinks/send.h. It
- * answers once the server has them. */
+/* Takes "name" and the stream "records", which only a worker reads; see worker/errands/sink.h. With
+ * a "version", it sends to no other. It answers once the server has them. */
 int sink_send(IpcCall *call, Answer *answer, Error *error);

@@ -171,6 +171,9 @@ def test_a_fork_is_compared_with_its_own_version_of_the_template(api):
     answer = fork.act("changes", path="/srv").expect(200)
     assert [each["path"] for each in answer["changes"]] == ["/srv/inherited"]
     assert (answer["template"], answer["version_assumed"]) == ("moving", False)
+    later = api.create(template="moving")
+    later.act("rollback", snapshot=sandbox.snapshot()["id"]).expect(200)
+    assert list(changes(later, path="/srv")) == ["/srv/inherited"]
     api.delete_all()
     api.delete_templates()
 

@@ -158,6 +158,21 @@ def test_syslog_that_turns_the_client_away_has_not_taken_the_records(team, admin
     assert_all_arrive(team.key(role="auditor"), rsyslog.records)
 
 
+def test_batches_shrink_for_a_server_with_a_low_limit(stack, team, admin, outside):
+    hook = Hook(outside, "/small")
+    hook.most = 60_000
+    for _ in range(100):
+        set_secret(admin, "again", "a-secret-value", "api.test").expect(200)
+    add(admin, "small", "webhook", hook.url, token=SIGNING_KEY, since=START).expect(200)
+    assert_all_arrive(team.key(role="auditor"), hook.records)
+    assert len(outside.ok.requests[0].body) > hook.most
+
+    # As if api had been killed between credd's part of a change and its own.
+    stack.sql("UPDATE sinks SET version = repeat('a', 20) WHERE name = 'small'")
+    team.key()
+    assert "add it again" in failure_of(admin, "small")
+
+
 def test_a_sink_stops_with_whoever_added_it_and_loses_nothing(team, admin, outside):
     hooks = {name: Hook(outside, f"/{name}") for name in ("person", "service")}
     adders = {"person": team.add("ada", "project-admin"), "service": team.key(role="project-admin")}

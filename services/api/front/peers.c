@@ -4,6 +4,7 @@
 #include "services/api/front/controller.h"
 #include "services/api/front/forward.h"
 #include "services/api/front/server.h"
+#include "services/api/front/tickets.h"
 #include "services/common/cluster.h"
 
 #define VERSION 1
@@ -77,10 +78,7 @@ static bool begin_peer(Client *peer) {
 
 /* Calling */
 
-static int greet(Client *peer, json_object *params, Error *error) {
-    AUTO_FREE char *host = text_format("%s" NODE_DOMAIN, json_string(params, "node"));
-    json_object *greeting = json_member(params, "greeting");
-
+static int greet(Client *peer, const char *host, json_object *greeting, Error *error) {
     int r = transport_connect(&peer->transport, host, loop_now() + HANDSHAKE_PATIENCE);
     if (r == -EKEYREJECTED)
         return ERROR_SET(error, ERR_UNAVAILABLE, "its certificate is not trusted, or is not for %s",
@@ -96,10 +94,12 @@ static int greet(Client *peer, json_object *params, Error *error) {
 static void call_out(int control, Packet *call) {
     Client peer = {{packet_socket(call)}};
     bool forwards = streq(json_string(call->json, "method"), "forward");
+    json_object *params = json_member(call->json, "params");
+    AUTO_FREE char *host = text_format("%s" NODE_DOMAIN, json_string(params, "node"));
     json_object *answer = NULL;
     Error error;
 
-    int r = greet(&peer, json_member(call->json, "params"), &error);
+    int r = greet(&peer, host, json_member(params, "greeting"), &error);
     if (r >= 0 && !forwards)
         r = client_flush(&peer) < 0
                 ? ERROR_SET(&error, ERR_UNAVAILABLE, "it has closed the connection")
@@ -110,6 +110,8 @@ static void call_out(int control, Packet *call) {
         budget_close(&peer.memory, NULL);
         packet_answer(control, r, NULL, -EBADF, &error);
     }
+    if (r >= 0)
+        ticket_keep(peer.transport.session, host);
     buffer_done(&peer.in);
     buffer_done(&peer.out);
     transport_close(&peer.transport);

@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include "services/api/front/tickets.h"
 #include "services/api/memory/budget.h"
 #include "services/common/task.h"
 
@@ -16,12 +17,18 @@
 
 static int begin_session(Transport *transport, unsigned side) {
     static const gnutls_datum_t protocol = {(unsigned char *)"http/1.1", 8};
-    static gnutls_priority_t priorities;
+    static gnutls_priority_t of_server, of_client;
+    gnutls_priority_t *priorities = side == GNUTLS_SERVER ? &of_server : &of_client;
+    /* The only servers are other hosts, and one share of a key is cheaper than two. */
+    const char *text = side == GNUTLS_SERVER ? PRIORITIES
+                                             : PRIORITIES
+                           ":-GROUP-ALL:+GROUP-X25519:+GROUP-SECP256R1";
 
     if (tls_identity_get(&transport->identity) < 0 ||
-        (!priorities && gnutls_priority_init(&priorities, PRIORITIES, NULL) < 0) ||
-        gnutls_init(&transport->session, side | GNUTLS_NONBLOCK | GNUTLS_NO_SIGNAL) < 0 ||
-        gnutls_priority_set(transport->session, priorities) < 0 ||
+        (!*priorities && gnutls_priority_init(priorities, text, NULL) < 0) ||
+        gnutls_init(&transport->session,
+                    side | GNUTLS_KEY_SHARE_TOP | GNUTLS_NONBLOCK | GNUTLS_NO_SIGNAL) < 0 ||
+        gnutls_priority_set(transport->session, *priorities) < 0 ||
         gnutls_alpn_set_protocols(transport->session, &protocol, 1, 0) < 0 ||
         gnutls_credentials_set(transport->session, GNUTLS_CRD_CERTIFICATE,
                                tls_identity_credentials(transport->identity)) < 0)
@@ -72,7 +79,8 @@ int transport_greeting(const Transport *transport, const char *own_name, uint64_
 }
 
 int transport_accept(Transport *transport, bool from_host, uint64_t deadline) {
-    if (begin_session(transport, GNUTLS_SERVER) < 0)
+    if (begin_session(transport, GNUTLS_SERVER) < 0 ||
+        (from_host && tickets_offer(transport->session) < 0))
         return -EIO;
     if (from_host) {
         gnutls_certificate_server_set_request(transport->session, GNUTLS_CERT_REQUIRE);
@@ -86,6 +94,7 @@ int transport_connect(Transport *transport, const char *host, uint64_t deadline)
         gnutls_server_name_set(transport->session, GNUTLS_NAME_DNS, host, strlen(host)) < 0)
         return -EIO;
     gnutls_session_set_verify_cert(transport->session, host, 0);
+    ticket_present(transport->session, host);
     return shake_hands(transport, deadline);
 }
 

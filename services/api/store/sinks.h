@@ -6,7 +6,8 @@
 // clang-format off
 #define SINK_ROW(X) \
     X(TEXT, id) X(INTEGER, project_id) X(TEXT, name) X(TEXT, kinds) X(FLAG, is_chat) \
-    X(TEXT, cursor) X(FLAG, authorised) X(TEXT, failure) X(FLAG, abandoned) X(FLAG, is_here)
+    X(TEXT, cursor) X(FLAG, authorised) X(TEXT, failure) X(FLAG, abandoned) X(FLAG, is_here) \
+    X(TEXT, version)
 ROW_TYPE(SinkRow, SINK_ROW);
 // clang-format on
 
@@ -16,16 +17,17 @@ DB_TEXT(db_sink_reserve, (int64_t project_id, const char *name, const char *id),
         "ON CONFLICT (project_id, name) DO UPDATE SET changed_at = now() RETURNING id",
         NUMBER(project_id), name, id);
 
-/* Takes "id", "kinds", "is_chat", "key_id", "user_id" and "cursor". One that was ready keeps its
- * own cursor, unless it `rewinds`. Returns whether the row was still there. */
-DB_FLAG(db_sink_activate, (json_object * wanted, bool rewinds),
-        "UPDATE sinks s SET ready = true, kinds = w.kinds, is_chat = w.is_chat, "
-        "    user_id = nullif(w.user_id, 0), "
-        "    key_id = (SELECT id FROM keys WHERE id = w.key_id "
-        "        AND (good_until IS NULL OR user_id IS NULL)), "
-        "    cursor = CASE WHEN s.ready AND NOT $2 THEN s.cursor ELSE w.cursor END "
-        "FROM json_populate_record(NULL::sinks, $1) w WHERE s.id = w.id RETURNING s.id",
-        json_text(wanted), BOOLEAN(rewinds));
+/* Takes "id", "version", "kinds", "is_chat", "key_id", "user_id" and "cursor". One that was ready
+ * keeps its own cursor, unless it `rewinds`. Returns whether the row was still there. */
+DB_FLAG(
+    db_sink_activate, (json_object * wanted, bool rewinds),
+    "UPDATE sinks s SET ready = true, version = w.version, kinds = w.kinds, is_chat = w.is_chat, "
+    "    user_id = nullif(w.user_id, 0), "
+    "    key_id = (SELECT id FROM keys WHERE id = w.key_id "
+    "        AND (good_until IS NULL OR user_id IS NULL)), "
+    "    cursor = CASE WHEN s.ready AND NOT $2 THEN s.cursor ELSE w.cursor END "
+    "FROM json_populate_record(NULL::sinks, $1) w WHERE s.id = w.id RETURNING s.id",
+    json_text(wanted), BOOLEAN(rewinds));
 
 /* Returns whether there is such a sink. */
 DB_FLAG(db_sink_deactivate, (int64_t project_id, const char *name),
@@ -63,11 +65,11 @@ DB_RUN(db_sink_claim, (const char *id),
        "UPDATE sinks s SET node = this_node() WHERE id = $1 AND " OF_NO_LIVE_HOST, id);
 
 /* Yields no row unless this host is to send. */
-DB_ROW(
-    db_sink_due, (const char *id), SinkRow,
-    "SELECT id, project_id, name, kinds, is_chat, cursor, failure, is_authorised(s) AS authorised "
-    "FROM sinks s WHERE id = $1 AND ready AND node = this_node()",
-    id);
+DB_ROW(db_sink_due, (const char *id), SinkRow,
+       "SELECT id, project_id, name, version, kinds, is_chat, cursor, failure, is_authorised(s) AS "
+       "authorised "
+       "FROM sinks s WHERE id = $1 AND ready AND node = this_node()",
+       id);
 
 /* It does nothing if the cursor has been moved since the row was read. */
 DB_RUN(db_sink_advance, (const SinkRow *row, const char *cursor, int64_t count, int64_t rejected),

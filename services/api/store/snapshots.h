@@ -11,7 +11,8 @@
     X(JSON, mounts) X(TEXT, without_memory) X(FLAG, unfrozen) X(TEXT, engine) \
     X(TEXT, engine_version) X(TEXT, cpu) X(TEXT, host_kernel) X(TEXT, seal) X(TEXT, made_by) \
     X(TEXT, node) X(TEXT, created_at) X(TEXT, expires_at) X(TEXT, cursor) \
-    X(TEXT, owner) X(JSON, shared_with) X(JSON, narrowed) X(JSON, decoys)
+    X(TEXT, owner) X(JSON, shared_with) X(JSON, narrowed) X(JSON, decoys) \
+    X(TEXT, origin_version)
 ROW_TYPE(SnapshotRow, SNAPSHOT_ROW);
 #define SNAPSHOT_COUNT_ROW(X) X(INTEGER, count) X(FLAG, taken)
 ROW_TYPE(SnapshotCountRow, SNAPSHOT_COUNT_ROW);

@@ -19,7 +19,7 @@ def test_another_host_goes_on_sending_every_hosts_records(cluster, outside):
     assert {each["record"]["node"] for each in hook.records()} == {"a", "b", "c"}
 
     sender = "SELECT node FROM sinks"
-    assert cluster.database.sql(sender) == ["b"]
+    assert cluster.database.sql(sender) == [["b"]]
     b.down()
     try:
         admin.request("POST", f"{API}/keys", {"name": "meanwhile"}).expect(201)
@@ -28,5 +28,12 @@ def test_another_host_goes_on_sending_every_hosts_records(cluster, outside):
         b.up()
     cluster.await_ready()
     assert_all_arrive(admin, hook.records)
-    assert cluster.database.sql(sender) in (["a"], ["c"])
+    assert cluster.database.sql(sender) in ([["a"]], [["c"]])
+    sql = cluster.database.sql
+    sql(
+        "INSERT INTO nodes (name, identity, address, lease_until, draining) VALUES ('x', 'x', '', now() - interval '1 hour', true)"
+    )
+    sql("UPDATE sinks SET cursor = cursor || 'action.x~9-9~secret.x~9-9~'")
+    sql("DELETE FROM nodes WHERE name = 'x'")
+    assert sql("SELECT cursor LIKE '%action.b~%' AND cursor NOT LIKE '%.x~%' FROM sinks") == [["t"]]
     c.reached(admin).request("DELETE", f"{SINKS}/hook").expect(204)

@@ -66,11 +66,11 @@ class Hook:
 
     def __init__(self, outside, path, site="ok"):
         self.url, self.status, self.answer = f"https://{site}.test{path}", 200, {}
-        self.accepted = []
+        self.accepted, self.most = [], 1 << 20
         getattr(outside, site).pages[path] = self._page
 
     def _page(self, request):
-        status = self.status
+        status = self.status if len(request.body) <= self.most else 413
         self.accepted += [request] if status == 200 else []
         return Response(json.dumps(self.answer).encode(), status)
 

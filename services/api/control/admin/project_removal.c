@@ -9,6 +9,7 @@
 #include "services/api/control/lifecycle/lifecycle.h"
 #include "services/api/control/lifecycle/pools.h"
 #include "services/api/control/lifecycle/quarantine.h"
+#include "services/api/control/native/sink_delivery.h"
 #include "services/api/control/people/owned_secrets.h"
 #include "services/api/control/requests/revocation.h"
 #include "services/api/control/templates/builds.h"
@@ -138,8 +139,9 @@ static int delete_sandboxes(int64_t project_id, Error *error) {
 
 /* A step that fails does not keep the later ones from freeing what they can. */
 static int clear(int64_t project_id, Error *error) {
-    static int (*const steps[])(int64_t project_id, Error * error) = {
-        pools_remove, delete_sandboxes, cancel_builds, db_project_discard_storage};
+    static int (*const steps[])(int64_t project_id,
+                                Error * error) = {sinks_remove_all, pools_remove, delete_sandboxes,
+                                                  cancel_builds, db_project_discard_storage};
     Project project;
 
     if (project_find(project_id, &project, error) < 0 || end_keys(project_id, error) < 0)

@@ -30,7 +30,7 @@ static int copy_disk(const Sandbox *sandbox, const Origin *origin, Disk *ret, Er
  */
 static int copy_template(const Sandbox *sandbox, Disk *ret, json_object *answer, Error *error) {
     AUTO_ROW SandboxRow row = ROW_REF(sandbox->row);
-    const char *own = *row.template_id ? row.template_id : row.origin_version;
+    const char *own = *row.origin_version ? row.origin_version : row.template_id;
     AUTO_ROW VersionRow version = {0};
 
     int r = *own ? db_version_for_base(own, "", &version, error) : 0;

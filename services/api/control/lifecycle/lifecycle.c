@@ -433,6 +433,10 @@ static json_object *rollback_columns(const Sandbox *sandbox, const Snapshot *sna
     json_extend(marks, snapshot->row.narrowed);
     if (json_length(marks) > 0)
         CHANGE(columns, SET(narrowed, marks));
+    if (*snapshot->row.origin_version)
+        CHANGE(columns, SET(origin_version, snapshot->row.origin_version));
+    else if (!streq(snapshot->row.sandbox_id, sandbox->machine.id))
+        CHANGE(columns, SET(origin_version, "unknown"));
     json_extend(decoys, sandbox->row.decoys);
     json_extend(decoys, snapshot->row.decoys);
     if (snapshot->row.decoys)

@@ -19,6 +19,7 @@
 #define EXAMINED_MAX 5000
 #define PACE SEC
 #define RETRY_MAX (30 * SEC)
+#define HALVINGS_MAX 8U
 #define FAILURES_BEFORE_ALERT 3
 #define TENDING_INTERVAL (15 * SEC)
 #define WRITE_PATIENCE (90 * SEC)
@@ -26,6 +27,7 @@
 typedef struct Sender {
     char id[ID_SIZE];
     unsigned failures; /* in a row */
+    unsigned halvings; /* of its batches, since a server may refuse one for its size */
     bool is_failing;
     LIST_ENTRY(Sender) link;
 } Sender;
@@ -77,13 +79,15 @@ static void transfer_part(size_t index, void *userdata) {
     close(transfer->stream);
 }
 
-int sink_send(const Project *project, const char *name, json_object *items, Error *error) {
+int sink_send(const Project *project, const char *name, const char *version, json_object *items,
+              Error *error) {
     AUTO_FREE char *text = must(strdup(json_text(items)));
     int pair[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
         return ERROR_ERRNO(error, negative_errno(), "cannot pass the records on");
     Transfer transfer = {project_secret(project, name, NULL), .stream = pair[0], .error = error};
+    CHANGE(transfer.params, {"version", json_str(version)});
     ipc_fds_put(&transfer.fds, "records", pair[1]);
     ids_shorten(text);
     buffer_add(&transfer.text, text);
@@ -107,13 +111,15 @@ static bool is_for_chat(json_object *event) {
 }
 
 /* Returns whether more may be waiting. */
-static int collect(Merge *merge, const SinkRow *row, json_object *items, Error *error) {
-    size_t most = row->is_chat ? CHAT_ITEMS : BATCH_ITEMS;
+static int collect(Merge *merge, const SinkRow *row, unsigned halvings, json_object *items,
+                   Error *error) {
+    size_t most = row->is_chat ? (halvings ? 1 : CHAT_ITEMS) : BATCH_ITEMS >> halvings;
     RecordKind kind = RECORD_ACTION;
     json_object *record = NULL;
     size_t bytes = 0;
 
-    for (size_t i = 0; i < EXAMINED_MAX && json_length(items) < most && bytes < BATCH_BYTES; i++) {
+    for (size_t i = 0;
+         i < EXAMINED_MAX && json_length(items) < most && bytes < BATCH_BYTES >> halvings; i++) {
         int r = merge_next(merge, &kind, &record, error);
         if (r <= 0)
             return r == -EAGAIN ? true : r;
@@ -130,7 +136,7 @@ static int collect(Merge *merge, const SinkRow *row, json_object *items, Error *
 }
 
 /* A sink gets what an auditor would. Returns whether the next round is due at once. */
-static int run_round(const SinkRow *row, Error *error) {
+static int run_round(Sender *sender, const SinkRow *row, Error *error) {
     const MergeOptions options = {*row->kinds ? row->kinds : NULL, .cursor = row->cursor};
     Caller reader = {.rights = {ROLE_AUDITOR, .oversees = true}};
     AUTO_JSON json_object *items = json_array();
@@ -143,11 +149,17 @@ static int run_round(const SinkRow *row, Error *error) {
                          "goes on where it stopped");
     if (project_find(row->project_id, &reader.project, error) < 0 ||
         merge_open_for(&merge, &reader, &options, error) < 0 ||
-        merge_begin_round(&merge, error) < 0 || (more = collect(&merge, row, items, error)) < 0)
+        merge_begin_round(&merge, error) < 0 ||
+        (more = collect(&merge, row, sender->halvings, items, error)) < 0)
         return -EIO;
 
     size_t count = json_length(items);
-    int rejected = count > 0 ? sink_send(&reader.project, row->name, items, error) : 0;
+    int rejected =
+        count > 0 ? sink_send(&reader.project, row->name, row->version, items, error) : 0;
+    if (rejected < 0)
+        sender->halvings = MIN_OF(sender->halvings + 1, HALVINGS_MAX);
+    else if (sender->halvings > 0)
+        sender->halvings--;
     AUTO_FREE char *cursor = merge_cursor(&merge);
     if (rejected < 0 || ((*row->failure || !streq(cursor, row->cursor)) &&
                          db_sink_advance(row, cursor, (int64_t)count, rejected, error) < 0))
@@ -156,13 +168,15 @@ static int run_round(const SinkRow *row, Error *error) {
 }
 
 static void note_outcome(Sender *sender, const SinkRow *row, const Error *failure) {
+    Project project;
+
     sender->failures = failure ? sender->failures + 1 : 0;
     sender->is_failing = failure && (sender->failures >= FAILURES_BEFORE_ALERT || *row->failure);
     if (!sender->is_failing || streq(row->failure, failure->message))
         return;
-    if (!*row->failure)
-        log_warning("the sink %s of project %" PRId64 " is failing: %s", row->name, row->project_id,
-                    failure->message);
+    if (!*row->failure && project_find(row->project_id, &project, &(Error){0}) >= 0)
+        log_warning("the sink %s of %s/%s is failing: %s", row->name, project.organisation,
+                    project.name, failure->message);
     db_sink_fail(row->id, failure->message, &(Error){0});
 }
 
@@ -179,7 +193,7 @@ static void keep_sending(void *userdata) {
         if (!row.json)
             break;
         task_set_owner(row.project_id);
-        int r = run_round(&row, &error);
+        int r = run_round(sender, &row, &error);
         note_outcome(sender, &row, r < 0 ? &error : NULL);
         uint64_t pause =
             r >= 0 ? PACE : MIN_OF(PACE << MIN_OF(sender->failures - 1, 8U), RETRY_MAX);
@@ -196,6 +210,20 @@ int sink_remove(const Project *project, const char *name, json_object *params, E
     return vault_change("sink.delete", params, NULL, error) < 0
                ? -EIO
                : db_sink_delete(project->id, name, error);
+}
+
+int sinks_remove_all(int64_t project_id, Error *error) {
+    AUTO_ANSWER Answer stored = {0};
+    Project project;
+
+    if (project_find(project_id, &project, error) < 0 ||
+        daemon_call(CREDD, "sink.list", project_secret(&project, NULL, NULL), NULL, &stored,
+                    error) < 0)
+        return -EIO;
+    json_object_object_foreach (stored.result, name, sink)
+        if (sink && sink_remove(&project, name, json_empty(), error) < 0)
+            return -EIO;
+    return 0;
 }
 
 static int tend(const SinkRow *row, Error *error) {

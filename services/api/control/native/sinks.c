@@ -71,8 +71,9 @@ static int activate(const Request *request, const char *id, json_object *stored,
     AUTO_FREE char *cursor = merge_cursor(&merge);
     AUTO_JSON json_object *columns = JSON_PACK(
         {"id", json_str(id)}, {"kinds", json_str(kinds.size ? buffer_text(&kinds) : NULL)},
-        {"is_chat", json_boolean(is_chat)}, {"key_id", json_str(caller_key(caller))},
-        {"user_id", json_int(caller->user_id)}, {"cursor", json_str(cursor)});
+        {"is_chat", json_boolean(is_chat)}, {"version", json_str(json_string(stored, "version"))},
+        {"key_id", json_str(caller_key(caller))}, {"user_id", json_int(caller->user_id)},
+        {"cursor", json_str(cursor)});
     if (db_sink_activate(columns, rewinds, &found, error) < 0)
         return -EIO;
     sinks_review();
@@ -132,21 +133,22 @@ int route_sink_test(Request *request, Error *error) {
     json_object *event = JSON_PACK({"time", json_str(time_format(time_now(), now))},
                                    {"type", json_str(SINK_TEST_EVENT)}, {"reason", json_str(name)});
     AUTO_JSON json_object *items = json_array_of(sink_item(project, RECORD_LIFECYCLE, event, 0));
-    int r = sink_send(project, name, items, error);
+    int r = sink_send(project, name, NULL, items, error);
     if (r != 0)
         return ERROR_SET(error, ERR_SINK_FAILED, "%s",
                          r < 0 ? error->message : "the collector has rejected the record");
     return respond_done(request, 0);
 }
 
+/* After a restore, credd may have one that has no row. */
 int route_sink_delete(Request *request, Error *error) {
     const Caller *caller = &request->caller;
     const char *name = request->ids[0];
     bool found = false;
 
     if (name_check("sink", name, error) < 0 ||
-        db_sink_deactivate(caller->project.id, name, &found, error) < 0)
+        db_sink_deactivate(caller->project.id, name, &found, error) < 0 ||
+        sink_remove(&caller->project, name, asker(caller), error) < 0)
         return -EINVAL;
-    return found ? respond_done(request, sink_remove(&caller->project, name, asker(caller), error))
-                 : refuse_unknown(name, error);
+    return found ? respond_done(request, 0) : refuse_unknown(name, error);
 }

@@ -11,6 +11,8 @@ CREATE TABLE sinks (
     key_id text,
     user_id bigint REFERENCES users,
 
+    -- Of credd's entry that the columns around this one go with.
+    version text,
     -- With commas between them, or null for all.
     kinds text,
     is_chat boolean NOT NULL DEFAULT false,
@@ -47,3 +49,17 @@ BEGIN
 END $$;
 CREATE TRIGGER note AFTER UPDATE ON sinks FOR EACH ROW
     WHEN ((NEW.failure IS NULL) <> (OLD.failure IS NULL)) EXECUTE FUNCTION note_sink();
+
+-- A new installation that takes a host's name begins a new audit chain, in which the old one's
+-- positions mean nothing.
+CREATE FUNCTION forget_positions() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE sinks SET cursor = regexp_replace(
+        cursor, '(?<=~)(action|secret)\.' || replace(OLD.name, '.', '\.') || '~[^~]*~', '', 'g')
+    WHERE ready;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER forget_replaced AFTER UPDATE ON nodes FOR EACH ROW
+    WHEN (NEW.identity <> OLD.identity) EXECUTE FUNCTION forget_positions();
+CREATE TRIGGER forget_deleted AFTER DELETE ON nodes
+    FOR EACH ROW EXECUTE FUNCTION forget_positions();

@@ -5,8 +5,8 @@
 #include "services/common/clock.h"
 #include "services/common/relay/relay.h"
 #include "services/common/secret.h"
+#include "services/credd/worker/errands/sink.h"
 #include "services/credd/worker/errands/sts.h"
-#include "services/credd/worker/sinks/send.h"
 
 #define ANSWER_MAX (256 * KIB)
 

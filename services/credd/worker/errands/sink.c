@@ -1,5 +1,5 @@
 /* The errand that sends one batch of records to a sink. */
-#include "services/credd/worker/sinks/send.h"
+#include "services/credd/worker/errands/sink.h"
 
 #include <inttypes.h>
 #include <nettle/hmac.h>
