@@ -17,31 +17,7 @@ typedef struct Wait {
     uint64_t deadline;
     /* The request's "entered" for the sandbox, which entering a snapshot replaces. */
     char entered[NAME_LENGTH_MAX + 1];
-    bool admitted;
-    LIST_ENTRY(Wait) link;
 } Wait;
-
-static LIST_HEAD(, Wait) waits;
-
-static int wait_admit(Wait *wait, Error *error) {
-    const Wait *other;
-    int count = 0;
-
-    LIST_FOREACH (other, &waits, link)
-        count += other->request->sandbox->project_id == wait->request->sandbox->project_id;
-    if (count >= COMPARISONS_MAX)
-        return ERROR_SET(error, ERR_TOO_MANY_REQUESTS,
-                         "the project has %d comparisons of disks under way; wait for one to end",
-                         COMPARISONS_MAX);
-    LIST_INSERT_HEAD(&waits, wait, link);
-    wait->admitted = true;
-    return 0;
-}
-
-static void wait_done(Wait *wait) {
-    if (wait->admitted)
-        LIST_REMOVE(wait, link);
-}
 
 static bool is_open_to(const Request *request, Ownership of) {
     return ownership_decide(&request->caller, of, NEED_USE) == STANDING_ALLOWED;
@@ -79,7 +55,8 @@ static int check_wanted(void *userdata, Error *error) {
 }
 
 int route_sandbox_changes(Request *request, Error *error) {
-    CLEANUP(wait_done) Wait wait = {request, loop_now() + MINUTES_MAX * (60 * SEC)};
+    AUTO_SLOT Slot slot = {0};
+    Wait wait = {request, loop_now() + MINUTES_MAX * (60 * SEC)};
     Comparison comparison = {.path = "/", .overseer = {check_wanted, &wait}};
     AUTO_SNAPSHOT Snapshot snapshot = {0};
     AUTO_JSON json_object *body = NULL;
@@ -94,7 +71,8 @@ int route_sandbox_changes(Request *request, Error *error) {
         return -EINVAL;
     if (*comparison.path != '/')
         return ERROR_SET(error, ERR_INVALID_ARGUMENT, "\"path\" must begin with /");
-    if (wait_admit(&wait, error) < 0)
+    if (slot_take(&slot, request->sandbox->project_id, "comparisons of disks", COMPARISONS_MAX,
+                  error) < 0)
         return -EBUSY;
     TEXT_COPY(wait.entered, request->entered);
     if (title && request_snapshot(request, title, NEED_USE, &snapshot, error) < 0)

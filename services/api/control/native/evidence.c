@@ -19,30 +19,9 @@ typedef struct Export {
     json_object *state;
     json_object *written; /* the digests of commands, as names */
     json_object *missing; /* the hosts that did not answer */
-    bool admitted;
-    LIST_ENTRY(Export) link;
 } Export;
 
-static LIST_HEAD(, Export) exports;
-
-static int export_admit(Export *export, Error *error) {
-    const Export *other;
-    int count = 0;
-
-    LIST_FOREACH (other, &exports, link)
-        count += other->request->caller.project.id == export->request->caller.project.id;
-    if (count >= EXPORTS_MAX)
-        return ERROR_SET(error, ERR_TOO_MANY_REQUESTS,
-                         "the project has %d exports of evidence under way; wait for one to end",
-                         EXPORTS_MAX);
-    LIST_INSERT_HEAD(&exports, export, link);
-    export->admitted = true;
-    return 0;
-}
-
 static void export_done(Export *export) {
-    if (export->admitted)
-        LIST_REMOVE(export, link);
     json_object_put(export->state);
     json_object_put(export->written);
     json_object_put(export->missing);
@@ -151,12 +130,14 @@ static int check_visible(Request *request, const char *id, Error *error) {
 }
 
 int route_evidence_export(Request *request, Error *error) {
+    AUTO_SLOT Slot slot = {0};
     CLEANUP(export_done) Export export = {request, NULL, json_empty(), json_array()};
     AUTO_JSON json_object *hosts = host_names();
     const Caller *caller = &request->caller;
     AUTO_ANSWER Answer header = {0};
 
-    if (check_visible(request, request->ids[0], error) < 0 || export_admit(&export, error) < 0 ||
+    if (check_visible(request, request->ids[0], error) < 0 ||
+        slot_take(&slot, caller->project.id, "exports of evidence", EXPORTS_MAX, error) < 0 ||
         daemon_call(CREDD, "evidence.begin",
                     JSON_PACK({"scope", project_scope(&caller->project, request->ids[0])},
                               {"values", json_boolean(caller->reads_values)}),

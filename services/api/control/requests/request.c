@@ -13,6 +13,7 @@ typedef struct Share {
 
 static LIST_HEAD(, Share) shares;
 static size_t claimed;
+static LIST_HEAD(, Slot) slots;
 
 void request_open(Request *request, int fd) {
     *request = (Request){.ids = {"", ""}, .stream = {fd}, .delegate = -EBADF};
@@ -128,4 +129,23 @@ int query_unpack(const Request *request, const JsonField *fields, Error *error) 
     AUTO_JSON json_object *query = NULL;
 
     return request_query(request, &query, error) < 0 ? -EINVAL : json_unpack(query, fields, error);
+}
+
+int slot_take(Slot *slot, int64_t project_id, const char *kind, int most, Error *error) {
+    const Slot *other;
+    int count = 0;
+
+    LIST_FOREACH (other, &slots, link)
+        count += other->project_id == project_id && streq(other->kind, kind);
+    if (count >= most)
+        return ERROR_SET(error, ERR_TOO_MANY_REQUESTS,
+                         "the project has %d %s under way; wait for one to end", most, kind);
+    *slot = (Slot){kind, project_id};
+    LIST_INSERT_HEAD(&slots, slot, link);
+    return 0;
+}
+
+void slot_release(Slot *slot) {
+    if (slot->kind)
+        LIST_REMOVE(slot, link);
 }

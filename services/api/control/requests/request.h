@@ -98,3 +98,15 @@ int request_query(const Request *request, json_object **ret, Error *error);
 int query_unpack(const Request *request, const JsonField *fields, Error *error);
 #define QUERY_UNPACK(request, error, ...)                                                          \
     query_unpack(request, (const JsonField[]){__VA_ARGS__, {0}}, error)
+
+/* Held during a call of a kind that a project may have only a few of at once on this host. */
+typedef struct Slot {
+    const char *kind; /* NULL until it is taken */
+    int64_t project_id;
+    LIST_ENTRY(Slot) link;
+} Slot;
+
+/* The kind is a literal in the plural, and the refusal names it. */
+int slot_take(Slot *slot, int64_t project_id, const char *kind, int most, Error *error);
+void slot_release(Slot *slot);
+#define AUTO_SLOT CLEANUP(slot_release)
