@@ -69,11 +69,7 @@ static int drain_here(json_object *params, json_object **ret, Error *error) {
 }
 
 static int read_audit(json_object *params, json_object **ret, Error *error) {
-    AUTO_ANSWER Answer answer = {0};
-
-    int r = daemon_call(CREDD, "audit.read", json_object_get(params), NULL, &answer, error);
-    *ret = TAKE(answer.result);
-    return r;
+    return records_read_host(NULL, json_object_get(params), ret, error);
 }
 
 const ClusterCalls cluster_calls = {

@@ -12,6 +12,7 @@
 #include "services/common/dial.h"
 
 #define HANDSHAKE_PATIENCE (30 * SEC)
+#define CALLS_AT_ONCE 32
 
 static const PeerMethod *offered[2];
 static int front_channel = -EBADF;
@@ -100,6 +101,40 @@ int peer_order(const char *node, const char *method, json_object *params, uint64
     /* A peer front could have kept the call for later. */
     db_peer_order_delete(id, &(Error){0});
     return r;
+}
+
+typedef struct Broadcast {
+    NodeRows nodes;
+    const char *method;
+    uint64_t patience;
+    int (*here)(Error *error);
+    Error *error;
+    int result;
+} Broadcast;
+
+/* The index after the last is this host's. One without a lease runs no guest until it has caught
+ * up. */
+static void tell(size_t index, void *userdata) {
+    Broadcast *broadcast = userdata;
+    const NodeRow *node = index < broadcast->nodes.count ? &broadcast->nodes.items[index] : NULL;
+    Error error;
+
+    if (node && (node_is_this(node->name) || node->overdue))
+        return;
+    if ((node ? peer_call(node->name, broadcast->method, NULL, broadcast->patience, NULL, &error)
+              : broadcast->here(&error)) < 0) {
+        broadcast->result = -EIO;
+        *broadcast->error = error;
+    }
+}
+
+int peers_broadcast(const char *method, uint64_t patience, int (*here)(Error *error),
+                    Error *error) {
+    Broadcast broadcast = {ROW_REF(*nodes_all()), method, patience, here, error};
+
+    task_each(broadcast.nodes.count + (here != NULL), CALLS_AT_ONCE, tell, &broadcast);
+    row_done(&broadcast.nodes);
+    return broadcast.result;
 }
 
 /* Forwarding */

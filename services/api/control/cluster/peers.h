@@ -14,6 +14,9 @@ int peer_call(const char *node, const char *method, json_object *params, uint64_
 /* As peer_call(), for a method that must be ordered. */
 int peer_order(const char *node, const char *method, json_object *params, uint64_t patience,
                json_object **ret, Error *error);
+/* Calls a method without parameters on the other hosts that have a lease, and meanwhile runs `here`
+ * unless that is NULL. It waits for all of them, and reports the last failure. */
+int peers_broadcast(const char *method, uint64_t patience, int (*here)(Error *error), Error *error);
 /* That host authenticates the request, and records it. -ENOTCONN if nothing of it was sent, so that
  * another host may have it. */
 int peer_forward(Request *request, const char *node, Error *error);

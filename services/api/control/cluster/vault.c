@@ -115,25 +115,6 @@ int vault_minting_turn(const char *name, bool takes, Error *error) {
     }
 }
 
-typedef struct Broadcast {
-    const NodeRows *nodes;
-    int result;
-    Error *error;
-} Broadcast;
-
-static void tell(size_t index, void *userdata) {
-    Broadcast *broadcast = userdata;
-    const NodeRow *node = &broadcast->nodes->items[index];
-    Error error;
-
-    /* One without a lease runs no guest until it has caught up. */
-    if (!node_is_this(node->name) && !node->overdue &&
-        peer_call(node->name, "vault.exchange", NULL, PEER_PATIENCE, NULL, &error) < 0) {
-        broadcast->result = -EIO;
-        *broadcast->error = error;
-    }
-}
-
 int vault_change_everywhere(const char *method, json_object *params, Answer *ret, Error *error) {
     bool of_sandbox = json_member(json_member(params, "scope"), "sandbox");
     AUTO_JSON json_object *owned = params;
@@ -149,15 +130,12 @@ int vault_change_everywhere(const char *method, json_object *params, Answer *ret
     if (vault_exchange(error) < 0 || daemon_call(CREDD, method, TAKE(owned), NULL, ret, error) < 0)
         return -EIO;
 
-    Broadcast broadcast = {.result = vault_exchange(error), error};
-    AUTO_ROW NodeRows nodes = ROW_REF(*nodes_all());
-    broadcast.nodes = &nodes;
-    if (broadcast.result >= 0 && (!of_sandbox || json_member(ret->result, "forks")))
-        task_each(nodes.count, 32, tell, &broadcast);
-    return broadcast.result >= 0
-               ? 0
-               : ERROR_SET(error, ERR_UNAVAILABLE,
-                           "the change is stored, and will be in effect on every host within "
-                           "cluster.lease: %.600s",
-                           error->message);
+    int r = vault_exchange(error);
+    if (r >= 0 && (!of_sandbox || json_member(ret->result, "forks")))
+        r = peers_broadcast("vault.exchange", PEER_PATIENCE, NULL, error);
+    return r >= 0 ? 0
+                  : ERROR_SET(error, ERR_UNAVAILABLE,
+                              "the change is stored, and will be in effect on every host within "
+                              "cluster.lease: %.600s",
+                              error->message);
 }

@@ -25,33 +25,14 @@ int route_ceiling_get(Request *request, Error *error) {
     return respond_json(request, 200, JSON_PACK({"ceiling", ceiling}));
 }
 
-typedef struct Broadcast {
-    NodeRows nodes;
-    int result;
-    Error *error;
-} Broadcast;
-
-/* The last index is this host's. One without a lease runs no guest until it has caught up. */
-static void tell(size_t index, void *userdata) {
-    Broadcast *broadcast = userdata;
-    const NodeRow *node = index < broadcast->nodes.count ? &broadcast->nodes.items[index] : NULL;
-    Error error;
-
-    if (node && (node_is_this(node->name) || node->overdue))
-        return;
-    if ((node ? peer_call(node->name, "ceilings.reload", NULL, PEER_PATIENCE, NULL, &error)
-              : ceilings_reload(&error)) < 0)
-        broadcast->result = ERROR_SET(
-            broadcast->error, ERR_UNAVAILABLE,
-            "the change is stored, and is not yet in effect everywhere: %.600s", error.message);
-}
-
 static int tell_all(Error *error) {
-    Broadcast broadcast = {ROW_REF(*nodes_all()), .error = error};
+    int r = in_cluster() ? peers_broadcast("ceilings.reload", PEER_PATIENCE, ceilings_reload, error)
+                         : ceilings_reload(error);
 
-    task_each(broadcast.nodes.count + 1, 32, tell, &broadcast);
-    row_done(&broadcast.nodes);
-    return broadcast.result;
+    return r >= 0 ? 0
+                  : ERROR_SET(error, ERR_UNAVAILABLE,
+                              "the change is stored, and is not yet in effect everywhere: %.600s",
+                              error->message);
 }
 
 /* Its profiles are merged into it now, so that it is the same on every host. */
