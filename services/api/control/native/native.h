@@ -75,6 +75,10 @@ int route_approvals_set(Request *request, Error *error);
 /* ceilings.c */
 int route_ceiling_get(Request *request, Error *error);
 int route_ceiling_set(Request *request, Error *error);
+/* After a change to a ceiling or to tripwires. It returns once every host goes by it. */
+int ceilings_reload_everywhere(Error *error);
+
+/* tripwires.c */
 int route_tripwires_get(Request *request, Error *error);
 int route_tripwires_set(Request *request, Error *error);
 
