@@ -30,3 +30,31 @@ static inline void json_extend(json_object *array, json_object *more) {
     for (size_t i = 0; i < json_length(more); i++)
         json_object_array_add(array, json_object_get(json_object_array_get_idx(more, i)));
 }
+
+/* Whether an array of strings has that one. */
+static inline bool json_lists(json_object *array, const char *text) {
+    JSON_FOREACH(item, array) {
+        if (streq(json_object_get_string(item), text))
+            return true;
+    }
+    return false;
+}
+
+/* The first of an array's objects whose member of that name is the text, borrowed, or NULL. */
+static inline json_object *json_find(json_object *array, const char *name, const char *text) {
+    JSON_FOREACH(item, array) {
+        if (streq(json_string(item, name), text))
+            return item;
+    }
+    return NULL;
+}
+
+/* A new array of the text's parts. NULL for NULL. */
+static inline json_object *json_split(const char *text, const char *separators) {
+    AUTO_FREE char *copy = text ? must(strdup(text)) : NULL;
+    json_object *parts = text ? json_array() : NULL;
+
+    for (char *rest = copy, *part; (part = strsep(&rest, separators));)
+        json_object_array_add(parts, json_str(part));
+    return parts;
+}

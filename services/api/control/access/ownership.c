@@ -1,18 +1,10 @@
 /* Who may do what with a sandbox or a snapshot that belongs to a user. */
 #include "services/api/control/access/ownership.h"
 
-bool ownership_lists(json_object *shared_with, const char *name) {
-    JSON_FOREACH(each, shared_with) {
-        if (streq(json_object_get_string(each), name))
-            return true;
-    }
-    return false;
-}
-
 Standing ownership_decide(const Caller *caller, Ownership of, Need need) {
     bool is_admin = caller_is_admin(caller);
     bool is_shared =
-        ownership_lists(of.shared_with, caller->user) || ownership_lists(of.shared_with, EVERYONE);
+        json_lists(of.shared_with, caller->user) || json_lists(of.shared_with, EVERYONE);
 
     if (!*of.owner || streq(of.owner, caller->user) || (is_shared && need != NEED_DELETE))
         return STANDING_ALLOWED;

@@ -31,4 +31,3 @@ typedef enum Standing {
 
 /* The caller's role has been checked against the method already. */
 Standing ownership_decide(const Caller *caller, Ownership of, Need need);
-bool ownership_lists(json_object *shared_with, const char *name);

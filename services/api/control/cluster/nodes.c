@@ -61,13 +61,6 @@ const char *node_state(const NodeRow *node) {
 
 /* Choosing */
 
-static bool has_name(json_object *names, const char *name) {
-    for (size_t i = 0; i < json_length(names); i++)
-        if (streq(json_object_get_string(json_object_array_get_idx(names, i)), name))
-            return true;
-    return false;
-}
-
 static bool takes_work(const NodeRow *node) {
     if (node_is_this(node->name))
         return !node_is_closing();
@@ -93,14 +86,14 @@ static Candidate candidate_for(const NodeRow *node, const Requirements *needs) {
     const char *name = node->name;
     Fit fit = needs->memory ? platform_fit(needs->memory, report) : FIT_EXACT;
 
-    if (!takes_work(node) || has_name(needs->excluded, name) || fit == FIT_NONE)
+    if (!takes_work(node) || json_lists(needs->excluded, name) || fit == FIT_NONE)
         return (Candidate){0};
     return (Candidate){
         unpack_load(json_member(report, "most")),
         unpack_load(json_member(report, "load")),
         json_integer(report, "cpus"),
         pool_for(report, needs) != NULL,
-        has_name(needs->copies, name),
+        json_lists(needs->copies, name),
         node_is_this(name),
         accounts_reported_headroom(json_member(report, "storage"), needs->project_id) <=
             needs->size.memory_mib * (int64_t)MIB,

@@ -57,13 +57,6 @@ int attachments_parse(json_object *given, json_object **ret, Error *error) {
     return 0;
 }
 
-json_object *attachments_find(json_object *attachments, const char *name) {
-    for (size_t i = 0; i < json_length(attachments); i++)
-        if (streq(json_string(json_object_array_get_idx(attachments, i), "name"), name))
-            return json_object_array_get_idx(attachments, i);
-    return NULL;
-}
-
 json_object *attachments_with(json_object *attachments, const char *name, json_object *attachment) {
     json_object *result = json_array();
 

@@ -11,8 +11,6 @@
 
 /* Takes what a request gave, in which a name may stand alone. Both may be NULL. */
 int attachments_parse(json_object *given, json_object **ret, Error *error);
-/* The one of that name, borrowed, or NULL. */
-json_object *attachments_find(json_object *attachments, const char *name);
 /* A copy in which that name is as given, or is absent if the attachment is NULL. */
 json_object *attachments_with(json_object *attachments, const char *name, json_object *attachment);
 /* Sets each one's variables to a placeholder. */

@@ -56,8 +56,6 @@ int envd_port(Request *request, Error *error);
 
 /* Adds the header by which a list goes on. The cursor may be NULL. */
 void e2b_continue_at(Request *request, const char *cursor);
-/* The parts of a list with commas, as an array. NULL for NULL. */
-json_object *e2b_split(const char *list);
 
 /* snapshots.c */
 int e2b_snapshot_create(Request *request, Error *error);

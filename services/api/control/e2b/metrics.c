@@ -141,7 +141,7 @@ int e2b_metrics_of_several(Request *request, Error *error) {
 
     if (QUERY_UNPACK(request, error, FIELD_STRING("sandbox_ids", &list, REQUIRED, 1, 16 * KIB)) < 0)
         return -EINVAL;
-    given = e2b_split(list);
+    given = json_split(list, ",");
     if (json_length(given) > SANDBOXES_MAX)
         return ERROR_SET(error, ERR_INVALID_ARGUMENT, "\"sandbox_ids\" may have %d ids",
                          SANDBOXES_MAX);

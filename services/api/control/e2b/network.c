@@ -261,7 +261,7 @@ static int keep_attached(const Sandbox *sandbox, json_object *earlier, const Egr
                          json_object *attachments, Error *error) {
     JSON_FOREACH(attachment, earlier) {
         const char *name = json_string(attachment, "name");
-        if (after_prefix(name, RULE_PREFIX) || attachments_find(attachments, name))
+        if (after_prefix(name, RULE_PREFIX) || json_find(attachments, "name", name))
             continue;
         int fits = egress->stated ? is_within(sandbox->project_id, sandbox->machine.id,
                                               egress->policy, attachment, error)
@@ -287,7 +287,7 @@ static int apply_locked(const Caller *caller, Sandbox *sandbox, const Egress *eg
     int r = store_rules(caller, sandbox, egress->headers, attachments, error);
     JSON_FOREACH(usual, egress->secrets) {
         /* An attachment of that name may be pinned to another secret, and stays so. */
-        if (!attachments_find(row.secrets, json_string(usual, "name")))
+        if (!json_find(row.secrets, "name", json_string(usual, "name")))
             json_object_array_add(attachments, json_object_get(usual));
     }
     if (r < 0 || keep_attached(sandbox, row.secrets, egress, attachments, error) < 0 ||

@@ -142,15 +142,6 @@ void e2b_continue_at(Request *request, const char *cursor) {
         fields_add(&request->stream.outgoing, "X-Next-Token", cursor);
 }
 
-json_object *e2b_split(const char *list) {
-    AUTO_FREE char *copy = list ? must(strdup(list)) : NULL;
-    json_object *parts = list ? json_array() : NULL;
-
-    for (char *rest = copy, *part; (part = strsep(&rest, ","));)
-        json_object_array_add(parts, json_str(part));
-    return parts;
-}
-
 int e2b_list(Request *request, Error *error) {
     AUTO_JSON json_object *labels = json_empty();
     Listing listing = {request->caller.project.id, is_v2(request) ? NULL : "1000", .labels = labels,

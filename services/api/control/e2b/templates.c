@@ -122,7 +122,7 @@ static int describe_with_builds(Request *request, json_object **ret, Error *erro
         listing_parse_limit(size, &limit, error) < 0 || describe(request, &template, error) < 0)
         return -EINVAL;
     AUTO_JSON json_object *filter =
-        JSON_PACK({"statuses", e2b_split(statuses)}, {"tags", e2b_split(tags)});
+        JSON_PACK({"statuses", json_split(statuses, ",")}, {"tags", json_split(tags, ",")});
     if (list_builds(request, filter, cursor, limit, &builds, error) < 0)
         return -EINVAL;
     end_page(request, builds, limit, "cursor");

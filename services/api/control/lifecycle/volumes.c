@@ -20,14 +20,6 @@ bool mount_is_copy(json_object *mount) {
     return json_member(mount, "volume");
 }
 
-/* The mount of that disk, or NULL. */
-static json_object *mount_of(json_object *mounts, const char *id) {
-    for (size_t i = 0; i < json_length(mounts); i++)
-        if (streq(json_string(json_object_array_get_idx(mounts, i), "id"), id))
-            return json_object_array_get_idx(mounts, i);
-    return NULL;
-}
-
 /* Mounting one for writing replays its journal. */
 static int run_volume_tool(int64_t project_id, const char *id, const char *verb, Error *error) {
     AUTO_WORKSHOP Workshop workshop = {0};
@@ -44,7 +36,7 @@ static int run_volume_tool(int64_t project_id, const char *id, const char *verb,
 /* One of the wanted that the others keep it from, or NULL. */
 static json_object *find_conflict(json_object *wanted, json_object *others) {
     JSON_FOREACH(mount, wanted) {
-        json_object *other = mount_of(others, json_string(mount, "id"));
+        json_object *other = json_find(others, "id", json_string(mount, "id"));
         if (other && !(mount_only_reads(mount) && mount_only_reads(other)))
             return mount;
     }
@@ -187,7 +179,7 @@ static int add_wanted(int64_t project_id, json_object *wanted, json_object *moun
         return ERROR_SET(error, ERR_UNAVAILABLE,
                          "the volume %s is on the host %s, which is lost or lacks the others", name,
                          volume.row.node);
-    if (mount_of(mounts, volume.hold.id))
+    if (json_find(mounts, "id", volume.hold.id))
         return REFUSE(error, "the volume %s is given twice", name);
     return mounts_add(mounts, volume.hold.id, volume.row.name, path, read_only, error);
 }
@@ -289,7 +281,7 @@ json_object *volume_describe(const DiskRow *volume) {
 
     for (size_t i = 0; i < all.count; i++) {
         const SandboxRow *row = &all.items[i]->row;
-        if (mount_of(row->mounts, volume->id) && !row->helper)
+        if (json_find(row->mounts, "id", volume->id) && !row->helper)
             json_object_array_add(holders, json_str(all.items[i]->machine.id));
     }
     return JSON_PACK(FROM(volume, id), FROM(volume, name), FROM(volume, created_at),

@@ -26,15 +26,6 @@ static int describe(json_object **ret, Error *error) {
     return kept ? 0 : ERROR_SET(error, ERR_UNAVAILABLE, "%s", failure.message);
 }
 
-static json_object *words(const char *text) {
-    AUTO_FREE char *copy = must(strdup(text));
-    json_object *array = json_array();
-
-    for (char *rest = copy, *word; (word = strsep(&rest, " "));)
-        json_object_array_add(array, json_str(word));
-    return array;
-}
-
 int route_issuer(Request *request, Error *error) {
     json_object *issuer = NULL;
 
@@ -45,14 +36,14 @@ int route_issuer(Request *request, Error *error) {
     buffer_add(&keys, url);
     keys.size -= keys.size > 0 && url[keys.size - 1] == '/';
     buffer_add(&keys, "/.well-known/jwks.json");
-    return respond_json(request, 200,
-                        JSON_PACK({"issuer", json_str(url)},
-                                  {"jwks_uri", json_str(buffer_text(&keys))},
-                                  {"response_types_supported", words("id_token")},
-                                  {"subject_types_supported", words("public")},
-                                  {"id_token_signing_alg_values_supported", words("RS256")},
-                                  {"claims_supported",
-                                   words("iss sub aud iat exp jti organisation project sandbox")}));
+    return respond_json(
+        request, 200,
+        JSON_PACK({"issuer", json_str(url)}, {"jwks_uri", json_str(buffer_text(&keys))},
+                  {"response_types_supported", json_split("id_token", " ")},
+                  {"subject_types_supported", json_split("public", " ")},
+                  {"id_token_signing_alg_values_supported", json_split("RS256", " ")},
+                  {"claims_supported",
+                   json_split("iss sub aud iat exp jti organisation project sandbox", " ")}));
 }
 
 int route_issuer_keys(Request *request, Error *error) {

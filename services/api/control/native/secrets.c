@@ -79,7 +79,7 @@ int route_secret_list(Request *request, Error *error) {
 static int pin_own(Sandbox *sandbox, json_object *secret, Error *error) {
     const char *name = json_string(secret, "name");
     json_object *before = sandbox->row.secrets;
-    json_object *old = attachments_find(before, name);
+    json_object *old = json_find(before, "name", name);
 
     if (!old || streq(json_string(old, "id"), json_string(secret, "id")))
         return 0;

@@ -44,7 +44,7 @@ static int check_sharing(const Caller *caller, Ownership of, const Sharing *shar
     if (sharing->adds && !streq(of.owner, caller->user))
         return ERROR_SET(error, ERR_PERMISSION_DENIED, "only its owner, %s, may share it",
                          of.owner);
-    if (!sharing->adds && !ownership_lists(of.shared_with, sharing->name))
+    if (!sharing->adds && !json_lists(of.shared_with, sharing->name))
         return ERROR_SET(error, ERR_NOT_FOUND, "it is not shared with %s",
                          streq(sharing->name, EVERYONE) ? "the project" : sharing->name);
     return !sharing->adds || json_length(of.shared_with) < SHARES_MAX
@@ -60,8 +60,8 @@ static json_object *attachments_of_members(const SandboxRow *row, json_object *n
 
     JSON_FOREACH(each, row->secrets) {
         const char *user = json_string(each, "user");
-        if (!*user || streq(user, row->owner) || ownership_lists(names, user) ||
-            ownership_lists(names, EVERYONE))
+        if (!*user || streq(user, row->owner) || json_lists(names, user) ||
+            json_lists(names, EVERYONE))
             json_object_array_add(kept, json_object_get(each));
     }
     return kept;

@@ -362,8 +362,8 @@ int egress_refresh(const char *organisation, const char *name, Error *error) {
     for (size_t i = 0; i < all.count; i++) {
         Sandbox *sandbox = all.items[i];
         if (!sandbox_occupies(sandbox) ||
-            (!attachments_find(sandbox->row.secrets, name) &&
-             !attachments_find(sandbox->row.secret_history, name)) ||
+            (!json_find(sandbox->row.secrets, "name", name) &&
+             !json_find(sandbox->row.secret_history, "name", name)) ||
             (project_find(sandbox->project_id, &project, error) >= 0 &&
              !streq(project.organisation, organisation)))
             continue;

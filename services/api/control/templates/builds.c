@@ -249,11 +249,7 @@ bool build_await(const char *id, uint64_t deadline) {
 }
 
 static bool makes(const BuildRow *row, const Reference *wanted) {
-    JSON_FOREACH(tag, row->tags) {
-        if (streq(json_object_get_string(tag), wanted->tag))
-            return streq(row->template, wanted->name);
-    }
-    return false;
+    return json_lists(row->tags, wanted->tag) && streq(row->template, wanted->name);
 }
 
 bool build_find_running(int64_t project_id, const char *reference, BuildRow *ret) {
