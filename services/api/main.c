@@ -20,7 +20,6 @@
 #include "services/api/control/people/offboarding.h"
 #include "services/api/control/people/sessions.h"
 #include "services/api/control/requests/command_exits.h"
-#include "services/api/control/requests/revocation.h"
 #include "services/api/control/sandbox/ceilings.h"
 #include "services/api/control/sandbox/egress.h"
 #include "services/api/control/sandbox/questions.h"

@@ -2,7 +2,6 @@
 #include "services/api/front/port_cookie.h"
 
 #include "services/api/front/origins.h"
-#include "services/common/id.h"
 
 /* Each costs a query. */
 #define COOKIES_TRIED_MAX 6

@@ -5,7 +5,6 @@
 #include <netinet/in.h>
 
 #include "services/api/control/cluster/lease.h"
-#include "services/api/control/cluster/nodes.h"
 #include "services/api/control/common/node.h"
 #include "services/api/control/requests/handover.h"
 #include "services/api/store/cluster.h"

@@ -3,7 +3,6 @@
 #include "services/api/control/requests/delegation.h"
 #include "services/api/control/requests/privacy.h"
 #include "services/api/control/sandbox/history.h"
-#include "services/common/clock.h"
 
 #define COLLECT_INTERVAL (60 * SEC)
 #define COLLECTORS_MAX 16

@@ -282,7 +282,8 @@ static int load(const Snapshot *snapshot, Machine *machine, Shape shape, Error *
                                                          : r;
 }
 
-int snapshot_rehearse(const Snapshot *snapshot, const Shape *shape, Error *error) {
+/* Has a VMM load it, without running it: nothing else tells whether its version will do. */
+static int snapshot_rehearse(const Snapshot *snapshot, const Shape *shape, Error *error) {
     AUTO_GC_HOLD GcHold hold = {0};
     AUTO_MACHINE Machine machine = {0};
 

@@ -3,7 +3,6 @@
 
 #include "services/api/control/common/attachments.h"
 #include "services/api/control/common/counters.h"
-#include "services/api/control/common/node.h"
 #include "services/api/control/lifecycle/admission.h"
 #include "services/api/control/lifecycle/bases.h"
 #include "services/api/control/lifecycle/pools.h"

@@ -89,8 +89,6 @@ int snapshot_check(const Snapshot *snapshot, Error *error);
 /* Fails with "memory_unusable" if its memory may only be resumed, and not copied or gone back to.
  */
 int snapshot_check_frozen(const Snapshot *snapshot, Error *error);
-/* Has a VMM load it, without running it: nothing else tells whether its version will do. */
-int snapshot_rehearse(const Snapshot *snapshot, const Shape *shape, Error *error);
 /* Sizes that the shape leaves at 0 are not compared. */
 int snapshot_check_shape(const Snapshot *snapshot, const Shape *shape, Error *error);
 /* Adds what to do to an error with one of those two codes. */
@@ -100,7 +98,7 @@ void snapshot_advise(Error *error, const char *advice);
 typedef enum Preflight {
     PREFLIGHT_FETCH,    /* this host has the snapshot */
     PREFLIGHT_CHECK,    /* snapshot_check() */
-    PREFLIGHT_REHEARSE, /* snapshot_rehearse() */
+    PREFLIGHT_REHEARSE, /* a VMM loads it, without running it */
 } Preflight;
 
 /* Does what has to succeed before a sandbox starts from a snapshot. It can take minutes, so it runs

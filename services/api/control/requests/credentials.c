@@ -166,7 +166,8 @@ static int admit_to_port(Request *request, Sandbox *sandbox, Error *error) {
 
 /* E2B's sandbox plane */
 
-bool envd_takes_requests(const Sandbox *sandbox) {
+/* The sandbox may be NULL. */
+static bool envd_takes_requests(const Sandbox *sandbox) {
     return sandbox && !sandbox->removed &&
            (sandbox->state == STATE_RUNNING || sandbox->state == STATE_REBOOTING ||
             (state_is_asleep(sandbox->state) && sandbox->row.auto_wake &&

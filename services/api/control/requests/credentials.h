@@ -16,9 +16,7 @@ bool access_would_admit(Request *request);
 /* The caller's project or another of that name, if the caller may see that, or change it. */
 int request_project(const Request *request, const char *name, Project *ret, Error *error);
 
-/* Whether E2B's sandbox plane serves it. It may be NULL. */
-bool envd_takes_requests(const Sandbox *sandbox);
-/* Fails with "sandbox_gone", for one that it does not. */
+/* Fails with "sandbox_gone", for a sandbox that E2B's sandbox plane does not serve. */
 int envd_refuse(const Sandbox *sandbox, Error *error);
 bool envd_is_public(const SandboxRow *record);
 /* As with E2B, traffic does not wake a sandbox that has this reason. */

@@ -12,7 +12,6 @@
 #include "services/api/control/sandbox/ceilings.h"
 #include "services/api/control/sandbox/guest.h"
 #include "services/api/control/sandbox/kept.h"
-#include "services/api/control/space/space.h"
 #include "services/api/store/disks.h"
 #include "services/common/quantity.h"
 

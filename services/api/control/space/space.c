@@ -1,7 +1,6 @@
 /* Keeps the accounts up to date, and answers from them. */
 #include "services/api/control/space/space.h"
 
-#include "services/api/control/common/daemons.h"
 #include "services/api/control/common/node.h"
 #include "services/api/control/sandbox/kept.h"
 #include "services/api/memory/budget.h"

@@ -2,7 +2,6 @@
 #include "services/api/control/templates/steps.h"
 
 #include "services/api/control/common/attachments.h"
-#include "services/api/control/common/node.h"
 #include "services/api/control/lifecycle/admission.h"
 #include "services/api/control/lifecycle/workshop.h"
 #include "services/api/control/sandbox/image.h"

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "services/api/wire/arguments.h"
 #include "services/common/string_list.h"
 
 #define LISTING_BYTES_MAX (8 * MIB)

@@ -3,7 +3,6 @@
  * A tool does the work. The agent's own requests lack numeric owners and two of the times, and
  * would follow a link out of the volume. */
 #include "services/api/wire/arguments.h"
-#include "services/api/worker/agent/files.h"
 #include "services/api/worker/agent/tool.h"
 #include "services/api/worker/envd/envd.h"
 

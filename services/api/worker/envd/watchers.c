@@ -1,6 +1,5 @@
 /* Watching a directory: as a stream, or by polling a watcher, which lives in the guest. An old
  * agent has no watchers, so there each is a connection that nobody reads between polls. */
-#include "services/api/wire/json.h"
 #include "services/api/worker/envd/envd.h"
 #include "services/common/id.h"
 
