@@ -5,17 +5,19 @@
 #include "cli/base/terminal.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/sandboxes.h"
+#include "services/common/quantity.h"
 
 static int pack(const Arguments *arguments, json_object **ret, Error *error) {
     const Strings *operands = &arguments->operands;
     const char *skip = arguments->values[OPTION_SKIP];
+    uint64_t count = 0;
 
-    if (skip && (!*skip || skip[strspn(skip, "0123456789")]))
+    if (skip && parse_count(skip, &count, error) < 0)
         return ERROR_SET(error, ERR_USAGE, "--skip takes a number");
     *ret = JSON_PACK({"snapshot", json_str(arguments->values[OPTION_EARLIER_SNAPSHOT])},
                      {"path", json_str(operands->count > 1 ? operands->items[1] : NULL)},
                      {"patch", json_boolean(arguments->values[OPTION_PATCH] != NULL)},
-                     {"skip", skip ? json_int(strtoll(skip, NULL, 10)) : NULL});
+                     {"skip", skip ? json_int((int64_t)count) : NULL});
     return 0;
 }
 
