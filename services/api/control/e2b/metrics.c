@@ -3,7 +3,6 @@
 #include "services/api/control/requests/delegation.h"
 #include "services/api/control/requests/privacy.h"
 #include "services/api/control/sandbox/history.h"
-#include "services/common/clock.h"
 
 #define COLLECT_INTERVAL (60 * SEC)
 #define COLLECTORS_MAX 16
@@ -141,7 +140,7 @@ int e2b_metrics_of_several(Request *request, Error *error) {
 
     if (QUERY_UNPACK(request, error, FIELD_STRING("sandbox_ids", &list, REQUIRED, 1, 16 * KIB)) < 0)
         return -EINVAL;
-    given = e2b_split(list);
+    given = json_split(list, ",");
     if (json_length(given) > SANDBOXES_MAX)
         return ERROR_SET(error, ERR_INVALID_ARGUMENT, "\"sandbox_ids\" may have %d ids",
                          SANDBOXES_MAX);
