@@ -32,8 +32,8 @@ PROCESSES = [
         "api's front",
         "Reads clients' TLS and HTTP, and turns each request into a call of a method.",
         [
-            "services/api/front: front main server seats transport tls_identity tickets client routes "
-            "native_routes e2b_routes controller relay headers *"
+            "services/api/front: front main server seats transport tls_identity tickets "
+            "client routes native_routes e2b_routes controller relay headers *"
         ],
         "front",
     ),
@@ -133,8 +133,8 @@ PROCESSES = [
             "services/credd: main locked durable master store wrapping entry binding kinds options "
             "rendering narrowing literal secrets batch holder pins history sessions use permits "
             "values use_records rates grants errands minting tokens sweeper issuer brokers logins "
-            "guest_key trial sinks sink_definition ledger actions chain chain_search chain_scan evidence "
-            "evidence_keys x509 authority listener attest held "
+            "guest_key trial sinks sink_definition ledger actions chain chain_search "
+            "chain_scan evidence evidence_keys x509 authority listener attest held "
             "membership *"
         ],
         "credd",

@@ -26,7 +26,12 @@ export function secretPath(caller: Project, { scope, sandbox }: SecretScope, nam
 }
 
 /** The key never comes from api, which could otherwise answer with one of its own. */
-export async function sealFor(transport: Transport, place: (caller: Project) => string, definition: object, signal?: AbortSignal): Promise<string> {
+export async function sealFor(
+  transport: Transport,
+  place: (caller: Project) => string,
+  definition: object,
+  signal?: AbortSignal,
+): Promise<string> {
   const { sealKey } = transport.options
   if (!sealKey)
     throw invalid(
@@ -77,7 +82,14 @@ export class Secrets {
     const { scope, sandbox, signal, seal: sealing = true, ...fields } = options
     const [definition, query] = [define(fields), { scope, sandbox }]
     const body = sealing
-      ? { sealed: await sealFor(this.#transport, (caller) => secretPath(caller, query, name), definition, signal) }
+      ? {
+          sealed: await sealFor(
+            this.#transport,
+            (caller) => secretPath(caller, query, name),
+            definition,
+            signal,
+          ),
+        }
       : definition
     return this.#transport.json('PUT /secrets/{name}', { path: { name }, query, body, signal })
   }

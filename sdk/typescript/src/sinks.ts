@@ -19,7 +19,8 @@ export class Sinks {
    * its place among the records, unless `since` gives it another.
    */
   async set(name: string, { signal, ...definition }: SinkOptions): Promise<Sink> {
-    const place = ({ organisation, project }: Project) => `${organisation}/${project}/+sinks/${name}`
+    const place = ({ organisation, project }: Project) =>
+      `${organisation}/${project}/+sinks/${name}`
     // As a file or a variable leaves it.
     const token = definition.token?.trim()
     const body = token

@@ -31,7 +31,8 @@ def test_another_host_goes_on_sending_every_hosts_records(cluster, outside):
     assert cluster.database.sql(sender) in ([["a"]], [["c"]])
     sql = cluster.database.sql
     sql(
-        "INSERT INTO nodes (name, identity, address, lease_until, draining) VALUES ('x', 'x', '', now() - interval '1 hour', true)"
+        "INSERT INTO nodes (name, identity, address, lease_until, draining) "
+        "VALUES ('x', 'x', '', now() - interval '1 hour', true)"
     )
     sql("UPDATE sinks SET cursor = cursor || 'action.x~9-9~secret.x~9-9~'")
     sql("DELETE FROM nodes WHERE name = 'x'")

@@ -91,7 +91,7 @@ class Hook:
 
 
 class Rsyslog(Program):
-    """It takes only the client certificate for sender.test. close() stops it, and run() starts it."""
+    """It takes only a certificate for sender.test. close() stops it, and run() starts it."""
 
     def __init__(self, outside, directory):
         super().__init__(outside, directory)

@@ -48,14 +48,32 @@ function SinkFields({ sink }: { sink?: Sink }) {
         hint={`It is sealed in this browser.${sink?.hasToken ? ' The old one is not kept.' : ''}`}
       />
       {type === 'otlp' && (
-        <Field label="Header" name="header" initial={sink?.header} placeholder="Authorization: Bearer {}" />
+        <Field
+          label="Header"
+          name="header"
+          initial={sink?.header}
+          placeholder="Authorization: Bearer {}"
+        />
       )}
       {url && (
         <>
-          <Field label="Format" name="format" initial={sink?.format} options={[['json', 'JSON'], ['ocsf', 'OCSF']]} />
+          <Field
+            label="Format"
+            name="format"
+            initial={sink?.format}
+            options={[
+              ['json', 'JSON'],
+              ['ocsf', 'OCSF'],
+            ]}
+          />
           <div class="row" role="group" aria-label="Kinds of record">
             {KINDS.map((kind) => (
-              <Check key={kind} name="kinds" value={kind} initial={sink?.kinds?.includes(kind) ?? true}>
+              <Check
+                key={kind}
+                name="kinds"
+                value={kind}
+                initial={sink?.kinds?.includes(kind) ?? true}
+              >
                 {kind}
               </Check>
             ))}
@@ -73,7 +91,9 @@ function editSink(client: Client, sink?: Sink): void {
     if (type !== 'chat' && kinds.length === 0) throw new Error('choose at least one kind of record')
     if (!sink && (await client.sinks.list()).some((each) => each.name === name))
       throw new Error(`there is a sink ${name} already; change that, or choose another name`)
-    await (await sealing(client)).sinks.set(name, {
+    await (
+      await sealing(client)
+    ).sinks.set(name, {
       type,
       url: values.optional('url'),
       token: values.optional('token'),
@@ -112,8 +132,12 @@ function SinkCard({ sink }: { sink: Sink }) {
           <Badge tone={failure ? 'bad' : 'good'}>{failure ? 'Failing' : 'Sending'}</Badge>
           {may.manageProject && (
             <>
-              <Button label={`Test ${name}`} onClick={() => void test()}>Test</Button>
-              <Button label={`Change ${name}`} onClick={() => editSink(client, sink)}>Change</Button>
+              <Button label={`Test ${name}`} onClick={() => void test()}>
+                Test
+              </Button>
+              <Button label={`Change ${name}`} onClick={() => editSink(client, sink)}>
+                Change
+              </Button>
               <Button icon="trash" label={`Remove ${name}`} onClick={remove} />
             </>
           )}
@@ -146,7 +170,9 @@ export function Sinks() {
       <div class="row">
         <p class="muted">Each sink gets the records of the project {me.project}, in order.</p>
         {may.manageProject && (
-          <Button tone="primary" icon="plus" onClick={() => editSink(client)}>Add a sink</Button>
+          <Button tone="primary" icon="plus" onClick={() => editSink(client)}>
+            Add a sink
+          </Button>
         )}
       </div>
       <When of={sinks}>
@@ -157,7 +183,9 @@ export function Sinks() {
             </Empty>
           ) : (
             <div class="columns">
-              {all.map((sink) => <SinkCard key={sink.name} sink={sink} />)}
+              {all.map((sink) => (
+                <SinkCard key={sink.name} sink={sink} />
+              ))}
             </div>
           )
         }

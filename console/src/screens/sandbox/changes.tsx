@@ -40,7 +40,8 @@ function Result({ of }: { of: FileChanges }) {
       )}
       {of.versionAssumed && (
         <Notice>
-          Its own version of its template is unknown or has been deleted, so it was compared with the present one.
+          Its own version of its template is unknown or has been deleted, so it was compared with
+          the present one.
         </Notice>
       )}
       {of.unflushed && (

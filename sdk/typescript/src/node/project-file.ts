@@ -156,12 +156,13 @@ function addSink(reader: Reader, node: unknown, sinks: ProjectFile['sinks']): vo
   if (isMap(node))
     reader.mapping(node, {
       ...{ name: text, type: text, url: text, format: text, header: text },
-      kinds: (value, key) => (found[key] = reader.list(value, key, (item) => reader.text(item, key))),
+      kinds: (value, key) =>
+        (found[key] = reader.list(value, key, (item) => reader.text(item, key))),
     })
   const { name, ...sink } = found
   if (typeof name !== 'string' || !name || sinks.has(name) || !('type' in sink))
     throw invalid('each sink needs a "name" of its own, and a "type"')
-  sinks.set(name, sink as SinkOptions)
+  sinks.set(name, sink as unknown as SinkOptions)
 }
 
 function topKeys(reader: Reader, file: ProjectFile): Keys {

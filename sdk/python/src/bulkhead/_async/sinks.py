@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Sequence
+from typing import cast
 
 from bulkhead import _operations as api
 from bulkhead import _options, _sealing, types
@@ -46,7 +47,7 @@ class AsyncSinks(AsyncResource):
             owner = await self._http.call(api.get_project())
             place = f"{owner['organisation']}/{owner['project']}/+sinks/{name}"
             definition = {"sealed": _sealing.seal(definition, self._http.settings.seal_key, place)}
-        return await self._http.call(api.set_sink(name, body=definition))
+        return await self._http.call(api.set_sink(name, body=cast("types.NewSink", definition)))
 
     async def list(self) -> builtins.list[types.Sink]:
         """One that is failing has "failure"."""

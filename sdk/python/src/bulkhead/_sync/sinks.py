@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Sequence
+from typing import cast
 
 from bulkhead import _operations as api
 from bulkhead import _options, _sealing, types
@@ -47,7 +48,7 @@ class Sinks(Resource):
             owner = self._http.call(api.get_project())
             place = f"{owner['organisation']}/{owner['project']}/+sinks/{name}"
             definition = {"sealed": _sealing.seal(definition, self._http.settings.seal_key, place)}
-        return self._http.call(api.set_sink(name, body=definition))
+        return self._http.call(api.set_sink(name, body=cast("types.NewSink", definition)))
 
     def list(self) -> builtins.list[types.Sink]:
         """One that is failing has "failure"."""
