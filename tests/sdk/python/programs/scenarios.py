@@ -250,7 +250,7 @@ def administration():
     admin.secrets.delete("ours")
     assert list(admin.secrets.list()) == []
 
-    admin.sinks.set("hook", "webhook", "https://ok.test/", token="a-key-of-some-length\n")
+    admin.sinks.set("hook", "webhook", "https://no.test/", token="a-key-of-some-length\n")
     admin.sinks.test("hook")
     assert admin.sinks.set("hook", "syslog", "tls://ok.test:9")["has_token"] is False
     with raises(errors.SinkFailed, "ok.test"):

@@ -291,7 +291,7 @@ async function administration() {
   const ann = 'ann+x@ok.test'
   await client.projects.create('shop')
   assert.equal((await client.projects.setQuota('shop', { memoryMib: 4096 })).memoryMib, 4096)
-  const hook = { type: 'webhook', url: 'https://ok.test/', since: new Date() } as const
+  const hook = { type: 'webhook', url: 'https://no.test/', since: new Date() } as const
   assert.ok((await client.sinks.set('hook', { ...hook, token: 'a-key-of-some-length\n' })).hasToken)
   await client.sinks.test('hook')
   await client.sinks.delete('hook')
