@@ -14,15 +14,15 @@
 #define RECORD_MAX (16 * KIB)
 #define PRIORITIES                                                                                 \
     "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-KX-ALL:+ECDHE-ECDSA:+ECDHE-RSA:-MAC-ALL:+AEAD"
+/* The only servers are other hosts. With TLS 1.2 on offer, GnuTLS would let a server "resume" a
+ * session of TLS 1.3 by echoing its id, with no certificate and no secret. */
+#define CLIENT_PRIORITIES PRIORITIES ":-VERS-TLS1.2:-GROUP-ALL:+GROUP-X25519:+GROUP-SECP256R1"
 
 static int begin_session(Transport *transport, unsigned side) {
     static const gnutls_datum_t protocol = {(unsigned char *)"http/1.1", 8};
     static gnutls_priority_t of_server, of_client;
     gnutls_priority_t *priorities = side == GNUTLS_SERVER ? &of_server : &of_client;
-    /* The only servers are other hosts, and one share of a key is cheaper than two. */
-    const char *text = side == GNUTLS_SERVER ? PRIORITIES
-                                             : PRIORITIES
-                           ":-GROUP-ALL:+GROUP-X25519:+GROUP-SECP256R1";
+    const char *text = side == GNUTLS_SERVER ? PRIORITIES : CLIENT_PRIORITIES;
 
     if (tls_identity_get(&transport->identity) < 0 ||
         (!*priorities && gnutls_priority_init(priorities, text, NULL) < 0) ||

@@ -186,8 +186,9 @@ DB_LIST(db_tags_list_for_e2b, (int64_t project_id, const char *name),
         NUMBER(project_id), name);
 
 DB_ROW(db_version_for_base, (const char *id, const char *lineage), VersionRow,
-       "SELECT project_id, disk_id, image, published, base_fingerprint(id, $2) AS fingerprint, "
-       "CASE WHEN project_id IS NULL THEN id ELSE newest_base() END AS "
+       "SELECT project_id, name, disk_id, image, published, "
+       "base_fingerprint(id, $2) AS fingerprint, CASE WHEN project_id IS NULL THEN id ELSE "
+       "newest_base() END AS "
        "kernel FROM templates WHERE id = $1",
        id, lineage);
 

@@ -5,12 +5,14 @@ import json
 import secrets
 import socket
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from cluster.steps import create_on, injected, through
 from rig.api import API, SANDBOXES, Client, Events
 from rig.cluster import PORT
+from rig.cluster import SERVERS as SERVERS_ADDRESS
 from rig.console import session_of
 from rig.e2b import Wire
 from rig.egress import records, set_secret
@@ -19,7 +21,7 @@ from rig.outside.authority import issue
 from rig.records import search, stream
 from rig.storage import MIB, await_pause, set_quota, storage, write_fast
 from rig.templates import upload
-from rig.waiting import eventually, wait_until
+from rig.waiting import SHORT, eventually, wait_until
 from test_fairness import SEATS, ask, head_of
 from test_repeats import do_each_once
 from test_revocation import (
@@ -157,6 +159,34 @@ def test_only_a_host_of_the_cluster_is_taken_for_one(cluster, outside):
     assert ask("a.node.invalid", None) == ask("a.node.invalid", forged) == b""
     # The control: under any other name the same client gets through, to HTTP.
     assert ask("a.test", forged) == b"HTTP/1.1 400"
+
+
+@pytest.mark.long
+def test_a_host_offers_another_no_tls_12_in_which_a_ticket_would_prove_nothing(cluster, outside):
+    def refusal(listener, version):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.maximum_version = version
+        context.load_cert_chain(*outside.authority.good_files)
+        with listener.accept()[0] as plain, pytest.raises(ssl.SSLError) as failure:
+            context.wrap_socket(plain, server_side=True)
+        return failure.value.reason
+
+    a, sql = cluster.hosts["a"], cluster.database.sql
+    client = a.client()
+    with socket.create_server((SERVERS_ADDRESS, 0)) as listener, ThreadPoolExecutor() as pool:
+        listener.settimeout(SHORT)
+        sql(
+            "INSERT INTO nodes (name, identity, address, lease_until, draining) VALUES ('x', 'x', "
+            f"'{SERVERS_ADDRESS}:{listener.getsockname()[1]}', now() + interval '1 hour', true)"
+        )
+        try:
+            cluster.states(a)
+            pool.submit(stream, client)
+            assert refusal(listener, ssl.TLSVersion.TLSv1_2) == "UNSUPPORTED_PROTOCOL"
+            # The control: with TLS 1.3 it gets as far as the certificate.
+            assert "ALERT" in refusal(listener, ssl.TLSVersion.TLSv1_3)
+        finally:
+            sql("DELETE FROM nodes WHERE name = 'x'")
 
 
 def test_a_host_obeys_another_only_on_an_order_in_the_database(cluster):

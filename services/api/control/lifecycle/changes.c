@@ -48,8 +48,8 @@ static int copy_template(const Sandbox *sandbox, Disk *ret, json_object *answer,
         *version.disk_id ? (Origin){"disk", version.disk_id} : (Origin){"template", id};
     AUTO_DISK Disk layer = {0};
 
-    CHANGE(answer, {"template", json_str(row.template)}, {"version", json_str(id)},
-           {"version_assumed", json_boolean(!known)});
+    CHANGE(answer, {"template", json_str(known ? version.name : row.template)},
+           {"version", json_str(id)}, {"version_assumed", json_boolean(!known)});
     if (*version.disk_id && disk_hold(version.disk_id, &layer, error) < 0)
         return -EIO;
     return copy_disk(sandbox, &origin, ret, error);
