@@ -44,11 +44,14 @@ def test_unfinished_bodies_of_a_middling_size_are_counted(stack, api, held):
     head = f"POST {SANDBOXES} HTTP/1.1\r\nHost: api\r\nX-API-Key: {api.key}\r\n"
     request = f"{head}Content-Length: 260000\r\n\r\n".encode() + b" " * 250000
     with bounded_growth(stack):
-        send_each(api, 3000, request, held)
+        # The control: these fit. How many more do depends on how their reads are interleaved.
+        send_each(api, 100, request, held)
+        assert_takes_a_large_body(api)
+        assert not any(map(has_ended, held))
+        send_each(api, 2900, request, held)
         assert_takes_a_large_body(stack.client())
-    refused = [each for each in held if has_ended(each)]
-    assert 2000 < len(refused) < 2900
-    assert head_of(refused[0]).status == 429
+    wait_until(lambda: sum(map(has_ended, held)) > 2000, "most are refused")
+    assert head_of(next(filter(has_ended, held))).status == 429
     api.request("GET", f"{API}/project").expect(200)
 
     while held:

@@ -13,9 +13,9 @@
 #define ITEM_VERSION 1
 /* As OCSF within OTLP, a batch still stays below the 1 MiB that servers commonly take. */
 #define BATCH_BYTES (128 * KIB)
-#define BATCH_ITEMS 500
+#define BATCH_ITEMS 500U
 /* Chats limit a message's length, and take about one a second. */
-#define CHAT_ITEMS 4
+#define CHAT_ITEMS 4U
 #define EXAMINED_MAX 5000
 #define PACE SEC
 #define RETRY_MAX (30 * SEC)
@@ -113,7 +113,7 @@ static bool is_for_chat(json_object *event) {
 /* Returns whether more may be waiting. */
 static int collect(Merge *merge, const SinkRow *row, unsigned halvings, json_object *items,
                    Error *error) {
-    size_t most = row->is_chat ? (halvings ? 1 : CHAT_ITEMS) : BATCH_ITEMS >> halvings;
+    size_t most = row->is_chat ? (halvings ? 1U : CHAT_ITEMS) : BATCH_ITEMS >> halvings;
     RecordKind kind = RECORD_ACTION;
     json_object *record = NULL;
     size_t bytes = 0;
