@@ -17,6 +17,8 @@ from rig.waiting import SHORT
 CACHE = Path(os.environ.get("BULKHEAD_CACHE_DIR", "/var/cache/bulkhead"))
 OPTIONS = ["--disable-gpu", "--disable-quic", "--no-proxy-server"]
 WIDE, NARROW = {"width": 1360, "height": 850}, {"width": 390, "height": 800}
+# What follows the size of the window has done so by then.
+TWO_FRAMES = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 AXE = """async () => (await axe.run({resultTypes: ["violations"]})).violations
     .filter(({impact}) => ["serious", "critical"].includes(impact))
     .map(({id, nodes}) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`)"""
@@ -158,6 +160,7 @@ class Visitor:
         for size, scheme in ((NARROW, "dark"), (WIDE, "light")):
             self.page.set_viewport_size(size)
             self.page.emulate_media(color_scheme=scheme)
+            self.page.evaluate(TWO_FRAMES)
             if directory := os.environ.get("BULKHEAD_TEST_SCREENSHOTS"):
                 self.page.screenshot(path=f"{directory}/{name}-{size['width']}.png")
             too_wide = self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
