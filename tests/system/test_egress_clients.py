@@ -65,6 +65,7 @@ def test_git_clones_and_pushes(guest, outside, scratch):
         git -c user.name=guest -c user.email=guest@ok.test commit -qm second; git push -q""")
     log = subprocess.check_output(["git", "-C", repository, "log", "--format=%s"], text=True)
     assert log.split() == ["second", "first"]
+    assert guest.sh("git config http.version") == "HTTP/1.1"
     assert_fails_when_denied(guest, outside.ok, "git -C /tmp/demo fetch")
 
 
