@@ -221,8 +221,8 @@ static const PolicyCalls gatewayd_calls[] = {
     /* To ask the kernel whether an address is this host's. */
     ALLOW_IF("socket", 0, AF_NETLINK),
     ALLOW("socketpair"),
-    /* For the records that api has yet to store. */
-    ALLOW("pwrite64 ftruncate fchmod fstatfs getdents64 unlinkat renameat"),
+    /* For the records and the trips that api has yet to store. */
+    ALLOW("pwrite64 ftruncate fchmod fsync fstatfs getdents64 unlinkat renameat"),
     {0},
 };
 

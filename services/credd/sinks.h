@@ -1,5 +1,5 @@
 /* Where a project's sinks lead, and their tokens. api reads the records and keeps each sink's place
- * among them, but can send them nowhere else.
+ * among them, but cannot turn a sink or its token to another server.
  *
  * A sink is stored as a secret in a scope of its own, which no sandbox can name. Its entry has the
  * member "sink", as sink_definition.h describes it. Each method takes the project's "scope". */

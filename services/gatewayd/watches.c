@@ -115,6 +115,14 @@ int watch_read(IpcCall *call, Error *error) {
 
 /* Trips */
 
+/* It blocks, but only once for each trip. Should it fail, api's record is still to come. */
+static void flush(const Watch *watch) {
+    AUTO_CLOSE int place = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (place < 0 || fsync(watch->file) < 0 || fsync(place) < 0)
+        log_about(LOG_ERR, watch->owner.sandbox, "cannot flush its trip: %s", strerror(errno));
+}
+
 static void note_trip(Watch *watch, const char *id, const char *reason) {
     TripFile file = {0};
 
@@ -127,9 +135,10 @@ static void note_trip(Watch *watch, const char *id, const char *reason) {
     TEXT_COPY(file.reason, watch->reason);
     store(watch, offsetof(TripFile, id), (char *)&file + offsetof(TripFile, id),
           sizeof(file) - offsetof(TripFile, id));
+    on_trip(watch);
+    flush(watch);
     log_about(LOG_WARNING, watch->owner.sandbox, "has tripped: %s", watch->reason);
     report_soon(watch);
-    on_trip(watch);
 }
 
 bool watch_has_tripped(Watch *watch) {

@@ -62,6 +62,7 @@ def test_a_trip_that_api_has_not_heard_of_survives_each_daemon(stack, api, outsi
     with frozen.frozen():
         host_file(outside.ok, "/orders", b"stop")
         wait_until(lambda: f"{sandbox.id}: has tripped" in stack.log("gatewayd"), "it trips")
+        assert "cannot flush" not in stack.log("gatewayd")
         gatewayd.kill()
         frozen.kill()
     api.await_service()
