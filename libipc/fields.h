@@ -28,6 +28,16 @@ static inline size_t json_length(json_object *array) {
     return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
 }
 
+/* Whether an array has that string. Anything but an array has none. */
+static inline bool json_lists(json_object *array, const char *text) {
+    for (size_t i = 0; i < json_length(array); i++) {
+        const char *each = json_object_get_string(json_object_array_get_idx(array, i));
+        if (each && streq(each, text))
+            return true;
+    }
+    return false;
+}
+
 typedef struct JsonField {
     const char *name;
     json_type type;
@@ -90,6 +100,15 @@ static inline json_object *json_boolean(bool value) {
 
 static inline json_object *json_array(void) {
     return must(json_object_new_array());
+}
+
+/* A new array of that one item, which it takes. It is empty if that is NULL. */
+static inline json_object *json_array_of(json_object *item) {
+    json_object *array = json_array();
+
+    if (item)
+        json_object_array_add(array, item);
+    return array;
 }
 
 static inline json_object *json_empty(void) {

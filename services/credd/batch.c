@@ -84,13 +84,6 @@ static int write_batch(const Batch *batch, const char *path, Error *error) {
     return r;
 }
 
-static bool lists(json_object *texts, const char *text) {
-    for (size_t i = 0; texts && i < json_object_array_length(texts); i++)
-        if (streq(json_object_get_string(json_object_array_get_idx(texts, i)), text))
-            return true;
-    return false;
-}
-
 /* Adds the same change for each copy of the old secret that a fork, or a fork's fork, still has. A
  * fork that has set the secret itself has another version. Returns the number of copies. */
 static int add_forks(Batch *batch, const Change *change, const Secret *old, json_object *entry,
@@ -111,7 +104,7 @@ static int add_forks(Batch *batch, const Change *change, const Secret *old, json
         json_object *ancestors = rest ? json_member(other, "ancestors") : NULL;
         if (!rest || !streq(json_string(other, "version"), old->version) ||
             streq(name + strlen(SECRET_PREFIX), old->path) ||
-            !(original || lists(ancestors, scope->sandbox)))
+            !(original || json_lists(ancestors, scope->sandbox)))
             continue;
 
         AUTO_FREE char *sandbox = must(strndup(rest, strcspn(rest, "/")));

@@ -12,13 +12,6 @@ typedef struct Wish {
 
 /* What a binding allows */
 
-static bool lists(json_object *texts, const char *text) {
-    for (size_t i = 0; texts && i < json_object_array_length(texts); i++)
-        if (streq(json_object_get_string(json_object_array_get_idx(texts, i)), text))
-            return true;
-    return false;
-}
-
 /* A server takes it with and without a slash before it, and the suffix after it. It is allocated.
  */
 static char *bare_repository(const char *path) {
@@ -38,7 +31,7 @@ static int check_wish(const Secret *secret, const Binding *binding, const Wish *
     AUTO_FREE char *bound = bare_repository(json_string(binding->manner, "repository"));
     AUTO_FREE char *wanted = bare_repository(wish->repository ? wish->repository : "");
 
-    if (wish->command && !lists(commands, ANY_COMMAND) && !lists(commands, wish->command))
+    if (wish->command && !json_lists(commands, ANY_COMMAND) && !json_lists(commands, wish->command))
         return REFUSE(error, "the secret %s allows only git's commands%s; --command allows more",
                       secret->name, commands ? " and those that it lists" : "");
     if (wish->repository && *bound && !streq(bound, wanted))
@@ -168,7 +161,7 @@ int login_decide(Petition *petition, uint16_t port, const char *kind, json_objec
         match_reveal(petition->holder, match, &value, error) < 0)
         return -EACCES;
 
-    bool any = lists(json_member(match->binding->manner, "commands"), ANY_COMMAND);
+    bool any = json_lists(json_member(match->binding->manner, "commands"), ANY_COMMAND);
     *ret =
         JSON_PACK({"value", json_str(value.data)}, {"terminal", any ? json_boolean(true) : NULL});
     JSON_COPY(*ret, match->secret->entry, "options");

@@ -16,28 +16,10 @@ static inline bool json_flag(json_object *object, const char *name) {
          item##_index++)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* A new array of that one item, which it takes. It is empty if that is NULL. */
-static inline json_object *json_array_of(json_object *item) {
-    json_object *array = json_array();
-
-    if (item)
-        json_object_array_add(array, item);
-    return array;
-}
-
 /* Appends each item of the second, and shares them. */
 static inline void json_extend(json_object *array, json_object *more) {
     for (size_t i = 0; i < json_length(more); i++)
         json_object_array_add(array, json_object_get(json_object_array_get_idx(more, i)));
-}
-
-/* Whether an array of strings has that one. */
-static inline bool json_lists(json_object *array, const char *text) {
-    JSON_FOREACH(item, array) {
-        if (streq(json_object_get_string(item), text))
-            return true;
-    }
-    return false;
 }
 
 /* The first of an array's objects whose member of that name is the text, borrowed, or NULL. */

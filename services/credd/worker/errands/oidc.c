@@ -30,16 +30,6 @@ static void yield_texts(Errand *errand, size_t most, const char *const *names) {
 #define YIELD_TEXTS(errand, most, ...)                                                             \
     yield_texts(errand, most, (const char *const[]){__VA_ARGS__, NULL})
 
-static bool lists(json_object *array, const char *text) {
-    for (size_t i = 0;
-         json_object_is_type(array, json_type_array) && i < json_object_array_length(array); i++) {
-        const char *each = json_object_get_string(json_object_array_get_idx(array, i));
-        if (each && streq(each, text))
-            return true;
-    }
-    return false;
-}
-
 /* Discovery */
 
 int oidc_discover(Errand *errand, Error *error) {
@@ -59,10 +49,10 @@ int oidc_discover(Errand *errand, Error *error) {
     json_object *methods = json_member(errand->json, "token_endpoint_auth_methods_supported");
     buffer_add(&scopes, "openid");
     for (size_t i = 0; i < COUNT(useful); i++)
-        if (lists(supported, useful[i]))
+        if (json_lists(supported, useful[i]))
             buffer_printf(&scopes, " %s", useful[i]);
     json_object_object_add(errand->result, "scope", json_str(buffer_text(&scopes)));
-    if (lists(methods, "client_secret_post") && !lists(methods, "client_secret_basic"))
+    if (json_lists(methods, "client_secret_post") && !json_lists(methods, "client_secret_basic"))
         json_object_object_add(errand->result, "client_auth", json_str("post"));
     return 0;
 }

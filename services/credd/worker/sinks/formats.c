@@ -73,13 +73,6 @@ void format_webhook(json_object *items, bool ocsf, Buffer *out) {
 
 /* OTLP's logs, in its JSON encoding */
 
-static json_object *list_of(json_object *value) {
-    json_object *list = json_array();
-
-    json_object_array_add(list, value);
-    return list;
-}
-
 static void add_attribute(json_object *attributes, const char *key, const char *value) {
     if (*value)
         json_object_array_add(attributes,
@@ -121,8 +114,8 @@ void format_otlp(json_object *items, bool ocsf, Buffer *out) {
     json_object *scoped =
         JSON_PACK({"scope", JSON_PACK({"name", json_str("bulkhead")})}, {"logRecords", records});
     json_object *resource = JSON_PACK({"resource", JSON_PACK({"attributes", attributes})},
-                                      {"scopeLogs", list_of(scoped)});
-    add_json(out, JSON_PACK({"resourceLogs", list_of(resource)}));
+                                      {"scopeLogs", json_array_of(scoped)});
+    add_json(out, JSON_PACK({"resourceLogs", json_array_of(resource)}));
 }
 
 /* RFC 5424's messages, each after its length as RFC 5425 has it */
