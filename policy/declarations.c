@@ -193,6 +193,7 @@ static const PolicyCalls front_calls[] = {
     ALLOW_IF("setsockopt", 2, TCP_NODELAY),
     ALLOW_IF("setsockopt", 2, SO_SNDBUF),
     ALLOW_IF("setsockopt", 2, SO_RCVBUF),
+    ALLOW_IF("setsockopt", 2, SO_RCVLOWAT),
     {0},
 };
 

@@ -9,6 +9,7 @@
 #define READ_SIZE (128 * KIB)
 /* Some clients hold a whole chunk in memory. */
 #define CHUNK_MAX MIB
+#define BATCH_SIZE (512 * KIB)
 
 int loan_begin(Loan *loan, const HttpRequest *request, int *socket, const Buffer *payload) {
     uint64_t size = 0;
@@ -19,6 +20,16 @@ int loan_begin(Loan *loan, const HttpRequest *request, int *socket, const Buffer
         return -EPROTO;
     *loan = (Loan){take_fd(socket), size, .deadline = loop_now() + FILE_PATIENCE};
     return 0;
+}
+
+/* Waking for each segment costs more than copying it. After the last byte the mark is back at its
+ * default, for the worker. */
+static void wake_in_batches(Loan *loan) {
+    int mark = (int)MIN_OF(loan->left, BATCH_SIZE);
+
+    if (mark != loan->mark)
+        setsockopt(loan->fd, SOL_SOCKET, SO_RCVLOWAT, &mark, sizeof(mark));
+    loan->mark = mark;
 }
 
 int loan_pass(Loan *loan, HttpRequest *request) {
@@ -37,6 +48,7 @@ int loan_pass(Loan *loan, HttpRequest *request) {
 
     out->size += (size_t)count;
     loan->left -= (size_t)count;
+    wake_in_batches(loan);
     loan->chunk_left -= (size_t)count;
     loan->deadline = loop_now() + FILE_PATIENCE;
     request->mid_piece = loan->chunk_left > 0;

@@ -9,6 +9,7 @@ typedef struct Loan {
     int fd; /* or negative */
     uint64_t left;
     size_t chunk_left;
+    int mark; /* how many bytes must have arrived for the socket to count as readable */
     uint64_t deadline;
 } Loan;
 
