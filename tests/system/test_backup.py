@@ -22,6 +22,7 @@ from test_credd import file_has, spellings
 from test_volumes import VOLUMES, mounts
 
 SMALL = {"memory_mib": 128}
+FAR = "http://no.test/hello"
 SECRET, MARKER = f"secret-{secrets.token_hex(8)}", f"marker-{secrets.token_hex(8)}"
 
 
@@ -68,7 +69,9 @@ def taken(spare_state, workspace):
         # api does not read the row again, so these are over only in the backup.
         over = "expires_at = now(), retained_until = now()"
         spare_state.sql(f"UPDATE sandboxes SET {over} WHERE id = '{sleeper.id}'")
-        running = client.create(max_lifetime_ms=48 * 3600 * 1000, **SMALL)
+        marked = {"allow": ["ok.test", "no.test"], "narrow": ["openai=ok.test"]}
+        running = client.create(max_lifetime_ms=48 * 3600 * 1000, egress=marked, **SMALL)
+        assert [curl(running, each)[0] for each in (FAR, "http://ok.test/", FAR)] == [200, 403, 403]
         running.sh("echo synced >/root/file; sync")
         busy = client.create(**SMALL, **mounts())
         busy.sh("echo early >/data/volume")
@@ -130,6 +133,7 @@ def test_a_restored_host_goes_on_where_the_backup_was_taken(taken, empty, outsid
     wait_until(lambda: running.state() == "failed", "it is known to have no VM")
     running.act("reboot").expect(200)
     assert running.sh("cat /root/file") == "synced"
+    assert "narrowed to the profile openai" in curl(running, FAR)[1]
     if busy.state() == "suspended":
         assert busy.sh("echo 3 >/proc/sys/vm/drop_caches; cat /data/volume") == busy.sh(
             "cat /run/memory"
