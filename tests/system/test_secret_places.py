@@ -53,6 +53,7 @@ def test_a_query_gets_it_and_an_echo_is_masked(bound, outside):
     assert outside.ok.requests[0].all("Authorization") == []
 
 
+@pytest.mark.usefixtures("guests_sockets")
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_json_body_gets_it_however_it_is_sent(bound, outside, version):
     tenant, text = bound(json="api_key"), "é" * 300_000
