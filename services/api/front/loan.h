@@ -1,6 +1,7 @@
 /* A socket that a worker has lent, on which the next so many bytes are the response's body. That
  * saves a large download its way through the worker. The bytes are counted and never looked at, and
- * nothing is written to the socket. */
+ * nothing is written to the socket. They are not spliced: that cannot be kept from blocking on a
+ * socket that the worker also holds. */
 #pragma once
 
 #include "services/api/front/client.h"
