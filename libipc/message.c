@@ -162,6 +162,23 @@ static int name_fds(IpcMessage *message) {
     return 0;
 }
 
+/* Linux can report the end ahead of queued datagrams: as a reset, if the peer has left input
+ * unread, and as 0, if the peer sends and closes during a call that does not wait. */
+ssize_t ipc_recvmsg(int fd, struct msghdr *header, int flags) {
+    const struct msghdr blank = *header;
+
+    ssize_t size = recvmsg(fd, header, flags);
+    if (size < 0 ? errno != ECONNRESET : size > 0 || header->msg_controllen > 0)
+        return size;
+    *header = blank;
+    size = recvmsg(fd, header, flags | MSG_DONTWAIT);
+    if (size >= 0 || errno != EAGAIN)
+        return size;
+    /* It was an empty datagram, which counts as the end. */
+    header->msg_controllen = 0;
+    return 0;
+}
+
 int ipc_receive(int fd, IpcMessage *ret) {
     /* The programs that wipe what they free would wipe all of an allocation for each message. */
     static char text[IPC_MESSAGE_MAX];
@@ -174,7 +191,7 @@ int ipc_receive(int fd, IpcMessage *ret) {
                             .msg_controllen = sizeof(control)};
     Error ignored;
 
-    ssize_t size = recvmsg(fd, &header, MSG_CMSG_CLOEXEC);
+    ssize_t size = ipc_recvmsg(fd, &header, MSG_CMSG_CLOEXEC);
     if (size < 0)
         return negative_errno();
     adopt_fds(&header, &message.fds);

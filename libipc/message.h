@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <sys/socket.h>
 #include <sys/un.h>
 
 #include "libipc/fields.h"
@@ -57,6 +58,8 @@ int ipc_send(int fd, IpcMessage *message);
  * a malformed message. After any failure but -EAGAIN the caller must disconnect. Only the main
  * thread may call it. */
 int ipc_receive(int fd, IpcMessage *ret);
+/* recvmsg() for SOCK_SEQPACKET, which reports the end only after the peer's last datagram. */
+ssize_t ipc_recvmsg(int fd, struct msghdr *header, int flags);
 
 /* Makes a pair of sockets for messages. Returns one end, and puts the other in the set. */
 int ipc_pair(IpcFds *fds, const char *name);

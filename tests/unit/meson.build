@@ -44,6 +44,7 @@ unit_tests = {
   'meter': api_wire,
   'multipart': api_worker,
   'names': [egress, gateway_names],
+  'packet': [api_wire, dependency('threads')],
   'plan': api_control,
   'policy': [],
   'policy_model': egress,

@@ -5,6 +5,8 @@
 #include <sys/queue.h>
 #include <sys/socket.h>
 
+#include "libipc/message.h"
+
 /* For the other side to take a call, or its answer. */
 #define PATIENCE (120 * SEC)
 
@@ -39,16 +41,15 @@ int packet_take(int fd, Buffer *payload, int *ret_socket) {
                             .msg_control = &ancillary,
                             .msg_controllen = ret_socket ? CMSG_LEN(sizeof(int)) : 0};
 
-    /* If the other side has left input unread, a reset is reported ahead of its last packets. */
-    ssize_t size = recvmsg(fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    if (size < 0 && errno == ECONNRESET)
-        size = recvmsg(fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    if (size <= 0)
-        return size < 0 ? negative_errno() : -ECONNRESET;
+    ssize_t size = ipc_recvmsg(fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (size < 0)
+        return negative_errno();
     if (ret_socket && ancillary.header.cmsg_len == CMSG_LEN(sizeof(int))) {
         closep(ret_socket);
         memcpy(ret_socket, ancillary.bytes + CMSG_LEN(0), sizeof(int));
     }
+    if (size == 0)
+        return -ECONNRESET;
     if (has_room) {
         payload->size += (size_t)size - 1;
     } else {
