@@ -51,7 +51,8 @@ def test_unfinished_bodies_of_a_middling_size_are_counted(stack, api, held):
         send_each(api, 2900, request, held)
         assert_takes_a_large_body(stack.client())
     wait_until(lambda: sum(map(has_ended, held)) > 2000, "most are refused")
-    assert head_of(next(filter(has_ended, held))).status == 429
+    assert {head_of(each).status for each in held if has_ended(each)} == {429}
+    assert not any(map(has_ended, held[:100]))
     api.request("GET", f"{API}/project").expect(200)
 
     while held:

@@ -69,6 +69,8 @@ static int refuse_body(Relay *relay, const Error *error) {
         shutdown(answerer_of(relay), SHUT_WR);
     relay->request->client->closing |= !relay->request->message.complete;
     buffer_done(&relay->body);
+    /* Many refusals may wait for the controller, and their room would get other requests reset. */
+    buffer_release(&relay->request->client->in);
     return end_upload(relay);
 }
 
