@@ -60,6 +60,15 @@ def memory_has(process, needles):
     return False
 
 
+def holders_of(needles, stack, sandbox, url):
+    """An idle injector ends after ten seconds, so the guest keeps using it during the search."""
+    user = sandbox.detach("sh", "-c", f"while sleep 1; do curl -s {url} >/dev/null; done")
+    curl(sandbox, url)
+    names = {each.name for each in stack.processes() if memory_has(each, needles)}
+    sandbox.command("DELETE", user).expect(204)
+    return names
+
+
 def file_has(path, needles):
     """Skips the holes. PostgreSQL removes some of its files as it runs."""
     with contextlib.suppress(*GONE), open(path, "rb") as file, contextlib.suppress(OSError):
@@ -93,7 +102,7 @@ def test_a_canary_is_nowhere_but_in_credd(stack, outside, way):
     ] * 2
 
     needles = spellings(canary)
-    holders = {each.name for each in stack.processes() if memory_has(each, needles)}
+    holders = holders_of(needles, stack, sandbox, "https://api.test")
     assert "credd-injector" in holders
     assert holders <= {"credd-injector", "bulkhead-credd"}
     assert memory_has(stack.vmm(sandbox), spellings(marker))

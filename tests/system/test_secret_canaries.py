@@ -6,7 +6,7 @@ from rig.egress import curl
 from rig.outside import issuers
 from rig.parcels import libraries, pack
 from rig.waiting import wait_until
-from test_credd import file_has, memory_has, spellings
+from test_credd import file_has, holders_of, memory_has, spellings
 from test_secret_kinds import mutual_tls, pem_of
 from test_secret_logins import for_postgres, for_sshd
 from test_secret_tokens import SIGNING, as_app, as_client, as_role
@@ -70,7 +70,7 @@ def test_no_kind_leaves_a_trace_outside_credd(
     texts = [*tokens, *values, *map(private_line, keys)]
     needles = [each for text in texts for each in spellings(text[:100])]
 
-    holders = {each.name for each in stack.processes() if memory_has(each, needles)}
+    holders = holders_of(needles, stack, sandbox, "https://api.test/query")
     assert "credd-injector" in holders
     assert holders <= {"credd-injector", "bulkhead-credd"}
     assert memory_has(stack.vmm(sandbox), spellings(marker))
