@@ -368,7 +368,7 @@ const Policy policy_gatewayd = {
     .user = "bulkhead-gatewayd",
     /* At the limit the kernel ends the largest process, a worker, which is then replaced. */
     .memory = {.percent = 25},
-    .calls = CALLS(basic, data_memory, outbound_calls, gatewayd_calls),
+    .calls = CALLS(basic, data_memory, threads, outbound_calls, gatewayd_calls),
     .paths = PATHS(USES("$config", ACCESS_READ),
                    NEEDS("$state/gatewayd", ACCESS_READ | ACCESS_WRITE | ACCESS_MANAGE)),
     .peers =

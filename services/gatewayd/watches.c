@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include "services/common/files.h"
+#include "services/common/job.h"
 #include "services/common/log.h"
 #include "services/gatewayd/questions.h"
 #include "services/gatewayd/worker/trip_file.h"
@@ -115,12 +116,38 @@ int watch_read(IpcCall *call, Error *error) {
 
 /* Trips */
 
-/* It blocks, but only once for each trip. Should it fail, api's record is still to come. */
-static void flush(const Watch *watch) {
+/* It has a descriptor of its own, since the watch may end first. */
+typedef struct Flush {
+    char sandbox[ID_SIZE];
+    int file, result;
+} Flush;
+
+static void flush_blocking(void *userdata) {
+    Flush *flush = userdata;
     AUTO_CLOSE int place = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-    if (place < 0 || fsync(watch->file) < 0 || fsync(place) < 0)
-        log_about(LOG_ERR, watch->owner.sandbox, "cannot flush its trip: %s", strerror(errno));
+    flush->result = place < 0 || fsync(flush->file) < 0 || fsync(place) < 0 ? negative_errno() : 0;
+}
+
+static void on_flushed(void *userdata) {
+    AUTO_FREE Flush *flush = userdata;
+
+    if (flush->result < 0)
+        log_about(LOG_ERR, flush->sandbox, "cannot flush its trip: %s", strerror(-flush->result));
+    closep(&flush->file);
+}
+
+/* Should it fail, api's record is still to come. */
+static void start_flush(const Watch *watch) {
+    Flush *flush = NEW(Flush);
+
+    TEXT_COPY(flush->sandbox, watch->owner.sandbox);
+    flush->file = checked(fcntl(watch->file, F_DUPFD_CLOEXEC, 0));
+    int r = flush->file < 0 ? flush->file : job_start(flush_blocking, on_flushed, flush);
+    if (r < 0) {
+        flush->result = r;
+        on_flushed(flush);
+    }
 }
 
 static void note_trip(Watch *watch, const char *id, const char *reason) {
@@ -136,7 +163,7 @@ static void note_trip(Watch *watch, const char *id, const char *reason) {
     store(watch, offsetof(TripFile, id), (char *)&file + offsetof(TripFile, id),
           sizeof(file) - offsetof(TripFile, id));
     on_trip(watch);
-    flush(watch);
+    start_flush(watch);
     log_about(LOG_WARNING, watch->owner.sandbox, "has tripped: %s", watch->reason);
     report_soon(watch);
 }
