@@ -12,6 +12,7 @@ import pytest
 from rig.api import API, SANDBOXES, connect
 from rig.e2b import Wire
 from rig.egress import await_record, curl, records, set_secret
+from rig.sinks import SIGNING_KEY, Hook, add
 from rig.templates import build
 from rig.tenant import Tenant
 from rig.waiting import eventually, wait_until
@@ -116,26 +117,49 @@ def test_a_sandbox_without_records_left_cannot_use_its_secrets(spare, outside):
         assert Line(other).get().status == 200
 
 
+def put_in_debt(stack, client, project):
+    """Records come back at two a second, so only a deep debt lasts on a slow host."""
+    debt = {"format": 1, "time": time.time_ns() // 1000, "spent": {project: 100000}}
+    api = stack.daemon("api")
+    with api.frozen():
+        stack.sql("DELETE FROM record_allowances")
+        stack.sql(f"INSERT INTO record_allowances VALUES ('', '{json.dumps(debt)}')")
+        api.kill()
+    client.await_service()
+
+
 def test_a_builds_log_is_paid_for_in_records_and_root_acts_where_none_are_left(spare):
     spare.up({"audit.records": "1000"})
     chatter = "FROM base\nRUN yes $(printf %0999d 0) | head -n 5000; false"
     log = build(spare.client(), "chatty", chatter).failed().log
     assert (len(log) < 500, any("audit.records" in line for line in log)) == (True, True)
 
-    # Records come back at two a second, so only a deep debt lasts on a slow host.
     client = spare.client("spent")
     sandbox = client.create()
-    debt = {"format": 1, "time": time.time_ns() // 1000, "spent": {"tests/spent": 100000}}
-    api = spare.daemon("api")
-    with api.frozen():
-        spare.sql("DELETE FROM record_allowances")
-        spare.sql(f"INSERT INTO record_allowances VALUES ('', '{json.dumps(debt)}')")
-        api.kill()
-    client.await_service()
+    put_in_debt(spare, client, "tests/spent")
     sandbox.act("pause").expect_error(429, "too_many_requests", "audit.records")
     spare.output("pause", sandbox.id)
     assert sandbox.state() == "paused"
     spare.output("rm", sandbox.id)
+
+
+def test_a_sinks_outage_is_paid_for_in_records_and_a_debt_does_not_stop_the_sink(spare, outside):
+    def add_event(kind):
+        spare.sql(f"SELECT add_event(project_id, '{kind}', NULL, NULL, NULL) FROM sinks")
+
+    spare.up({"audit.records": "1000"})
+    admin, hook = spare.client("indebted", role="project-admin"), Hook(outside, "/hook")
+    add(admin, "hook", "webhook", hook.url, token=SIGNING_KEY).expect(200)
+    put_in_debt(spare, admin, "tests/indebted")
+    add_event("first")
+    wait_until(lambda: "first" in str(hook.records()), "it still sends")
+
+    # api says this at its first charge to a project that is in debt.
+    charged = "tests/indebted has used up its audit records"
+    assert charged not in spare.log("api")
+    hook.status = 503
+    add_event("second")
+    wait_until(lambda: charged in spare.log("api"), "the outage is charged")
 
 
 def test_by_default_a_key_that_changes_nothing_is_slowed_down(api, sandbox):

@@ -8,6 +8,7 @@
 #include "services/api/control/common/node.h"
 #include "services/api/control/native/record_merge.h"
 #include "services/api/store/sinks.h"
+#include "services/common/allowance.h"
 #include "services/common/log.h"
 
 #define ITEM_VERSION 1
@@ -167,16 +168,25 @@ static int run_round(Sender *sender, const SinkRow *row, Error *error) {
     return more && !(row->is_chat && count > 0);
 }
 
-static void note_outcome(Sender *sender, const SinkRow *row, const Error *failure) {
+/* The project pays for the event, and for the one that will say that the sink has recovered. */
+static void note_outage(const SinkRow *row, const Error *failure) {
     Project project;
 
+    if (project_find(row->project_id, &project, &(Error){0}) < 0)
+        return;
+    log_warning("the sink %s of %s/%s is failing: %s", row->name, project.organisation,
+                project.name, failure->message);
+    allowance_charge(&(Payer){project.organisation, project.name},
+                     RECORD_UNIT + strlen(failure->message), time_now());
+}
+
+static void note_outcome(Sender *sender, const SinkRow *row, const Error *failure) {
     sender->failures = failure ? sender->failures + 1 : 0;
     sender->is_failing = failure && (sender->failures >= FAILURES_BEFORE_ALERT || *row->failure);
     if (!sender->is_failing || streq(row->failure, failure->message))
         return;
-    if (!*row->failure && project_find(row->project_id, &project, &(Error){0}) >= 0)
-        log_warning("the sink %s of %s/%s is failing: %s", row->name, project.organisation,
-                    project.name, failure->message);
+    if (!*row->failure)
+        note_outage(row, failure);
     db_sink_fail(row->id, failure->message, &(Error){0});
 }
 
