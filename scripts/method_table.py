@@ -78,8 +78,8 @@ CHILDREN = """
 ## Inside api
 
 The controller also answers these calls, which carry no credential of a client's. Besides them, a
-front may ask for its own certificate and for signatures with it, and the public front may pass a
-connection to the peer front.
+front may ask for its own certificate and for signatures with it, and report that it has reset a
+project's connections to free memory. The public front may also pass a connection to the peer front.
 """
 DAEMONS = """
 ## Between the daemons

@@ -30,7 +30,7 @@ from test_workers import AT_FDCWD, take_sockets
 PTRACE_PEEKUSER = 3
 CLONE_THREAD = 0x10000
 HANDSHAKE = {"algorithm": "ECDSA-SECP256R1-SHA256", "hash": base64.b64encode(bytes(32)).decode()}
-OF_FRONTS = {"ready", "tls.certificate", "tls.sign", "peer.accept"}
+OF_FRONTS = {"ready", "tls.certificate", "tls.sign", "peer.accept", "memory.reset"}
 OF_DAEMONS = {"node.certificate", "secret.copy", "vm.stop", "network.create", "spawn"}
 # A stream's first packet says whose request it is, if the controller has accepted a credential.
 CLAIM = "K"

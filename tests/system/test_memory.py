@@ -96,6 +96,7 @@ def test_answers_to_changes_that_nobody_takes_are_cut_off(stack, guest, held):
             lambda: all(has_ended(each, select.POLLIN) for each in held), "each has had its turn"
         )
         assert 50 < sum(map(has_ended, held)) < 190
+        wait_until(lambda: "which hold too much memory" in stack.log("api"), "the log says why")
         guest.command("DELETE", bystander.pid).expect(204)
         assert bystander.finish().exit["signal"] == 9
     sandbox.delete()

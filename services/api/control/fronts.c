@@ -60,6 +60,8 @@ static int serve_own(Front *front, Packet *call, Answer *ret, Error *error) {
     if (streq(method, "ready")) {
         front->ready = true;
         event_raise(&front->changed);
+    } else if (streq(method, "memory.reset")) {
+        budget_log_reset(json_integer(params, "project"));
     } else if (streq(method, "tls.certificate") || streq(method, "tls.sign")) {
         r = streq(method, "tls.sign") ? sign(front, params, ret, error)
                                       : get_certificate(front, ret, error);

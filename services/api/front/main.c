@@ -9,9 +9,21 @@
 
 int controller_channel = -EBADF;
 
+static void tell_of_reset(void *params) {
+    AUTO_PACKET Packet answer = {0};
+
+    controller_call("memory.reset", params, -EBADF, &answer, &(Error){0});
+}
+
+/* In a task of its own, since the budget's caller must not wait. */
+static void report_reset(int64_t project_id) {
+    task_start(tell_of_reset, JSON_PACK({"project", json_int(project_id)}));
+}
+
 static void serve_controller(void *userdata) {
     AUTO_PACKET Packet answer = {0};
 
+    budget_report_resets(report_reset);
     budget_watch_sockets();
     if (controller_call("ready", NULL, -EBADF, &answer, &(Error){0}) >= 0)
         channel_serve(controller_channel, 2 * (size_t)CONNECTIONS_MAX, peers_serve_call);

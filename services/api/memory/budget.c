@@ -24,6 +24,7 @@
 /* The kernel doubles it. */
 #define NARROW_BUFFER (64 * KIB)
 #define REVIEW_INTERVAL (500 * MSEC)
+#define REPORT_INTERVAL (60 * SEC)
 
 /* What no meter sees: the pages of a request's stacks in three processes, its socket's narrowed
  * buffers, and what Linux queues by default in each direction of a pair of local sockets. */
@@ -48,6 +49,7 @@ static Party *strangers;
 static LIST_HEAD(, Party) parties;
 static Meter *all_held;
 static size_t all_queued;
+static void (*report_reset)(int64_t project_id) = budget_log_reset;
 
 /* Parties */
 
@@ -221,13 +223,27 @@ static ConnectionMemory *choose_to_cut(const Party *party) {
     return chosen;
 }
 
+/* Also limits what a front that has been taken over can add to the log. */
+void budget_log_reset(int64_t project_id) {
+    static uint64_t quiet_until;
+
+    if (loop_now() < quiet_until)
+        return;
+    quiet_until = loop_now() + REPORT_INTERVAL;
+    log_warning("resetting connections of the project %lld, which hold too much memory",
+                (long long)project_id);
+}
+
+void budget_report_resets(void (*report)(int64_t project_id)) {
+    report_reset = report;
+}
+
 static void cut(ConnectionMemory *memory) {
     static uint64_t quiet_until;
 
     if (memory->party != strangers && loop_now() >= quiet_until) {
-        quiet_until = loop_now() + 60 * SEC;
-        log_warning("resetting connections of the project %lld, which hold too much memory",
-                    (long long)memory->party->owner.project_id);
+        quiet_until = loop_now() + REPORT_INTERVAL;
+        report_reset(memory->party->owner.project_id);
     }
     memory->cut = true;
     join_party(memory, memory->party);

@@ -34,6 +34,11 @@ typedef struct Owner {
     bool has_key;
 } Owner;
 
+/* `report` is called, at most once a minute, with a project whose connections are being reset. By
+ * default that is budget_log_reset(), but a front cannot write to the log. */
+void budget_report_resets(void (*report)(int64_t project_id));
+void budget_log_reset(int64_t project_id);
+
 /* For a front: also keeps what is queued in the connections' sockets within a budget. */
 void budget_watch_sockets(void);
 
