@@ -96,6 +96,23 @@ def test_an_update_opens_no_native_sandbox(stack, wire, outside):
     assert outside.no.connections == 0
 
 
+def test_an_update_undoes_no_rule_that_was_added_or_removed(wire, outside):
+    def change(**changes):
+        return wire.client.request("PATCH", f"{sandbox.path}/egress", changes)
+
+    sandbox = wire.client.create(egress={"allow": ["ok.test", "api.test"]})
+    update(sandbox, denyOut=["203.0.113.99"]).expect(204)
+    limits = {"deny": ["ok.test"], "tripwires": ["wire.test"], "budget_bytes": 1 << 30}
+    change(add=limits, remove={"allow": ["api.test"]}).expect(200)
+    update(sandbox, denyOut=["203.0.113.99"]).expect(204)
+    within = sandbox.get()["egress"]["within"]
+    assert ({name: within[name] for name in limits}, reaches(sandbox)) == (limits, [])
+
+    change(add={"allow": ["no.test"]}, remove={"deny": ["ok.test", "203.0.113.99"]}).expect(200)
+    assert reaches(sandbox) == ["ok.test", "no.test"]
+    change(remove={"deny": ["ok.test"]}).expect_error(409, "conflict", "does not have")
+
+
 def test_setting_a_policy_ends_what_a_programs_options_allowed(wire, outside):
     rules = header_rule("no.test")["rules"] | header_rule("ok.test")["rules"]
     sandbox = wire.create(network={"rules": rules})

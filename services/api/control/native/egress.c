@@ -23,17 +23,12 @@ int route_egress_set(Request *request, Error *error) {
     return r;
 }
 
-/* A policy that narrows another goes on doing so. */
 static int change_locked(Request *request, json_object *added, json_object *removed, Error *error) {
     Sandbox *sandbox = request->sandbox;
-    AUTO_JSON json_object *before = json_object_get(sandbox->row.egress);
-    AUTO_JSON json_object *own = policy_without_limit(before);
     AUTO_JSON json_object *policy = NULL;
 
-    if (policy_change(own, added, removed, &policy, error) < 0)
-        return -EINVAL;
-    JSON_COPY(policy, before, "within");
-    if (egress_preview(&(Access){sandbox->project_id, .policy = policy}, NULL, error) < 0 ||
+    if (policy_change(sandbox->row.egress, added, removed, &policy, error) < 0 ||
+        egress_preview(&(Access){sandbox->project_id, .policy = policy}, NULL, error) < 0 ||
         e2b_network_replace(&request->caller, sandbox, policy, error) < 0)
         return -EINVAL;
     return respond_json(request, 200, TAKE(policy));
