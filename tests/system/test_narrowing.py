@@ -119,6 +119,22 @@ def test_a_written_volume_and_a_template_inherit_it(api, outside):
     assert_narrowed(api.create(template="marked", egress=OPEN), "the rule")
 
 
+def test_data_that_was_cached_before_it_was_marked_is_fetched_again(api, outside):
+    def fetches(**fields):
+        outside.forget()
+        build(api, "fetched", dockerfile, **fields).succeeded()
+        return len(outside.ok.requests)
+
+    dockerfile = f"FROM base\nRUN curl -sf {INSIDE} https://api.test/hello >/data || true"
+    set_secret(api, "crm", "the-value", "api.test").expect(200)
+    assert [fetches(egress=OPEN, secrets=["crm"]) for _ in range(2)] == [2, 0]
+    assert [fetches(egress=MARKED, secrets=["crm"]) for _ in range(2)] == [2, 0]
+    assert_narrowed(api.create(template="fetched", egress=OPEN), "the rule")
+    set_secret(api, "crm", "the-value", "api.test", narrow="internal").expect(200)
+    assert fetches(egress=OPEN, secrets=["crm"]) == 2
+    assert_narrowed(api.create(template="fetched", egress=OPEN), "the secret crm")
+
+
 def test_a_profile_that_does_not_exist_is_refused(api):
     body = {"egress": {"narrow": ["none=ok.test"]}}
     api.request("POST", f"{API}/sandboxes", body).expect_error(

@@ -4,6 +4,7 @@
 #include "services/api/control/common/attachments.h"
 #include "services/api/control/lifecycle/admission.h"
 #include "services/api/control/lifecycle/workshop.h"
+#include "services/api/control/sandbox/egress.h"
 #include "services/api/control/sandbox/image.h"
 #include "services/api/control/templates/publish.h"
 #include "services/api/control/templates/uploads.h"
@@ -26,6 +27,7 @@ typedef struct Progress {
     Disk caches; /* the cache mounts, as this build's last step has left them */
     json_object *nodes;
     json_object *own_images; /* by name, those that the Dockerfile needs without any ONBUILD */
+    json_object *markings;   /* what would mark a step that has the network, or NULL */
     Disk layers[NODES_MAX];  /* without an id for `scratch` */
 } Progress;
 
@@ -56,6 +58,7 @@ static void progress_free(Progress **progress) {
     disk_done(&(*progress)->caches);
     json_object_put((*progress)->nodes);
     json_object_put((*progress)->own_images);
+    json_object_put((*progress)->markings);
     free(*progress);
 }
 
@@ -111,7 +114,9 @@ static int run_with_caches(const Progress *progress, Step *step, json_object **r
     AUTO_DISK Disk copy = {0};
     char key[DIGEST_DIGITS + 1];
 
-    digest_of(JSON_PACK({"caches", json_int(mib)}, {"owner", json_str(step->owner)}), key);
+    digest_of(JSON_PACK({"caches", json_int(mib)}, {"owner", json_str(step->owner)},
+                        {"markings", json_object_get(progress->markings)}),
+              key);
     if ((!caches->row.json && !json_flag(build->order, "no_cache") &&
          disk_find(build->project_id, "layer", key, caches, error) < 0) ||
         disk_begin(&copy, build->project_id,
@@ -165,17 +170,19 @@ static int make_layer(const Progress *progress, Step *step, Disk *ret, Error *er
     Build *build = progress->build;
     const char *title = json_string(step->node, "title");
     AUTO_JSON json_object *facts = NULL;
+    json_object *markings = step->egress || step->secrets ? progress->markings : NULL;
     char key[DIGEST_DIGITS + 1];
 
     /* A layer that is made anew has a new id, so all that rests on it is made anew too. */
-    digest_of(
-        JSON_PACK({"origin", json_str(step->origin.id)}, {"mib", json_int(progress->disk_mib)},
-                  {"source",
-                   json_str(json_member(step->node, "context") ? json_string(step->node, "context")
-                                                               : step->drives.read_only[0])},
-                  {"parent", json_object_get(step->parent)},
-                  {"request", json_object_get(step->request)}, {"owner", json_str(step->owner)}),
-        key);
+    digest_of(JSON_PACK({"origin", json_str(step->origin.id)},
+                        {"mib", json_int(progress->disk_mib)},
+                        {"source", json_str(json_member(step->node, "context")
+                                                ? json_string(step->node, "context")
+                                                : step->drives.read_only[0])},
+                        {"parent", json_object_get(step->parent)},
+                        {"request", json_object_get(step->request)},
+                        {"owner", json_str(step->owner)}, {"markings", json_object_get(markings)}),
+              key);
     bool fresh =
         step->request && (json_flag(build->order, "no_cache") || json_flag(step->node, "fresh"));
     int found = fresh ? 0 : find_layer(progress, step, key, ret, error);
@@ -488,6 +495,28 @@ static int plan(Progress *progress, Error *error) {
                : ERROR_SET(error, ERR_TOO_LARGE, "a build may have %d steps", NODES_MAX);
 }
 
+/* They are part of the keys, so a layer that has data from before it was marked is made anew. */
+static int find_markings(Progress *progress, Error *error) {
+    static const char *const lists[] = {"secrets", "registry_secrets"};
+    const Build *build = progress->build;
+    AUTO_JSON json_object *markings = json_array();
+
+    for (size_t i = 0; i < COUNT(lists); i++) {
+        const Access access = {build->project_id, NULL, json_member(build->order, "egress"),
+                               json_member(build->order, lists[i])};
+        AUTO_JSON json_object *regime = NULL;
+
+        if (egress_preview(&access, &regime, error) < 0)
+            return -EIO;
+        json_object *policy = json_member(regime, "policy");
+        json_extend(markings, json_member(policy, "narrow"));
+        json_extend(markings, json_member(json_member(policy, "project_ceiling"), "narrow"));
+        json_extend(markings, json_member(regime, "marked"));
+    }
+    progress->markings = json_length(markings) > 0 ? TAKE(markings) : NULL;
+    return 0;
+}
+
 int steps_run(Build *build, Error *error) {
     CLEANUP(progress_free) Progress *progress = NEW(Progress);
     int64_t usual_mib = default_size().disk_mib;
@@ -502,7 +531,7 @@ int steps_run(Build *build, Error *error) {
         (SandboxOptions){build->project_id, .cpus = build->row.cpus,
                          .memory_mib = memory_mib >= WORKSHOP_MEMORY_MIB_MIN ? memory_mib : 0,
                          .disk_mib = disk_mib > usual_mib ? disk_mib : 0};
-    if (plan(progress, error) < 0)
+    if (find_markings(progress, error) < 0 || plan(progress, error) < 0)
         return -EINVAL;
 
     size_t count = json_length(progress->nodes);
