@@ -1,5 +1,7 @@
 """A tripwire, a decoy or a spent budget quarantines a sandbox before anything more leaves."""
 
+import urllib.parse
+
 import pytest
 
 from rig.api import API
@@ -160,3 +162,29 @@ def test_a_projects_decoy_and_an_address_trip_and_a_build_fails(stack, team, out
         stack.output("release", sandbox.id)
     assert (outside.ok.requests, outside.no.connections) == ([], 0)
     build(user, "tripping", f"FROM base\nRUN curl {NO} || true").failed(f"tripwire {NO}")
+
+
+def test_a_decoy_that_is_set_again_is_still_watched_where_it_was_planted(stack, team, outside):
+    def set_decoy(name, value):
+        team.output(user, "secret", "set", name, "--decoy", "--scope", "project", input=value)
+
+    admin, user = team.add("ada", "admin"), team.add("one")
+    path, value = f"{API}/projects/shop/tripwires", "a made/up+value (1)"
+    for name, each in (("bait", value), ("own", DECOY), ("other", "another-made-up-value")):
+        set_decoy(name, each.encode())
+    team.output(admin, "project", "tripwires", "shop", "--secret", "bait=KEY")
+    sandbox = user.create(egress={"allow": ["ok.test"]}, secrets=[{"name": "own", "env": "OWN"}])
+    team.output(user, "secret", "rm", "bait", "--scope", "project")
+    set_decoy("own", b"a-later-made-up-value")
+    shown = admin.request("GET", path).expect(200)
+    admin.request("PUT", path, shown | {"tripwires": ["wire.test"]}).expect(200)
+    user.request("PUT", f"{sandbox.path}/secrets/other", {}).expect(200)
+    assert sandbox.sh('echo "$KEY,$OWN"') == f"{value},{DECOY}"
+
+    set_decoy("bait", b"the-projects-next-value")
+    team.output(admin, "project", "tripwires", "shop", "--secret", "bait=KEY")
+    assert sandbox.sh("echo $KEY") == "the-projects-next-value"
+    sandbox.detach("curl", f"{HELLO}?k={urllib.parse.quote_plus(value, safe='/()')}")
+    assert "the decoy bait" in await_trip(sandbox)
+    assert outside.ok.requests == []
+    stack.output("release", sandbox.id)

@@ -102,13 +102,17 @@ static void a_decoy_is_found_in_each_spelling_wherever_it_is_split(void **state)
     AUTO_JSON json_object *list =
         json_tokener_parse("[{\"name\": \"key\", \"decoy\": \"" VALUE "\"}]");
     CLEANUP(decoys_done) Decoys decoys = {0};
-    char *texts[] = {
-        text_format("a=" VALUE "&b"), text_format("made%%2Fup%%2Bvalue%%3E%%3E%%3E%%3F%%3F%%3F"),
-        base64_encode(VALUE "z", sizeof(VALUE)), base64_encode("u:" VALUE, sizeof(VALUE) + 1),
-        base64_encode_for_url(":" VALUE, sizeof(VALUE))};
+    char *texts[] = {text_format("a=" VALUE "&b"),
+                     text_format("made%%2Fup%%2Bvalue%%3E%%3E%%3E%%3F%%3F%%3F"),
+                     text_format("%%20%%zz made/up%%2bvalue%%3E>%%3e???%%"),
+                     text_format("bWFkZS91cCt2YWx1ZT4%%2BPj8%%2FPw%%3D%%3D"),
+                     base64_encode(VALUE "z", sizeof(VALUE)),
+                     base64_encode("u:" VALUE, sizeof(VALUE) + 1),
+                     base64_encode_for_url(":" VALUE, sizeof(VALUE))};
 
     decoys_add(&decoys, list);
     assert_null(decoys_find(&decoys, VALUE, strlen(VALUE) - 1));
+    assert_null(decoys_find(&decoys, "made%2Fup+value>>>??%3F", 22));
     for (size_t i = 0; i < COUNT(texts); i++) {
         for (size_t cut = 0; cut <= strlen(texts[i]); cut++) {
             AUTO_BUFFER Buffer tail = {0};
@@ -120,12 +124,25 @@ static void a_decoy_is_found_in_each_spelling_wherever_it_is_split(void **state)
     }
 }
 
+static void a_decoy_is_found_in_a_form_among_other_escapes(void **state) {
+    AUTO_JSON json_object *list =
+        json_tokener_parse("[{\"name\": \"key\", \"decoy\": \"a made/up value\"}]");
+    CLEANUP(decoys_done) Decoys decoys = {0};
+
+    decoys_add(&decoys, list);
+    for (int gap = 0; gap < 100; gap++) {
+        AUTO_FREE char *form = text_format("%%41%*sa+made%%2Fup+value%*s", gap, "", gap, "");
+        assert_string_equal(decoys_find(&decoys, form, strlen(form)), "key");
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_wins_over_a_tripwire),
         cmocka_unit_test(a_mark_is_a_ceiling_and_a_rule_that_narrows_allows_nothing),
         cmocka_unit_test(only_its_ceiling_waives_a_projects_rule_for_an_address),
         cmocka_unit_test(a_decoy_is_found_in_each_spelling_wherever_it_is_split),
+        cmocka_unit_test(a_decoy_is_found_in_a_form_among_other_escapes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

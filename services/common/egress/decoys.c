@@ -5,6 +5,8 @@
 
 #include "services/common/base64.h"
 
+#define ESCAPE_SIZE 3
+
 typedef struct DecoySpelling {
     char *name, *text;
     size_t length;
@@ -34,19 +36,21 @@ static void add_base64(Decoys *decoys, const char *name, const char *value, size
     add_spelling(decoys, name, for_url + first, end - first);
 }
 
-static void add_escaped(Decoys *decoys, const char *name, const char *value, bool capitals) {
+static void add_hexadecimal(Decoys *decoys, const char *name, const char *value, bool capitals) {
     AUTO_BUFFER Buffer digits = {0};
-    AUTO_BUFFER Buffer escaped = {0};
 
-    for (const unsigned char *at = (const unsigned char *)value; *at; at++) {
+    for (const unsigned char *at = (const unsigned char *)value; *at; at++)
         buffer_printf(&digits, capitals ? "%02X" : "%02x", *at);
-        if (isalnum(*at) || strchr("-._~", *at))
-            buffer_append(&escaped, at, 1);
-        else
-            buffer_printf(&escaped, capitals ? "%%%02X" : "%%%02x", *at);
-    }
     add_spelling(decoys, name, buffer_text(&digits), digits.size);
-    add_spelling(decoys, name, buffer_text(&escaped), escaped.size);
+}
+
+/* A form has + for each space. */
+static void add_as_in_form(Decoys *decoys, const char *name, const char *value) {
+    AUTO_FREE char *copy = must(strdup(value));
+
+    for (char *at = copy; (at = strchr(at, ' '));)
+        *at = '+';
+    add_spelling(decoys, name, copy, strlen(copy));
 }
 
 void decoys_add(Decoys *decoys, json_object *list) {
@@ -57,8 +61,9 @@ void decoys_add(Decoys *decoys, json_object *list) {
         if (strlen(value) < 2)
             continue;
         add_spelling(decoys, name, value, strlen(value));
-        add_escaped(decoys, name, value, false);
-        add_escaped(decoys, name, value, true);
+        add_as_in_form(decoys, name, value);
+        add_hexadecimal(decoys, name, value, false);
+        add_hexadecimal(decoys, name, value, true);
         for (size_t before = 0; before < 3; before++)
             add_base64(decoys, name, value, before);
     }
@@ -73,11 +78,49 @@ void decoys_done(Decoys *decoys) {
     *decoys = (Decoys){0};
 }
 
-const char *decoys_find(const Decoys *decoys, const char *data, size_t size) {
-    for (size_t i = 0; size > 0 && i < decoys->count; i++)
+static const char *find_as_is(const Decoys *decoys, const char *data, size_t size) {
+    for (size_t i = 0; i < decoys->count; i++)
         if (memmem(data, size, decoys->spellings[i].text, decoys->spellings[i].length))
             return decoys->spellings[i].name;
     return NULL;
+}
+
+static bool is_escape(const char *at, const char *end) {
+    return *at == '%' && end - at >= ESCAPE_SIZE && isxdigit((unsigned char)at[1]) &&
+           isxdigit((unsigned char)at[2]);
+}
+
+/* Clients differ in which bytes they escape, so the escapes are undone. That is done only within a
+ * spelling's length of one, since binary data has few. */
+static const char *find_escaped(const Decoys *decoys, const char *data, size_t size) {
+    const char *end = data + size;
+    AUTO_FREE char *plain = NULL;
+    const char *found = NULL;
+
+    for (const char *at = data; !found && (at = memchr(at, '%', (size_t)(end - at)));) {
+        if (!is_escape(at, end)) {
+            at++;
+            continue;
+        }
+        size_t length = MIN_OF((size_t)(at - data), decoys->longest);
+        plain = plain ? plain : must(malloc(size));
+        memcpy(plain, at - length, length);
+        for (size_t since = 0; at < end && since < decoys->longest; length++) {
+            bool escaped = is_escape(at, end);
+            plain[length] = (char)(escaped ? strtol((char[]){at[1], at[2], '\0'}, NULL, 16) : *at);
+            since = escaped ? 0 : since + 1;
+            at += escaped ? ESCAPE_SIZE : 1;
+        }
+        found = find_as_is(decoys, plain, length);
+    }
+    return found;
+}
+
+const char *decoys_find(const Decoys *decoys, const char *data, size_t size) {
+    if (size == 0 || decoys->count == 0)
+        return NULL;
+    const char *found = find_as_is(decoys, data, size);
+    return found ? found : find_escaped(decoys, data, size);
 }
 
 const char *decoys_find_in_name(const Decoys *decoys, const char *name) {
@@ -89,7 +132,8 @@ const char *decoys_find_in_name(const Decoys *decoys, const char *name) {
 
 const char *decoys_find_in_stream(const Decoys *decoys, Buffer *tail, const char *data,
                                   size_t size) {
-    size_t edge = MIN_OF(size, decoys->longest);
+    size_t kept = ESCAPE_SIZE * decoys->longest;
+    size_t edge = MIN_OF(size, kept);
 
     if (edge == 0)
         return NULL;
@@ -99,6 +143,6 @@ const char *decoys_find_in_stream(const Decoys *decoys, Buffer *tail, const char
         buffer_append(tail, data + size - edge, edge);
         found = found ? found : decoys_find(decoys, data, size);
     }
-    buffer_consume(tail, tail->size - MIN_OF(tail->size, decoys->longest));
+    buffer_consume(tail, tail->size - MIN_OF(tail->size, kept));
     return found;
 }

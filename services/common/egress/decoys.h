@@ -1,5 +1,5 @@
-/* Finds decoys in what a guest sends: as they are, with percent escapes, in hexadecimal and in
- * base64. All of it is pure. */
+/* Finds decoys in what a guest sends: as they are, in hexadecimal and in base64, each with or
+ * without percent escapes. All of it is pure. */
 #pragma once
 
 #include "libipc/fields.h"

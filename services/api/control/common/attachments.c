@@ -70,6 +70,12 @@ json_object *attachments_with(json_object *attachments, const char *name, json_o
     return result;
 }
 
+json_object *attachments_find_same(json_object *attachments, json_object *attachment) {
+    json_object *found = json_find(attachments, "name", json_string(attachment, "name"));
+
+    return found && streq(json_string(found, "id"), json_string(attachment, "id")) ? found : NULL;
+}
+
 json_object *attachments_for_owner(json_object *attachments, const char *owner, bool keeps_own) {
     json_object *result = json_array();
 

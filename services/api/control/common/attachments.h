@@ -13,6 +13,8 @@
 int attachments_parse(json_object *given, json_object **ret, Error *error);
 /* A copy in which that name is as given, or is absent if the attachment is NULL. */
 json_object *attachments_with(json_object *attachments, const char *name, json_object *attachment);
+/* The one with the same name and id, borrowed, or NULL. */
+json_object *attachments_find_same(json_object *attachments, json_object *attachment);
 /* Sets each one's variables to a placeholder. */
 void attachments_add_variables(json_object *attachments, json_object *env);
 /* A new object that has each one's placeholder, under its name and under its variable. */

@@ -19,17 +19,28 @@ int route_tripwires_get(Request *request, Error *error) {
     return respond_json(request, 200, tripwires);
 }
 
-/* Each has its value from then on, so no change to the secret takes it away. */
+/* Each has its value from then on, so no change to the secret takes it away. One that is given
+ * back with its id keeps that value. */
 static int add_decoys(int64_t project_id, json_object *given, json_object *tripwires,
                       Error *error) {
+    AUTO_JSON json_object *fresh = json_array();
+    AUTO_JSON json_object *stored = NULL;
     AUTO_JSON json_object *decoys = NULL;
 
     if (json_length(given) == 0)
         return 0;
     if (attachments_parse(given, &decoys, error) < 0 ||
-        egress_pin(&(Access){project_id, .secrets = decoys, .required = decoys}, error) < 0)
+        db_tripwires_get(project_id, &stored, error) < 0)
+        return -EINVAL;
+    JSON_FOREACH(wanted, decoys) {
+        if (!attachments_find_same(json_member(stored, "decoys"), wanted))
+            json_object_array_add(fresh, json_object_get(wanted));
+    }
+    if (egress_pin(&(Access){project_id, .secrets = decoys, .required = fresh}, error) < 0)
         return -EINVAL;
     JSON_FOREACH(each, decoys) {
+        if (!json_find(fresh, "name", json_string(each, "name")))
+            JSON_COPY(each, attachments_find_same(json_member(stored, "decoys"), each), "decoy");
         if (!json_member(each, "decoy"))
             return ERROR_SET(
                 error, ERR_INVALID_ARGUMENT,

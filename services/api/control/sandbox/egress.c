@@ -170,6 +170,14 @@ int egress_preview(const Access *access, json_object **ret, Error *error) {
     return r;
 }
 
+/* A sandbox keeps a decoy's value until that decoy is attached again. */
+static void keep_decoy(const Access *access, json_object *pin) {
+    const Sandbox *sandbox = access->sandbox ? sandbox_peek(access->sandbox) : NULL;
+
+    if (sandbox && !json_find(access->required, "name", json_string(pin, "name")))
+        JSON_COPY(pin, attachments_find_same(sandbox->row.secrets, pin), "decoy");
+}
+
 int egress_pin(const Access *access, Error *error) {
     AUTO_ANSWER Answer expanded = {0};
     AUTO_ANSWER Answer previewed = {0};
@@ -184,6 +192,7 @@ int egress_pin(const Access *access, Error *error) {
     for (size_t i = 0; pins && i < json_object_array_length(pins); i++) {
         json_object *pin = json_object_get(json_object_array_get_idx(pins, i));
         JSON_COPY(pin, json_object_array_get_idx(access->secrets, i), "env");
+        keep_decoy(access, pin);
         json_object_array_put_idx(access->secrets, i, pin);
     }
     return 0;

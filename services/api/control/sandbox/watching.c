@@ -6,8 +6,8 @@
 #include "services/common/egress/ruleset.h"
 #include "services/common/secret.h"
 
-/* Those that are attached, and the last that were. */
-#define DECOYS_MAX ((size_t)2 * SECRETS_ATTACHED_MAX)
+/* Those that are attached, the project's, and the last that were either. */
+#define DECOYS_MAX ((size_t)3 * SECRETS_ATTACHED_MAX)
 
 /* One that is there already moves to the end. */
 static void add_decoys(json_object *decoys, json_object *attachments) {
@@ -24,21 +24,21 @@ static void add_decoys(json_object *decoys, json_object *attachments) {
     }
 }
 
-static json_object *own_decoys(const SandboxRow *row) {
+static json_object *decoys_of(int64_t project_id, const SandboxRow *row) {
     json_object *decoys = json_array();
 
     add_decoys(decoys, row->decoys);
     add_decoys(decoys, row->secrets);
+    add_decoys(decoys, json_member(tripwires_of(project_id), "decoys"));
     if (json_length(decoys) > DECOYS_MAX)
         json_object_array_del_idx(decoys, 0, json_length(decoys) - DECOYS_MAX);
     return decoys;
 }
 
 void watching_add(int64_t project_id, const SandboxRow *row, json_object *policy) {
-    AUTO_JSON json_object *decoys = own_decoys(row);
+    AUTO_JSON json_object *decoys = decoys_of(project_id, row);
     AUTO_JSON json_object *rules = json_empty();
 
-    add_decoys(decoys, json_member(tripwires_of(project_id), "decoys"));
     JSON_COPY(rules, tripwires_of(project_id), "tripwires", "budget_bytes");
     CHANGE(policy, FROM(row, narrowed));
     if (json_length(decoys) > 0)
@@ -50,7 +50,7 @@ void watching_add(int64_t project_id, const SandboxRow *row, json_object *policy
 int watching_store(Sandbox *sandbox, json_object *policy, Error *error) {
     if (!policy_has_tripwires(policy))
         return 0;
-    AUTO_JSON json_object *decoys = own_decoys(&sandbox->row);
+    AUTO_JSON json_object *decoys = decoys_of(sandbox->project_id, &sandbox->row);
     if (sandbox->row.watched && json_object_equal(decoys, sandbox->row.decoys))
         return 0;
     return sandbox_amend(sandbox, CHANGES(SET(watched, true), SET(decoys, decoys)), error);
