@@ -39,6 +39,9 @@ def test_only_those_who_may_read_its_files_may_ask(team):
     seen_by(team.add("max"), box).act("changes").expect(404)
     seen_by(ada, box).act("changes").expect_error(403, "permission_denied", "reason")
     box.act("changes", path="srv").expect_error(400, "invalid_argument", "begin with /")
+    box.act("changes", path=f"/srv/{'n' * 256}/a").expect_error(
+        400, "invalid_argument", "255 bytes"
+    )
     box.act("changes", snapshot="none").expect_error(404, "snapshot_not_found")
 
     entered = seen_by(with_headers(ada, reason="an incident"), box)

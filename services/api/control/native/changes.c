@@ -54,6 +54,16 @@ static int check_wanted(void *userdata, Error *error) {
                            MINUTES_MAX);
 }
 
+static int check_path(const char *path, Error *error) {
+    if (*path != '/')
+        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "\"path\" must begin with /");
+    for (size_t length = 0; *path; path += length + strspn(path + length, "/"))
+        if ((length = strcspn(path, "/")) > NAME_MAX)
+            return ERROR_SET(error, ERR_INVALID_ARGUMENT, "a name in \"path\" may have %d bytes",
+                             NAME_MAX);
+    return 0;
+}
+
 int route_sandbox_changes(Request *request, Error *error) {
     AUTO_SLOT Slot slot = {0};
     Wait wait = {request, loop_now() + MINUTES_MAX * (60 * SEC)};
@@ -67,10 +77,9 @@ int route_sandbox_changes(Request *request, Error *error) {
         JSON_UNPACK(body, error, FIELD_STRING("snapshot", &title, OPTIONAL, 1, NAME_LENGTH_MAX),
                     FIELD_STRING("path", &comparison.path, OPTIONAL, 1, PATH_MAX - 1),
                     FIELD_BOOLEAN("patch", &comparison.patch, OPTIONAL),
-                    FIELD_INTEGER("skip", &comparison.skip, OPTIONAL, 0, INT32_MAX)) < 0)
+                    FIELD_INTEGER("skip", &comparison.skip, OPTIONAL, 0, INT32_MAX)) < 0 ||
+        check_path(comparison.path, error) < 0)
         return -EINVAL;
-    if (*comparison.path != '/')
-        return ERROR_SET(error, ERR_INVALID_ARGUMENT, "\"path\" must begin with /");
     if (slot_take(&slot, request->sandbox->project_id, "comparisons of disks", COMPARISONS_MAX,
                   error) < 0)
         return -EBUSY;
