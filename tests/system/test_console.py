@@ -359,6 +359,9 @@ def test_an_auditor_exports_the_evidence_of_a_sandbox_and_of_a_deleted_one(shop,
             name, data = kim.download("Export evidence")
             assert name == f"{box.id}.evidence.jsonl"
             assert is_authentic(data, public_keys(shop.kim))
+        kim.go("audit")
+        assert kim.download("Evidence keys") == ("evidence-keys.pem", public_keys(shop.kim))
+        kim.look("evidence-keys")
 
 
 def test_another_user_sees_nothing_of_it_and_an_admin_enters_with_a_reason(shop, visit):
@@ -579,11 +582,13 @@ def test_a_sink_is_added_tested_and_removed(team, visit, outside):
         admin.go("admin/sinks")
         admin.press("Add a sink")
         admin.fill({"Name": "siem", "URL": hook.url, "Signing key": f"{SIGNING_KEY}\n"})
+        admin.fill({"Send records since": "2020-01-01"})
         admin.look("new-sink")
         admin.confirm("Save the sink")
         admin.press("Test siem")
         admin.sees("siem has taken a test record")
         assert "sink.test" in str(hook.records())
+        wait_until(lambda: "key.create" in str(hook.records()), "it gets earlier records")
         hook.status = 500
         team.key()
         admin.sees("it answers 500")

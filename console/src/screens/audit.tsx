@@ -6,7 +6,7 @@ import { href, type Query, useRoute } from '../app/router'
 import { save } from '../data/downloads'
 import { useFeed } from '../data/feed'
 import { FORMATS } from '../text/exports'
-import { number, plural } from '../text/format'
+import { midnight, number, plural } from '../text/format'
 import { Button } from '../ui/button'
 import { closeDialog, showDialog } from '../ui/dialog'
 import { ChoiceFilter, DayFilter, FlagFilter, SearchFilter } from '../ui/filters'
@@ -15,14 +15,6 @@ import { Page } from '../ui/page'
 import { Empty } from '../ui/states'
 import { toast } from '../ui/toast'
 import { KINDS, RecordTable } from './records'
-
-/** Where that day, or so many later, begins in the browser's time zone. */
-function midnight(day: string | undefined, later = 0): Date | undefined {
-  if (!day) return undefined
-  const date = new Date(`${day}T00:00`)
-  date.setDate(date.getDate() + later)
-  return date
-}
 
 export function recordFilter({ kind, denied }: Query): Filter {
   return { kinds: kind ? [kind as RecordKind] : undefined, denied: denied ? true : undefined }
@@ -84,6 +76,11 @@ export function Audit() {
     const { first, last } = await client.records.verify()
     toast(`This host's chain is intact, from record ${number(first)} to ${number(last)}`)
   }
+  const saveKeys = async () =>
+    save(
+      'evidence-keys.pem',
+      (await client.records.evidenceKeys()).map(({ pem }) => pem),
+    )
   return (
     <Page
       title="Audit"
@@ -91,6 +88,9 @@ export function Audit() {
       actions={
         <>
           {may.operate && <Button onClick={verify}>Verify the chain</Button>}
+          <Button icon="download" onClick={saveKeys}>
+            Evidence keys
+          </Button>
           <Button
             icon="download"
             onClick={() => showDialog('Export records', <Export filter={filter} />)}

@@ -69,3 +69,11 @@ export function capitalised(text: string): string {
 export function titleOf(named: { id: string; name?: string }): string {
   return named.name ?? named.id
 }
+
+/** Where that day, or so many later, begins in the browser's time zone. */
+export function midnight(day: string | undefined, later = 0): Date | undefined {
+  if (!day) return undefined
+  const date = new Date(`${day}T00:00`)
+  date.setDate(date.getDate() + later)
+  return date
+}

@@ -3,6 +3,7 @@ import type { Client, Sink, SinkOptions } from 'bulkhead-sdk'
 import { useState } from 'preact/hooks'
 import { useViewer } from '../../app/context'
 import { asError, usePolled } from '../../data/load'
+import { midnight } from '../../text/format'
 import { Button } from '../../ui/button'
 import { ask, confirm } from '../../ui/dialog'
 import { Check, Field, type Values } from '../../ui/form'
@@ -80,6 +81,12 @@ function SinkFields({ sink }: { sink?: Sink }) {
           </div>
         </>
       )}
+      <Field
+        label="Send records since"
+        name="since"
+        type="date"
+        hint={sink ? 'Without a day, it goes on where it is.' : 'Without a day, it begins now.'}
+      />
     </>
   )
 }
@@ -100,6 +107,7 @@ function editSink(client: Client, sink?: Sink): void {
       header: values.optional('header'),
       format: values.optional('format') as SinkOptions['format'],
       kinds: kinds.length % KINDS.length > 0 ? kinds : undefined,
+      since: midnight(values.optional('since'))?.toISOString(),
     })
     toast(`Saved ${name}`)
   }
