@@ -1,7 +1,9 @@
 /* bulkhead-volumed(8). */
 #include <inttypes.h>
+#include <malloc.h>
 #include <sys/socket.h>
 
+#include "services/common/blocks.h"
 #include "services/common/daemon.h"
 #include "services/common/files.h"
 #include "services/common/spawner.h"
@@ -430,6 +432,8 @@ int main(int argc, char **argv) {
     daemon_init(&policy_volumed, argc, argv);
     int listener = daemon_take_socket(SOCK_SEQPACKET);
     movers_fork();
+    /* Otherwise the C library keeps each thread's freed buffers, a MiB or two for each. */
+    mallopt(M_MMAP_THRESHOLD, BLOCKS_CHUNK / 8);
     daemon_confine(&policy_volumed, NULL);
 
     AUTO_FREE char *path = text_format("%s/" STORAGE_DIRECTORY, this_daemon.state_dir);
