@@ -18,6 +18,12 @@ int evidence_keys_read(const char *path, Buffer *keys, Error *error) {
         return ERROR_ERRNO(error, r, "cannot read %s", path);
     for (char *rest = text, *line; (line = strsep(&rest, "\r\n"));) {
         AUTO_BUFFER Buffer info = {0};
+
+        /* Each of several files that have been joined may have had a byte order mark. */
+        line += text_bom_size(line);
+        line += strspn(line, " \t");
+        for (size_t end = strlen(line); end > 0 && strchr(" \t", line[end - 1]);)
+            line[--end] = '\0';
         if (within && base64_decode(line, &info) >= 0 &&
             info.size == KEY_INFO_SIZE + ED25519_KEY_SIZE &&
             memcmp(info.data, KEY_INFO, KEY_INFO_SIZE) == 0)
@@ -35,6 +41,7 @@ typedef struct Check {
     FILE *file;
     size_t number, size; /* of the line */
     char *line;          /* without its newline */
+    bool has_returns;    /* the first line ended with CR LF, so all do */
     char link[DIGEST_TEXT_SIZE];
     json_object *summary;
 } Check;
@@ -42,6 +49,21 @@ typedef struct Check {
 static void check_done(Check *check) {
     free(check->line);
     json_object_put(check->summary);
+}
+
+/* Undoes what an editor or git on Windows does to a whole file. */
+static int restore_line(Check *check, Error *error) {
+    bool has_return = check->size > 0 && check->line[check->size - 1] == '\r';
+    size_t mark = check->number == 1 ? text_bom_size(check->line) : 0;
+
+    if (check->number == 1)
+        check->has_returns = has_return;
+    if (has_return != check->has_returns)
+        return WRONG(error, "line %zu does not end as line 1 does", check->number);
+    check->size -= mark + has_return;
+    memmove(check->line, check->line + mark, check->size);
+    check->line[check->size] = '\0';
+    return 0;
 }
 
 static int read_line(Check *check, Error *error) {
@@ -58,7 +80,7 @@ static int read_line(Check *check, Error *error) {
         check->line[check->size] = (char)byte;
     }
     check->line[check->size] = '\0';
-    return 0;
+    return restore_line(check, error);
 }
 
 static bool follows(Check *check) {

@@ -59,6 +59,8 @@ embedded = [
     'store/migrations/0038_narrowing.sql',
     'store/migrations/0039_sinks.sql',
     'store/migrations/0040_inheritance.sql',
+    'store/migrations/0041_evidence_origin.sql',
+    'store/migrations/0042_evidence_project.sql',
   ], output: 'migrations.c',
                 command: [embed, 'migrations', '@INPUT@']),
   custom_target(input: 'openapi.json', output: 'openapi.c', command: [embed, 'openapi', '@INPUT@']),

@@ -1,5 +1,6 @@
 """A sandbox's signed history: what it holds, who gets it, and that every change is found."""
 
+import codecs
 import contextlib
 import hashlib
 import json
@@ -13,10 +14,11 @@ from types import SimpleNamespace
 import pytest
 
 from rig import ipc
-from rig.api import API, SANDBOXES
+from rig.api import API, SANDBOXES, SNAPSHOTS
 from rig.egress import await_record, curl, records, set_secret
 from rig.evidence import Evidence, is_authentic, public_keys
 from rig.people import Team, answer, approvals, seen_by
+from rig.templates import build
 from rig.waiting import wait_until
 from test_credd import altered
 
@@ -145,6 +147,50 @@ def test_it_names_no_fork_or_snapshot_of_another_users(past):
     assert (action["action"], action["details"]) == ("snapshot.create", shown["details"])
     fork.delete()
     box.delete()
+
+
+def test_after_a_rollback_it_names_the_snapshots_template(past):
+    def origins(sandbox):
+        facts = Evidence(past.lee, sandbox).facts("sandbox")
+        return [(each["template"], each.get("template_digest")) for each in facts]
+
+    build(past.lee, "other", "FROM base\nENV A=1").succeeded()
+    box, source = (past.lee.create(template=name, memory_mib=128) for name in ("base", "other"))
+    own, foreign = box.snapshot()["id"], source.snapshot()["id"]
+    (first,), (second,) = origins(box), origins(source)
+    assert first[1] != second[1]
+    box.act("rollback", snapshot=own).expect(200)
+    assert box.act("rollback", snapshot=foreign).expect(200)["template"] == "other"
+    (fork,) = box.fork()
+    exported = past.lee.request("GET", f"{SNAPSHOTS}/{foreign}/export").expect(200)
+    for snapshot in (past.lee.request("POST", SNAPSHOTS, exported).expect(201)["id"], own):
+        box.act("rollback", snapshot=snapshot).expect(200)
+    assert (origins(box), origins(fork)) == ([first, second, ("other", None), first], [second])
+    for each in (box, source, fork):
+        each.delete()
+
+
+def test_it_has_the_projects_rules_and_shows_where_a_path_is_cut(team):
+    admin, user = team.add("ada", "admin"), team.add("one")
+    decoy = "a-made-up-value"
+    team.output(
+        admin, "secret", "set", "bait", "--decoy", "--scope", "project", input=decoy.encode()
+    )
+    team.output(
+        admin, "project", "tripwires", "shop", "--tripwire", "wire.test", "--secret", "bait"
+    )
+    box = user.create()
+    team.output(admin, "project", "tripwires", "shop", "--egress-budget", "1M")
+    team.output(admin, "project", "ceiling", "shop", "--allow", "ok.test")
+    whole = "/" + "p" * 299
+    box.run("curl", f"no.test{whole}", f"no.test{whole}q")
+    await_record(box, path=whole[:297] + "…")
+    evidence = Evidence(user, box)
+    first, second, third = evidence.facts("project")
+    assert first == {"tripwires": ["wire.test"], "decoys": ["bait"]}
+    assert (second, third["ceiling"]["allow"]) == ({"budget_bytes": 1 << 20}, ["ok.test"])
+    assert decoy.encode() not in evidence.data
+    assert {whole, whole[:297] + "…"} < {each.get("path") for each in evidence.decisions()}
 
 
 def test_a_helper_has_no_facts(stack, past):
@@ -276,6 +322,14 @@ def test_the_cli_exports_and_says_what_is_wrong(past, verify, scratch):
         assert message in verify(b"".join(broken), key_file).stderr.decode()
     refusal = past.team.refusal(past.other, "evidence", "export", past.box.id, "-o", scratch / "no")
     assert ("no sandbox" in refusal, list(scratch.glob("no*"))) == (True, [])
+
+
+def test_files_that_were_saved_on_windows_verify(past, verify):
+    data = codecs.BOM_UTF8 + past.evidence.data.replace(b"\n", b"\r\n")
+    keys = codecs.BOM_UTF8 + past.keys.replace(b"\n", b" \r\n")
+    assert (verify(data, keys).returncode, is_authentic(data, past.keys)) == (0, True)
+    for changed in (data.replace(b"later.test", b"other.test"), data[:-2] + b"\n"):
+        assert (verify(changed, keys).returncode, is_authentic(changed, past.keys)) == (1, False)
 
 
 def test_files_from_before_a_rotation_still_verify(stack, past, verify):

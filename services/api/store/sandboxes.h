@@ -38,7 +38,7 @@ ROW_TYPE(SecretListRow, SECRET_LIST_ROW);
     SANDBOX_COLUMNS                                                                                \
     ", port_token, quarantined_at, quarantine_snapshot, home, owes_seed, unfrozen, "               \
     "awaits_storage, owes_volumes, retained_until, cpus, memory_mib, disk_mib, shared_with, "      \
-    "orphaned, watched, trip, tripped, origin_version"
+    "orphaned, watched, trip, tripped, template, origin_version"
 
 /* For CHANGE() and CHANGES(). CLEAR() makes the column null, which is how the flags `helper`,
  * `unfrozen`, `owes_seed`, `owes_volumes` and `awaits_storage` are turned off. */

@@ -14,6 +14,7 @@
 /* Also for the record that fills a batch, and the one that counts what came later. */
 #define PLACE_BYTES (TALLY_SCALE_MAX * BATCH_BYTES + 8 * KIB)
 #define TEXT_MAX 300
+#define CUT_SIGN "…"
 
 /* It never spans two pages, so a kill cannot leave half of a count written. */
 typedef struct Head {
@@ -72,17 +73,29 @@ static json_object *clean(const char *text, size_t most) {
     return json_str(copy);
 }
 
+/* One that has been cut must not look whole. */
+static json_object *clean_path(const char *target) {
+    if (!target)
+        return NULL;
+    AUTO_FREE char *path = must(strndup(target, path_length(target)));
+    char copy[TEXT_MAX + 1];
+
+    ids_shorten(path);
+    if (strlen(path) <= TEXT_MAX)
+        return clean(path, TEXT_MAX);
+    text_copy_for_record(copy, sizeof(copy) - strlen(CUT_SIGN), path);
+    memcpy(copy + strlen(copy), CUT_SIGN, sizeof(CUT_SIGN));
+    return json_str(copy);
+}
+
 /* A decision that is only counted again does not come here. */
 static json_object *describe(const Decision *decision) {
-    const char *target = decision->target;
-    AUTO_FREE char *path = target ? must(strndup(target, path_length(target))) : NULL;
-
     return JSON_PACK(
         {"kind", json_str(decision->kind)}, {"allowed", json_boolean(decision->allowed)},
         {"host", clean(decision->host, TEXT_MAX)},
         {"port", decision->port ? json_int(decision->port) : NULL},
         {"scheme", clean(decision->scheme, 8)}, {"method", clean(decision->method, 24)},
-        {"path", clean(path, TEXT_MAX)}, {"address", clean(decision->address, 48)},
+        {"path", clean_path(decision->target)}, {"address", clean(decision->address, 48)},
         {"rule", clean(decision->rule, TEXT_MAX)}, {"reason", clean(decision->reason, TEXT_MAX)});
 }
 
@@ -165,7 +178,7 @@ static bool add(Tally *tally, const Decision *decision, bool may_append) {
                            decision->address, decision->rule, decision->reason};
 
     buffer_consume(&key, key.size);
-    put_text(&key, decision->target, MIN_OF(path_length(decision->target), TEXT_MAX));
+    put_text(&key, decision->target, MIN_OF(path_length(decision->target), TEXT_MAX + 1));
     buffer_append(&key, &decision->port, sizeof(decision->port));
     buffer_append(&key, &decision->allowed, sizeof(decision->allowed));
     for (size_t i = 0; i < COUNT(texts); i++)

@@ -16,6 +16,9 @@ def is_authentic(data, key_file):
     raw = serialization.Encoding.Raw, serialization.PublicFormat.Raw
     keys = map(serialization.load_pem_public_key, re.findall(PEM, key_file, re.DOTALL))
     trusted = {key.public_bytes(*raw).hex().encode(): key for key in keys}
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    if data.count(b"\r\n") == data.count(b"\n"):
+        data = data.replace(b"\r\n", b"\n")
     if not data.endswith(b"\n") or data.count(b"\n") < 3:
         return False
     *lines, last = data[:-1].split(b"\n")

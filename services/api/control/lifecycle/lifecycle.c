@@ -437,6 +437,9 @@ static json_object *rollback_columns(const Sandbox *sandbox, const Snapshot *sna
         CHANGE(columns, SET(origin_version, snapshot->row.origin_version));
     else if (!streq(snapshot->row.sandbox_id, sandbox->machine.id))
         CHANGE(columns, SET(origin_version, "unknown"));
+    else
+        CHANGE(columns, CLEAR(origin_version));
+    CHANGE(columns, SET(template, snapshot->row.template));
     json_extend(decoys, sandbox->row.decoys);
     json_extend(decoys, snapshot->row.decoys);
     if (snapshot->row.decoys)

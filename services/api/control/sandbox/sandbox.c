@@ -352,6 +352,12 @@ json_object *mounts_describe(json_object *mounts) {
     return volumes;
 }
 
+/* Not once it has been rolled back to a snapshot of another. */
+static bool has_own_version(const SandboxRow *row) {
+    return *row->template_id &&
+           (!*row->origin_version || streq(row->origin_version, row->template_id));
+}
+
 json_object *sandbox_describe(const SandboxRow *row) {
     return JSON_PACK(
         FROM(row, id), FROM(row, name), FROM(row, state), FROM(row, reason), FROM(row, template),
@@ -364,7 +370,8 @@ json_object *sandbox_describe(const SandboxRow *row) {
         FROM(row, shared_with), FROM(row, tripped), FROM(row, narrowed),
         {"orphaned", *row->orphaned ? json_boolean(true) : NULL},
         {"node", json_str(*row->node ? row->node : NULL)},
-        {"template_version", json_str(row->image && *row->template_id ? row->template_id : NULL)},
+        {"template_version",
+         json_str(row->image && has_own_version(row) ? row->template_id : NULL)},
         {"user", json_object_get(json_member(row->image, "user"))},
         {"volumes", row->mounts ? mounts_describe(row->mounts) : NULL},
         {"warning", json_str(streq(row->engine, "qemu-tcg") ? EMULATION_WARNING : NULL)});
