@@ -1,4 +1,4 @@
-/* How the client stores a secret. */
+/* How the client stores and lists secrets. */
 #include "cli/client/secrets.h"
 
 #include "services/common/base64.h"
@@ -70,4 +70,14 @@ int secret_store(Api *api, const char *name, const char *scope, const char *sand
         return -EINVAL;
     AUTO_FREE char *url = secret_route(name, scope, sandbox);
     return api_request(api, &(Request){"PUT", url, body}, NULL, error);
+}
+
+int secrets_list_wider(Api *api, json_object *secrets, Error *error) {
+    AUTO_JSON json_object *caller = NULL;
+
+    if (api_request(api, &(Request){"GET", "/project"}, &caller, error) < 0 ||
+        (json_member(caller, "user") &&
+         api_list(api, "/secrets?scope=project", "secrets", secrets, error) < 0))
+        return -EIO;
+    return api_list(api, "/secrets?scope=organisation", "secrets", secrets, error);
 }

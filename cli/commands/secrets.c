@@ -153,17 +153,6 @@ static void add_rows(json_object *rows, json_object *secret) {
     }
 }
 
-/* Adds those of the scopes above the key's own. */
-static int list_wider(Api *api, json_object *secrets, Error *error) {
-    AUTO_JSON json_object *caller = NULL;
-
-    if (api_request(api, &(Request){"GET", "/project"}, &caller, error) < 0 ||
-        (json_member(caller, "user") &&
-         api_list(api, "/secrets?scope=project", "secrets", secrets, error) < 0))
-        return -EIO;
-    return api_list(api, "/secrets?scope=organisation", "secrets", secrets, error);
-}
-
 int command_secret_ls(const Arguments *arguments, Error *error) {
     static const Column columns[] = {{"NAME", "name"},
                                      {"SCOPE", "scope"},
@@ -187,7 +176,7 @@ int command_secret_ls(const Arguments *arguments, Error *error) {
     if (secret_url(arguments, NULL, &path, error) < 0 ||
         api_open(&api, arguments->values[OPTION_STATE_DIR], error) < 0 ||
         api_list(&api, path, "secrets", secrets, error) < 0 ||
-        (!strchr(path, '?') && list_wider(&api, secrets, error) < 0))
+        (!strchr(path, '?') && secrets_list_wider(&api, secrets, error) < 0))
         return -EINVAL;
     for (size_t i = 0; i < json_object_array_length(secrets); i++)
         add_rows(rows, json_object_array_get_idx(secrets, i));

@@ -197,7 +197,7 @@ static int create_with_setup(Creation *creation, Error *error) {
         !json_member(project->wanted, "volumes") && !json_member(project->wanted, "snapshot");
     AUTO_JSON json_object *narrow = NULL;
 
-    if (setup_begin(&setup, project->wanted, error) < 0)
+    if (setup_begin(&setup, project->api, project->wanted, error) < 0)
         return -EIO;
     AUTO_JSON json_object *record =
         caches && !project->options.values[OPTION_NO_CACHE]

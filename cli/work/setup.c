@@ -4,6 +4,7 @@
 
 #include "cli/base/output.h"
 #include "cli/base/terminal.h"
+#include "cli/client/secrets.h"
 #include "cli/commands/sandboxes.h"
 #include "cli/templates/context.h"
 #include "services/common/clock.h"
@@ -79,19 +80,44 @@ static int git_with_paths(const Setup *setup, const Program *program, const char
     return git_run(program, (const char *const *)all.items, output, error);
 }
 
-int setup_begin(Setup *setup, json_object *wanted, Error *error) {
+/* What setup has fetched before it was marked must not reach later tasks without the mark. */
+static int list_markings(Api *api, json_object *attachments, json_object *markings, Error *error) {
+    AUTO_JSON json_object *secrets = json_array();
+    AUTO_JSON json_object *caller = NULL;
+    AUTO_JSON json_object *answer = NULL;
+
+    if (api_request(api, &(Request){"GET", "/project"}, &caller, error) < 0)
+        return -EIO;
+    AUTO_FREE char *path = text_format("/projects/%s/ceiling", json_string(caller, "project"));
+    if (api_request(api, &(Request){"GET", path}, &answer, error) < 0 ||
+        (attachments && (api_list(api, "/secrets", "secrets", secrets, error) < 0 ||
+                         secrets_list_wider(api, secrets, error) < 0)))
+        return -EIO;
+    json_array_extend(markings, json_member(json_member(answer, "ceiling"), "narrow"));
+    for (size_t i = 0; i < json_length(secrets); i++) {
+        json_object *secret = json_object_array_get_idx(secrets, i);
+        if (json_member(secret, "narrow"))
+            json_object_array_add(markings, JSON_PACK({json_string(secret, "name"),
+                                                       json_str(json_string(secret, "narrow"))}));
+    }
+    return 0;
+}
+
+int setup_begin(Setup *setup, Api *api, json_object *wanted, Error *error) {
     const Module *top = setup->repository->modules;
     AUTO_STRINGS Strings settings = {0};
+    AUTO_JSON json_object *markings = json_array();
     AUTO_BUFFER Buffer all = {0};
     char key[DIGEST_TEXT_SIZE];
 
-    if (list_paths(setup, error) < 0 || module_list_settings(top, &settings, error) < 0 ||
+    if (list_markings(api, json_member(wanted, "secrets"), markings, error) < 0 ||
+        list_paths(setup, error) < 0 || module_list_settings(top, &settings, error) < 0 ||
         git_with_paths(setup, &(Program){top->directory, ARGV(top->index_variable)},
                        ARGV("ls-files", "--stage", "-z"), &setup->entries, error) < 0)
         return -EIO;
-    AUTO_JSON json_object *terms = JSON_PACK({"setup", json_from_strings(&setup->file->setup)},
-                                             {"git", json_from_strings(&settings)},
-                                             {"directory", json_str(setup->repository->name)});
+    AUTO_JSON json_object *terms = JSON_PACK(
+        {"setup", json_from_strings(&setup->file->setup)}, {"git", json_from_strings(&settings)},
+        {"markings", TAKE(markings)}, {"directory", json_str(setup->repository->name)});
     JSON_COPY(terms, wanted, "template", "cpus", "memory_mib", "disk_mib", "env", "egress",
               "secrets");
     buffer_add(&all, json_text(terms));

@@ -16,7 +16,7 @@ typedef struct Setup {
 } Setup;
 
 /* `wanted` is the sandbox, as a create describes it. */
-int setup_begin(Setup *setup, json_object *wanted, Error *error);
+int setup_begin(Setup *setup, Api *api, json_object *wanted, Error *error);
 void setup_done(Setup *setup);
 
 /* Yields {"snapshot", "manifest"} if this setup has a result from today's template and history, or

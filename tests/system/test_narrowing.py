@@ -135,6 +135,22 @@ def test_data_that_was_cached_before_it_was_marked_is_fetched_again(api, outside
     assert_narrowed(api.create(template="fetched", egress=OPEN), "the secret crm")
 
 
+def test_a_setup_that_ran_before_its_secret_was_marked_runs_again(developer, api, outside):
+    def sets_up(name):
+        result = developer.cli("work", name, "--trust", "--", "true")
+        assert result.returncode == 0, result.stderr
+        return b"setup:" in result.stderr
+
+    set_secret(api, "crm", "the-value", "api.test").expect(200)
+    text = "memory: 256M\nsecrets: crm\nsetup: curl -sf https://api.test/hello >/root/data\n"
+    developer.begin("app", {"bulkhead.yaml": text})
+    assert [sets_up(name) for name in "ab"] == [True, False]
+    set_secret(api, "crm", "the-value", "api.test", narrow="internal").expect(200)
+    assert [sets_up(name) for name in "cd"] == [True, False]
+    sandboxes = api.request("GET", f"{API}/sandboxes").expect(200)["sandboxes"]
+    assert sorted(each["name"] for each in sandboxes if "narrowed" in each) == ["c", "d"]
+
+
 def test_a_profile_that_does_not_exist_is_refused(api):
     body = {"egress": {"narrow": ["none=ok.test"]}}
     api.request("POST", f"{API}/sandboxes", body).expect_error(

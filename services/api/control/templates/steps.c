@@ -27,7 +27,7 @@ typedef struct Progress {
     Disk caches; /* the cache mounts, as this build's last step has left them */
     json_object *nodes;
     json_object *own_images; /* by name, those that the Dockerfile needs without any ONBUILD */
-    json_object *markings;   /* what would mark a step that has the network, or NULL */
+    json_object *markings;   /* the rules and secrets that would mark a step, or NULL */
     Disk layers[NODES_MAX];  /* without an id for `scratch` */
 } Progress;
 
@@ -170,7 +170,7 @@ static int make_layer(const Progress *progress, Step *step, Disk *ret, Error *er
     Build *build = progress->build;
     const char *title = json_string(step->node, "title");
     AUTO_JSON json_object *facts = NULL;
-    json_object *markings = step->egress || step->secrets ? progress->markings : NULL;
+    json_object *markings = step->request ? progress->markings : NULL;
     char key[DIGEST_DIGITS + 1];
 
     /* A layer that is made anew has a new id, so all that rests on it is made anew too. */
