@@ -74,6 +74,18 @@ void text_copy_for_record(char *out, size_t size, const char *text) {
     text_sanitize(out);
 }
 
+void path_copy_for_record(char *out, size_t size, const char *path) {
+    static const char sign[] = "…";
+    AUTO_FREE char *whole = must(strdup(path));
+
+    ids_shorten(whole);
+    bool is_cut = strlen(whole) >= size;
+    text_copy(out, is_cut ? size - strlen(sign) : size, whole);
+    text_sanitize(out);
+    if (is_cut)
+        memcpy(out + strlen(out), sign, sizeof(sign));
+}
+
 void id_copy(char out[static ID_SIZE + 1], const char *text) {
     text_copy(out, long_id_token(text) && !text[LONG_ID_LENGTH] ? ID_SIZE : ID_SIZE + 1, text);
 }

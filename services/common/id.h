@@ -41,6 +41,8 @@ void ids_shorten(char *text);
 /* Copies a text for a record: without tokens or control characters, and cut to the size.
  * The cut comes last, so that it cannot leave a part of a token. */
 void text_copy_for_record(char *out, size_t size, const char *text);
+/* The same, and one that has been cut ends with "…", so that it does not look whole. */
+void path_copy_for_record(char *out, size_t size, const char *path);
 /* Copies an id or a long id as an id. Any other text is copied as something that is no valid id. */
 void id_copy(char out[static ID_SIZE + 1], const char *text);
 

@@ -27,8 +27,11 @@ json_object *use_record(const Use *use, const char *event, const Secret *secret)
     if (use->attempt.port)
         json_object_object_add(record, "port", json_int(use->attempt.port));
     if (use->attempt.method) {
+        char path[RECORDED_TEXT_MAX + 1];
+
+        path_copy_for_record(path, sizeof(path), use->attempt.target);
         record_add_text(record, "method", use->attempt.method);
-        record_add_text(record, "path", use->attempt.target);
+        json_object_object_add(record, "path", json_str(path));
     }
     return record;
 }

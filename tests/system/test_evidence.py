@@ -170,7 +170,7 @@ def test_after_a_rollback_it_names_the_snapshots_template(past):
         each.delete()
 
 
-def test_it_has_the_projects_rules_and_shows_where_a_path_is_cut(team):
+def test_it_has_the_projects_rules_and_a_resize_and_shows_where_a_path_is_cut(team, outside):
     admin, user = team.add("ada", "admin"), team.add("one")
     decoy = "a-made-up-value"
     team.output(
@@ -179,16 +179,21 @@ def test_it_has_the_projects_rules_and_shows_where_a_path_is_cut(team):
     team.output(
         admin, "project", "tripwires", "shop", "--tripwire", "wire.test", "--secret", "bait"
     )
-    box = user.create()
+    set_secret(user, "token", "the-value", "api.test").expect(200)
+    box = user.create(secrets=["token"])
     team.output(admin, "project", "tripwires", "shop", "--egress-budget", "1M")
-    team.output(admin, "project", "ceiling", "shop", "--allow", "ok.test")
+    team.output(admin, "project", "ceiling", "shop", "--allow", "api.test")
     whole = "/" + "p" * 299
-    box.run("curl", f"no.test{whole}", f"no.test{whole}q")
+    box.run("curl", f"no.test{whole}", f"https://api.test{whole}q")
     await_record(box, path=whole[:297] + "…")
+    box.act("resize", memory_mib=384).expect(200)
     evidence = Evidence(user, box)
+    assert evidence.facts("sandbox")[-1]["memory_mib"] == 384
+    (use,) = (each for each in evidence.records("secret") if each["event"] == "use")
+    assert use["path"] == whole[:297] + "…"
     first, second, third = evidence.facts("project")
     assert first == {"tripwires": ["wire.test"], "decoys": ["bait"]}
-    assert (second, third["ceiling"]["allow"]) == ({"budget_bytes": 1 << 20}, ["ok.test"])
+    assert (second, third["ceiling"]["allow"]) == ({"budget_bytes": 1 << 20}, ["api.test"])
     assert decoy.encode() not in evidence.data
     assert {whole, whole[:297] + "…"} < {each.get("path") for each in evidence.decisions()}
 

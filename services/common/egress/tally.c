@@ -14,7 +14,6 @@
 /* Also for the record that fills a batch, and the one that counts what came later. */
 #define PLACE_BYTES (TALLY_SCALE_MAX * BATCH_BYTES + 8 * KIB)
 #define TEXT_MAX 300
-#define CUT_SIGN "…"
 
 /* It never spans two pages, so a kill cannot leave half of a count written. */
 typedef struct Head {
@@ -73,18 +72,13 @@ static json_object *clean(const char *text, size_t most) {
     return json_str(copy);
 }
 
-/* One that has been cut must not look whole. */
 static json_object *clean_path(const char *target) {
     if (!target)
         return NULL;
     AUTO_FREE char *path = must(strndup(target, path_length(target)));
     char copy[TEXT_MAX + 1];
 
-    ids_shorten(path);
-    if (strlen(path) <= TEXT_MAX)
-        return clean(path, TEXT_MAX);
-    text_copy_for_record(copy, sizeof(copy) - strlen(CUT_SIGN), path);
-    memcpy(copy + strlen(copy), CUT_SIGN, sizeof(CUT_SIGN));
+    path_copy_for_record(copy, sizeof(copy), path);
     return json_str(copy);
 }
 

@@ -31,7 +31,7 @@ CREATE OR REPLACE FUNCTION describe_sandbox(s sandboxes) RETURNS json LANGUAGE s
         'forked_from', s.forked_from, 'egress', s.egress, 'last_check', describe_check(s.node)))
 $$;
 
--- Every other change that makes such a fact is left to the trigger `describe`.
+-- After a rollback or a resize. The trigger `describe` has the create, the owner and the policy.
 CREATE FUNCTION note_origin() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO facts (project_id, sandbox, fact, details)
@@ -40,6 +40,8 @@ BEGIN
 END $$;
 CREATE TRIGGER describe_origin AFTER UPDATE ON sandboxes FOR EACH ROW
     WHEN (NEW.project_id IS NOT NULL AND NEW.helper IS NULL
-          AND (NEW.template, coalesce(NEW.origin_version, NEW.template_id))
-              IS DISTINCT FROM (OLD.template, coalesce(OLD.origin_version, OLD.template_id)))
+          AND (NEW.template, coalesce(NEW.origin_version, NEW.template_id),
+               NEW.cpus, NEW.memory_mib, NEW.disk_mib) IS DISTINCT FROM
+              (OLD.template, coalesce(OLD.origin_version, OLD.template_id),
+               OLD.cpus, OLD.memory_mib, OLD.disk_mib))
     EXECUTE FUNCTION note_origin();
