@@ -150,16 +150,20 @@ def test_a_sinks_outage_is_paid_for_in_records_and_a_debt_does_not_stop_the_sink
     spare.up({"audit.records": "1000"})
     admin, hook = spare.client("indebted", role="project-admin"), Hook(outside, "/hook")
     add(admin, "hook", "webhook", hook.url, token=SIGNING_KEY).expect(200)
-    put_in_debt(spare, admin, "tests/indebted")
-    add_event("first")
-    wait_until(lambda: "first" in str(hook.records()), "it still sends")
+    try:
+        put_in_debt(spare, admin, "tests/indebted")
+        add_event("first")
+        wait_until(lambda: "first" in str(hook.records()), "it still sends")
 
-    # api says this at its first charge to a project that is in debt.
-    charged = "tests/indebted has used up its audit records"
-    assert charged not in spare.log("api")
-    hook.status = 503
-    add_event("second")
-    wait_until(lambda: charged in spare.log("api"), "the outage is charged")
+        # api says this at its first charge to a project that is in debt.
+        charged = "tests/indebted has used up its audit records"
+        assert charged not in spare.log("api")
+        hook.status = 503
+        add_event("second")
+        wait_until(lambda: charged in spare.log("api"), "the outage is charged")
+    finally:
+        # Later tests use this state, and count the test hosts' requests.
+        spare.sql("DELETE FROM sinks")
 
 
 def test_by_default_a_key_that_changes_nothing_is_slowed_down(api, sandbox):
