@@ -48,21 +48,48 @@ END $$;
 CREATE TRIGGER unnote AFTER DELETE ON sandboxes
     FOR EACH ROW WHEN (OLD.helper) EXECUTE FUNCTION drop_facts();
 
+-- The version of the template that a snapshot, or a sandbox made from one, goes back to. Unlike
+-- template_id, it does not keep that version from being deleted.
+ALTER TABLE sandboxes ADD origin_version text;
+ALTER TABLE snapshots ADD origin_version text;
+
+CREATE FUNCTION inherit_version() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF TG_TABLE_NAME = 'snapshots' THEN
+        NEW.origin_version := (SELECT coalesce(origin_version, template_id)
+                               FROM sandboxes WHERE id = NEW.sandbox_id);
+    ELSE
+        NEW.origin_version := (SELECT origin_version FROM snapshots WHERE id = NEW.snapshot_id);
+    END IF;
+    RETURN NEW;
+END $$;
+CREATE TRIGGER inherit_version BEFORE INSERT ON sandboxes
+    FOR EACH ROW WHEN (NEW.snapshot_id IS NOT NULL) EXECUTE FUNCTION inherit_version();
+CREATE TRIGGER inherit_version BEFORE INSERT ON snapshots
+    FOR EACH ROW EXECUTE FUNCTION inherit_version();
+
 -- The digest of the image of `base`, or the key of a built template's last layer.
 CREATE FUNCTION digest_of_template(text) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT coalesce(nullif(t.digest, ''), d.name)
     FROM templates t LEFT JOIN disks d ON d.id = t.disk_id WHERE t.id = $1
 $$;
 
--- A copy outlives its template, so snapshots and forks inherit the digest.
+-- A copy outlives its template, so snapshots and forks inherit the digest. A rollback to another
+-- template's snapshot takes that one's.
 ALTER TABLE sandboxes ADD template_digest text;
 ALTER TABLE snapshots ADD template_digest text;
+
+CREATE FUNCTION digest_of_origin(s sandboxes) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT coalesce(s.template_digest, digest_of_template(coalesce(s.origin_version, s.template_id)))
+$$;
 
 CREATE FUNCTION inherit_digest() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF TG_TABLE_NAME = 'snapshots' THEN
-        NEW.template_digest := (SELECT coalesce(template_digest, digest_of_template(template_id))
-                                FROM sandboxes WHERE id = NEW.sandbox_id);
+        NEW.template_digest := (SELECT digest_of_origin(s) FROM sandboxes s
+                                WHERE id = NEW.sandbox_id);
+    ELSIF TG_OP = 'UPDATE' THEN
+        NEW.template_digest := (SELECT template_digest FROM snapshots WHERE id = NEW.snapshot_id);
     ELSE
         NEW.template_digest := coalesce(
             digest_of_template(NEW.template_id),
@@ -73,6 +100,8 @@ BEGIN
 END $$;
 CREATE TRIGGER inherit BEFORE INSERT ON sandboxes FOR EACH ROW EXECUTE FUNCTION inherit_digest();
 CREATE TRIGGER inherit BEFORE INSERT ON snapshots FOR EACH ROW EXECUTE FUNCTION inherit_digest();
+CREATE TRIGGER inherit_again BEFORE UPDATE ON sandboxes FOR EACH ROW
+    WHEN (NEW.origin_version IS DISTINCT FROM OLD.origin_version) EXECUTE FUNCTION inherit_digest();
 
 -- The report's counts are left out, since they would tell how many other sandboxes there are.
 CREATE FUNCTION describe_check(host text) RETURNS json LANGUAGE sql STABLE AS $$
@@ -85,8 +114,9 @@ $$;
 CREATE FUNCTION describe_sandbox(s sandboxes) RETURNS json LANGUAGE sql STABLE AS $$
     SELECT json_strip_nulls(json_build_object(
         'name', s.name, 'owner', s.owner, 'created_at', time_text(s.created_at),
-        'template', s.template, 'template_version', s.template_id,
-        'template_digest', coalesce(s.template_digest, digest_of_template(s.template_id)),
+        'template', s.template,
+        'template_version', nullif(coalesce(s.origin_version, s.template_id), 'unknown'),
+        'template_digest', digest_of_origin(s),
         'cpus', s.cpus, 'memory_mib', s.memory_mib, 'disk_mib', s.disk_mib,
         'forked_from', s.forked_from, 'egress', s.egress, 'last_check', describe_check(s.node)))
 $$;
@@ -94,8 +124,10 @@ $$;
 -- A member of a pool gets its project by an update.
 CREATE FUNCTION note_description() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    IF (NEW.project_id, NEW.owner, NEW.egress::text)
-        IS DISTINCT FROM (OLD.project_id, OLD.owner, OLD.egress::text) THEN
+    IF (NEW.project_id, NEW.owner, NEW.egress::text, NEW.cpus, NEW.memory_mib, NEW.disk_mib,
+        NEW.template, coalesce(NEW.origin_version, NEW.template_id)) IS DISTINCT FROM
+       (OLD.project_id, OLD.owner, OLD.egress::text, OLD.cpus, OLD.memory_mib, OLD.disk_mib,
+        OLD.template, coalesce(OLD.origin_version, OLD.template_id)) THEN
         INSERT INTO facts (project_id, sandbox, fact, details)
         VALUES (NEW.project_id, NEW.id, 'sandbox', describe_sandbox(NEW));
     END IF;
