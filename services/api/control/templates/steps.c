@@ -506,6 +506,9 @@ static int find_markings(Progress *progress, Error *error) {
                                json_member(build->order, lists[i])};
         AUTO_JSON json_object *regime = NULL;
 
+        /* The first has shown the rules already. */
+        if (i > 0 && !access.secrets)
+            continue;
         if (egress_preview(&access, &regime, error) < 0)
             return -EIO;
         json_object *policy = json_member(regime, "policy");
