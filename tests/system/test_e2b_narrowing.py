@@ -96,7 +96,7 @@ def test_an_update_opens_no_native_sandbox(stack, wire, outside):
     assert outside.no.connections == 0
 
 
-def test_an_update_undoes_no_rule_that_was_added_or_removed(wire, outside):
+def test_an_update_stays_within_the_policy_as_it_has_been_changed(wire, outside):
     def change(**changes):
         return wire.client.request("PATCH", f"{sandbox.path}/egress", changes)
 
